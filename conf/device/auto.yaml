@@ -1,0 +1,2 @@
+# the first of cuda, cuda_shared and cpu that works
+name: auto

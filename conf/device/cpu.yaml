@@ -1,0 +1,2 @@
+# ranks in host memory
+name: cpu

@@ -1,0 +1,2 @@
+# a GPU for each rank, or a refusal
+name: cuda

@@ -1,0 +1,2 @@
+# ranks dealt over the GPUs there are
+name: cuda_shared

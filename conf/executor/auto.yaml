@@ -1,0 +1,2 @@
+# local; distributed for the library or under torchrun; mapped for a straggler
+name: auto

@@ -1,0 +1,2 @@
+# a process per rank, sends and receives through torch.distributed
+name: distributed

@@ -1,0 +1,2 @@
+# one process drives all ranks
+name: local

@@ -1,0 +1,2 @@
+# a process per rank, buffers mapped into each other (shared memory, CUDA IPC)
+name: mapped

@@ -1,0 +1,2 @@
+# one step: read a chunk everywhere, write it everywhere
+name: fused

@@ -1,0 +1,2 @@
+# NCCL or Gloo, through torch.distributed
+name: library

@@ -1,0 +1,2 @@
+# every rank takes whole buffers straight from the others
+name: naive

@@ -1,0 +1,2 @@
+# chunks travel from neighbour to neighbour
+name: ring

@@ -1,0 +1,2 @@
+# whole buffers up and down a binomial tree
+name: tree

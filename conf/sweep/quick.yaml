@@ -1,0 +1,3 @@
+# 4 KiB, 256 KiB and 16 MiB
+name: quick
+sizes: [4KiB, 256KiB, 16MiB]

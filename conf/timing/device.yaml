@@ -1,0 +1,2 @@
+# CUDA events behind a gate that hides launch cost (as nvbandwidth)
+name: device

@@ -1,0 +1,2 @@
+# calls back to back, one wait at the end (as nccl-tests)
+name: steady

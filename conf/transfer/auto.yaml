@@ -1,0 +1,2 @@
+# the best mode that works here; for offload, every mode
+name: auto

@@ -1,0 +1,2 @@
+# the GPU's own loads and stores
+name: kernel

@@ -1,0 +1,2 @@
+# DMA from ordinary host memory; between GPUs, a bounce through it
+name: pageable

@@ -1,0 +1,2 @@
+# DMA between GPUs, or within one
+name: peer

@@ -1,0 +1,2 @@
+# DMA from page-locked host memory; between GPUs, a bounce through it
+name: pinned

@@ -1,0 +1,2 @@
+# pin, copy and unpin in each call
+name: registered

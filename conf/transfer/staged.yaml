@@ -1,0 +1,2 @@
+# ordinary host memory, piped through pinned buffers by several threads
+name: staged

@@ -1,0 +1,1 @@
+"""Collectives as data: definitions, strategies that build schedules, a verifier, executors."""

@@ -1,0 +1,88 @@
+"""Prepare a collective's point: buffers, the call, and the check."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+import torch
+
+from runner.collectives import library, strategies
+from runner.collectives.definitions import COLLECTIVES
+from runner.collectives.executors import Bound, Work
+from runner.collectives.lowering import lower, padded
+from runner.harness import data
+from runner.harness.case import Case
+from runner.harness.context import Context
+from runner.harness.point import Point
+
+
+def prepare(point: Point, context: Context) -> Case:
+    assert point.strategy and point.dtype and point.size_bytes
+    collective, ranks, root = COLLECTIVES[point.operation], point.ranks, point.root or 0
+    dtype: torch.dtype = getattr(torch, point.dtype)
+    block = collective.block_length(point.size_bytes, ranks, dtype.itemsize)
+    if point.strategy == "library":
+        bound, inputs, outputs = _library(point, block, dtype, context)
+    else:
+        schedule = strategies.verified(point.strategy, point.operation, ranks, root)
+        lowered = lower(schedule, block, dtype.itemsize)
+        context.pulse.beat()
+        executor = import_module(f"runner.collectives.executors.{point.executor}")
+        bound = executor.bind(Work(point, schedule, lowered, dtype), context)
+        inputs, outputs = dict(enumerate(lowered.inputs)), dict(enumerate(lowered.outputs))
+    pattern = data.pattern(ranks, dtype, point.reduce_op)
+    tolerance = _tolerance(point, dtype)
+
+    def poison() -> None:
+        for rank, arena in bound.arenas.items():
+            data.poison(arena[inputs[rank].stop :])
+            data.fill(arena[inputs[rank]], pattern.period([rank]))
+
+    def check() -> int:
+        wrong = 0
+        for rank, arena in bound.arenas.items():
+            output = arena[outputs[rank]]
+            for place, (origins, part) in enumerate(collective.gives(rank, ranks, root)):
+                expected = pattern.period(origins, part * block)
+                wrong += data.count_wrong(output[place * block :][:block], expected, tolerance)
+        return wrong
+
+    elements = point.size_bytes // dtype.itemsize
+    return Case(
+        bound.call,
+        point.size_bytes,
+        poison,
+        check,
+        flops=(ranks - 1) * elements * collective.reduces,
+        bus_factor=collective.bus_factor(ranks),
+        device=bound.device,
+        launches=bound.launches,
+        repeatable=not (point.in_place and collective.reduces),
+    )
+
+
+def _tolerance(point: Point, dtype: torch.dtype) -> float:
+    """Only a floating-point mean is inexact. NCCL scales before it adds, so it rounds each term."""
+    if point.reduce_op != "avg" or not dtype.is_floating_point:
+        return 0.0
+    scales_first = (point.strategy, point.backend) == ("library", "nccl")
+    return torch.finfo(dtype).eps * (2 + scales_first * point.ranks**0.5)
+
+
+def _library(
+    point: Point, block: int, dtype: torch.dtype, context: Context
+) -> tuple[Bound, dict[int, slice], dict[int, slice]]:
+    collective, rank = COLLECTIVES[point.operation], context.group.rank
+    position = rank, point.ranks, point.root or 0
+    taken = slice(0, collective.takes(*position) * block)
+    if point.in_place:
+        output = slice(0, block)
+    else:
+        start = padded(taken.stop, dtype.itemsize)
+        output = slice(start, start + len(collective.gives(*position)) * block)
+    device = context.device(rank)
+    # Gloo works on a copy of the whole buffer for some collectives.
+    spare = (point.size_bytes or 0) if point.backend == "gloo" and collective.split else 0
+    context.require({device: output.stop * dtype.itemsize + spare})
+    arena = torch.empty(output.stop, dtype=dtype, device=device)
+    call: Callable[[], object] = library.caller(point, arena[taken], arena[output], context)
+    return Bound(call, {rank: arena}, device, launches=1), {rank: taken}, {rank: output}

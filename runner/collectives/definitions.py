@@ -1,0 +1,96 @@
+"""What each collective takes and must give, and how nccl-tests counts its bytes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+ALIGNMENT = 16  # bytes
+
+# A block of a rank's output: the ranks whose inputs it combines, and which block of those inputs.
+Block = tuple[Sequence[int], int]
+
+
+@dataclass(frozen=True)
+class Collective:
+    """Buffers are made of equal blocks: one, or one for each rank if the collective is `split`."""
+
+    name: str
+    about: str
+    bus_factor: Callable[[int], float]
+    takes: Callable[[int, int, int], int]  # (rank, ranks, root) -> blocks of input
+    gives: Callable[[int, int, int], list[Block]]  # (rank, ranks, root) -> the output
+    split: bool = False
+    reduces: bool = False
+    rooted: bool = False
+
+    def blocks(self, ranks: int) -> int:
+        return ranks if self.split else 1
+
+    def block_length(self, nbytes: int, ranks: int, itemsize: int) -> int:
+        """Elements in a block. As in nccl-tests, a rank's share is rounded down to 16 bytes."""
+        if self.split:
+            return nbytes // ranks // ALIGNMENT * ALIGNMENT // itemsize
+        return nbytes // itemsize
+
+
+COLLECTIVES = {
+    collective.name: collective
+    for collective in (
+        Collective(
+            "all_reduce",
+            "every rank ends with the reduction of all buffers",
+            bus_factor=lambda n: 2 * (n - 1) / n,
+            takes=lambda rank, n, root: 1,
+            gives=lambda rank, n, root: [(range(n), 0)],
+            reduces=True,
+        ),
+        Collective(
+            "all_gather",
+            "every rank ends with every rank's slice",
+            bus_factor=lambda n: (n - 1) / n,
+            takes=lambda rank, n, root: 1,
+            gives=lambda rank, n, root: [([origin], 0) for origin in range(n)],
+            split=True,
+        ),
+        Collective(
+            "reduce_scatter",
+            "rank i ends with the reduction of everyone's slice i",
+            bus_factor=lambda n: (n - 1) / n,
+            takes=lambda rank, n, root: n,
+            gives=lambda rank, n, root: [(range(n), rank)],
+            split=True,
+            reduces=True,
+        ),
+        Collective(
+            "broadcast",
+            "every rank ends with the root's buffer",
+            bus_factor=lambda n: 1.0,
+            takes=lambda rank, n, root: int(rank == root),
+            gives=lambda rank, n, root: [([root], 0)],
+            rooted=True,
+        ),
+        Collective(
+            "reduce",
+            "the root ends with the reduction of all buffers",
+            bus_factor=lambda n: 1.0,
+            takes=lambda rank, n, root: 1,
+            gives=lambda rank, n, root: [(range(n), 0)] if rank == root else [],
+            reduces=True,
+            rooted=True,
+        ),
+        Collective(
+            "all_to_all",
+            "rank i ends with everyone's slice i",
+            bus_factor=lambda n: (n - 1) / n,
+            takes=lambda rank, n, root: n,
+            gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
+            split=True,
+        ),
+        Collective(
+            "sendrecv",
+            "every rank sends its buffer to the next",
+            bus_factor=lambda n: 1.0,
+            takes=lambda rank, n, root: 1,
+            gives=lambda rank, n, root: [([(rank - 1) % n], 0)],
+        ),
+    )
+}

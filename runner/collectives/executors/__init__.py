@@ -1,0 +1,37 @@
+"""Executors run a lowered schedule. Each has `bind(work, context) -> Bound`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from runner.collectives.lowering import Lowered, Move, Place
+from runner.collectives.verifier import Verified
+from runner.harness.point import Point
+
+
+@dataclass(frozen=True)
+class Work:
+    point: Point
+    schedule: Verified
+    lowered: Lowered
+    dtype: torch.dtype
+
+    @property
+    def reduce_op(self) -> str:
+        return self.point.reduce_op or "sum"
+
+    def divisor(self, move: Move) -> int:
+        return self.point.ranks if move.final and self.reduce_op == "avg" else 1
+
+
+@dataclass(frozen=True)
+class Bound:
+    call: Callable[[], object]
+    arenas: dict[int, torch.Tensor]  # of the ranks that this process fills and checks
+    device: torch.device | None = None
+    launches: int | None = None
+
+
+def view(arenas: dict[int, torch.Tensor], place: Place, length: int) -> torch.Tensor:
+    return arenas[place.rank][place.start : place.start + length]

@@ -1,0 +1,59 @@
+"""A process per rank; hops are sends and receives of torch.distributed."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.distributed as dist
+
+from runner.collectives.executors import Bound, Work, arithmetic, view
+from runner.collectives.staging import Hop, stage
+from runner.gpu.program import run_all
+from runner.harness.context import Context
+
+
+def bind(work: Work, context: Context) -> Bound:
+    rank = context.group.rank
+    device = context.device(rank)
+    steps, extents = stage(work.lowered)
+    context.require({device: extents[rank] * work.dtype.itemsize})
+    arenas = {rank: torch.empty(extents[rank], dtype=work.dtype, device=device)}
+
+    def exchanges(hops: list[Hop]) -> list[Callable[[], object]]:
+        # Both ends go through the same list, so messages between two ranks match up in order.
+        receives = [
+            (view(arenas, hop.destination, hop.length), hop.source.rank)
+            for hop in hops
+            if hop.destination.rank == rank
+        ]
+        sends = [
+            (view(arenas, hop.source, hop.length), hop.destination.rank)
+            for hop in hops
+            if hop.source.rank == rank
+        ]
+        return [exchange(receives, sends, context)] if receives or sends else []
+
+    calls = []
+    for phases in steps:
+        calls += exchanges(phases.fetches)
+        for move in phases.moves:
+            if move.rank == rank:
+                calls += arithmetic.calls(work, move, arenas)
+        calls += exchanges(phases.sends)
+    most = int(context.group.maximum([len(calls)])[0])  # so that all ranks gate alike
+    return Bound(partial(run_all, calls), arenas, device, most)
+
+
+def exchange(
+    receives: list[tuple[torch.Tensor, int]], sends: list[tuple[torch.Tensor, int]], context: Context
+) -> Callable[[], None]:
+    """A callable that moves all these (tensor, peer) at once, and so cannot deadlock."""
+    group = context.group.data
+    operations = [dist.P2POp(dist.irecv, tensor, peer, group) for tensor, peer in receives]
+    operations += [dist.P2POp(dist.isend, tensor, peer, group) for tensor, peer in sends]
+
+    def run() -> None:
+        for request in dist.batch_isend_irecv(operations):
+            request.wait()  # with NCCL this orders streams and does not block the host
+
+    return run

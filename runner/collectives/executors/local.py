@@ -1,0 +1,100 @@
+"""One process drives all ranks."""
+
+from collections import Counter, defaultdict
+from functools import partial
+
+import torch
+
+from runner.collectives import ordering
+from runner.collectives.executors import Bound, Work, arithmetic, lanes
+from runner.collectives.lowering import Place
+from runner.collectives.staging import Phases
+from runner.gpu import runtime
+from runner.gpu.program import Program, run_all
+from runner.harness.context import CPU, Context
+from runner.transfers.memory import host_bytes
+
+
+def bind(work: Work, context: Context) -> Bound:
+    return _on_cpu(work, context) if context.site.on_cpu else _on_gpus(work, context)
+
+
+def _on_cpu(work: Work, context: Context) -> Bound:
+    extents, itemsize = work.lowered.extents, work.dtype.itemsize
+    context.require({CPU: sum(extents) * itemsize})
+    arenas = {rank: torch.empty(extent, dtype=work.dtype) for rank, extent in enumerate(extents)}
+
+    def address(place: Place) -> int:
+        return arenas[place.rank].data_ptr() + place.start * itemsize
+
+    steps = [moves for moves in work.lowered.steps if moves]
+    if work.point.transfer == "kernel":  # in Triton's interpreter
+        calls = [lanes.kernel(work, moves, address, CPU) for moves in steps]
+    else:
+        moves = [move for step in steps for move in step]
+        calls = [call for move in moves for call in arithmetic.calls(work, move, arenas)]
+    return Bound(partial(run_all, calls), arenas)
+
+
+def _on_gpus(work: Work, context: Context) -> Bound:
+    point, itemsize = work.point, work.dtype.itemsize
+    devices = [context.device(rank) for rank in range(point.ranks)]
+    steps, extents = lanes.phases_and_extents(work)
+    crews: dict[int, list[int]] = defaultdict(list)
+    for rank, device in enumerate(devices):
+        crews[rank if point.variant == "separate" else device.index].append(rank)
+    bouncing = point.transfer in ("pageable", "pinned")
+    bounces = [_most_in_flight(steps, crew) * itemsize * bouncing for crew in crews.values()]
+    needs = Counter({CPU: sum(bounces)})
+    for device, extent in zip(devices, extents, strict=True):
+        needs[device] += extent * itemsize
+    context.require(needs)
+    arenas = {
+        rank: torch.empty(extent, dtype=work.dtype, device=devices[rank])
+        for rank, extent in enumerate(extents)
+    }
+    if not bouncing:
+        for device in set(devices):
+            for peer in set(devices):
+                runtime.enable_peer_access(device, peer)
+    program = context.program(devices[0])
+    bases = [arena.data_ptr() for arena in arenas.values()]
+    crew_lanes = []
+    for crew, nbytes in zip(crews.values(), bounces, strict=True):
+        stream = context.streams.take(devices[crew[0]]) if crew_lanes else program.origin
+        node = context.site.machine.gpus[stream.device.index].numa_node
+        bounce = host_bytes(nbytes, point.transfer == "pinned", node) if nbytes else None
+        own = {rank: arenas[rank] for rank in crew}
+        crew_lanes.append(lanes.Lane(work, program, stream, own, bases, devices, bounce))
+    context.cleanup.callback(crew_lanes.clear)  # until then they keep the bounce buffers alive
+    _queue(work, program, steps, crew_lanes)
+    context.streams.synchronize()  # pointer tables have reached their devices
+    call = program.finish(point.graph)
+    return Bound(call, arenas, devices[0], program.launches)
+
+
+def _most_in_flight(steps: list[Phases], crew: list[int]) -> int:
+    return max(
+        sum(hop.length for hop in hops) for step in steps for hops in lanes.own_hops(step, crew)
+    )
+
+
+def _queue(work: Work, program: Program, steps: list[Phases], crew_lanes: list[lanes.Lane]) -> None:
+    """Add the steps, each lane waiting only for the lanes and steps whose data it touches."""
+    lane_of = {rank: lane for lane in crew_lanes for rank in lane.arenas}
+    waits = ordering.waits(work.schedule) if len(crew_lanes) > 1 else []
+    marks: dict[tuple[lanes.Lane, int], torch.cuda.Event] = {}
+    with program.branch(program.origin, [lane.stream for lane in crew_lanes]):
+        for number, phases in enumerate(steps):
+            for lane in crew_lanes:
+                if waits:
+                    latest: Counter[lanes.Lane] = Counter()
+                    for rank in lane.arenas:
+                        for other, tick in waits[number][rank].items():
+                            latest[lane_of[other]] = max(latest[lane_of[other]], tick)
+                    for other_lane, tick in latest.items():
+                        if other_lane is not lane and tick > 1:  # the branch stands for tick 1
+                            program.wait([lane.stream], marks[other_lane, tick])
+                lane.add(phases)
+                if waits and number < len(steps) - 1:
+                    marks[lane, ordering.tick_after(number)] = program.mark(lane.stream)

@@ -1,0 +1,40 @@
+"""The library's own collectives: NCCL on GPUs, Gloo on the CPU."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.distributed as dist
+
+from runner.collectives.executors.distributed import exchange
+from runner.gpu.program import run_all
+from runner.harness.context import Context
+from runner.harness.point import Point
+
+_OPS = {"sum": "SUM", "prod": "PRODUCT", "min": "MIN", "max": "MAX", "avg": "AVG"}
+
+
+def caller(
+    point: Point, given: torch.Tensor, result: torch.Tensor, context: Context
+) -> Callable[[], object]:
+    """For collectives that torch.distributed runs in place, `given` and `result` are one tensor."""
+    group, rank, ranks = context.group.data, context.group.rank, point.ranks
+    if point.operation == "sendrecv":
+        return exchange([(result, (rank - 1) % ranks)], [(given, (rank + 1) % ranks)], context)
+    divides = point.reduce_op == "avg" and point.backend == "gloo"  # Gloo only sums
+    op = getattr(dist.ReduceOp, "SUM" if divides else _OPS[point.reduce_op or "sum"])
+    gather = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor
+    scatter = getattr(dist, "reduce_scatter_single", None) or dist.reduce_scatter_tensor
+    calls: dict[str, Callable[[], object]] = {
+        "all_reduce": partial(dist.all_reduce, result, op, group),
+        "all_gather": partial(gather, result, given, group),
+        "reduce_scatter": partial(scatter, result, given, op, group),
+        "broadcast": partial(dist.broadcast, result, point.root, group),
+        "reduce": partial(dist.reduce, result, point.root, op, group),
+        "all_to_all": partial(dist.all_to_all_single, result, given, group=group),
+    }
+    if not divides or point.root not in (None, rank):
+        return calls[point.operation]
+    rounding = None if result.dtype.is_floating_point else "trunc"
+    divide = partial(result.div_, ranks, rounding_mode=rounding)
+    return partial(run_all, [calls[point.operation], divide])

@@ -1,0 +1,52 @@
+"""Who must wait for whom, when ranks reach into each other's buffers and run at their own pace.
+
+A rank counts ticks: 1 on entering the call, then one for each step. Entering counts as writing all
+of a rank's own slots, and so does leaving. A rank's memory is therefore touched only while it is
+inside the call, and calls can follow each other with no barrier between them.
+"""
+
+from collections import defaultdict
+from functools import lru_cache
+
+from runner.collectives.schedule import Slot
+from runner.collectives.verifier import Verified
+
+Waits = dict[int, int]  # another rank -> the tick it must have reached
+
+
+def tick_after(step: int) -> int:
+    return step + 2
+
+
+@lru_cache(maxsize=1)
+def waits(schedule: Verified) -> list[list[Waits]]:
+    """`[step][rank]`: what to wait for before that step. The extra last entry is for leaving."""
+    written: dict[Slot, tuple[int, int]] = {}
+    readers: dict[Slot, Waits] = defaultdict(dict)
+    visitors: list[Waits] = [{} for _ in range(schedule.ranks)]
+    known: list[Waits] = [{} for _ in range(schedule.ranks)]
+
+    def news(rank: int, needs: list[tuple[int, int]]) -> Waits:
+        fresh = {}
+        for other, tick in needs:
+            if other != rank and tick > known[rank].get(other, 0):
+                fresh[other] = known[rank][other] = tick
+        return fresh
+
+    table = []
+    for number, step in enumerate(schedule.steps):
+        tick = tick_after(number)
+        row: list[Waits] = [{} for _ in range(schedule.ranks)]
+        for op, _ in step:
+            touched = [*op.sources, *op.destinations]
+            needs = [written.get(slot, (slot.rank, 1)) for slot in touched]
+            for slot in op.destinations:
+                needs += readers.pop(slot, {}).items()
+                written[slot] = op.rank, tick
+            for slot in op.sources:
+                readers[slot][op.rank] = tick
+            for slot in touched:
+                visitors[slot.rank][op.rank] = tick
+            row[op.rank] |= news(op.rank, needs)
+        table.append(row)
+    return [*table, [news(rank, list(visitors[rank].items())) for rank in range(schedule.ranks)]]

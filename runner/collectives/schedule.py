@@ -1,0 +1,58 @@
+"""The language that strategies are written in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Buffer = Literal["input", "output", "scratch"]
+
+
+class Slot(NamedTuple):
+    rank: int
+    buffer: Buffer
+    chunk: int
+
+    def __str__(self) -> str:
+        return f"rank {self.rank}'s {self.buffer}[{self.chunk}]"
+
+
+class Op(NamedTuple):
+    """`rank` reduces the sources and writes the result to every destination."""
+
+    rank: int
+    sources: Sequence[Slot]
+    destinations: Sequence[Slot]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Steps run in order; the operations of one step in any order, or at once.
+
+    The buffer is cut into `chunks`. Where the collective gives each rank a slice (all_gather,
+    reduce_scatter, all_to_all), those slices are the chunks and `chunks` stays 1.
+    """
+
+    steps: Sequence[Sequence[Op]]
+    chunks: int = 1
+
+
+def given(rank: int, chunk: int = 0) -> Slot:
+    return Slot(rank, "input", chunk)
+
+
+def result(rank: int, chunk: int = 0) -> Slot:
+    return Slot(rank, "output", chunk)
+
+
+def scratch(rank: int, chunk: int = 0) -> Slot:
+    return Slot(rank, "scratch", chunk)
+
+
+def pull(destination: Slot, *sources: Slot) -> Op:
+    """The destination's rank fetches the sources and reduces them."""
+    return Op(destination.rank, sources, [destination])
+
+
+def push(source: Slot, *destinations: Slot) -> Op:
+    """The source's rank sends it to the destinations."""
+    return Op(source.rank, [source], destinations)

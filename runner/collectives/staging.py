@@ -1,0 +1,64 @@
+"""Split moves into hops between ranks and arithmetic within one, for links that can only copy."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from runner.collectives.lowering import Lowered, Move, Place, padded
+
+
+class Hop(NamedTuple):
+    source: Place
+    destination: Place
+    length: int
+
+
+@dataclass
+class Phases:
+    """One step. A fetch is run by its destination's rank, a send by its source's."""
+
+    fetches: list[Hop] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    sends: list[Hop] = field(default_factory=list)
+
+
+def stage(lowered: Lowered) -> tuple[list[Phases], list[int]]:
+    """The steps in phases, and each rank's extent with the staging they need."""
+    steps, extents = [], list(lowered.extents)
+    for moves in lowered.steps:
+        phases, free = Phases(), list(lowered.extents)
+        for move in moves:
+            free[move.rank] = _split(move, phases, free[move.rank], lowered.itemsize)
+        extents = [max(pair) for pair in zip(extents, free, strict=True)]
+        steps.append(phases)
+    return steps, extents
+
+
+def _split(move: Move, phases: Phases, free: int, itemsize: int) -> int:
+    """Add `move` to `phases`, staging from element `free` on. Returns the next free element."""
+    own = [place for place in move.destinations if place.rank == move.rank]
+    remote = [place for place in move.destinations if place.rank != move.rank]
+
+    def staging() -> Place:
+        nonlocal free
+        start, free = free, free + padded(move.length, itemsize)
+        return Place(move.rank, start)
+
+    # What arrives can land in a destination, unless that still holds one of the operands.
+    landings = [place for place in own if place not in move.sources]
+    sources = []
+    for source in move.sources:
+        if source.rank != move.rank:
+            landing = landings.pop(0) if landings else staging()
+            phases.fetches.append(Hop(source, landing, move.length))
+            source = landing
+        sources.append(source)
+    if len(sources) > 1:
+        own = own or [next((p for p in sources if p not in move.sources), None) or staging()]
+        total = own[0]
+    else:
+        total = sources[0]
+        own = [place for place in own if place != total]
+    if own:
+        phases.moves.append(move._replace(sources=tuple(sources), destinations=tuple(own)))
+    phases.sends += [Hop(total, place, move.length) for place in remote]
+    return free

@@ -1,0 +1,40 @@
+"""One step: read a chunk everywhere, write it everywhere."""
+
+from runner.collectives.schedule import Op, Schedule, Slot, given, push, result
+
+
+def all_reduce(n: int) -> Schedule:
+    return Schedule([[Op(i, _inputs(n, i), _outputs(n, i)) for i in range(n)]], chunks=n)
+
+
+def all_gather(n: int) -> Schedule:
+    return Schedule([[push(given(i), *_outputs(n, i)) for i in range(n)]])
+
+
+def reduce_scatter(n: int) -> Schedule:
+    return Schedule([[Op(i, _inputs(n, i), [result(i)]) for i in range(n)]])
+
+
+def broadcast(n: int, root: int) -> Schedule:
+    return Schedule([[Op(i, [given(root, i)], _outputs(n, i)) for i in range(n)]], chunks=n)
+
+
+def reduce(n: int, root: int) -> Schedule:
+    return Schedule([[Op(i, _inputs(n, i), [result(root, i)]) for i in range(n)]], chunks=n)
+
+
+def all_to_all(n: int) -> Schedule:
+    return Schedule([[push(given(i, r), result(r, i)) for i in range(n) for r in _from(i, n)]])
+
+
+def _from(i: int, n: int) -> list[int]:
+    """All ranks, starting at i, so that ranks do not all turn to the same peer first."""
+    return [(i + k) % n for k in range(n)]
+
+
+def _inputs(n: int, i: int) -> list[Slot]:
+    return [given(r, i) for r in _from(i, n)]
+
+
+def _outputs(n: int, i: int) -> list[Slot]:
+    return [result(r, i) for r in _from(i, n)]

@@ -1,0 +1,105 @@
+"""Prove that a schedule computes its collective, before any data is touched.
+
+A slot's content is a multiset of (origin rank, chunk). No collective wants two different chunks
+combined, or one origin twice, so either is refused where it happens; what remains fits in a chunk
+number and a bit mask of origins.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from runner.collectives.definitions import Collective
+from runner.collectives.schedule import Op, Schedule, Slot, given, result
+
+
+class ScheduleError(Exception):
+    """A schedule that would give a wrong result, or one that depends on timing."""
+
+
+class Content(NamedTuple):
+    chunk: int
+    origins: int
+
+    def __str__(self) -> str:
+        ranks = [rank for rank in range(self.origins.bit_length()) if self.origins >> rank & 1]
+        return f"chunk {self.chunk} of ranks {ranks}"
+
+
+@dataclass(frozen=True, eq=False)
+class Verified:
+    """The only thing that executors accept. `steps` pairs each operation with what it writes."""
+
+    collective: Collective
+    ranks: int
+    root: int
+    chunks: int
+    steps: list[list[tuple[Op, Content]]]
+
+
+def verify(schedule: Schedule, collective: Collective, ranks: int, root: int = 0) -> Verified:
+    chunks = schedule.chunks
+    if chunks < 1 or (collective.split and chunks != 1):
+        raise ScheduleError(f"{collective.name} cannot be cut into {chunks} chunks")
+    held = {
+        given(rank, chunk): Content(chunk, 1 << rank)
+        for rank in range(ranks)
+        for chunk in range(collective.takes(rank, ranks, root) * chunks)
+    }
+    wanted = _wanted(collective, ranks, root, chunks)
+    steps = []
+    for number, step in enumerate(schedule.steps):
+        try:
+            _check_access(step, ranks, wanted)
+            written = [(op, _reduced(op, held)) for op in step]
+        except ScheduleError as error:
+            raise ScheduleError(f"step {number}: {error}") from None
+        held.update((slot, content) for op, content in written for slot in op.destinations)
+        if written:
+            steps.append(written)
+    for slot, content in wanted.items():
+        if held.get(slot) != content:
+            raise ScheduleError(f"{slot} ends with {held.get(slot, 'nothing')}, not {content}")
+    return Verified(collective, ranks, root, chunks, steps)
+
+
+def _wanted(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Content]:
+    wanted = {}
+    for rank in range(ranks):
+        for place, (origins, block) in enumerate(collective.gives(rank, ranks, root)):
+            mask = sum(1 << origin for origin in origins)
+            for chunk in range(chunks):
+                wanted[result(rank, place * chunks + chunk)] = Content(block * chunks + chunk, mask)
+    return wanted
+
+
+def _check_access(step: Sequence[Op], ranks: int, outputs: dict[Slot, Content]) -> None:
+    writers: dict[Slot, int] = {}
+    for index, op in enumerate(step):
+        if not (op.sources and op.destinations and 0 <= op.rank < ranks):
+            raise ScheduleError(f"operation {index} lacks a source, a destination or a valid rank")
+        for slot in op.destinations:
+            is_scratch = slot.buffer == "scratch" and 0 <= slot.rank < ranks
+            if not (is_scratch or slot in outputs):
+                raise ScheduleError(f"{slot} is read-only or does not exist")
+            if slot in writers:
+                raise ScheduleError(f"{slot} is written twice")
+            writers[slot] = index
+    for index, op in enumerate(step):
+        for slot in op.sources:
+            if writers.get(slot, index) != index:
+                raise ScheduleError(f"{slot} is read while another operation writes it")
+
+
+def _reduced(op: Op, held: dict[Slot, Content]) -> Content:
+    origins = 0
+    for slot in op.sources:
+        if slot not in held:
+            raise ScheduleError(f"{slot} is read before it holds anything")
+        content = held[slot]
+        if content.chunk != held[op.sources[0]].chunk:
+            raise ScheduleError(f"{slot} holds {content}, which is mixed with another chunk")
+        if twice := origins & content.origins:
+            raise ScheduleError(f"{Content(content.chunk, twice)} is counted twice")
+        origins |= content.origins
+    return Content(content.chunk, origins)

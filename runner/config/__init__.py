@@ -1,0 +1,1 @@
+"""From YAML and overrides to checked `Config`s, one a job. Hydra stops here."""

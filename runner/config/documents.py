@@ -1,0 +1,99 @@
+"""Read a user's YAML file as plain data: bounded, strict about duplicates, and running nothing."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from runner import limits
+from runner.errors import UsageError, brief
+from runner.text import open_text
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps dates, `1:30` and `010` as text, as YAML 1.2 does, and `1e6` as a number."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [pair for pair in pairs if not pair[0].endswith((":timestamp", ":int", ":float"))]
+    for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+for _tag, _form in (
+    ("int", r"[-+]?(0|[1-9][0-9_]{0,40})$"),
+    ("float", r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,3})?$"),
+):
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_form), "-+.0123456789")
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    with open_text(path) as file:
+        text = file.read(limits.PRESET_BYTES + 1)
+    if len(text) > limits.PRESET_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {limits.PRESET_BYTES >> 10} KiB")
+    text = text.replace("\u00a0", " ")  # indentation pasted from a web page
+    try:
+        _check_nesting(path, text)
+        nodes = [node for node in yaml.compose_all(text, _Loader) if node.value]
+        if len(nodes) > 1:
+            raise UsageError(f"{_at(path, nodes[1])}: a second document; a preset is one")
+        if not nodes:
+            raise UsageError(f"{path} is empty")
+        _check_nodes(path, nodes[0])
+        content = _Loader("").construct_document(nodes[0])
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        tab = "'\\t'" in str(error.problem)
+        problem = "a tab; YAML is indented with spaces" if tab else brief(error.problem, 200)
+        raise UsageError(f"{path}, line {line}: {problem}") from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # explicit tags too
+        raise UsageError(f"{path} is not valid YAML: {brief(error)}") from None
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} must hold keys and values, such as 'gpus: 8'")
+    return content
+
+
+def _at(path: Path, node: yaml.Node) -> str:
+    return f"{path}, line {node.start_mark.line + 1}"
+
+
+def _check_nesting(path: Path, text: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > limits.PRESET_DEPTH:
+            raise UsageError(f"{path} is nested deeper than the limit of {limits.PRESET_DEPTH}")
+
+
+def _check_nodes(path: Path, root: yaml.Node) -> None:
+    """Walk with aliases expanded, which is where a small file can turn out to be huge."""
+    waiting, seen = [(root, 0)], 0
+    while waiting:
+        node, depth = waiting.pop()
+        seen += 1
+        if seen + len(waiting) > limits.PRESET_NODES or depth > limits.PRESET_DEPTH:
+            raise UsageError(
+                f"{path} expands beyond the limit of {limits.PRESET_NODES:,} values, "
+                f"{limits.PRESET_DEPTH} deep"
+            )
+        if isinstance(node, yaml.SequenceNode):
+            waiting += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            _check_keys(path, [key for key, _ in node.value])
+            waiting += [(value, depth + 1) for _, value in node.value]
+
+
+def _check_keys(path: Path, keys: list[yaml.Node]) -> None:
+    lines: dict[str, int] = {}
+    for key in keys:
+        if not isinstance(key.value, str):
+            raise UsageError(f"{_at(path, key)}: a key must be a name")
+        if key.value == "_target_":
+            raise UsageError(f"{_at(path, key)}: _target_ is refused; a preset cannot run code")
+        if key.value in lines:
+            raise UsageError(
+                f"{_at(path, key)}: duplicate key '{brief(key.value)}', "
+                f"already set on line {lines[key.value]}"
+            )
+        lines[key.value] = key.start_mark.line + 1

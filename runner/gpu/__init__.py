@@ -1,0 +1,1 @@
+"""Thin helpers over CUDA that the operations share: runtime calls, streams, graphs."""

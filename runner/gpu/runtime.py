@@ -1,0 +1,125 @@
+"""The few CUDA runtime calls that PyTorch does not offer, on the library it has loaded.
+
+`Tensor.copy_` between devices fences both devices' current streams, PyTorch's pinned allocator
+rounds up to a power of two, and its IPC leaves files in /dev/shm when a process is killed.
+"""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_INFER_DIRECTION = 4
+_PORTABLE_AND_MAPPED = 3
+_NON_BLOCKING = 1
+_LAZY_PEER_ACCESS = 1
+_PEER_ACCESS_ALREADY_ENABLED = 704
+_HIP_NAMES = {"HostAlloc": "HostMalloc", "FreeHost": "HostFree"}
+
+
+class _Handle(ctypes.Structure):
+    _fields_ = (("opaque", ctypes.c_ubyte * 64),)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    stem = "libamdhip64" if torch.version.hip else "libcudart"
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if stem in line:
+            return ctypes.CDLL(line.split(maxsplit=5)[5])
+    raise RuntimeError(f"this build of PyTorch has not loaded {stem}")
+
+
+@cache
+def _function(name: str) -> Any:
+    full = "hip" + _HIP_NAMES.get(name, name) if torch.version.hip else "cuda" + name
+    return getattr(_library(), full)
+
+
+def _call(name: str, *arguments: object, tolerate: int = 0) -> None:
+    if code := _function(name)(*arguments):
+        _function("GetLastError")()  # or PyTorch's next check would report it as its own
+        if code != tolerate:
+            describe = _function("GetErrorString")
+            describe.restype = ctypes.c_char_p
+            raise RuntimeError(f"cuda{name}: {describe(code).decode()}")
+
+
+def copier(
+    source: int, destination: int, nbytes: int, stream: torch.cuda.Stream
+) -> Callable[[], None]:
+    """A callable that queues a DMA copy between two addresses on `stream`."""
+    pointers = c_void_p(destination), c_void_p(source)
+    queue = c_void_p(stream.cuda_stream)
+    return partial(_call, "MemcpyAsync", *pointers, c_size_t(nbytes), _INFER_DIRECTION, queue)
+
+
+def new_stream(device: torch.device) -> torch.cuda.Stream:
+    """A stream that is nobody else's: `torch.cuda.Stream` repeats after 32."""
+    handle = c_void_p()
+    with torch.cuda.device(device):
+        _call("StreamCreateWithFlags", byref(handle), c_uint(_NON_BLOCKING))
+    return torch.cuda.ExternalStream(handle.value or 0, device)
+
+
+def enable_peer_access(device: torch.device, peer: torch.device) -> None:
+    """Let `device` address `peer`'s memory."""
+    if device != peer:
+        with torch.cuda.device(device):
+            flags = c_uint(0)
+            index = c_int(peer.index)
+            _call("DeviceEnablePeerAccess", index, flags, tolerate=_PEER_ACCESS_ALREADY_ENABLED)
+
+
+def pinned(nbytes: int) -> torch.Tensor:
+    """Page-locked host bytes that every GPU can address, freed with their last view."""
+    address = c_void_p()
+    _call("HostAlloc", byref(address), c_size_t(nbytes), c_uint(_PORTABLE_AND_MAPPED))
+    memory = (ctypes.c_ubyte * nbytes).from_address(address.value or 0)
+    weakref.finalize(memory, _function("FreeHost"), address)
+    return torch.frombuffer(memory, dtype=torch.uint8)
+
+
+def register(tensor: torch.Tensor) -> None:
+    flags = c_uint(_PORTABLE_AND_MAPPED)
+    _call("HostRegister", c_void_p(tensor.data_ptr()), c_size_t(tensor.nbytes), flags)
+
+
+def unregister(tensor: torch.Tensor) -> None:
+    _call("HostUnregister", c_void_p(tensor.data_ptr()))
+
+
+class Exported:
+    """Bytes on the current device that other processes can map by `handle`."""
+
+    def __init__(self, nbytes: int) -> None:
+        self._address, handle = c_void_p(), _Handle()
+        _call("Malloc", byref(self._address), c_size_t(nbytes))
+        _call("IpcGetMemHandle", byref(handle), self._address)
+        self.handle = bytes(handle)
+        self.__cuda_array_interface__ = {
+            "shape": (nbytes,),
+            "typestr": "|u1",
+            "data": (self._address.value, False),
+            "version": 2,
+        }
+
+    def free(self) -> None:
+        _call("Free", self._address)
+
+
+def open_handle(handle: bytes) -> int:
+    """Map another process's `Exported` bytes into the current device's address space."""
+    address = c_void_p()
+    opaque = _Handle.from_buffer_copy(handle)
+    _call("IpcOpenMemHandle", byref(address), opaque, c_uint(_LAZY_PEER_ACCESS))
+    return address.value or 0
+
+
+def close_handle(address: int) -> None:
+    _call("IpcCloseMemHandle", c_void_p(address))

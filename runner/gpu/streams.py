@@ -1,0 +1,40 @@
+"""A worker's CUDA streams, which its points use in turn."""
+
+from collections import defaultdict
+
+import torch
+
+from runner.gpu import runtime
+
+
+class Streams:
+    def __init__(self) -> None:
+        self._homes: dict[torch.device, torch.cuda.Stream] = {}
+        self._free: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
+        self._taken: list[torch.cuda.Stream] = []
+
+    def home(self, device: torch.device) -> torch.cuda.Stream:
+        """The device's current stream. It replaces the default one, which cannot be captured."""
+        if device not in self._homes:
+            self._homes[device] = runtime.new_stream(device)
+            with torch.cuda.device(device):
+                torch.cuda.set_stream(self._homes[device])
+        return self._homes[device]
+
+    def take(self, device: torch.device) -> torch.cuda.Stream:
+        """A stream that nothing else in this point uses."""
+        free = self._free[device]
+        self._taken.append(free.pop() if free else runtime.new_stream(device))
+        return self._taken[-1]
+
+    def recycle(self) -> None:
+        while self._taken:
+            stream = self._taken.pop()
+            self._free[stream.device].append(stream)
+
+    def devices(self) -> list[torch.device]:
+        return list(self._homes)
+
+    def synchronize(self) -> None:
+        for stream in self._homes.values():
+            stream.synchronize()

@@ -1,0 +1,48 @@
+"""What an operation hands to the timing loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
+    from runner.config.schema import Config
+    from runner.harness.context import Context
+    from runner.harness.placement import Site
+    from runner.harness.point import Point
+
+
+@dataclass(frozen=True)
+class Case:
+    """A point made ready to run. It neither times nor prints.
+
+    With a `device`, `call` may return early if all its work, on any GPU, ends before the next
+    thing queued on that device's current stream.
+    """
+
+    call: Callable[[], object]
+    nbytes: int
+    poison: Callable[[], object] | None = None  # make outputs wrong and inputs right
+    check: Callable[[], int] | None = None  # wrong elements, of the ranks in this process
+    flops: float = 0
+    bus_factor: float | None = None
+    device: torch.device | None = None
+    launches: int | None = None  # queued by a call; None if it waits for the GPU itself
+    repeatable: bool = True  # False if a call feeds on the last one's result
+    once: bool = False  # only the first call is of interest
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`plan` runs in the supervisor, which has no torch; `prepare` runs in the workers."""
+
+    name: str
+    about: str
+    plan: Callable[[Config, Site], Iterable[Point]]
+    prepare: Callable[[Point, Context], Case]
+    variants: tuple[str, ...] = ()
+    default_ranks: Callable[[int], int] = lambda gpus: max(gpus, 1)
+    spans_hosts: bool = False

@@ -1,0 +1,110 @@
+"""The ways to take one sample: the host's clock, or CUDA events behind a gate."""
+
+import time
+from collections.abc import Callable
+
+import torch
+
+from runner.errors import Unsupported
+from runner.harness.case import Case
+from runner.harness.context import Context
+from runner.harness.point import Point
+
+GATE_LAUNCHES = 32  # more can fill the driver's queue, and then the host blocks behind the gate
+_GATE_CYCLES = 400_000  # a fifth of a millisecond, to begin with
+_GATE_CYCLES_MOST = 4_000_000_000
+
+Sample = tuple[float, float]  # seconds a call, and the part of them spent arriving late
+
+
+class HostClock:
+    """`calls` back to back, then one wait. With one call this is the `call` mode."""
+
+    def __init__(self, case: Case, point: Point, context: Context) -> None:
+        self.call, self.group, self.pulse = case.call, context.group, context.pulse
+        self.wait: Callable[[], object] = lambda: None
+        if case.device is not None and case.device.type == "cuda":
+            self.wait = torch.cuda.current_stream(case.device).synchronize
+        self.straggling = bool(point.straggler_delay_s)
+        self.delay = point.straggler_delay_s if point.straggler_rank == self.group.rank else None
+        self.most_calls = 1 if point.timing == "call" else None
+        self.stride = 1  # calls between two signs of life
+
+    def sample(self, calls: int) -> Sample:
+        call, beat, wait = self.call, self.pulse.beat, self.wait
+        whole, rest = divmod(calls - 1, self.stride)
+        batches, last = [range(self.stride)] * whole, range(rest + 1)
+        self.group.barrier()
+        if self.straggling:
+            return self._straggle(calls)
+        start = time.perf_counter()
+        for batch in batches:
+            for _ in batch:
+                call()
+            beat()
+        for _ in last:
+            call()
+        wait()
+        return (time.perf_counter() - start) / calls, 0.0
+
+    def _straggle(self, calls: int) -> Sample:
+        start, inside = time.perf_counter(), 0.0
+        for _ in range(calls):
+            if self.delay:
+                time.sleep(self.delay)
+            entered = time.perf_counter()
+            self.call()
+            self.wait()
+            inside += time.perf_counter() - entered
+            self.pulse.beat()
+        total = time.perf_counter() - start
+        return total / calls, (total - inside) / calls
+
+
+class DeviceClock(HostClock):
+    """The gate is a kernel that spins for a set time, so it opens by itself whatever the host does.
+
+    A sample counts only if the gate was still shut when its last call had been queued.
+    """
+
+    def __init__(self, case: Case, point: Point, context: Context) -> None:
+        super().__init__(case, point, context)
+        if case.device is None or case.launches is None:
+            raise Unsupported("this waits on the host in each call, so it cannot be gated; use timing=call")
+        self.most_calls = 1 if point.flush_l2 else GATE_LAUNCHES // max(case.launches, 1)
+        if case.launches * (context.job.timing.iterations or 1) > GATE_LAUNCHES:
+            raise Unsupported(
+                f"a gate holds {GATE_LAUNCHES} launches and a call takes {case.launches}; "
+                "use graph=true, fewer timing.iterations or another timing"
+            )
+        self.device, self.cycles = case.device, _GATE_CYCLES
+        self.sweepers = [
+            torch.empty(_l2_bytes(device) * 2, dtype=torch.uint8, device=device)
+            for device in (context.streams.devices() if point.flush_l2 else ())
+        ]
+
+    def sample(self, calls: int) -> Sample:
+        while self.cycles < _GATE_CYCLES_MOST:
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            for sweeper in self.sweepers:
+                sweeper.zero_()
+                torch.cuda.current_stream(sweeper.device).synchronize()
+            self.group.barrier()
+            with torch.cuda.device(self.device):
+                torch.cuda._sleep(self.cycles)
+                if self.group.size > 1 and not self.sweepers:
+                    self.call()  # the ranks' gates do not open at the same instant
+                start.record()
+                for _ in range(calls):
+                    self.call()
+                end.record()
+            opened_early = start.query()
+            end.synchronize()
+            if not self.group.maximum([float(opened_early)])[0]:
+                return start.elapsed_time(end) / 1e3 / calls, 0.0
+            self.cycles *= 2
+        raise Unsupported("the calls could not be queued behind a gate; use another timing")
+
+
+def _l2_bytes(device: torch.device) -> int:
+    return int(torch.cuda.get_device_properties(device).L2_cache_size)

@@ -1,0 +1,102 @@
+"""What a worker offers an operation while it prepares one point."""
+
+import gc
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+
+from runner.config.schema import Config
+from runner.errors import Unsupported
+from runner.gpu.program import Program
+from runner.gpu.streams import Streams
+from runner.harness import host
+from runner.harness.messages import STAGES
+from runner.harness.placement import Site
+from runner.units import format_size
+
+if TYPE_CHECKING:
+    from runner.harness.group import Group
+
+CPU = torch.device("cpu")
+_HEADROOM = 0.95  # of the free memory; the rest is for checking, libraries and page tables
+
+
+class Pulse:
+    """Signs of life. Ranks beat at the same places, so the one with the fewest beats is stuck."""
+
+    def __init__(self, board: memoryview) -> None:
+        self._board = board
+
+    def beat(self) -> None:
+        self._board[0] += 1
+
+    def enter(self, stage: str) -> None:
+        self._board[1] = STAGES.index(stage)
+        self.beat()
+
+    @property
+    def stage(self) -> str:
+        return STAGES[self._board[1]]
+
+
+@dataclass
+class Context:
+    job: Config
+    site: Site
+    group: "Group"
+    pulse: Pulse
+    streams: Streams
+    cleanup: ExitStack
+
+    def device(self, rank: int) -> torch.device:
+        """A rank's device, made ready for use."""
+        if self.site.on_cpu:
+            return CPU
+        device = torch.device("cuda", self.site.gpu(rank))
+        self.streams.home(device)
+        return device
+
+    def program(self, device: torch.device) -> Program:
+        """An empty program on `device`'s current stream. The device becomes the current one."""
+        torch.cuda.set_device(device)
+        return Program(self.streams.home(device), self.streams)
+
+    def require(self, needs: Mapping[torch.device, int], mapped: int = 0) -> None:
+        """Refuse the point, on every rank, unless all processes' `needs` (bytes) fit together.
+
+        `mapped` is other processes' host memory that this one will map as well.
+        """
+        self.group.barrier()  # everyone has let go of the last point's memory
+        claims = [(*self._pool(device), nbytes) for device, nbytes in needs.items() if nbytes]
+        if (space := host.free_address_space()) is not None:
+            name = f"rank {self.group.rank}'s address space (ulimit -v)"
+            claims.append((name, name, space, needs.get(CPU, 0) + mapped))
+        everyone = [claim for theirs in self.group.gather(claims) for claim in theirs]
+        needed: Counter[str] = Counter()
+        for key, _, _, nbytes in everyone:
+            needed[key] += nbytes
+        for key, name, free, _ in everyone:
+            if needed[key] > free * _HEADROOM:
+                raise Unsupported(
+                    f"needs {needed[key]} bytes ({format_size(needed[key])}) of {name}; "
+                    f"{free} bytes ({format_size(free)}) are free"
+                )
+
+    def release(self) -> None:
+        self.cleanup.close()
+        self.streams.synchronize()
+        self.streams.recycle()
+        gc.collect()
+        if torch.cuda.is_initialized():
+            torch.cuda.empty_cache()
+
+    def _pool(self, device: torch.device) -> tuple[str, str, int]:
+        """A memory's identity across processes, its name, and its free bytes."""
+        if device.type == "cpu":
+            return host.boot_id(), "host memory", host.free_memory()
+        uuid = str(torch.cuda.get_device_properties(device).uuid)
+        return uuid, f"GPU {device.index}'s memory", torch.cuda.mem_get_info(device)[0]

@@ -1,0 +1,112 @@
+"""How a job's processes agree with each other, and the library's communicator for their data."""
+
+import os
+import socket
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import psutil
+import torch
+import torch.distributed as dist
+
+from runner.harness import cluster
+from runner.harness.context import Pulse
+from runner.harness.messages import Task
+from runner.harness.shared import Counters
+
+
+class Group:
+    """A process on its own."""
+
+    rank = 0
+    size = 1
+    data: Any = None  # the process group that carries measured data
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+    def maximum(self, values: list[float]) -> list[float]:
+        return values
+
+    def barrier(self) -> None:
+        pass
+
+
+class _Joined(Group):
+    """Control goes over Gloo, so it queues nothing on a GPU."""
+
+    def __init__(self, rank: int, size: int, one_host: bool, pulse: Pulse) -> None:
+        self.rank, self.size, self._pulse = rank, size, pulse
+        # Ranks leave this barrier within microseconds of each other, and Gloo's within hundreds.
+        self._counters = Counters(rank, self.gather) if one_host else None
+
+    def gather(self, value: Any) -> list[Any]:
+        self._pulse.beat()
+        values: list[Any] = [None] * self.size
+        dist.all_gather_object(values, value)
+        return values
+
+    def maximum(self, values: list[float]) -> list[float]:
+        self._pulse.beat()
+        tensor = torch.tensor(values, dtype=torch.float64)
+        dist.all_reduce(tensor, dist.ReduceOp.MAX)
+        return tensor.tolist()
+
+    def barrier(self) -> None:
+        self._pulse.beat()
+        if self._counters:
+            self._counters.barrier()
+        else:
+            dist.barrier()
+
+
+def join(task: Task, rank: int, rendezvous: str, attempt: int, pulse: Pulse) -> Group:
+    point, site = task.points[0], task.site
+    if point.executor not in ("mapped", "distributed"):
+        return Group()
+    _set_variables(task, rank)
+    store = cluster.connect(str(attempt)) if site.launched else dist.FileStore(rendezvous, -1)
+    patience = timedelta(seconds=10 * task.job.timeout + 600)  # the deadline is the supervisor's
+    pulse.beat()
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=site.ranks, timeout=patience)
+    group = _Joined(rank, site.ranks, point.hosts == 1, pulse)
+    if point.backend == "nccl":
+        device = torch.device("cuda", site.gpu(rank))
+        torch.cuda.set_device(device)
+        pulse.beat()
+        group.data = dist.new_group(backend="nccl", timeout=patience)
+        # Sends and receives among some of the ranks need a communicator that all have opened.
+        dist.all_reduce(torch.zeros(1, device=device), group=group.data)
+        torch.cuda.synchronize()
+    return group
+
+
+def _set_variables(task: Task, rank: int) -> None:
+    """Libraries read these when they start, which in a fresh worker is still to come."""
+    site = task.site
+    if not site.launched:
+        os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    elif interface := _interface_towards(os.environ["MASTER_ADDR"]):
+        # Gloo otherwise goes by the host's name, which often resolves to a loopback address.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        if interface == "lo":
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
+    if site.placement == "shared":
+        # NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
+        os.environ.update(NCCL_HOSTID=f"busbench-rank-{rank}", NCCL_IB_DISABLE="1")
+    for name, value in task.job.env.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _interface_towards(host: str) -> str | None:
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((host, 9))  # picks a route; nothing is sent
+        address = probe.getsockname()[0]
+        for name, entries in psutil.net_if_addrs().items():
+            if any(entry.address == address for entry in entries):
+                return name
+    return None

@@ -1,0 +1,91 @@
+"""The host's cores and memory as this process may use them, and a survey that needs no torch."""
+
+import math
+import os
+import platform
+import resource
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from runner.harness import numa
+from runner.harness.machine import Machine
+from runner.results.variables import allowed
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_PACKAGES = ("busbench", "torch", "triton", "numpy", "pandas", "matplotlib", "hydra-core")
+
+
+def survey() -> Machine:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    models = [line for line in _read(Path("/proc/cpuinfo")).splitlines() if "model name" in line]
+    return Machine(
+        host=socket.gethostname(),
+        system=platform.platform(),
+        cpu=models[0].partition(":")[2].strip() if models else platform.machine(),
+        cores=cores(),
+        memory_bytes=psutil.virtual_memory().total,
+        numa_nodes=numa.nodes(),
+        versions=versions,
+        variables=allowed(os.environ),
+    )
+
+
+def boot_id() -> str:
+    """The same for all processes that share this machine's memory."""
+    return _read(Path("/proc/sys/kernel/random/boot_id")) or socket.gethostname()
+
+
+def cores() -> int:
+    count = len(os.sched_getaffinity(0))
+    for group in _groups("cpu"):
+        old = _read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")
+        quota, period = _read(group / "cpu.max").split() or old
+        if quota.isdigit() and period.isdigit():
+            count = min(count, math.ceil(int(quota) / int(period)))
+    return count
+
+
+def free_memory() -> int:
+    """Bytes that can be taken without swapping, within every enclosing container's limit."""
+    free = psutil.virtual_memory().available
+    for group in _groups("memory"):
+        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
+        if limit.isdigit() and used.isdigit():
+            words = _read(group / "memory.stat").split()
+            stats = dict(zip(words[::2], words[1::2], strict=False))
+            cache = int(stats.get("total_inactive_file") or stats.get("inactive_file", 0))
+            free = min(free, int(limit) - int(used) + cache)
+    return max(free, 0)
+
+
+def free_address_space() -> int | None:
+    """What `ulimit -v` still leaves this process, if it is set."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return None
+    return max(0, limit - int(psutil.Process().memory_info().vms))
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """This process's control groups (version 1 or 2) and their ancestors."""
+    for line in _read(Path("/proc/self/cgroup")).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(name.lstrip("/"))
+            yield from (_CGROUPS / controllers / folder for folder in (own, *own.parents))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

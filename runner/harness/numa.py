@@ -1,0 +1,67 @@
+"""Put host memory on a chosen NUMA node."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from runner.errors import Unsupported
+
+_NODES = Path("/sys/devices/system/node")
+_SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "ppc64le": 261}
+_DEFAULT, _BIND = 0, 2
+
+
+def nodes() -> list[int]:
+    return _numbers(_NODES / "has_memory")
+
+
+def of_device(bus_id: str) -> int | None:
+    known = nodes()
+    if len(known) == 1:
+        return known[0]
+    try:
+        node = int(Path("/sys/bus/pci/devices", bus_id, "numa_node").read_text())
+    except (OSError, ValueError):
+        return None
+    return node if node in known else None
+
+
+@contextmanager
+def on_node(node: int | None) -> Iterator[None]:
+    """Pages that this thread touches first inside the block lie on `node`.
+
+    Containers often forbid memory policies. Running on the node's cores then has the same effect.
+    """
+    if node is None or nodes() == [node]:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    near = before.intersection(_numbers(_NODES / f"node{node}" / "cpulist"))
+    if not (_set_policy(_BIND, node) or near):
+        raise Unsupported(f"this process may use neither the cores nor the memory of NUMA node {node}")
+    try:
+        os.sched_setaffinity(0, near or before)
+        yield
+    finally:
+        _set_policy(_DEFAULT, None)
+        os.sched_setaffinity(0, before)
+
+
+def _set_policy(mode: int, node: int | None) -> bool:
+    number = _SET_MEMPOLICY.get(platform.machine())
+    mask = (ctypes.c_uint64 * 17)()
+    if node is not None:
+        mask[node // 64] = 1 << node % 64
+    return bool(number and ctypes.CDLL(None).syscall(number, mode, mask, ctypes.c_ulong(1025)) == 0)
+
+
+def _numbers(path: Path) -> list[int]:
+    """A kernel list such as `0-3,8`."""
+    try:
+        spans = [span.split("-") for span in path.read_text().strip().split(",") if span]
+    except OSError:
+        return []
+    return [number for span in spans for number in range(int(span[0]), int(span[-1]) + 1)]

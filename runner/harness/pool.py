@@ -1,0 +1,120 @@
+"""The supervisor's handle on the workers of its own machine."""
+
+import os
+import pickle
+import queue
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from runner.harness.messages import STAGES, Event, Failed, Idle, Start, Stop, Task
+
+PATIENCE = 300.0  # seconds for importing torch from a slow disk, or freeing much pinned memory
+_DATAGRAM = 1 << 20
+_BOOT = (
+    "import sys; home = sys.argv.pop(1); home in sys.path or sys.path.insert(0, home); "
+    "from runner.harness.zygote import main; main(*map(int, sys.argv[1:]))"
+)
+
+
+class PoolError(Exception):
+    """No more workers can be had."""
+
+
+class Pool:
+    """Starts and stops workers through a zygote, which it replaces if that dies."""
+
+    launched = False
+    seats = 1
+
+    def __init__(self, rank: int = 0) -> None:
+        self.rank = rank
+        self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self.attempt = 0
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self, task: Task | None, processes: int, timeout: float) -> None:
+        self.stop()
+        self.attempt += 1
+        self.send(Start(self.attempt, tuple(range(processes)), task, timeout))
+
+    def stop(self) -> None:
+        """End all workers, and return once their memory is free."""
+        self.attempt += 1
+        self.send(Stop(self.attempt, self.rank))
+        self._await_idle()
+
+    def receive(self, deadline: float) -> Event | None:
+        """The current attempt's next event, or None at `deadline` (`time.monotonic`)."""
+        with suppress(queue.Empty):
+            while True:
+                event = self.events.get(timeout=max(0.0, deadline - time.monotonic()))
+                if event.attempt in (self.attempt, None):
+                    return event
+        return None
+
+    def send(self, command: Start | Stop) -> None:
+        if self._process is None or self._process.poll() is not None:
+            self._spawn()
+        with suppress(OSError):  # its death arrives as an event
+            self._commands.send(command)
+
+    def warm(self) -> None:
+        """Have torch imported while the caller does something else."""
+        if self._process is None:
+            self._spawn()
+
+    def halt(self) -> None:
+        """End this machine's zygote and workers."""
+        if process := self._process:
+            self._process = None
+            self._commands.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2 if self.attempt else 0)
+            process.kill()
+            process.wait()
+
+    def close(self, exit_code: int) -> None:
+        self.halt()
+
+    def _await_idle(self, patience: float = PATIENCE) -> None:
+        missing, deadline = set(range(self.seats)), time.monotonic() + patience
+        while missing:
+            event = self.receive(deadline)
+            if event is None:
+                raise PoolError(f"rank {min(missing)}'s workers did not end in {patience:g} s")
+            if isinstance(event.body, Idle):
+                missing.discard(event.rank)
+            elif event.attempt is None and isinstance(event.body, Failed):
+                raise PoolError(f"the process that starts workers {event.body.what}")
+
+    def _spawn(self) -> None:
+        self.halt()
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        reader, writer = os.pipe()
+        descriptors = reader, theirs.fileno()
+        home = Path(__file__).resolve().parents[2]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, *map(str, (home, os.getpid(), *descriptors))],
+            stdin=subprocess.DEVNULL,
+            stdout=2,
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C is for the supervisor alone
+        )
+        os.close(reader)
+        theirs.close()
+        self._commands = Connection(writer, readable=False)
+        threading.Thread(target=self._pump, args=(ours, self._process), daemon=True).start()
+
+    def _pump(self, link: socket.socket, process: "subprocess.Popen[bytes]") -> None:
+        with link:
+            while data := link.recv(_DATAGRAM):
+                self.events.put(pickle.loads(data))
+        process.wait()
+        if process is self._process:
+            self.events.put(Event(None, self.rank, Failed(STAGES[0], "lost its parent", died=True)))

@@ -1,0 +1,62 @@
+"""Find out, in a worker, what PyTorch can really use on this machine."""
+
+import os
+from dataclasses import replace
+
+import torch
+import torch.distributed as dist
+
+from runner.errors import brief
+from runner.harness import host, nvml
+from runner.harness.machine import Gpu, Machine
+
+
+def probe() -> Machine:
+    machine = host.survey()
+    driver, seen = nvml.survey()
+    machine.cores = min(machine.cores, torch.get_num_threads())  # physical cores, OMP_NUM_THREADS
+    machine.backends = ["gloo"] if dist.is_available() and dist.is_gloo_available() else []
+    versions = {"torch": torch.__version__, "driver": driver}
+    if torch.cuda.is_available():
+        machine.gpus = [_gpu(index, seen) for index in range(torch.cuda.device_count())]
+        versions |= {"cuda": torch.version.cuda, "rocm": torch.version.hip}
+        if dist.is_available() and dist.is_nccl_available():
+            machine.backends.append("nccl")
+            versions["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
+    else:
+        machine.no_gpu = _why_no_gpu(driver)
+    machine.no_triton = _why_no_triton(bool(machine.gpus))
+    machine.versions |= {name: str(version) for name, version in versions.items() if version}
+    return machine
+
+
+def _gpu(index: int, seen: list[Gpu]) -> Gpu:
+    properties = torch.cuda.get_device_properties(index)
+    uuid = str(properties.uuid)
+    gpu = next((gpu for gpu in seen if gpu.uuid == uuid), Gpu(properties.name, uuid, 0))
+    others = [peer for peer in range(torch.cuda.device_count()) if peer != index]
+    peers = [peer for peer in others if torch.cuda.can_device_access_peer(index, peer)]
+    return replace(gpu, memory_bytes=properties.total_memory, peers=peers)
+
+
+def _why_no_gpu(driver: str | None) -> str:
+    if not (torch.version.cuda or torch.version.hip):
+        return "this PyTorch is a CPU build; on a machine with a GPU, install a CUDA or ROCm build"
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return f"CUDA_VISIBLE_DEVICES='{os.environ['CUDA_VISIBLE_DEVICES']}' shows none; unset it"
+    if driver:
+        return f"PyTorch for CUDA {torch.version.cuda} cannot use driver {driver}; update one of them"
+    return "no GPU driver answers; install one, or start the container with access to the GPUs"
+
+
+def _why_no_triton(has_gpu: bool) -> str | None:
+    if not has_gpu and os.environ.get("TRITON_INTERPRET") != "1":
+        return "Triton's kernels need a GPU"
+    try:
+        import triton
+
+        if has_gpu:  # builds Triton's launcher, so this also fails where there is no C compiler
+            triton.runtime.driver.active.get_current_target()
+    except Exception as error:
+        return f"Triton does not work here ({brief(error, 150)}); install triton and a C compiler"
+    return None

@@ -1,0 +1,64 @@
+"""From workers' answers to a row and its samples."""
+
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runner.errors import brief
+from runner.harness.messages import Measured, Refused
+from runner.harness.point import Point
+from runner.results.columns import COLUMNS, SCHEMA_VERSION, Row, rates
+from runner.units import counted
+
+
+class Outcome(NamedTuple):
+    row: Row
+    samples: list[Row]
+
+
+def unmeasured(point: Point, status: str, reason: str | None) -> Outcome:
+    row = {name: getattr(point, name, None) for name in COLUMNS}
+    row |= {"schema_version": SCHEMA_VERSION, "point": point.id, "status": status}
+    return Outcome(row | {"reason": reason and brief(reason, 600)}, [])
+
+
+def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
+    for answer in answers:
+        if isinstance(answer, Refused):
+            return unmeasured(point, "unsupported", answer.reason)
+    measured = [answer for answer in answers if isinstance(answer, Measured)]
+    first = measured[0]
+    wrong = None if first.wrong is None else sum(answer.wrong or 0 for answer in measured)
+    if wrong:
+        where = [f"rank {rank}" for rank, answer in enumerate(measured) if answer.wrong]
+        suffix = f" on {', '.join(where[:8])}" if len(measured) > 1 else ""
+        row = unmeasured(point, "wrong", counted(wrong, "wrong element") + suffix).row
+        return Outcome(row | {"wrong": wrong, "size_bytes": first.nbytes}, [])
+    row = unmeasured(point, "ok", point.reason).row
+    slowest = [max(times) for times in zip(*(answer.times for answer in measured), strict=True)]
+    low, median, high = quartiles(slowest)
+    row |= rates(median, first.nbytes, first.bus_factor, first.flops)
+    row |= {"size_bytes": first.nbytes, "wrong": wrong, "samples": len(slowest)}
+    row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
+    row["calls"] = first.calls
+    # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.
+    if point.link_gb_s and (share := row["algbw_gb_s"] / point.link_gb_s) < 1.05:
+        row["link_share"] = share
+    samples = [
+        {
+            "point": row["point"],
+            "rank": rank if point.processes == point.ranks else None,
+            "sample": number,
+            "time_s": seconds,
+            "in_call_s": seconds - late,
+        }
+        for rank, answer in enumerate(measured)
+        for number, (seconds, late) in enumerate(zip(answer.times, answer.late, strict=True))
+    ]
+    return Outcome(row, samples)
+
+
+def quartiles(values: Sequence[float]) -> Sequence[float]:
+    if len(values) == 1:
+        return [values[0]] * 3
+    return statistics.quantiles(values, n=4, method="inclusive")

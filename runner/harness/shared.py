@@ -1,0 +1,96 @@
+"""Memory and counters shared by the processes of one machine.
+
+Segments are anonymous files (memfd), opened through /proc. They have no name to leave behind, end
+with their last user however it dies, and are not held to a container's small /dev/shm.
+"""
+
+import ctypes
+import mmap
+import os
+import platform
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+Gather = Callable[[Any], list[Any]]
+
+_SLOT = 128  # bytes for each counter: no two share a cache line, or a prefetched pair of them
+_SPINS = 2000  # some 50 µs
+_YIELD_SECONDS = 0.05
+_PROCESS_SHARED = 1
+STORES_ARE_ORDERED = platform.machine() in ("x86_64", "AMD64", "i686")
+
+
+def share(nbytes: int, gather: Gather) -> list[mmap.mmap]:
+    """Every process makes a segment of its own `nbytes` and maps everyone's."""
+    descriptor = os.memfd_create("busbench")
+    try:
+        os.ftruncate(descriptor, max(nbytes, 1))
+        segments = []
+        for path in gather(f"/proc/{os.getpid()}/fd/{descriptor}"):
+            with open(path, "r+b") as file:
+                segments.append(mmap.mmap(file.fileno(), 0))
+        gather(None)  # all have opened ours
+        return segments
+    finally:
+        os.close(descriptor)
+
+
+class Cell(Protocol):
+    def __getitem__(self, index: int, /) -> int: ...
+    def __setitem__(self, index: int, value: int, /) -> None: ...
+
+
+class _LockedCell:
+    """Plain stores publish earlier ones only on x86. Elsewhere a shared mutex does that."""
+
+    def __init__(self, segment: mmap.mmap, owner: bool) -> None:
+        self._value = memoryview(segment).cast("q")
+        self._mutex = ctypes.byref(ctypes.c_char.from_buffer(segment, _SLOT // 2))
+        self._libc = ctypes.CDLL(None)
+        if owner:
+            attributes = (ctypes.c_int64 * 2)()
+            self._libc.pthread_mutexattr_init(attributes)
+            self._libc.pthread_mutexattr_setpshared(attributes, _PROCESS_SHARED)
+            self._libc.pthread_mutex_init(self._mutex, attributes)
+
+    def __getitem__(self, index: int, /) -> int:
+        self._libc.pthread_mutex_lock(self._mutex)
+        value = self._value[index]
+        self._libc.pthread_mutex_unlock(self._mutex)
+        return value
+
+    def __setitem__(self, index: int, value: int, /) -> None:
+        self._libc.pthread_mutex_lock(self._mutex)
+        self._value[index] = value
+        self._libc.pthread_mutex_unlock(self._mutex)
+
+
+class Counters:
+    """A counter for each process, `cells[rank][0]`, which only that process raises."""
+
+    def __init__(self, rank: int, gather: Gather) -> None:
+        self.cells: list[Cell] = [
+            memoryview(segment).cast("q") if STORES_ARE_ORDERED else _LockedCell(segment, i == rank)
+            for i, segment in enumerate(share(_SLOT, gather))
+        ]
+        self.own = self.cells[rank]
+        # With more ranks than cores, spinning would keep the awaited rank off the core.
+        cores = set().union(*gather(os.sched_getaffinity(0)))
+        self._spins = range(_SPINS if len(self.cells) <= len(cores) else 0)
+
+    def wait(self, cell: Cell, value: int) -> None:
+        for _ in self._spins:
+            if cell[0] >= value:
+                return
+        sleep_from = time.monotonic() + _YIELD_SECONDS
+        while cell[0] < value:
+            if time.monotonic() < sleep_from:
+                os.sched_yield()
+            else:
+                time.sleep(5e-5)
+
+    def barrier(self) -> None:
+        turn = self.own[0] = self.own[0] + 1
+        for cell in self.cells:
+            self.wait(cell, turn)

@@ -1,0 +1,108 @@
+"""The one timing loop: check, warm up, sample until the spread is small, check again."""
+
+import gc
+import math
+import time
+
+from runner import limits
+from runner.harness.case import Case
+from runner.harness.clocks import DeviceClock, HostClock, Sample
+from runner.harness.context import Context
+from runner.harness.messages import Measured
+from runner.harness.point import Point
+from runner.harness.rows import quartiles
+
+_SAMPLE_SECONDS = 0.005  # long enough to hide the wait at its end
+_WARM_UP_SECONDS = 0.02
+_BEAT_SECONDS = 0.02
+_FIRST_ROUND = 5
+_SLOW_CALL_SECONDS = 0.2  # from here on three samples do
+_ENOUGH_SAMPLES = 1000
+
+
+def measure(case: Case, point: Point, context: Context) -> Measured:
+    clock = (DeviceClock if point.timing == "device" else HostClock)(case, point, context)
+    samples: list[Sample] = []
+    calls, wrong = 1, None
+    if case.once:
+        context.pulse.enter("timing")
+        samples = [clock.sample(1)]
+    else:
+        wrong = _checked_call(case, clock, context)
+        if not context.group.maximum([wrong or 0])[0]:
+            if case.poison:
+                case.poison()
+            context.streams.synchronize()
+            gc.disable()
+            try:
+                calls, samples = _sample(clock, point, context)
+            finally:
+                gc.enable()
+            context.pulse.enter("checking")
+            left = case.check() if case.check and case.repeatable else None
+            # Late, stale data equals fresh data. Only poisoned buffers show a missing wait.
+            again = _checked_call(case, clock, context)
+            wrong = left or again
+    times, late = [sample[0] for sample in samples], [sample[1] for sample in samples]
+    return Measured(times, late, calls, wrong, case.nbytes, case.flops, case.bus_factor)
+
+
+def _checked_call(case: Case, clock: HostClock, context: Context) -> int | None:
+    context.pulse.enter("checking")
+    if case.poison:
+        case.poison()
+    context.streams.synchronize()
+    context.group.barrier()
+    case.call()
+    clock.wait()
+    context.pulse.beat()
+    return case.check() if case.check else None
+
+
+def _sample(clock: HostClock, point: Point, context: Context) -> tuple[int, list[Sample]]:
+    settings, group = context.job.timing, context.group
+    context.pulse.enter("warm-up")
+    estimate = _warm_up(clock, context)
+    clock.stride = max(1, int(_BEAT_SECONDS / estimate))
+    calls = settings.iterations or math.ceil(_SAMPLE_SECONDS / estimate)
+    fixed = settings.samples or (settings.iterations and _FIRST_ROUND)
+    if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
+        fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
+    calls = min(calls, clock.most_calls or calls)
+    context.pulse.enter("timing")
+    if fixed:
+        return calls, [clock.sample(calls) for _ in range(fixed)]
+    samples: list[Sample] = []
+    slowest: list[float] = []
+    count, start = 3 if estimate > _SLOW_CALL_SECONDS else _FIRST_ROUND, time.perf_counter()
+    while True:
+        taken = [clock.sample(calls) for _ in range(count)]
+        # Every rank decides from the same numbers, so all stop together.
+        *times, spent = group.maximum([*(s[0] for s in taken), time.perf_counter() - start])
+        samples += taken
+        slowest += times
+        low, median, high = quartiles(slowest)
+        steady = high - low <= settings.spread * median and spent >= settings.budget / 6
+        affordable = int((settings.budget - spent) / spent * len(samples))
+        count = min(len(samples), affordable, _ENOUGH_SAMPLES - len(samples))
+        if steady or count < 1:
+            return calls, samples
+
+
+def _warm_up(clock: HostClock, context: Context) -> float:
+    """Returns the seconds that a call takes, the same on every rank."""
+    settings, group = context.job.timing, context.group
+    if settings.warmup is not None:
+        if settings.warmup:
+            seconds = HostClock.sample(clock, settings.warmup)[0]
+        elif settings.iterations:
+            seconds = _BEAT_SECONDS
+        else:
+            seconds = HostClock.sample(clock, 1)[0]  # to size the samples by
+        return group.maximum([seconds])[0]
+    calls = 1
+    while True:
+        seconds = group.maximum([HostClock.sample(clock, calls)[0]])[0]
+        if seconds * calls >= _WARM_UP_SECONDS / 2:
+            return seconds
+        clock.stride = calls = max(2 * calls, min(8 * calls, int(_WARM_UP_SECONDS / seconds)))

@@ -1,0 +1,131 @@
+"""A process that imports torch once and forks fresh workers on command, in milliseconds.
+
+It never touches CUDA or starts a thread pool, so forking stays safe. The kernel kills it when its
+supervisor dies, and its workers when it does; multiprocessing's fork server has no such chain.
+"""
+
+import ctypes
+import mmap
+import os
+import pickle
+import signal
+import socket
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from types import ModuleType
+
+from runner.harness.messages import STAGES, Event, Failed, Idle, Progress, Start
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+@dataclass
+class _Child:
+    pid: int
+    board: memoryview  # ticks and stage, which the worker writes and this process watches
+    stopped: bool = False
+    told: Progress | None = None
+
+
+class _Zygote:
+    def __init__(self, events: socket.socket, worker: ModuleType) -> None:
+        self.events, self.worker = events, worker
+        self.children: dict[int, _Child] = {}
+        self.attempt, self.interval = 0, 0.25
+
+    def serve(self, commands: Connection) -> None:
+        while True:
+            if not commands.poll(self.interval if self.children else None):
+                self.watch()
+            elif isinstance(command := commands.recv(), Start):
+                self.start(command)
+            else:
+                self.stop()
+                self.send(Event(command.attempt, command.rank, Idle()))
+
+    def send(self, event: Event) -> None:
+        self.events.send(pickle.dumps(event))  # one datagram, so senders cannot interleave
+
+    def start(self, command: Start) -> None:
+        self.attempt, self.interval = command.attempt, min(0.25, command.timeout / 5)
+        rendezvous, parent = os.memfd_create("busbench-rendezvous"), os.getpid()
+        for rank in command.ranks:
+            board = memoryview(mmap.mmap(-1, 16)).cast("q")
+            try:
+                pid = os.fork()
+            except OSError as error:
+                self.send(Event(self.attempt, rank, Failed(STAGES[0], f"failed ({error})", True)))
+                break
+            if pid == 0:
+                try:
+                    _die_with(parent)
+                    os.setpgid(0, 0)
+                    self.worker.run(command, rank, board, f"/proc/self/fd/{rendezvous}", self.send)
+                finally:
+                    os._exit(1)
+            self.children[rank] = _Child(pid, board)
+        os.close(rendezvous)
+
+    def watch(self) -> None:
+        for rank, child in list(self.children.items()):
+            pid, status = os.waitpid(child.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            stage = STAGES[child.board[1]]
+            if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+                _kill_group(self.children.pop(rank).pid)
+                self.send(Event(self.attempt, rank, Failed(stage, _fate(status), died=True)))
+                continue
+            child.stopped = os.WIFSTOPPED(status) if pid else child.stopped
+            progress = Progress(child.board[0], stage, child.stopped)
+            if progress != child.told:
+                child.told = progress
+                self.send(Event(self.attempt, rank, progress))
+
+    def stop(self) -> None:
+        for child in self.children.values():
+            os.kill(child.pid, signal.SIGKILL)
+            _kill_group(child.pid)
+        while self.children:
+            os.waitpid(self.children.popitem()[1].pid, 0)
+
+
+def _kill_group(leader: int) -> None:
+    """End what a worker started: compilers, or a user's function's own children."""
+    with suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _fate(status: int) -> str:
+    code = os.waitstatus_to_exitcode(status)
+    if code >= 0:
+        return f"exited with code {code}"
+    if code == -signal.SIGKILL:
+        return "was killed (SIGKILL, which is also how the kernel answers a lack of memory)"
+    return f"was killed (signal {-code}, {signal.strsignal(-code)})"
+
+
+def _die_with(parent: int) -> None:
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def main(parent: int, commands: int, events: int) -> None:
+    _die_with(parent)
+    warnings.filterwarnings("ignore", ".*multi-threaded, use of fork.*")  # OpenBLAS's idle pool
+    for descriptor in (commands, events):
+        os.set_inheritable(descriptor, False)
+    link = socket.socket(fileno=events)
+    try:
+        from runner.harness import worker
+
+        worker.preload()
+    except Exception as error:
+        link.send(pickle.dumps(Event(None, 0, Failed(STAGES[0], f"failed ({error!r})", True))))
+        os._exit(1)
+    zygote = _Zygote(link, worker)
+    with suppress(EOFError, OSError):
+        zygote.serve(Connection(commands))
+    zygote.stop()
+    os._exit(0)

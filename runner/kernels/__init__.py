@@ -1,0 +1,1 @@
+"""Triton kernels. Import a module from here only once Triton is known to work."""

@@ -1,0 +1,35 @@
+"""A copy made by the GPU's own loads and stores, from and to any memory it can address."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit(do_not_specialize=["count"])
+def _copy(source, destination, count: tl.int64, BLOCK: tl.constexpr):
+    stride = tl.num_programs(0).to(tl.int64) * BLOCK
+    start = tl.program_id(0).to(tl.int64) * BLOCK
+    while start + BLOCK <= count:
+        at = start + tl.arange(0, BLOCK)
+        tl.store(destination + at, tl.load(source + at))
+        start += stride
+    if start < count:
+        rest = start + tl.arange(0, BLOCK)
+        tl.store(destination + rest, tl.load(source + rest, rest < count), rest < count)
+
+
+def launcher(
+    source: torch.Tensor, destination: torch.Tensor, programs: int | None
+) -> Callable[[], object]:
+    """A callable that copies bytes on the current stream.
+
+    Over a link, give a number of `programs`: a few that loop with many bytes in flight saturate it
+    and leave room for a kernel that copies the other way. Within a GPU, one a block is fastest.
+    """
+    block, warps = (16384, 8) if programs else (2048, 4)
+    blocks = triton.cdiv(source.numel(), block)
+    grid = (min(blocks, programs or blocks),)
+    return partial(_copy[grid], source, destination, source.numel(), BLOCK=block, num_warps=warps)

@@ -1,0 +1,53 @@
+"""Ordering between processes on the device: raise my flag at my peers, then wait for theirs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import torch
+import triton
+import triton.language as tl
+
+_POLLS_PER_SECOND = 4_000_000  # a poll takes a trip to L2, 250 ns at the least
+
+
+@triton.jit(do_not_specialize=["advance", "tick", "signals", "waits", "patience"])
+def _exchange(state, table, advance, tick, signals, waits, patience: tl.int64):
+    # The count of ticks in earlier calls lives on the device, so a graph can be replayed. Its
+    # atomics also fence the data. Flags are plain stores: PCIe peers have no remote atomics.
+    base = tl.atomic_add(state, advance.to(tl.int64), sem="acq_rel", scope="sys") + advance
+    k = 0
+    while k < signals:
+        tl.store(tl.load(table + k).to(tl.pointer_type(tl.int64)), base + tick)
+        k += 1
+    k = 0
+    while k < waits:
+        flag = tl.load(table + signals + 2 * k).to(tl.pointer_type(tl.int64))
+        wanted = base + tl.load(table + signals + 2 * k + 1)
+        left = tl.where(tl.load(state + 1) == 0, patience, 0)
+        while (tl.load(flag, volatile=True) < wanted) & (left > 0):
+            left -= 1
+        if left == 0:
+            tl.store(state + 1, 1)
+        k += 1
+    tl.atomic_add(state, 0, sem="acq_rel", scope="sys")
+
+
+def launcher(
+    state: torch.Tensor,
+    advance: int,
+    tick: int,
+    signals: Sequence[int],
+    waits: Mapping[int, int],
+    timeout: float,
+) -> Callable[[], object]:
+    """Write `tick` to the addresses `signals`, then wait for each of `waits` to reach its tick.
+
+    `state` holds two int64: the ticks of earlier calls, which grows by `advance` first, and a
+    mark that is set when a wait gave up, some time after `timeout` seconds.
+    """
+    cells = [*signals, *(cell for pair in waits.items() for cell in pair), 0]
+    table = torch.tensor(cells, dtype=torch.int64, device=state.device)
+    patience = int(timeout * _POLLS_PER_SECOND)
+    return partial(
+        _exchange[(1,)], state, table, advance, tick, len(signals), len(waits), patience, num_warps=1
+    )

@@ -1,0 +1,139 @@
+"""A whole step of a schedule in one launch, driven by a table of pointers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import triton
+import triton.language as tl
+
+_HEAD = tl.constexpr(4)  # a table row is length, sources, destinations, divisor, then pointers
+_BLOCK_BYTES = 2048  # one 16-byte access for each thread
+_WARPS = 4
+
+
+@dataclass(frozen=True)
+class Row:
+    """Reduce `length` elements at each source address into every destination address."""
+
+    sources: Sequence[int]
+    destinations: Sequence[int]
+    length: int
+    divisor: int = 1
+
+
+@triton.jit
+def _pointer(cell, DTYPE: tl.constexpr):
+    # Without the alignment hint a loaded pointer gets 4-byte accesses instead of 16-byte ones.
+    return tl.multiple_of(tl.load(cell).to(tl.pointer_type(DTYPE)), 16)
+
+
+@triton.jit
+def _block(
+    row,
+    at,
+    inside,
+    DTYPE: tl.constexpr,
+    WIDE: tl.constexpr,
+    OP: tl.constexpr,
+    SOURCES: tl.constexpr,
+    DESTINATIONS: tl.constexpr,
+    RAGGED: tl.constexpr,
+):
+    total = tl.load(_pointer(row + _HEAD, DTYPE) + at, inside)
+    if SOURCES > 1:
+        wide = total.to(WIDE)
+        for k in tl.static_range(1, SOURCES):
+            present = inside
+            if RAGGED:
+                present = inside & (tl.full(at.shape, k, tl.int64) < tl.load(row + 1))
+            value = tl.load(_pointer(row + _HEAD + k, DTYPE) + at, present).to(WIDE)
+            if OP == "prod":
+                value = wide * value
+            elif OP == "min":
+                value = tl.minimum(wide, value)
+            elif OP == "max":
+                value = tl.maximum(wide, value)
+            else:
+                value = wide + value
+            if RAGGED:
+                value = tl.where(present, value, wide)
+            wide = value
+        if OP == "avg":
+            divisor = tl.load(row + 3).to(WIDE)
+            if WIDE.is_floating():
+                wide = wide / divisor
+            else:
+                wide = wide // divisor
+        total = wide.to(DTYPE)
+    for k in tl.static_range(DESTINATIONS):
+        wanted = inside
+        if RAGGED:
+            wanted = inside & (tl.full(at.shape, k, tl.int64) < tl.load(row + 2))
+        tl.store(_pointer(row + _HEAD + SOURCES + k, DTYPE) + at, total, wanted)
+
+
+@triton.jit(do_not_specialize=["rows", "run"])
+def _step(
+    table,
+    rows,
+    run,
+    DTYPE: tl.constexpr,
+    WIDE: tl.constexpr,
+    OP: tl.constexpr,
+    SOURCES: tl.constexpr,
+    DESTINATIONS: tl.constexpr,
+    RAGGED: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    # Rows take turns, each for `run` neighbouring programs.
+    turn = tl.program_id(0) // run
+    row = table + (turn % rows) * (_HEAD + SOURCES + DESTINATIONS)
+    start = (turn // rows * run + tl.program_id(0) % run).to(tl.int64) * BLOCK
+    at = start + tl.arange(0, BLOCK)
+    length = tl.load(row)
+    if start + BLOCK <= length:  # a mask that varies within the block would stop vectorisation
+        whole = tl.full((BLOCK,), 1, tl.int1)
+        _block(row, at, whole, DTYPE, WIDE, OP, SOURCES, DESTINATIONS, RAGGED)
+    else:
+        _block(row, at, at < length, DTYPE, WIDE, OP, SOURCES, DESTINATIONS, RAGGED)
+
+
+def launcher(
+    rows: Sequence[Row], dtype: torch.dtype, reduce_op: str, device: torch.device, interleave: bool
+) -> Callable[[], object]:
+    """A callable that runs `rows` on the current stream. Addresses must be 16-byte aligned.
+
+    `interleave` works on all rows at once, which keeps all of a step's links busy.
+    """
+    sources = max(len(row.sources) for row in rows)
+    destinations = max(len(row.destinations) for row in rows)
+    cells = [
+        [row.length, len(row.sources), len(row.destinations), row.divisor]
+        + _padded(row.sources, sources)
+        + _padded(row.destinations, destinations)
+        for row in rows
+    ]
+    element = getattr(tl, str(dtype).removeprefix("torch."))
+    block = _BLOCK_BYTES // dtype.itemsize
+    blocks = triton.cdiv(max(row.length for row in rows), block)
+    grid = (len(rows) * blocks,)
+    return partial(
+        _step[grid],
+        torch.tensor(cells, dtype=torch.int64, device=device),
+        len(rows),
+        1 if interleave else blocks,
+        DTYPE=element,
+        WIDE=tl.float32 if dtype.itemsize == 2 else element,
+        OP=reduce_op if sources > 1 else "sum",
+        SOURCES=sources,
+        DESTINATIONS=destinations,
+        RAGGED=any(cell[1:3] != [sources, destinations] for cell in cells),
+        BLOCK=block,
+        num_warps=_WARPS,
+    )
+
+
+def _padded(addresses: Sequence[int], width: int) -> list[int]:
+    return [*addresses, *[addresses[0]] * (width - len(addresses))]

@@ -1,0 +1,1 @@
+"""The CPU against the GPU. `axpy.py` and `matmul.py` have the form of a user's own file."""

@@ -1,0 +1,115 @@
+"""Prepare one variant of a workload at one size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from runner.errors import Unsupported, brief
+from runner.harness import data
+from runner.harness.case import Case
+from runner.harness.context import CPU, Context
+from runner.harness.point import Point
+from runner.offload import pipelines
+from runner.offload.workload import Problem, load
+
+# Float32 products of 16,384 terms stay under the first; TF32 by mistake does not.
+_TOLERANCE = {"float32": 5e-5, "float64": 1e-10, "tf32": 5e-3}
+_HOST_BYTES_AN_ELEMENT = 32  # itself, a pinned copy, and twice in float64
+_latest: dict[int, Problem] = {}  # the variants of one size share its inputs and reference
+
+
+@dataclass
+class _Run:
+    """A call, and where its result is: in `out`, or else whatever it returned last."""
+
+    call: Callable[[], object]
+    out: torch.Tensor | None = None
+    device: torch.device | None = None
+    launches: int | None = None
+
+
+def prepare(point: Point, context: Context) -> Case:
+    assert point.n and point.dtype
+    names = load(context.job.function or str(Path(__file__).with_name(f"{point.operation}.py")))
+    dtype: torch.dtype = getattr(torch, point.dtype)
+    if point.n not in _latest:
+        _latest.clear()
+        if "elements" in names:
+            context.require({CPU: names["elements"](point.n) * _HOST_BYTES_AN_ELEMENT})
+        _latest[point.n] = Problem(names, point.n, dtype)
+    problem = _latest[point.n]
+    nbytes = problem.input_bytes + problem.result_bytes
+    if point.variant == "numpy":
+        context.cleanup.enter_context(threadpool_limits(point.threads, user_api="blas"))
+        run = _numpy(problem, names)
+    elif point.variant == "cpu":
+        run = _resident(problem, CPU)
+    else:
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = bool(point.tf32)
+        context.require({context.device(0): nbytes})
+        run = _on_gpu(problem, point, context)
+    tf32 = point.tf32 and point.backend == "cuda" and dtype == torch.float32
+    tolerance = names.get("TOLERANCE", _TOLERANCE["tf32" if tf32 else point.dtype])
+    returned: list[Any] = [None]
+
+    def keep() -> None:
+        returned[0] = None  # a script's loop would free the last result too
+        returned[0] = run.call()
+
+    def poison() -> None:
+        returned[0] = None
+        if run.out is not None:
+            data.poison(run.out)
+
+    return Case(
+        keep if run.out is None else run.call,
+        nbytes,
+        poison,
+        lambda: problem.count_wrong(returned[0] if run.out is None else run.out, tolerance),
+        flops=names["flops"](point.n) if "flops" in names else 0,
+        device=run.device,
+        launches=run.launches,
+    )
+
+
+def _numpy(problem: Problem, names: dict[str, Any]) -> _Run:
+    arrays = problem.mapped(lambda tensor: tensor.numpy().copy())
+    call = partial(names.get("numpy", problem.function), *arrays)
+    if "numpy" not in names:
+        try:
+            call()
+        except Exception as error:
+            raise Unsupported(
+                f"the function does not take NumPy arrays ({brief(error, 60)}); define numpy(*inputs)"
+            ) from None
+    return _Run(call)
+
+
+def _resident(problem: Problem, device: torch.device) -> _Run:
+    inputs = problem.mapped(lambda tensor: tensor.to(device, copy=True))
+    if not problem.takes_out:
+        return _Run(partial(problem.function, *inputs), None, device, launches=4)
+    out = problem.empty_result(device)
+    return _Run(problem.into(out, inputs), out, device, launches=4)  # a guess; the gate finds out
+
+
+def _on_gpu(problem: Problem, point: Point, context: Context) -> _Run:
+    device, node = context.device(0), point.numa_node
+    program = context.program(device)
+    if point.variant == "gpu_kernel":
+        return _resident(problem, device)
+    if point.transfer == "pageable":
+        return _Run(lambda: problem.function(*problem.mapped(lambda tensor: tensor.to(device))).cpu())
+    out = problem.empty_result(CPU)
+    if point.transfer == "staged":
+        pipelines.staged(program, problem, problem.inputs, out, node)
+    else:
+        inputs = problem.mapped(lambda tensor: pipelines.pinned_like(tensor, node).copy_(tensor))
+        out = pipelines.pinned_like(out, node)
+        pipelines.pinned(program, problem, inputs, out)
+    return _Run(program.finish(graph=False), out, device, program.launches)

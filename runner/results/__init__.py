@@ -1,0 +1,1 @@
+"""The result table, its folder and importers. Nothing here imports torch."""

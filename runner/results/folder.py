@@ -1,0 +1,133 @@
+"""Write a result folder so that whatever stops the run, every finished row is in it."""
+
+import csv
+import fcntl
+import io
+import json
+import os
+import time
+from collections.abc import Iterable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from runner.errors import UsageError, brief
+from runner.results.columns import COLUMNS, SAMPLE_COLUMNS, Row
+
+RESULTS, SAMPLES = "results.csv", "samples.csv"
+ENVIRONMENT, CONFIG, LOG = "environment.json", "config.yaml", "workers.log"
+FORMULA_STARTS = ("=", "+", "-", "@", "'")
+
+
+def cell(value: object) -> str:
+    """A value as CSV text: one line, which no spreadsheet takes for a formula."""
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    if not isinstance(value, str):
+        return str(value)
+    text = value.strip() if value.isprintable() else brief(value, 4000)
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def _lines(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([cell(row.get(name)) for name in columns] for row in rows)
+    return text.getvalue().encode()
+
+
+def _header(columns: Iterable[str]) -> bytes:
+    return (",".join(columns) + "\n").encode()
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def new_path(name: str) -> Path:
+    """Make a folder under outputs/ that no other run has, even one started this second."""
+    safe = "".join(letter if letter.isalnum() else "_" for letter in name[:40])
+    stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{safe}"
+    try:
+        Path("outputs").mkdir(exist_ok=True)
+        for number in count(1):
+            path = Path("outputs", stem if number == 1 else f"{stem}_{number}")
+            try:
+                path.mkdir()
+                break
+            except FileExistsError:
+                continue
+    except OSError as error:
+        raise UsageError(f"cannot write outputs/: {error.strerror}. Name a folder with out=") from None
+    return path
+
+
+def writable(path: Path) -> None:
+    """Make `path` a folder that takes files, or say why it cannot be."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        trial = path / f".trial-{os.getpid()}"
+        trial.touch()
+        trial.unlink()
+    except FileExistsError:
+        raise UsageError(f"cannot write to {path}: it is a file, not a folder") from None
+    except OSError as error:
+        raise UsageError(f"cannot write to {brief(path, 200)}: {error.strerror}") from None
+
+
+def refuse_if_used(path: Path, advice: str) -> None:
+    names = [name for name in (RESULTS, SAMPLES, CONFIG, ENVIRONMENT) if os.path.exists(path / name)]
+    if names:
+        held = "results" if names[0] == RESULTS else f"a {names[0]}"
+        raise UsageError(f"{path} already holds {held}. {advice}")
+
+
+class Folder:
+    """A result folder, locked against other writers until it is closed."""
+
+    def __init__(self, path: Path) -> None:
+        writable(path)
+        self.path = path
+        self._lock = os.open(path, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise UsageError(f"another run is writing to {path}") from None
+        except OSError:
+            pass  # some network file systems have no locks
+
+    def start(self, rows: Iterable[Row] = (), samples: Iterable[Row] = ()) -> None:
+        replace(self.path / RESULTS, _header(COLUMNS) + _lines(rows, COLUMNS))
+        replace(self.path / SAMPLES, _header(SAMPLE_COLUMNS) + _lines(samples, SAMPLE_COLUMNS))
+
+    def append(self, rows: Iterable[Row], samples: Iterable[Row] = ()) -> None:
+        self._append(RESULTS, _lines(rows, COLUMNS))
+        self._append(SAMPLES, _lines(samples, SAMPLE_COLUMNS))
+
+    def write_environment(self, environment: Mapping[str, Any]) -> None:
+        replace(self.path / ENVIRONMENT, (json.dumps(environment, indent=1) + "\n").encode())
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+    def _append(self, name: str, content: bytes) -> None:
+        if not content:
+            return
+        with open(self.path / name, "ab", buffering=0) as file:
+            length = file.tell()
+            try:
+                while content:
+                    content = content[file.write(content) :]
+            except BaseException:  # a full disk, or a signal: leave no half row
+                file.truncate(length)
+                raise
+            os.fsync(file.fileno())

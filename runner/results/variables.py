@@ -1,0 +1,19 @@
+"""Which environment variables may be saved with results, which people then pass around."""
+
+import re
+from collections.abc import Mapping
+
+_ALLOWED = re.compile(
+    r"(NCCL|RCCL|GLOO|TORCH_NCCL|FI|UCX|OMP|MKL|OPENBLAS)_[A-Z0-9_]+"
+    r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|DEVICE_MAX_CONNECTIONS|LAUNCH_BLOCKING)"
+    r"|CUDA_MODULE_LOADING|PYTORCH_(CUDA_)?ALLOC_CONF|TRITON_INTERPRET|NVIDIA_TF32_OVERRIDE"
+)
+_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY")
+
+
+def allowed(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in sorted(variables.items())
+        if _ALLOWED.fullmatch(name) and not _SECRET.search(name)
+    }

@@ -1,0 +1,1 @@
+"""Transfer modes, and the copy operations that are built from them."""

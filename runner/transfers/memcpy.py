@@ -1,0 +1,67 @@
+"""Prepare a copy from host memory to host memory, by the CPU or through GPUs."""
+
+import ctypes
+from collections import Counter
+from functools import partial
+
+import torch
+
+from runner.gpu.program import Call, Program, Stream
+from runner.harness import data
+from runner.harness.case import Case
+from runner.harness.context import CPU, Context
+from runner.harness.point import Point
+from runner.transfers import modes
+from runner.transfers.memory import byte_period, host_bytes, pieces
+from runner.transfers.relay import dma
+
+
+def prepare(point: Point, context: Context) -> Case:
+    assert point.size_bytes
+    size, through = point.size_bytes, point.variant == "gpu"
+    devices = [context.device(rank) for rank in range(point.ranks)] if through else []
+    needs = Counter({CPU: 2 * size})
+    for gpu in devices if point.transfer == "pinned" else ():
+        needs[gpu] += size // len(devices)
+    context.require(needs)
+    source, destination = (host_bytes(size, through, point.numa_node) for _ in range(2))
+    data.fill(source, byte_period(0))
+    device, launches = None, None
+    call: Call
+    if through:
+        program = context.program(devices[0])
+        _through_gpus(program, source, destination, devices, point)
+        call = program.finish(point.graph)
+        device, launches = devices[0], program.launches
+    elif point.variant == "cpu":
+        call = partial(ctypes.memmove, destination.data_ptr(), source.data_ptr(), size)
+    else:
+        call = partial(destination.copy_, source)
+
+    def poison() -> None:
+        data.fill(source, byte_period(0))
+        data.poison(destination)
+
+    check = partial(data.count_wrong, destination, byte_period(0))
+    return Case(call, size, poison, check, device=device, launches=launches)
+
+
+def _through_gpus(
+    program: Program,
+    source: torch.Tensor,
+    destination: torch.Tensor,
+    devices: list[torch.device],
+    point: Point,
+) -> None:
+    each = point.streams or 1
+    reads, writes = (pieces(tensor, len(devices) * each) for tensor in (source, destination))
+    streams: list[Stream] = [program.origin]
+    streams += [program.streams.take(devices[n % len(devices)]) for n in range(1, len(reads))]
+    with program.branch(program.origin, streams):
+        for read, write, stream in zip(reads, writes, streams, strict=True):
+            if point.transfer == "kernel":  # loads from the host, stores to the host
+                modes.kernel(program, read, write, stream, each)
+            else:  # one piece goes down while the next comes up
+                stop = torch.empty_like(read, device=stream.device)
+                program.add(dma(read, stop, stream))
+                program.add(dma(stop, write, stream))

@@ -1,0 +1,80 @@
+"""Which copies run together. No torch here: the supervisor plans from this."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations, permutations
+from typing import NamedTuple
+
+HOST = "host"
+BLOCKING = ("pageable", "registered", "staged")  # modes in which the host takes part in a copy
+VARIANTS = {
+    "host_to_device": ("alone", "bidirectional", "all", "all_bidirectional"),
+    "device_to_host": ("alone", "bidirectional", "all", "all_bidirectional"),
+    "device_local": ("alone", "all"),
+    "device_to_device": ("alone", "bidirectional", "all_to_one", "one_to_all"),
+}
+
+
+class Route(NamedTuple):
+    """Each end is a rank's number or `HOST`."""
+
+    src: str
+    dst: str
+
+    @property
+    def operation(self) -> str:
+        if HOST in self:
+            return "host_to_device" if self.src == HOST else "device_to_host"
+        return "device_local" if self.src == self.dst else "device_to_device"
+
+    @property
+    def ranks(self) -> list[int]:
+        return [int(end) for end in self if end != HOST]
+
+
+class Scene(NamedTuple):
+    """One row: the `timed` copies, while the `background` ones keep their links busy."""
+
+    operation: str
+    label: Route
+    timed: list[Route]
+    background: list[Route]
+
+
+def scenes(operation: str, variant: str, ranks: int) -> Iterator[Scene]:
+    """For copies that run together: each one under the others' load, then their total."""
+    for total, routes in _sets(operation, variant, [str(rank) for rank in range(ranks)]):
+        for route in routes:
+            yield Scene(route.operation, route, [route], [r for r in routes if r != route])
+        if len(routes) > 1:
+            yield Scene(routes[0].operation, total, routes, [])
+
+
+@lru_cache(maxsize=4)
+def by_label(operation: str, variant: str, ranks: int) -> dict[Route, Scene]:
+    return {scene.label: scene for scene in scenes(operation, variant, ranks)}
+
+
+def _sets(operation: str, variant: str, ranks: list[str]) -> list[tuple[Route, list[Route]]]:
+    """Sets of simultaneous copies, each with the label of its total."""
+
+    def usual(rank: str) -> Route:
+        ends = {"host_to_device": (HOST, rank), "device_to_host": (rank, HOST)}
+        return Route(*ends.get(operation, (rank, rank)))
+
+    def both(a: str, b: str) -> tuple[Route, list[Route]]:
+        return Route(f"{a}+{b}", f"{a}+{b}"), [Route(a, b), Route(b, a)]
+
+    between = operation == "device_to_device"
+    if variant == "alone":
+        pairs = [Route(*pair) for pair in permutations(ranks, 2)] if between else map(usual, ranks)
+        return [(route, [route]) for route in pairs]
+    if variant == "bidirectional":
+        return [both(*p) for p in (combinations(ranks, 2) if between else ((HOST, r) for r in ranks))]
+    if variant == "all":
+        return [(usual("all"), [usual(rank) for rank in ranks])]
+    if variant == "all_bidirectional":
+        return [(both(HOST, "all")[0], [route for r in ranks for route in both(HOST, r)[1]])]
+    if variant == "all_to_one":
+        return [(Route("all", one), [Route(r, one) for r in ranks if r != one]) for one in ranks]
+    return [(Route(one, "all"), [Route(one, r) for r in ranks if r != one]) for one in ranks]

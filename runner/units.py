@@ -1,0 +1,37 @@
+"""Quantities as people read them."""
+
+import math
+
+_BINARY = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+_DECIMAL = (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("KB", 10**3))
+
+
+def format_number(value: float, digits: int = 3) -> str:
+    """`digits` significant digits, in plain notation."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def format_size(nbytes: float) -> str:
+    """`4 KiB`, or `1 GB` for a size that is round only in decimal."""
+    if nbytes % (1 << 20):
+        for unit, scale in _DECIMAL:
+            if nbytes >= scale and nbytes % scale == 0 and nbytes // scale % 128:
+                return f"{nbytes / scale:g} {unit}"
+    for unit, scale in _BINARY:
+        if nbytes >= scale:
+            return f"{nbytes / scale:.4g} {unit}"
+    return f"{nbytes:g} B"
+
+
+def format_time(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= 0.9995 * scale:
+            return f"{format_number(seconds / scale)} {unit}"
+    return f"{format_number(seconds * 1e9)} ns"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""The two expected kinds of failure, and the spelling help that goes with them."""
+"""The expected kinds of failure, and the spelling help that goes with them."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class UsageError(Exception):
 
 class Unsupported(Exception):
     """A point that cannot run here. The message becomes the row's reason."""
+
+
+class InputWarning(UserWarning):
+    """Part of an input was left out; the rest is used."""
 
 
 def brief(value: object, limit: int = 80) -> str:

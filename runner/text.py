@@ -1,9 +1,11 @@
 """Open text files in whichever encoding an editor, a shell or a spreadsheet left them."""
 
 import codecs
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from runner import limits
 from runner.errors import UsageError
 
 _MARKS = (
@@ -44,3 +46,14 @@ def _encoding(start: bytes) -> str:
     if start[0::2].count(0) > len(start) / 4:
         return "utf-16-be"
     return "utf-8-sig"
+
+
+def bounded_lines(file: TextIO) -> Iterator[tuple[int, str]]:
+    """Numbered lines. One longer than the limit is cut to it, and never held whole."""
+    number = 0
+    while line := file.readline(limits.LINE_LENGTH):
+        number += 1
+        rest = line
+        while rest and not rest.endswith("\n"):
+            rest = file.readline(limits.LINE_LENGTH)
+        yield number, line

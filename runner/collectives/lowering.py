@@ -94,7 +94,9 @@ def _append(moves: list[Move], move: Move) -> None:
     """Extend the last move if this one carries straight on from it: one message, not two."""
     if moves and moves[-1].rank == move.rank and moves[-1].final == move.final:
         last = moves[-1]
-        sides = zip((last.sources, last.destinations), (move.sources, move.destinations), strict=True)
+        sides = zip(
+            (last.sources, last.destinations), (move.sources, move.destinations), strict=True
+        )
         if all(
             tuple(Place(rank, start + last.length) for rank, start in before) == after
             for before, after in sides

@@ -43,7 +43,9 @@ def known_key(name: str) -> str:
     if name in known or re.fullmatch(r"env\.\w+|figure\.\w+|figure\.filter\.\w+", name):
         return name
     if name.startswith("hydra"):
-        raise UsageError(f"'{brief(name)}': Hydra's own settings are not used; out= names the folder")
+        raise UsageError(
+            f"'{brief(name)}': Hydra's own settings are not used; out= names the folder"
+        )
     leaves = {key.split(".")[-1]: key for key in known if "." in key}
     meant = _MEANT.get(name) or leaves.get(name)
     advice = f"Did you mean {meant}?" if meant else hint(name, known)

@@ -57,7 +57,9 @@ def _items(value: object) -> list[str]:
 
 def _quantity(text: str, kind: str) -> int:
     text = " ".join(text.split())
-    example = "1MiB, [4KiB,1MiB] or 1KiB..1GiB" if kind == "bytes" else "1000, [1e3,1e6] or 1e3..30M"
+    example = (
+        "1MiB, [4KiB,1MiB] or 1KiB..1GiB" if kind == "bytes" else "1000, [1e3,1e6] or 1e3..30M"
+    )
     if text.startswith("-"):
         raise UsageError(f"'{brief(text)}' is negative. Write, for example, {example}")
     if len(text) > 64 or not (match := _QUANTITY.fullmatch(text.lower())):

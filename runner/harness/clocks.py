@@ -70,7 +70,9 @@ class DeviceClock(HostClock):
     def __init__(self, case: Case, point: Point, context: Context) -> None:
         super().__init__(case, point, context)
         if case.device is None or case.launches is None:
-            raise Unsupported("this waits on the host in each call, so it cannot be gated; use timing=call")
+            raise Unsupported(
+                "this waits on the host in each call, so it cannot be gated; use timing=call"
+            )
         self.most_calls = 1 if point.flush_l2 else GATE_LAUNCHES // max(case.launches, 1)
         if case.launches * (context.job.timing.iterations or 1) > GATE_LAUNCHES:
             raise Unsupported(

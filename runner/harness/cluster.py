@@ -27,6 +27,15 @@ def launched_rank() -> int | None:
     return int(os.environ["RANK"]) if present else None
 
 
+def launcher() -> str:
+    """The start of the command that launches a run like this one."""
+    if launched_rank() is None:
+        return "python"
+    nodes, each = (os.environ.get(name, "1") for name in ("GROUP_WORLD_SIZE", "LOCAL_WORLD_SIZE"))
+    meeting = "--standalone" if nodes == "1" else "--rdzv-backend=c10d --rdzv-endpoint=$FIRST_NODE"
+    return f"torchrun --nnodes={nodes} --nproc-per-node={each} {meeting}"
+
+
 def connect(name: str, serve: bool = False) -> Any:
     """A client of the job's store, under a prefix. One blocked in `get` can do nothing else."""
     import torch.distributed as dist

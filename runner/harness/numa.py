@@ -41,7 +41,9 @@ def on_node(node: int | None) -> Iterator[None]:
     before = os.sched_getaffinity(0)
     near = before.intersection(_numbers(_NODES / f"node{node}" / "cpulist"))
     if not (_set_policy(_BIND, node) or near):
-        raise Unsupported(f"this process may use neither the cores nor the memory of NUMA node {node}")
+        raise Unsupported(
+            f"this process may use neither the cores nor the memory of NUMA node {node}"
+        )
     try:
         os.sched_setaffinity(0, near or before)
         yield

@@ -20,7 +20,9 @@ def survey() -> tuple[str | None, list[Gpu]]:
         count = pynvml.nvmlDeviceGetCount()
         handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(count)]
         bus_ids = [_bus_id(pynvml.nvmlDeviceGetPciInfo(handle)) for handle in handles]
-        gpus = [_gpu(handle, bus_id, bus_ids) for handle, bus_id in zip(handles, bus_ids, strict=True)]
+        gpus = [
+            _gpu(handle, bus_id, bus_ids) for handle, bus_id in zip(handles, bus_ids, strict=True)
+        ]
         return pynvml.nvmlSystemGetDriverVersion(), gpus
     except pynvml.NVMLError:
         return None, []

@@ -58,7 +58,9 @@ class Site:
         """Where host memory for copies from and to `rank` belongs."""
         if self.on_cpu:
             return None
-        return self.machine.gpus[self.gpu(rank)].numa_node if job.numa_node is None else job.numa_node
+        return (
+            self.machine.gpus[self.gpu(rank)].numa_node if job.numa_node is None else job.numa_node
+        )
 
     def sizes(self, job: Config) -> list[int]:
         return list(job.sizes or (self.on_cpu and job.sweep.cpu_sizes) or job.sweep.sizes)
@@ -106,7 +108,9 @@ def place(job: Config, seats: Sequence[Seat], default_ranks: int, launched: bool
     _check_rank("straggler.rank", job.straggler.rank, len(seats))
     machine, hosts = seats[0].machine, tuple(names.values())
     if job.numa_node not in (None, *machine.numa_nodes):
-        raise UsageError(f"numa_node={job.numa_node}: the nodes with memory are {machine.numa_nodes}")
+        raise UsageError(
+            f"numa_node={job.numa_node}: the nodes with memory are {machine.numa_nodes}"
+        )
     wanted = job.device.name
     bare = next((seat.machine for seat in seats if not seat.machine.gpus), None)
     if wanted == "cpu" or (wanted == "auto" and bare):

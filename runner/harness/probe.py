@@ -45,7 +45,9 @@ def _why_no_gpu(driver: str | None) -> str:
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return f"CUDA_VISIBLE_DEVICES='{os.environ['CUDA_VISIBLE_DEVICES']}' shows none; unset it"
     if driver:
-        return f"PyTorch for CUDA {torch.version.cuda} cannot use driver {driver}; update one of them"
+        return (
+            f"PyTorch for CUDA {torch.version.cuda} cannot use driver {driver}; update one of them"
+        )
     return "no GPU driver answers; install one, or start the container with access to the GPUs"
 
 

@@ -40,7 +40,9 @@ def run(
     pulse, event = Pulse(board), partial(Event, command.attempt, rank)
     try:
         if (task := command.task) is None:
-            node, local_rank = (int(os.environ.get(name, 0)) for name in ("GROUP_RANK", "LOCAL_RANK"))
+            node, local_rank = (
+                int(os.environ.get(name, 0)) for name in ("GROUP_RANK", "LOCAL_RANK")
+            )
             send(event(Seat(probe.probe(), node, local_rank)))
         else:
             _redirect_output(task.log)

@@ -49,5 +49,13 @@ def launcher(
     table = torch.tensor(cells, dtype=torch.int64, device=state.device)
     patience = int(timeout * _POLLS_PER_SECOND)
     return partial(
-        _exchange[(1,)], state, table, advance, tick, len(signals), len(waits), patience, num_warps=1
+        _exchange[(1,)],
+        state,
+        table,
+        advance,
+        tick,
+        len(signals),
+        len(waits),
+        patience,
+        num_warps=1,
     )

@@ -104,7 +104,9 @@ def _on_gpu(problem: Problem, point: Point, context: Context) -> _Run:
     if point.variant == "gpu_kernel":
         return _resident(problem, device)
     if point.transfer == "pageable":
-        return _Run(lambda: problem.function(*problem.mapped(lambda tensor: tensor.to(device))).cpu())
+        return _Run(
+            lambda: problem.function(*problem.mapped(lambda tensor: tensor.to(device))).cpu()
+        )
     out = problem.empty_result(CPU)
     if point.transfer == "staged":
         pipelines.staged(program, problem, problem.inputs, out, node)

@@ -41,7 +41,9 @@ def staged(
     """`inputs` and `result` are in pageable memory."""
     trip = _Trip(program, problem, inputs, result, _STAGED_CHUNK, _STAGED_CHUNKS)
     for index in trip.whole:
-        source, destination = (t.reshape(-1).view(torch.uint8) for t in (inputs[index], trip.there[index]))
+        source, destination = (
+            t.reshape(-1).view(torch.uint8) for t in (inputs[index], trip.there[index])
+        )
         program.add(relay.staged_copy(source, destination, [program.origin], node), blocking=True)
     first = trip.chunks[0]
     hosts = [*(inputs[index] for index in problem.split), result]
@@ -51,8 +53,14 @@ def staged(
         leg = Leg(trip.streams[number % DEPTH])
         *ups, down = (_fitted(buffer, result[rows]) for buffer in buffers[number % DEPTH])
         for index, up in zip(problem.split, ups, strict=True):
-            leg.before += [partial(up.copy_, inputs[index][rows]), dma(up, trip.there[index][rows], leg.stream)]
-        leg.before += [partial(on, leg.stream, trip.compute(rows)), dma(trip.result_there[rows], down, leg.stream)]
+            leg.before += [
+                partial(up.copy_, inputs[index][rows]),
+                dma(up, trip.there[index][rows], leg.stream),
+            ]
+        leg.before += [
+            partial(on, leg.stream, trip.compute(rows)),
+            dma(trip.result_there[rows], down, leg.stream),
+        ]
         leg.after = [partial(result[rows].copy_, down)]
         legs.append(leg)
     program.add(relay.relay(legs), blocking=True)
@@ -77,7 +85,9 @@ class _Trip:
         device, self.problem = program.origin.device, problem
         self.there = problem.mapped(lambda tensor: torch.empty_like(tensor, device=device))
         self.result_there = problem.empty_result(device)
-        tensors = [i for i, value in enumerate(inputs) if isinstance(value, torch.Tensor) and value.numel()]
+        tensors = [
+            i for i, value in enumerate(inputs) if isinstance(value, torch.Tensor) and value.numel()
+        ]
         self.whole = [index for index in tensors if index not in problem.split]
         self.chunks: list[Any] = [...]
         if problem.split:

@@ -26,10 +26,15 @@ class Problem:
         torch.manual_seed(n)
         np.random.seed(n % 2**32)  # noqa: NPY002 - the generator that users' files draw from
         made = names["inputs"](n)
-        self.inputs = [_as_input(value, dtype) for value in (made if isinstance(made, tuple | list) else [made])]
+        self.inputs = [
+            _as_input(value, dtype)
+            for value in (made if isinstance(made, tuple | list) else [made])
+        ]
         self.function: Callable[..., Any] = names["function"]
         self.split: Sequence[int] = names.get("SPLIT", ())
-        wide = self.mapped(lambda t: t.to(torch.float64, copy=True) if t.is_floating_point() else t.clone())
+        wide = self.mapped(
+            lambda t: t.to(torch.float64, copy=True) if t.is_floating_point() else t.clone()
+        )
         reference = self.function(*wide)
         if not isinstance(reference, torch.Tensor):
             raise TypeError(f"function must return one tensor, not {type(reference).__name__}")
@@ -55,7 +60,9 @@ class Problem:
 
     def mapped(self, convert: Callable[[torch.Tensor], Any]) -> list[Any]:
         """The inputs, with `convert` applied to those that are tensors."""
-        return [convert(value) if isinstance(value, torch.Tensor) else value for value in self.inputs]
+        return [
+            convert(value) if isinstance(value, torch.Tensor) else value for value in self.inputs
+        ]
 
     def empty_result(self, device: torch.device) -> torch.Tensor:
         return torch.empty(self.reference.shape, dtype=self.result_dtype, device=device)
@@ -72,9 +79,15 @@ class Problem:
             return max(1, self.reference.numel())
         if not self.reference.is_floating_point():
             tolerance = 0
-        tiles = zip(actual.reshape(-1).split(_TILE), self.reference.reshape(-1).split(_TILE), strict=True)
+        tiles = zip(
+            actual.reshape(-1).split(_TILE), self.reference.reshape(-1).split(_TILE), strict=True
+        )
         return sum(
-            int((~got.cpu().double().isclose(want.double(), tolerance, tolerance * self._typical)).sum())
+            int(
+                (
+                    ~got.cpu().double().isclose(want.double(), tolerance, tolerance * self._typical)
+                ).sum()
+            )
             for got, want in tiles
         )
 

@@ -12,7 +12,15 @@ from runner.harness.point import Point
 from runner.operations import deferred
 
 _IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
-_INHERITED_SETTINGS = ("NCCL_ALGO", "NCCL_PROTO", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_NVLS_ENABLE")
+_INHERITED_SETTINGS = (
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_MIN_NCHANNELS",
+    "NCCL_MAX_NCHANNELS",
+    "NCCL_NVLS_ENABLE",
+)
 
 
 def plan(job: Config, site: Site) -> Iterator[Point]:
@@ -25,7 +33,11 @@ def plan(job: Config, site: Site) -> Iterator[Point]:
         reduce_op=job.reduce_op if collective.reduces else None,
         root=job.root if collective.rooted else None,
     )
-    point = _distributed(point, job, site) if point.executor == "distributed" else _direct(point, job, site)
+    point = (
+        _distributed(point, job, site)
+        if point.executor == "distributed"
+        else _direct(point, job, site)
+    )
     if site.on_cpu:
         threads = site.machine.cores if point.executor == "local" else 1
         point = point.but(threads=job.threads or threads)
@@ -78,7 +90,11 @@ def _direct(point: Point, job: Config, site: Site) -> Point:
     """The local and mapped executors, whose hops follow the transfer mode."""
     machine, mode = site.machine, job.transfer.name
     if site.on_cpu:
-        if mode == "kernel" and point.executor == "local" and not (machine.no_triton or machine.gpus):
+        if (
+            mode == "kernel"
+            and point.executor == "local"
+            and not (machine.no_triton or machine.gpus)
+        ):
             return point.but(transfer=mode, backend="triton_interpreter")
         point = point.but(transfer="memory" if mode == "auto" else mode)
         return point if mode == "auto" else point.refuse(f"transfer={mode} {site.needs_gpu()}")
@@ -92,7 +108,9 @@ def _direct(point: Point, job: Config, site: Site) -> Point:
         variant="separate" if job.device.separate and point.executor == "local" else None,
     )
     if mode in ("registered", "staged"):
-        return point.refuse(f"transfer={mode} is for host copies; hops take kernel, peer, pinned or pageable")
+        return point.refuse(
+            f"transfer={mode} is for host copies; hops take kernel, peer, pinned or pageable"
+        )
     if apart and (mode in ("kernel", "peer") or point.executor == "mapped"):
         return point.refuse(
             f"GPU {apart[0][0]} cannot address GPU {apart[0][1]}; "
@@ -115,7 +133,9 @@ def _objection(point: Point, job: Config, site: Site) -> str | None:
         if point.operation == "sendrecv" and site.ranks == 1:
             return "the library cannot send to the same rank"
     elif not strategies.builder(strategy, point.operation):
-        others = [name for name in strategies.describe() if strategies.builder(name, point.operation)]
+        others = [
+            name for name in strategies.describe() if strategies.builder(name, point.operation)
+        ]
         return f"{strategy} has no {point.operation}; use {', '.join(others)} or library"
     elif site.ranks > limits.RANKS_IN_A_SCHEDULE:
         return f"schedules go up to {limits.RANKS_IN_A_SCHEDULE} ranks; use strategy=library"

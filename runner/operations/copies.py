@@ -52,7 +52,9 @@ def _point(job: Config, site: Site, variant: str, scene: Scene) -> Point:
     if site.on_cpu:
         if (job.operation, variant, mode) == ("device_to_device", "alone", "auto"):
             return point.but(transfer="memory", threads=job.threads or site.machine.cores)
-        return point.but(transfer=modes[0] if mode == "auto" else mode, streams=job.streams).refuse(site.needs_gpu())
+        return point.but(transfer=modes[0] if mode == "auto" else mode, streams=job.streams).refuse(
+            site.needs_gpu()
+        )
     routes = [*scene.timed, *scene.background]
     pairs = [[site.gpu(rank) for rank in route.ranks] for route in routes if HOST not in route]
     apart = next((pair for pair in pairs if not site.machine.can_address(*pair)), None)

@@ -18,7 +18,9 @@ def plan(job: Config, site: Site) -> Iterator[Point]:
             point = _through_gpus(site.point(job, **axes), job, site)
         else:
             threads = 1 if variant == "cpu" else job.threads or site.machine.cores
-            point = site.point(job, **axes, placement="cpu", backend="cpu", ranks=1, threads=threads)
+            point = site.point(
+                job, **axes, placement="cpu", backend="cpu", ranks=1, threads=threads
+            )
             point = point.but(numa_node=job.numa_node)
         for size in site.sizes(job):
             yield point.but(requested_bytes=size, size_bytes=size)

@@ -39,7 +39,9 @@ def plan(job: Config, site: Site) -> Iterator[Point]:
     points = []
     for variant in [job.variant] if job.variant else _VARIANTS:
         if variant in ("numpy", "cpu"):
-            points.append(site.point(job, **common, variant=variant, placement="cpu", backend="cpu"))
+            points.append(
+                site.point(job, **common, variant=variant, placement="cpu", backend="cpu")
+            )
             continue
         point = site.point(job, **common, variant=variant)
         point = point.but(reason=site.needs_gpu(), refused=True) if site.on_cpu else point
@@ -48,7 +50,9 @@ def plan(job: Config, site: Site) -> Iterator[Point]:
             continue
         for mode in _MODES if job.transfer.name == "auto" else [job.transfer.name]:
             objection = None if mode in _MODES else f"offload takes transfer={', '.join(_MODES)}"
-            points.append(point.but(transfer=mode, numa_node=site.numa_node(job, 0)).refuse(objection))
+            points.append(
+                point.but(transfer=mode, numa_node=site.numa_node(job, 0)).refuse(objection)
+            )
     for n in counts:  # variants of one size run side by side, so that drift hits them alike
         for point in points:
             wide = job.dtype in ("float32", "float64")

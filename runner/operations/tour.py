@@ -27,7 +27,9 @@ def plan(job: Config, site: Site) -> Iterator[Point]:
 
 def _moving(point: Point, step: Step, job: Config, site: Site) -> Point:
     mode = job.transfer.name
-    point = point.but(src=step.src, dst=step.dst, dtype=job.dtype, threads=job.threads or site.machine.cores)
+    point = point.but(
+        src=step.src, dst=step.dst, dtype=job.dtype, threads=job.threads or site.machine.cores
+    )
     if mode not in ("auto", "pageable", "pinned"):
         return point.but(transfer=mode).refuse("the tour takes transfer=pageable or pinned")
     if site.on_cpu:
@@ -37,7 +39,9 @@ def _moving(point: Point, step: Step, job: Config, site: Site) -> Point:
         return point
     if "host" in (step.src, step.dst):
         rank = int("1" in (step.src, step.dst))
-        return point.but(transfer="pageable" if mode == "auto" else mode, numa_node=site.numa_node(job, rank))
+        return point.but(
+            transfer="pageable" if mode == "auto" else mode, numa_node=site.numa_node(job, rank)
+        )
     direct = step.src != step.dst and site.machine.can_address(site.gpu(0), site.gpu(1))
     return point.but(transfer="peer" if direct else None)  # otherwise the driver bounces it
 

@@ -38,8 +38,8 @@ def _lines(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
     return text.getvalue().encode()
 
 
-def _header(columns: Iterable[str]) -> bytes:
-    return (",".join(columns) + "\n").encode()
+def table_bytes(rows: Iterable[Row], columns: Iterable[str] = COLUMNS) -> bytes:
+    return (",".join(columns) + "\n").encode() + _lines(rows, columns)
 
 
 def replace(path: Path, content: bytes) -> None:
@@ -66,7 +66,9 @@ def new_path(name: str) -> Path:
             except FileExistsError:
                 continue
     except OSError as error:
-        raise UsageError(f"cannot write outputs/: {error.strerror}. Name a folder with out=") from None
+        raise UsageError(
+            f"cannot write outputs/: {error.strerror}. Name a folder with out="
+        ) from None
     return path
 
 
@@ -84,7 +86,9 @@ def writable(path: Path) -> None:
 
 
 def refuse_if_used(path: Path, advice: str) -> None:
-    names = [name for name in (RESULTS, SAMPLES, CONFIG, ENVIRONMENT) if os.path.exists(path / name)]
+    names = [
+        name for name in (RESULTS, SAMPLES, CONFIG, ENVIRONMENT) if os.path.exists(path / name)
+    ]
     if names:
         held = "results" if names[0] == RESULTS else f"a {names[0]}"
         raise UsageError(f"{path} already holds {held}. {advice}")
@@ -106,8 +110,8 @@ class Folder:
             pass  # some network file systems have no locks
 
     def start(self, rows: Iterable[Row] = (), samples: Iterable[Row] = ()) -> None:
-        replace(self.path / RESULTS, _header(COLUMNS) + _lines(rows, COLUMNS))
-        replace(self.path / SAMPLES, _header(SAMPLE_COLUMNS) + _lines(samples, SAMPLE_COLUMNS))
+        replace(self.path / RESULTS, table_bytes(rows))
+        replace(self.path / SAMPLES, table_bytes(samples, SAMPLE_COLUMNS))
 
     def append(self, rows: Iterable[Row], samples: Iterable[Row] = ()) -> None:
         self._append(RESULTS, _lines(rows, COLUMNS))

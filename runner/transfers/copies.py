@@ -24,7 +24,9 @@ def prepare(point: Point, context: Context) -> Case:
     scene, size = scenes[Route(point.src, point.dst)], point.requested_bytes
     sized = [(route, size) for route in scene.timed]
     sized += [(route, max(size, background.LEAST_BYTES)) for route in scene.background]
-    context.require(sum((_needs(route, nbytes, point, context) for route, nbytes in sized), Counter()))
+    context.require(
+        sum((_needs(route, nbytes, point, context) for route, nbytes in sized), Counter())
+    )
     copies = [_allocate(route, nbytes, point, context) for route, nbytes in sized]
     context.cleanup.callback(copies.clear)
     for number, copy in enumerate(copies):
@@ -33,7 +35,9 @@ def prepare(point: Point, context: Context) -> Case:
     timed, loads = copies[: len(scene.timed)], copies[len(scene.timed) :]
     device, launches, call = _call(timed, point, context)
     if loads:
-        context.cleanup.enter_context(background.running([_apart(c, point, context) for c in loads]))
+        context.cleanup.enter_context(
+            background.running([_apart(c, point, context) for c in loads])
+        )
 
     def poison() -> None:
         for copy in timed:

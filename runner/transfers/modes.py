@@ -31,7 +31,9 @@ def add(program: Program, copy: Copy, mode: str, trunk: Stream, count: int) -> N
     sources, destinations = pieces(copy.source, count), pieces(copy.destination, count)
     streams = [trunk, *(program.streams.take(trunk.device) for _ in sources[1:])]
     if mode == "staged":
-        program.add(relay.staged_copy(copy.source, copy.destination, streams, copy.node), blocking=True)
+        program.add(
+            relay.staged_copy(copy.source, copy.destination, streams, copy.node), blocking=True
+        )
         return
     host = copy.destination if copy.source.is_cuda else copy.source
     if mode == "registered":

@@ -51,7 +51,9 @@ def staged_copy(
     size = buffer_bytes(len(source))
     buffers = host_bytes(DEPTH * size, True, node).split(size)
     legs = []
-    for number, (read, write) in enumerate(zip(source.split(size), destination.split(size), strict=True)):
+    for number, (read, write) in enumerate(
+        zip(source.split(size), destination.split(size), strict=True)
+    ):
         buffer, leg = buffers[number % DEPTH][: len(read)], Leg(streams[number % len(streams)])
         if source.is_cuda:
             leg.before = [dma(read, buffer, leg.stream)]

@@ -20,7 +20,9 @@ def prepare(point: Point, context: Context) -> Case:
     if step.kind == "sync":
         return Case(lambda: _first_sync(context), 0, once=True)
     tour = _Tour(point, context, step)
-    return {"create": tour.create, "copy": tour.copy, "sum": tour.sum, "back": tour.back}[step.kind]()
+    return {"create": tour.create, "copy": tour.copy, "sum": tour.sum, "back": tour.back}[
+        step.kind
+    ]()
 
 
 def _first_sync(context: Context) -> None:
@@ -58,7 +60,9 @@ class _Tour:
         return Case(call, 2 * self.nbytes, made.clear, check)
 
     def copy(self) -> Case:
-        origins = _B if self.step.src == "1" or (self.step.src, self.step.dst) == ("host", "1") else _A
+        origins = (
+            _B if self.step.src == "1" or (self.step.src, self.step.dst) == ("host", "1") else _A
+        )
         source, destination = self._tensor(self.step.src, origins), self._tensor(self.step.dst)
         return self._into(destination, origins, lambda: destination.copy_(source))
 

@@ -14,7 +14,10 @@ class Step(NamedTuple):
 
 def _steps() -> dict[str, Step]:
     other = {"0": "1", "1": "0"}
-    steps = {"first_sync": Step("sync"), "create_host_tensors": Step("create", buffers=("host",) * 2)}
+    steps = {
+        "first_sync": Step("sync"),
+        "create_host_tensors": Step("create", buffers=("host",) * 2),
+    }
     for src, dst in (("host", "0"), ("host", "1"), ("0", "1"), ("1", "0")):
         steps[f"{src}_to_{dst}"] = Step("copy", src, dst, (src, dst))
     sums = [

@@ -70,7 +70,9 @@ def _sets(operation: str, variant: str, ranks: list[str]) -> list[tuple[Route, l
         pairs = [Route(*pair) for pair in permutations(ranks, 2)] if between else map(usual, ranks)
         return [(route, [route]) for route in pairs]
     if variant == "bidirectional":
-        return [both(*p) for p in (combinations(ranks, 2) if between else ((HOST, r) for r in ranks))]
+        return [
+            both(*p) for p in (combinations(ranks, 2) if between else ((HOST, r) for r in ranks))
+        ]
     if variant == "all":
         return [(usual("all"), [usual(rank) for rank in ranks])]
     if variant == "all_bidirectional":

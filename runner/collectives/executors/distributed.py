@@ -45,7 +45,9 @@ def bind(work: Work, context: Context) -> Bound:
 
 
 def exchange(
-    receives: list[tuple[torch.Tensor, int]], sends: list[tuple[torch.Tensor, int]], context: Context
+    receives: list[tuple[torch.Tensor, int]],
+    sends: list[tuple[torch.Tensor, int]],
+    context: Context,
 ) -> Callable[[], None]:
     """A callable that moves all these (tensor, peer) at once, and so cannot deadlock."""
     group = context.group.data

@@ -75,7 +75,9 @@ def _on_gpu(work: Work, context: Context) -> Bound:
         signals = [bases[other] + rank * _FLAG_BYTES for other in watchers.get(reached, [])]
         awaited = {bases[rank] + other * _FLAG_BYTES: tick for other, tick in row[rank].items()}
         if signals or awaited:
-            exchange = flags.launcher(state, advance, reached, signals, awaited, context.job.timeout)
+            exchange = flags.launcher(
+                state, advance, reached, signals, awaited, context.job.timeout
+            )
             program.launch(program.origin, exchange)
             advance = 0
         if number < len(steps):

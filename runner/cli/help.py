@@ -1,0 +1,77 @@
+"""--help and --version."""
+
+import textwrap
+from importlib import metadata
+
+from runner.config import catalog
+from runner.config.schema import GROUPS
+
+_TEXT = """\
+busbench measures GPU data movement: collectives, copies and offload, checked and timed.
+`busbench` and `python -m runner` are the same command.
+
+Run
+  busbench +experiment=ring gpus=8
+  busbench -m +experiment=ring gpus=2,4,8 strategy=naive,ring,all2all
+  busbench +experiment=acceptance            everything, for a new machine
+  busbench +experiment=path/to/mine.yaml     a preset of your own
+
+Look
+  busbench list                              experiments, operations, options and keys
+  busbench info                              devices, links, versions, what can run here
+
+Use saved results (each has a --help)
+  busbench report DIR... [--out DIR]         figures, tables and report.html
+  busbench compare BASE NEW                  faster, slower, same or inconclusive
+  busbench import LOG... --out DIR           logs of nccl-tests and nvbandwidth
+  busbench diagnose DIR... [--json]          the GPU or node that slow pairs share
+
+Experiments
+  {experiments}
+
+Config groups
+{groups}
+
+Common keys (`list` has all; commas make a sweep)
+{keys}
+
+Options
+  -m, --multirun           accepted anywhere, and never needed
+  --config-dir DIR         also look for presets in DIR
+  --cfg job                print the resolved config and stop
+  --completion SHELL       bash, zsh or fish: eval "$(busbench --completion bash)"
+  --version
+
+Exit codes: 0 measured and nothing failed; 1 a failed point, nothing measured, a regression or a
+finding; 2 bad usage or input; 130 Ctrl-C."""
+_COMMON = (
+    "operation",
+    "gpus",
+    "sizes",
+    "dtype",
+    "reduce_op",
+    "streams",
+    "timeout",
+    "out",
+    "resume",
+)
+
+
+def version() -> str:
+    try:
+        return metadata.version("busbench")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def main(arguments: list[str]) -> int:
+    if "--version" in arguments:
+        print(f"busbench {version()}")
+        return 0
+    groups = "\n".join(
+        f"  {group + '=':<11}{', '.join(catalog.options(group))}" for group in GROUPS
+    )
+    keys = "\n".join(f"  {key + '=':<11}{catalog.keys()[key]}" for key in _COMMON)
+    names = textwrap.fill(", ".join(sorted(catalog.presets())), 96, subsequent_indent="  ")
+    print(_TEXT.format(experiments=names, groups=groups, keys=keys))
+    return 0

@@ -1,0 +1,25 @@
+"""Subcommands' arguments, with errors in the same form as all others."""
+
+import argparse
+from typing import NoReturn
+
+from runner.errors import UsageError, brief, hint
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None) -> None:
+        super().__init__(prog=f"busbench {command}", description=description)
+
+    def parse(self, arguments: list[str]) -> argparse.Namespace:
+        known = [option for action in self._actions for option in action.option_strings]
+        # In the habit of the run command, people write out=DIR.
+        arguments = [
+            f"--{a}" if "=" in a and f"--{a.partition('=')[0]}" == "--out" else a for a in arguments
+        ]
+        options, unknown = self.parse_known_intermixed_args(arguments)
+        if unknown:
+            raise UsageError(f"unknown argument '{brief(unknown[0])}'. {hint(unknown[0], known)}")
+        return options
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`")

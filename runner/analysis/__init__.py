@@ -1,1 +1,1 @@
-"""What saved tables show: curves, winners, crossovers, regressions and slow parts. No torch here."""
+"""What saved tables show: curves, winners, crossovers, regressions, slow parts. No torch here."""

@@ -13,6 +13,7 @@ from runner.results.columns import AXES, SIZE_AXES
 from runner.units import counted, format_size, format_time
 
 Positions = npt.NDArray[np.intp]
+Labels = npt.NDArray[np.object_]
 
 PROVENANCE = ("experiment", "run", "repeat")
 # How a job is done, as against which job it is. Rows that differ only in these compete.
@@ -29,7 +30,7 @@ METHOD = (
     "numa_node",
     "source",
 )
-_ALWAYS_NAMED = ("operation", "variant", "strategy", "src", "dst")
+_ALWAYS_NAMED = ("operation", "variant", "strategy", "executor", "src", "dst")
 _COUNTED = {"ranks": "rank", "hosts": "host", "streams": "stream", "threads": "thread"}
 _SWITCHES = {
     "graph": ("no graph", "graph"),
@@ -52,7 +53,7 @@ _FORMS = {
 def families(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Rows that belong in the same tables and figures."""
     operation = table["operation"]
-    names = np.select(
+    kinds = np.select(
         [
             table["n"].notna(),
             operation.isin(list(COLLECTIVES)) | table["busbw_gb_s"].notna(),
@@ -62,7 +63,7 @@ def families(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         ["offload", "collectives", operation.to_numpy(object), "latency"],
         "copies",
     )
-    return {str(name): table[names == name] for name in pd.unique(names)}
+    return {str(name): table[kinds == name] for name in pd.unique(kinds)}
 
 
 def measured(table: pd.DataFrame) -> pd.DataFrame:
@@ -86,10 +87,13 @@ def codes(table: pd.DataFrame, axes: Iterable[str]) -> Positions:
     """A group number for each row, counted in order of first appearance."""
     result = np.zeros(len(table), np.intp)
     for axis in axes:
-        values, uniques = pd.factorize(table[axis], use_na_sentinel=False)
-        if len(uniques) > 1:
-            result = pd.factorize(result * len(uniques) + values)[0]
+        result = _refined(result, table[axis])
     return result
+
+
+def _refined(numbers: Positions, column: "pd.Series[Any]") -> Positions:
+    values, uniques = pd.factorize(column, use_na_sentinel=False)
+    return pd.factorize(numbers * len(uniques) + values)[0] if len(uniques) > 1 else numbers
 
 
 def groups(table: pd.DataFrame, axes: Iterable[str]) -> list[Positions]:
@@ -114,25 +118,33 @@ def comparable(table: pd.DataFrame, but: Iterable[str]) -> list[str]:
 
 
 def telling(table: pd.DataFrame, axes: Iterable[str], given: Sequence[str] = ()) -> list[str]:
-    """As few of `axes` as tell the rows apart as well as all do, when `given` is known too."""
+    """As few of `axes` as tell the rows apart as well as all do, when `given` is known too.
+
+    What ran is named even where it follows from the rest: `library` implies its executor, but a
+    reader must see that the `ring` beside it ran on another.
+    """
     chosen: list[str] = []
-    known = codes(table, given)
+    outer = known = codes(table, given)
     for axis in varying(table, [axis for axis in axes if axis not in given]):
-        values, uniques = pd.factorize(table[axis], use_na_sentinel=False)
-        finer = pd.factorize(known * len(uniques) + values)[0]
-        if finer.max() > known.max() or (axis in _ALWAYS_NAMED and not given):
+        against = outer if axis in _ALWAYS_NAMED else known
+        if _refined(against, table[axis]).max() > against.max():
             chosen.append(axis)
-            known = finer
+            known = _refined(known, table[axis])
     return chosen
 
 
-def labels(table: pd.DataFrame, axes: Sequence[str]) -> npt.NDArray[np.object_]:
+def names(table: pd.DataFrame, axes: Iterable[str] = AXES, *more: str) -> Labels:
+    """For each row its operation, what tells it from that operation's other rows, and `more`."""
+    return labels(table, ["operation", *telling(table, axes, given=["operation"]), *more])
+
+
+def labels(table: pd.DataFrame, axes: Sequence[str]) -> Labels:
     """A name for each row, from its values of `axes`."""
     numbers = codes(table, axes)
     firsts = np.unique(numbers, return_index=True)[1]
     values = table[list(axes)].iloc[firsts].to_numpy(object)
-    names = [label(dict(zip(axes, row, strict=True))) for row in values]
-    return np.array(names, dtype=object)[numbers]
+    texts = [label(dict(zip(axes, row, strict=True))) for row in values]
+    return np.array(texts, dtype=object)[numbers]
 
 
 def label(values: Mapping[str, Any]) -> str:

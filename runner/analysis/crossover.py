@@ -24,7 +24,7 @@ class Time(NamedTuple):
 
 
 class Crossover(NamedTuple):
-    """The GPU does not win at `below` and wins from `above` on. None is beyond the sizes measured."""
+    """The GPU does not win at `below` and wins from `above` on. None is out of range."""
 
     below: int | None
     above: int | None
@@ -76,7 +76,7 @@ class Study:
 def studies(table: pd.DataFrame) -> list[Study]:
     """From measured offload rows."""
     conditions = axes.comparable(table, but=_CONTENDER_AXES)
-    names = axes.labels(table, ["operation", *axes.telling(table, conditions[1:], ["operation"])])
+    names = axes.names(table, conditions)
     result = []
     for positions in axes.groups(table, conditions):
         rows = table.iloc[positions]

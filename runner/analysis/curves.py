@@ -26,13 +26,13 @@ class Curve:
 def summarise(table: pd.DataFrame) -> list[Curve]:
     """The curves of two or more sizes among measured rows of one family."""
     table = table[(table["size_bytes"].fillna(0) > 0) & (table["algbw_gb_s"] > 0)]
-    table = table.sort_values("size_bytes", kind="stable")
-    names = axes.labels(table, ["operation", *axes.telling(table, AXES[1:])])
+    table = table.assign(curve=axes.codes(table, AXES)).sort_values(["curve", "size_bytes"])
+    names = axes.names(table)
     all_sizes, times = table["size_bytes"].to_numpy(np.int64), table["time_s"].to_numpy()
     all_rates = table["busbw_gb_s"].where(table["busbw_gb_s"] > 0, table["algbw_gb_s"]).to_numpy()
     hopeful = all_rates * times / table["time_p25_s"].fillna(table["time_s"]).to_numpy()
     curves = []
-    for rows in axes.groups(table, AXES):
+    for rows in axes.groups(table, ["curve"]):
         sizes, rates = all_sizes[rows], all_rates[rows]
         if sizes[0] == sizes[-1]:
             continue

@@ -14,6 +14,7 @@ from runner.results.saved import Saved, to_rows
 from runner.units import format_time
 
 SLOW = 0.8  # of the typical rate; healthy clusters differ by a tenth between pairs
+_SLOW_WITHOUT_LINKS = 0.5  # between CPU ranks or on a shared GPU, where caches and luck decide
 _MOST_OF_ITS_PAIRS = 0.6
 _LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 
@@ -90,6 +91,11 @@ def _prefix(table: pd.DataFrame, rows: pd.DataFrame) -> str:
     return f"{machine} {noun} ".lstrip()
 
 
+def _limit(rows: pd.DataFrame) -> float:
+    linkless = rows["placement"].isin(["cpu", "shared"]) & (rows["hosts"].fillna(1) == 1)
+    return _SLOW_WITHOUT_LINKS if linkless.any() else SLOW
+
+
 def _shares(rows: pd.DataFrame, like: list[str], ends: list[str]) -> Shares:
     """Each pair's rate over its like's median, at the large sizes. A pair's best run counts."""
     sizes = rows["requested_bytes"].astype(float)
@@ -116,7 +122,7 @@ def _pairs(diagnosis: Diagnosis, rows: pd.DataFrame, kind: str) -> None:
             worst[ends] = min(share, worst.get(ends, np.inf))
             pair = tuple(sorted(ends, key=pairs.natural))
             shares[pair] = min(share, shares.get(pair, np.inf))  # the slower direction
-        _blame(diagnosis, shares, str(good["operation"].iloc[positions[0]]))
+        _blame(diagnosis, shares, good.iloc[positions])
     if worst:
         diagnosis.compared += len(worst)
         failing = rows[rows["status"].isin(FAILED)]
@@ -124,8 +130,9 @@ def _pairs(diagnosis: Diagnosis, rows: pd.DataFrame, kind: str) -> None:
         diagnosis.matrices.append(Matrix(kind, good, worst, set(failed)))
 
 
-def _blame(diagnosis: Diagnosis, shares: Shares, operation: str) -> None:
+def _blame(diagnosis: Diagnosis, shares: Shares, rows: pd.DataFrame) -> None:
     """Take out the end that best explains the slow pairs, until none does. The rest are links."""
+    operation, limit = rows["operation"].iloc[0], _limit(rows)
     while shares:
         own: dict[str, list[float]] = defaultdict(list)
         for pair, share in shares.items():
@@ -136,7 +143,7 @@ def _blame(diagnosis: Diagnosis, shares: Shares, operation: str) -> None:
         for end in sorted(own, key=lambda end: statistics.median(own[end]))[:4]:
             others = [share for pair, share in shares.items() if end not in pair]
             typical = statistics.median_high(others) if others else 0
-            slow = sum(share < SLOW * typical for share in own[end])
+            slow = sum(share < limit * typical for share in own[end])
             if slow >= max(2, _MOST_OF_ITS_PAIRS * len(own[end])):
                 candidates.append((statistics.median(own[end]) / typical, end, slow))
         if not candidates:
@@ -147,7 +154,7 @@ def _blame(diagnosis: Diagnosis, shares: Shares, operation: str) -> None:
         shares = {pair: share for pair, share in shares.items() if end not in pair}
     typical = statistics.median(shares.values()) if shares else 0
     for pair, share in shares.items():
-        if share < SLOW * typical:
+        if share < limit * typical:
             diagnosis.links[pair] = min(share / typical, diagnosis.links.get(pair, 1))
 
 
@@ -158,7 +165,7 @@ def _host_links(diagnosis: Diagnosis, table: pd.DataFrame, prefix: str) -> None:
         for positions in axes.groups(rows, like):
             for (device,), share in _shares(rows.iloc[positions], like, [end]).items():
                 diagnosis.compared += 1
-                if share < SLOW:
+                if share < _limit(rows.iloc[positions]):
                     evidence = f"its {operation} runs at {share:.0%} of the other GPUs' rate"
                     diagnosis.suspect(prefix + device, share, evidence)
 

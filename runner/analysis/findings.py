@@ -17,8 +17,8 @@ _MOST = 60
 OFFLOAD_SCOPE = (
     "Each time is one call on otherwise idle hardware, repeated on the same data, so small inputs "
     "stay in caches. Creating the CUDA context, and allocating or pinning the pipelines' buffers, "
-    "is not included. 'pinned' needs inputs that already lie in pinned memory; 'gpu_kernel' applies "
-    "only if data stays on the GPU. The crossovers hold for this function, dtype, thread count and "
+    "is not included. 'pinned' needs inputs that lie in pinned memory; 'gpu_kernel' applies "
+    "only if data stays on the GPU. The crossovers hold for this function, dtype, threads and "
     "machine; a chain of operations that shares one transfer pays off sooner."
 )
 
@@ -122,7 +122,7 @@ def _dips(summaries: list[curves.Curve]) -> Iterator[str]:
     for curve in summaries:
         if curve.dips:
             dips = ", ".join(f"{format_size(size)} ({share:.0%})" for size, share in curve.dips[:6])
-            yield f"{curve.name}: the rate dips below that of smaller and larger sizes at {dips}."
+            yield f"{curve.name}: the rate dips below its neighbours' at {dips}."
 
 
 def _crossovers(rows: pd.DataFrame) -> Iterator[str]:
@@ -137,7 +137,7 @@ def _crossovers(rows: pd.DataFrame) -> Iterator[str]:
             if found is None:
                 yield f"{name}: no CPU variant ran at these sizes, so there is nothing to compare."
             elif found.above is None:
-                yield f"{name}: no crossover in this range. At n = {found.below:,} the GPU does not win."
+                yield f"{name}: no crossover in this range, up to n = {found.below:,}."
             elif found.below is None:
                 yield f"{name}: the GPU wins at every size measured, from n = {found.above:,}."
             else:
@@ -147,8 +147,8 @@ def _crossovers(rows: pd.DataFrame) -> Iterator[str]:
 def _late(points: list[ranks.RankTimes]) -> Iterator[str]:
     for times in points:
         if late := times.late():
-            paid = format_time(times.row["time_s"].iloc[0])
-            yield f"{times.name}: rank {late[0]} is late by {format_time(late[1])}, and the call takes {paid}."
+            delay, paid = format_time(late[1]), format_time(times.row["time_s"].iloc[0])
+            yield f"{times.name}: rank {late[0]} is late by {delay}, and the call takes {paid}."
         else:
             yield f"{times.name}: no rank stands out as late."
 
@@ -184,7 +184,7 @@ def diagnosed(diagnosis: Diagnosis) -> list[str]:
         for link in content["slow_links"]
     ]
     lines += [
-        f"Failed run: {' '.join([failure['operation'], *failure['ends']])}: {failure['status']}: {failure['reason']}"
+        f"Failed run: {' '.join([failure['operation'], *failure['ends']])}: {failure['reason']}"
         for failure in content["failed"]
     ]
     often = [f"{end} ({count})" for end, count in content["failures_by_end"].items() if count > 1]

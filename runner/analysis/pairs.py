@@ -3,6 +3,7 @@
 import pandas as pd
 
 from runner.analysis import axes
+from runner.results.columns import AXES
 
 
 def of_devices(table: pd.DataFrame) -> pd.DataFrame:
@@ -25,7 +26,7 @@ def of_hosts(table: pd.DataFrame) -> pd.DataFrame:
 def alike(rows: pd.DataFrame, hosts: bool) -> list[str]:
     """The axes in which pairs must agree to be compared, apart from the size."""
     loose = ["host_names", *axes.PROVENANCE] if hosts else ["src", "dst", "numa_node"]
-    return [axis for axis in axes.AXES if axis not in loose]
+    return [axis for axis in AXES if axis not in loose]
 
 
 def natural(name: str) -> tuple[int, str]:

@@ -67,7 +67,7 @@ def per_rank(saved: Saved) -> list[RankTimes]:
     times, inside, ranks = (
         samples[name].to_numpy(float) for name in ("time_s", "in_call_s", "rank")
     )
-    names = axes.labels(table, ["operation", *axes.telling(table, AXES[1:]), "size_bytes"])
+    names = axes.names(table, AXES, "size_bytes")
     result = []
     keys = zip(table["run"].fillna(""), table["point"], strict=True)
     for position, (key, count) in enumerate(zip(keys, table["ranks"], strict=True)):

@@ -29,14 +29,15 @@ def contests(table: pd.DataFrame, family: str) -> list[Contest]:
     if family not in _ALSO_METHOD:
         return []
     table = table[~axes.over_sockets(table) & (table["requested_bytes"].fillna(0) > 0)]
-    table = table.sort_values(["requested_bytes", "time_s"], kind="stable")
+    table = table.assign(place=axes.codes(table, ["operation"]))
+    table = table.sort_values(["place", "requested_bytes", "time_s"], kind="stable")
     method = [axis for axis in AXES if axis in (*axes.METHOD, *_ALSO_METHOD[family])]
     job = axes.comparable(table, but=method)
     differing = axes.telling(table, method, given=job)
     if differing in ([], ["in_place"]):
         return []
     names = axes.labels(table, differing)
-    jobs = axes.labels(table, ["operation", *axes.telling(table, job[1:], ["operation"])])
+    jobs = axes.names(table, job)
     sizes, times = table["requested_bytes"].to_numpy(np.int64), table["time_s"].to_numpy()
     low, high = (
         table[name].fillna(table["time_s"]).to_numpy() for name in ("time_p25_s", "time_p75_s")

@@ -38,7 +38,8 @@ def main(arguments: list[str]) -> int:
     if not result.compared and not result.failed:
         raise UsageError(
             "there is nothing to compare. diagnose takes a pair matrix of 3 or more ranks "
-            "(+experiment=p2p, or nvbandwidth's), runs over 3 or more pairs of nodes, or per-rank times"
+            "(+experiment=p2p, or nvbandwidth's), runs over 3 or more pairs of nodes, "
+            "or per-rank times"
         )
     page, drawings = verdicts.diagnosis(result, results.table)
     out = destination(results, options.out, "diagnose")

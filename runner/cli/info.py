@@ -20,7 +20,8 @@ def main(arguments: list[str]) -> int:
     print(f"Host      {machine.host}: {machine.system}")
     memory = f"{format_size(machine.memory_bytes)} ({format_size(host.free_memory())} free)"
     print(
-        f"CPU       {machine.cpu}, {counted(machine.cores, 'core')}, {memory}, {counted(len(machine.numa_nodes), 'NUMA node')}"
+        f"CPU       {machine.cpu}, {counted(machine.cores, 'core')}, {memory}, "
+        f"{counted(len(machine.numa_nodes), 'NUMA node')}"
     )
     for index, gpu in enumerate(machine.gpus):
         links = [f"{gpu.pcie} ({gpu.pcie_gb_s} GB/s)"] if gpu.pcie else []

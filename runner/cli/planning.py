@@ -9,6 +9,7 @@ from runner.errors import UsageError
 from runner.harness.messages import Task
 from runner.harness.placement import CAVEATS, Seat, place
 from runner.harness.point import Point
+from runner.results.columns import AXES
 from runner.units import counted
 
 _COLUMN_OF = {  # keys that only some operations use, and the column that shows it
@@ -16,10 +17,7 @@ _COLUMN_OF = {  # keys that only some operations use, and the column that shows 
     "straggler.rank": "straggler_rank",
     "straggler.delay": "straggler_delay_s",
     "env": "library_env",
-} | {
-    key: key
-    for key in "strategy transfer executor dtype reduce_op root src dst streams threads numa_node tf32 n".split()  # noqa: SIM905
-}
+} | {key: key for key in (*AXES, "n")}
 
 
 class Plan:
@@ -58,7 +56,8 @@ class Plan:
             hosts = f" on {len(sites[0].host_names)} hosts" if len(sites[0].host_names) > 1 else ""
             caveat = f"; {CAVEATS[placement]}" if placement in CAVEATS else ""
             parts.append(
-                f"placement {placement}: {ranks} {where[placement]} ({sites[0].hardware}){hosts}{caveat}"
+                f"placement {placement}: {ranks} {where[placement]} "
+                f"({sites[0].hardware}){hosts}{caveat}"
             )
         names = ", ".join(dict.fromkeys(task.job.experiment for task in self.tasks))
         return f"{names}: {' | '.join(parts)}"

@@ -87,7 +87,7 @@ def _resume(folder: Folder, plan: Plan) -> tuple[list[Row], dict[str, Any]]:
                 item for item in zip(AXES, curve, nearest, strict=True) if item[1] != item[2]
             )
             raise UsageError(
-                f"{folder.path} holds another run: it has rows with {axis}={brief(was)}, where this "
+                f"{folder.path} holds another run: its rows have {axis}={brief(was)}, where this "
                 f"command has {axis}={brief(now)}. Repeat the first command, or name another out"
             )
     kept = [row for row in rows if row["status"] not in _RETRIED or row["point"] not in plan.points]

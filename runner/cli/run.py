@@ -129,7 +129,7 @@ def _command(arguments: list[str], pool: Pool) -> int:
             stopped = error
         pool.halt()
         if stopped:
-            advice = f"to finish, repeat the command with out={shlex.quote(str(folder.path))} resume=true"
+            advice = f"to finish, add out={shlex.quote(str(folder.path))} resume=true"
             print(
                 f"\nstopped early with {counted(len(rows), 'row')} saved; {advice}", file=sys.stderr
             )
@@ -162,7 +162,7 @@ def _measure(
 
 
 def _with_refinements(plan: Plan, task: Task, rows: dict[str, Row]) -> Iterator[Task]:
-    """The task, then rounds of sizes that narrow its crossovers, each chosen from its rows so far."""
+    """The task, then rounds of sizes that narrow its crossovers, chosen from its rows so far."""
     yield task
     points = list(task.points)
     if not any(point.n and point.backend == "cuda" for point in points):

@@ -1,5 +1,6 @@
 """Prepare a collective's point: buffers, the call, and the check."""
 
+import math
 from collections.abc import Callable
 from importlib import import_module
 
@@ -65,7 +66,7 @@ def _tolerance(point: Point, dtype: torch.dtype) -> float:
     if point.reduce_op != "avg" or not dtype.is_floating_point:
         return 0.0
     scales_first = (point.strategy, point.backend) == ("library", "nccl")
-    return torch.finfo(dtype).eps * (2 + scales_first * point.ranks**0.5)
+    return torch.finfo(dtype).eps * (2 + scales_first * math.sqrt(point.ranks))
 
 
 def _library(

@@ -62,7 +62,7 @@ def free_memory() -> int:
         if limit.isdigit() and used.isdigit():
             words = _read(group / "memory.stat").split()
             stats = dict(zip(words[::2], words[1::2], strict=False))
-            cache = int(stats.get("total_inactive_file") or stats.get("inactive_file", 0))
+            cache = int(stats.get("total_inactive_file") or stats.get("inactive_file") or 0)
             free = min(free, int(limit) - int(used) + cache)
     return max(free, 0)
 

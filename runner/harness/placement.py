@@ -92,7 +92,7 @@ def place(job: Config, seats: Sequence[Seat], default_ranks: int, launched: bool
     if launched:
         if job.gpus not in (None, len(seats)):
             raise UsageError(
-                f"gpus={job.gpus} was asked for, but torchrun started {counted(len(seats), 'rank')} "
+                f"gpus={job.gpus} was asked for; torchrun started {counted(len(seats), 'rank')} "
                 f"on {counted(len(names), 'node')}. Check --nnodes and --nproc-per-node, and that "
                 "all nodes use one rendezvous address; or leave gpus out"
             )

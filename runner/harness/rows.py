@@ -37,8 +37,9 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
     row = unmeasured(point, "ok", point.reason).row
     slowest = [max(times) for times in zip(*(answer.times for answer in measured), strict=True)]
     low, median, high = quartiles(slowest)
-    row |= rates(median, first.nbytes, first.bus_factor, first.flops)
-    row |= {"size_bytes": first.nbytes, "wrong": wrong, "samples": len(slowest)}
+    if first.nbytes:
+        row |= rates(median, first.nbytes, first.bus_factor, first.flops)
+    row |= {"size_bytes": first.nbytes or None, "wrong": wrong, "samples": len(slowest)}
     row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
     row["calls"] = first.calls
     # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.

@@ -50,7 +50,7 @@ def run(
             streams = Streams()
             for point in task.points:
                 context = Context(task.job, task.site, peers, pulse, streams, ExitStack())
-                send(event(_answer(task, point, context)))
+                send(event(answer(task, point, context)))
     except BaseException as error:
         memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
         what = "ran out of memory" if memory else "failed"
@@ -61,19 +61,19 @@ def run(
         signal.pause()
 
 
-def _answer(task: Task, point: Point, context: Context) -> Measured | Refused:
+def answer(task: Task, point: Point, context: Context) -> Measured | Refused:
     """On an error nothing is cleaned up: that might wait for the other ranks, and we are killed."""
     context.pulse.enter("set-up")
     torch.set_num_threads(point.threads or max(1, task.site.machine.cores // point.processes))
-    answer: Measured | Refused
+    outcome: Measured | Refused
     try:
         prepare = operations.known()[task.job.operation].prepare
-        answer = timing.measure(prepare(point, context), point, context)
+        outcome = timing.measure(prepare(point, context), point, context)
     except Unsupported as reason:
-        answer = Refused(str(reason))
+        outcome = Refused(str(reason))
     context.pulse.enter("clean-up")
     context.release()
-    return answer
+    return outcome
 
 
 def _redirect_output(log: str | None) -> None:

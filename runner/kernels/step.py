@@ -62,10 +62,7 @@ def _block(
             wide = value
         if OP == "avg":
             divisor = tl.load(row + 3).to(WIDE)
-            if WIDE.is_floating():
-                wide = wide / divisor
-            else:
-                wide = wide // divisor
+            wide = wide / divisor if WIDE.is_floating() else wide // divisor
         total = wide.to(DTYPE)
     for k in tl.static_range(DESTINATIONS):
         wanted = inside
@@ -110,9 +107,14 @@ def launcher(
     sources = max(len(row.sources) for row in rows)
     destinations = max(len(row.destinations) for row in rows)
     cells = [
-        [row.length, len(row.sources), len(row.destinations), row.divisor]
-        + _padded(row.sources, sources)
-        + _padded(row.destinations, destinations)
+        [
+            row.length,
+            len(row.sources),
+            len(row.destinations),
+            row.divisor,
+            *_padded(row.sources, sources),
+            *_padded(row.destinations, destinations),
+        ]
         for row in rows
     ]
     element = getattr(tl, str(dtype).removeprefix("torch."))

@@ -85,7 +85,7 @@ def _numpy(problem: Problem, names: dict[str, Any]) -> _Run:
             call()
         except Exception as error:
             raise Unsupported(
-                f"the function does not take NumPy arrays ({brief(error, 60)}); define numpy(*inputs)"
+                f"the function fails on NumPy arrays ({brief(error, 60)}); define numpy(*inputs)"
             ) from None
     return _Run(call)
 

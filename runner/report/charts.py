@@ -81,7 +81,7 @@ def draw(table: pd.DataFrame, wish: Declared, name: str) -> Drawing:
         plot.set_title(textwrap.fill(axes.labels(part[:1], facets)[0], 48))
     left_out = None
     if len(shown) < len(rows):
-        left_out = f"Shows {len(shown):,} of {len(rows):,} rows; declare a figure with a filter for the rest."
+        left_out = f"Shows {len(shown):,} of {len(rows):,} rows; a figure's filter picks others."
         figure.suptitle(
             f"{figure.get_suptitle()}\n({len(shown):,} of {len(rows):,} rows)",
             fontsize=11,
@@ -212,7 +212,8 @@ def _bars(plot: Axes, rows: pd.DataFrame, y: str, series: list[str]) -> None:
     leading = next((axis for axis in style.FIXED if rows[axis].notna().any()), None)
     kinds = rows[leading] if leading else [None] * len(rows)
     colours = [
-        style.look(leading, kind)[0] if leading and pd.notna(kind) else "#777777" for kind in kinds
+        style.look(leading, str(kind))[0] if leading and pd.notna(kind) else "#777777"
+        for kind in kinds
     ]
     spread = np.clip([values - rows["low"], rows["high"] - values], 0, None)
     plot.barh(

@@ -71,7 +71,7 @@ def _conditions(given: object, bare: str | None) -> dict[str, list[Any]]:
         texts = [str(text) for text in (given if isinstance(given, list | tuple) else [given])]
         if bare is None and not all("=" in text for text in texts):
             raise UsageError(f"filter '{brief(given)}' is not column=value")
-        given = dict(text.split("=", 1) if "=" in text else (bare, text) for text in texts)
+        given = dict(text.partition("=")[::2] if "=" in text else (bare, text) for text in texts)
     assert isinstance(given, dict)
     return {(column := _dimension(name)): _values(column, value) for name, value in given.items()}
 

@@ -41,7 +41,7 @@ def offload(rows: pd.DataFrame) -> Drawing:
             ):
                 height = 0.97 - 0.055 * marked  # above the curves, which rise to the right
                 plot.plot(
-                    found,
+                    [found.below, found.above],
                     [height] * 2,
                     color=colour,
                     lw=4,

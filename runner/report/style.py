@@ -21,7 +21,7 @@ from runner.analysis import axes
 from runner.analysis.findings import caveats
 from runner.units import format_size
 
-# Okabe and Ito's colours for strategies, Paul Tol's muted ones for the rest; markers carry greyscale.
+# Okabe and Ito's colours for strategies, Paul Tol's muted ones for the rest. Markers serve in grey.
 _STRATEGIES = {
     "naive": ("#E69F00", "s"),
     "ring": ("#0072B2", "o"),
@@ -124,12 +124,13 @@ def page(
 
 def legend(figure: Figure, panels: Sequence[Axes]) -> None:
     """One legend beside the panels, where it can cover nothing."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel in panels:
         for handle, text in zip(*panel.get_legend_handles_labels(), strict=True):
             entries.setdefault(textwrap.fill(text.strip(), 28), handle)
     if entries:
-        figure.legend(list(entries.values()), list(entries), loc="outside right center")
+        place: Any = "outside right center"
+        figure.legend(list(entries.values()), list(entries), loc=place)
 
 
 def labelled(text: str) -> str:
@@ -167,7 +168,7 @@ def size_axis(panel: Axes, sizes: Sequence[float]) -> None:
     distinct = sorted(set(sizes))
     fixed_ticks(
         panel.xaxis,
-        distinct if len(distinct) <= 5 and step < 5 or len(ticks) < 2 else ticks,
+        distinct if (len(distinct) <= 5 and step < 5) or len(ticks) < 2 else ticks,
         format_size,
     )
 

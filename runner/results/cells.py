@@ -1,4 +1,4 @@
-"""Read back one CSV cell, in whatever form a spreadsheet saved it. ValueError says what is wrong."""
+"""Read back one CSV cell, however a spreadsheet saved it. ValueError says what is wrong."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _GROUPED = {
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
-    """The mark that a file's fractions use; None if it shows both, or neither and could be either."""
+    """The mark that a file's fractions use; None if the file leaves that open."""
     marks = {
         match[1]
         for text in cells

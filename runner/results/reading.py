@@ -61,7 +61,8 @@ def _read(path: Path, columns: Mapping[str, type], required: Sequence[str]) -> p
     with open_text(path) as file:
         start, delimiter, names = _header(path, file, required)
         records = _records(path, file, start, delimiter, names)
-        frames, mark = [], None
+        frames: list[pd.DataFrame] = []
+        mark = None
         while (chunk := list(islice(records, _CHUNK))) or not frames:
             texts = {
                 name: [row[index] for _, row in chunk] for index, name in enumerate(names) if name

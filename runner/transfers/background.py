@@ -14,7 +14,7 @@ LEAST_BYTES = 64 << 20  # a thread wakes only between copies, so large ones leav
 
 @contextmanager
 def running(loads: Sequence[tuple[Call, Stream]]) -> Iterator[None]:
-    """Repeat each call, two deep, so that its link never idles. Their errors are raised at the end."""
+    """Repeat each call, two deep, so that its link never idles. Errors are raised at the end."""
     done = threading.Event()
 
     def repeat(call: Call, stream: Stream) -> None:

@@ -31,4 +31,4 @@ def pieces(tensor: torch.Tensor, count: int) -> tuple[torch.Tensor, ...]:
     """At most `count` nearly equal parts of a byte tensor, each starting on 16 bytes or a page."""
     share = -(-len(tensor) // count)
     unit = _PAGE if share >= 64 * _PAGE else 16
-    return tensor.split(-(-share // unit) * unit)
+    return tuple(tensor.split(-(-share // unit) * unit))

@@ -59,7 +59,7 @@ def _on_gpus(work: Work, context: Context) -> Bound:
                 runtime.enable_peer_access(device, peer)
     program = context.program(devices[0])
     bases = [arena.data_ptr() for arena in arenas.values()]
-    crew_lanes = []
+    crew_lanes: list[lanes.Lane] = []
     for crew, nbytes in zip(crews.values(), bounces, strict=True):
         stream = context.streams.take(devices[crew[0]]) if crew_lanes else program.origin
         node = context.site.machine.gpus[stream.device.index].numa_node

@@ -14,7 +14,8 @@ from runner.text import bounded_lines, open_text
 
 _NOISE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\[\d+,\d+\]<std(?:out|err)>:|[\ufeff\0]")
 _PREFIX = re.compile(
-    r"(?:> |\[?\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?\]? |\[[\w./-]{1,200}\]:? ?| *\d+: (?=[ #]))+"
+    r"(?:> |\[?\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?\]? "  # quoted, stamped
+    r"|\[[\w./-]{1,200}\]:? ?| *\d+: (?=[ #]))+"  # tagged by torchrun, kubectl or srun
 )
 _LONGEST_OF_INTEREST = 20_000
 

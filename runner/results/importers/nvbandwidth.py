@@ -1,4 +1,4 @@
-"""nvbandwidth's matrices, and its text output. Directions follow the data, not the printed arrow."""
+"""nvbandwidth's matrices and text output. Directions follow the data, not the printed arrow."""
 
 import re
 from dataclasses import dataclass, field

@@ -1,0 +1,67 @@
+import pytest
+from hypothesis import settings
+
+from runner.cli.main import _dispatch, guarded
+from tests import support
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("fuzz", deadline=None, database=None, max_examples=20_000)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    import torch
+
+    for item in items:
+        for marker, needed in (("gpu", 1), ("multi_gpu", 2)):
+            if item.get_closest_marker(marker) and torch.cuda.device_count() < needed:
+                item.add_marker(pytest.mark.skip(reason=f"needs {needed} GPU(s)"))
+
+
+@pytest.fixture
+def cli(request, tmp_path):
+    """The real command, in a folder of its own. Only tests marked for them see GPUs."""
+    gpu = any(map(request.node.get_closest_marker, ("gpu", "multi_gpu")))
+    return lambda *arguments, **options: support.busbench(
+        *arguments, cwd=tmp_path, gpu=gpu, **options
+    )
+
+
+@pytest.fixture
+def run(cli):
+    """A brief run into out/, without a report."""
+    return lambda *arguments, **options: cli(*support.BRIEFLY, "out=out", *arguments, **options)
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    """The command in this process, for the many cases that end before any worker starts."""
+    monkeypatch.chdir(tmp_path)
+
+    def dispatch(*arguments):
+        code = guarded(lambda: _dispatch(list(map(str, arguments))))
+        return support.Result(code, *capsys.readouterr(), tmp_path / "out")
+
+    return dispatch
+
+
+@pytest.fixture
+def patched(tmp_path):
+    """Variables under which `source` runs in the process that workers are forked from."""
+
+    def variables(source):
+        folder = tmp_path / "patch"
+        folder.mkdir(exist_ok=True)
+        guard = "import sys\nif 'zygote' in ' '.join(sys.orig_argv):\n"
+        (folder / "sitecustomize.py").write_text(f"{guard}    import busbench_patch\n")
+        (folder / "busbench_patch.py").write_text(source)
+        return {"PYTHONPATH": str(folder)}
+
+    return variables
+
+
+@pytest.fixture
+def logs():
+    if not support.LOGS.is_dir():
+        pytest.skip("the public logs are not beside this checkout")
+    return support.LOGS

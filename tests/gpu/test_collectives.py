@@ -1,0 +1,217 @@
+"""Collectives on real GPUs. With one GPU the ranks share it."""
+
+import pytest
+
+from tests.support import BRIEFLY, COLLECTIVES, SCHEDULES, column, measure_here
+
+pytestmark = pytest.mark.gpu
+ODD = "sizes=[100,1000012]"
+
+
+def right(rows):
+    return {(row["status"], row["wrong"]) for row in rows} == {("ok", 0)}
+
+
+def existing(result):
+    """The rows of combinations that exist, all of which must be right."""
+    rows = [row for row in result.rows if " has no " not in row["reason"]]
+    assert {(row["status"], row["wrong"]) for row in rows} == {("ok", "0")}, result.out
+    return rows
+
+
+@pytest.mark.parametrize("transfer", ["kernel", "peer", "pinned", "pageable"])
+@pytest.mark.parametrize("separate", [False, True])
+def test_every_schedule_in_every_mode(transfer, separate):
+    pairs = [
+        ("ring", COLLECTIVES),
+        ("naive", COLLECTIVES),
+        ("fused,all2all,tree", "all_reduce,reduce,broadcast"),
+    ]
+    for strategies, operations in [
+        *pairs,
+        ("halving_doubling", "all_reduce,reduce_scatter,all_gather"),
+    ]:
+        rows = measure_here(
+            *BRIEFLY,
+            ODD,
+            "gpus=5",
+            "root=3",
+            f"transfer={transfer}",
+            f"device.separate={separate}",
+            f"strategy={strategies}",
+            f"operation={operations}",
+        )
+        assert right(rows), rows
+        assert set(column(rows, "graph")) == {transfer != "pageable"}
+
+
+@pytest.mark.parametrize("transfer", ["kernel", "peer"])
+def test_every_dtype_and_reduction(transfer):
+    every = "dtype=float32,float64,float16,bfloat16,int32,int64", "reduce_op=sum,prod,min,max,avg"
+    assert right(measure_here(*BRIEFLY, *every, "sizes=100008", "gpus=3", f"transfer={transfer}"))
+
+
+@pytest.mark.parametrize("graph", [True, False])
+def test_ordering_between_devices_is_what_makes_the_result_right(monkeypatch, graph):
+    from runner.collectives import ordering
+
+    command = (
+        *BRIEFLY,
+        "gpus=6",
+        "sizes=64MiB",
+        "device.separate=true",
+        f"graph={graph}",
+        "strategy=ring,tree",
+    )
+    assert right(measure_here(*command))
+    monkeypatch.setattr(ordering, "waits", lambda schedule: [[{}] * 6] * (len(schedule.steps) + 1))
+    assert "wrong" in column(measure_here(*command), "status")
+
+
+def test_headline_command(cli):
+    result = cli("+experiment=ring", "gpus=8", "out=out")
+    rows = result.ok_rows()
+    assert (rows[0]["transfer"], rows[0]["graph"], rows[0]["backend"]) == ("kernel", "True", "cuda")
+    assert f"placement {rows[0]['placement']}" in result.out.splitlines()[0]
+
+
+def test_timing_modes_and_the_gates_limit(run):
+    rows = run(
+        "gpus=8",
+        "sizes=64KiB",
+        "timing=steady,call,device",
+        "transfer=kernel,peer",
+        "graph=true,false",
+    ).rows
+    refused = [row for row in rows if row["status"] != "ok"]
+    assert [(row["timing"], row["transfer"], row["graph"]) for row in refused] == [
+        ("device", "peer", "False")
+    ]
+    assert "a gate holds 32 launches" in refused[0]["reason"]
+
+
+def test_one_rank_many_ranks_and_a_flushed_cache():
+    assert right(
+        measure_here(
+            *BRIEFLY,
+            "gpus=1,64",
+            "strategy=ring,fused",
+            "sizes=1MiB",
+            "timing=device",
+            "timing.flush_l2=true",
+        )
+    )
+
+
+def test_without_triton_auto_falls_back_and_kernel_is_refused(run, patched):
+    variables = patched("import sys\nsys.modules['triton'] = None")
+    rows = run("gpus=3", "sizes=1MiB", "transfer=auto,kernel", env=variables).rows
+    assert [(row["transfer"], row["status"]) for row in rows] == [
+        ("peer", "ok"),
+        ("kernel", "unsupported"),
+    ]
+
+
+def test_a_size_beyond_device_memory_is_refused(run):
+    small, huge = run("gpus=2", "sizes=[1MiB,1TiB]").rows
+    assert (small["status"], huge["status"]) == ("ok", "unsupported")
+    assert "GPU 0's memory" in huge["reason"]
+
+
+@pytest.mark.parametrize("transfer", ["kernel", "peer"])
+def test_mapped(run, transfer):
+    result = run(ODD, "gpus=3", "executor=mapped", f"transfer={transfer}", f"strategy={SCHEDULES}")
+    assert len(result.ok_rows()) == 12
+
+
+def test_mapped_collectives(run):
+    assert (
+        len(run(ODD, "gpus=3", "root=1", "executor=mapped", f"operation={COLLECTIVES}").ok_rows())
+        == 14
+    )
+
+
+def test_mapped_without_a_graph_and_behind_a_gate(run):
+    assert (
+        len(
+            run(
+                "sizes=1MiB", "gpus=2", "executor=mapped", "graph=false", "timing=steady,device"
+            ).ok_rows()
+        )
+        == 2
+    )
+
+
+@pytest.mark.parametrize("strategy", ["library", "ring"])
+def test_nccl(run, strategy):
+    result = run(
+        ODD,
+        "gpus=3",
+        "root=2",
+        "executor=distributed",
+        f"strategy={strategy}",
+        f"operation={COLLECTIVES}",
+    )
+    rows = result.ok_rows()
+    assert set(column(rows, "backend")) == {"nccl"}
+    assert all(
+        ("not NCCL's speed" in row["reason"]) == (row["placement"] == "shared") for row in rows
+    )
+
+
+def test_nccl_with_other_schedules(run):
+    assert (
+        len(
+            run(
+                ODD, "gpus=5", "executor=distributed", "strategy=fused,tree,halving_doubling"
+            ).ok_rows()
+        )
+        == 6
+    )
+
+
+def test_nccl_settings_reach_the_library(run):
+    result = run(
+        "sizes=1MiB",
+        "gpus=3",
+        "strategy=library",
+        "reduce_op=avg",
+        "dtype=bf16",
+        "timing=device",
+        "NCCL_ALGO=Ring,Tree",
+        "NCCL_DEBUG=INFO",
+    )
+    assert column(result.ok_rows(), "library_env") == [
+        f"NCCL_ALGO={name} NCCL_DEBUG=INFO" for name in ("Ring", "Tree")
+    ]
+    assert "NCCL_ALGO set by environment to Tree" in (result.folder / "workers.log").read_text()
+
+
+@pytest.mark.parametrize("executor", ["mapped", "distributed"])
+def test_a_killed_rank_costs_one_point(run, patched, executor):
+    from tests.faults import in_call
+
+    variables = patched(in_call("os.kill(os.getpid(), 9)", rank=1, size=4096))
+    rows = run(
+        "gpus=2", "sizes=[1KiB,4KiB,16KiB]", f"executor={executor}", "timeout=30", env=variables
+    ).rows
+    assert column(rows, "status") == ["ok", "error", "ok"]
+    assert "rank 1 was killed" in rows[1]["reason"]
+
+
+def test_straggler(cli):
+    result = cli(
+        "+experiment=straggler", "gpus=3", "straggler.rank=1", "strategy=ring,library", "out=out"
+    )
+    assert result.out.count("rank 1 is late") == 2, result.out
+
+
+@pytest.mark.multi_gpu
+@pytest.mark.parametrize(
+    "way", ["transfer=auto,pinned", "graph=false", "executor=mapped", "executor=distributed"]
+)
+def test_on_several_physical_gpus(run, way):
+    rows = existing(
+        run("device=cuda", ODD, way, f"strategy={SCHEDULES}", f"operation={COLLECTIVES}")
+    )
+    assert set(column(rows, "placement")) == {"dedicated"}

@@ -1,0 +1,93 @@
+import pytest
+
+from tests.support import BRIEFLY, column, measure_here
+
+pytestmark = pytest.mark.gpu
+SIZES = "sizes=[1,4099,30000001]"
+
+
+def right(rows):
+    return {(row["status"], row["wrong"]) for row in rows} == {("ok", 0)}
+
+
+@pytest.mark.parametrize("transfer", ["pageable", "pinned", "registered", "staged", "kernel"])
+def test_host_copies(transfer):
+    both = "operation=host_to_device,device_to_host"
+    assert right(
+        measure_here(*BRIEFLY, both, SIZES, "gpus=1", f"transfer={transfer}", "streams=1,5")
+    )
+    rows = measure_here(
+        *BRIEFLY,
+        "operation=h2d",
+        "sizes=3MB",
+        "gpus=2",
+        f"transfer={transfer}",
+        "variant=bidirectional,all,all_bidirectional",
+    )
+    assert right(rows)
+    totals = {row["src"]: row["size_bytes"] for row in rows if "+" in row["src"]}
+    assert totals == {"host+0": 6_000_000, "host+1": 6_000_000, "host+all": 12_000_000}
+
+
+@pytest.mark.parametrize("transfer", ["peer", "kernel", "pinned", "pageable"])
+def test_pairs(transfer):
+    pair = *BRIEFLY, "operation=device_to_device", f"transfer={transfer}"
+    assert right(measure_here(*pair, SIZES, "gpus=2", "streams=1,3"))
+    assert right(
+        measure_here(*pair, "sizes=1MB", "gpus=3", "variant=bidirectional,all_to_one,one_to_all")
+    )
+
+
+def test_a_peer_copy_that_silently_does_nothing_is_wrong(monkeypatch):
+    from runner.gpu import runtime
+
+    monkeypatch.setattr(runtime, "copier", lambda *arguments: lambda: None)
+    rows = measure_here(
+        *BRIEFLY, "operation=device_to_device", "gpus=2", "sizes=1MB", "transfer=peer"
+    )
+    assert [(row["status"], row["wrong"]) for row in rows] == [("wrong", 1_000_000)] * 2
+
+
+def test_behind_a_gate(run):
+    rows = run("+experiment=transfer", "sizes=1MiB", "timing=device", "streams=1,40").rows
+    for row in rows:
+        gated = row["transfer"] in ("pinned", "kernel", "peer")
+        assert row["status"] == ("ok" if gated else "unsupported"), row
+
+
+def test_link_share_and_numa_node(run):
+    (row,) = run("operation=host_to_device", "gpus=1", "sizes=64MiB").ok_rows()
+    if row["link_gb_s"]:
+        assert float(row["link_share"]) == pytest.approx(
+            float(row["algbw_gb_s"]) / float(row["link_gb_s"])
+        )
+    assert row["transfer"] == "pinned"
+
+
+@pytest.mark.parametrize("transfer", ["auto", "pinned"])
+def test_tour(run, transfer):
+    rows = run("+experiment=tour", "sizes=8MiB", f"transfer={transfer}").rows
+    assert column(rows, "status") == ["ok"] * 18
+    assert column(rows, "wrong") == ["", *["0"] * 17]
+
+
+def test_memcpy(run):
+    assert len(run("+experiment=memcpy", "sizes=10000001").ok_rows()) >= 9
+    assert right(
+        measure_here(
+            *BRIEFLY,
+            "operation=memcpy",
+            "variant=gpu",
+            "gpus=6",
+            "streams=4",
+            SIZES,
+            "transfer=pinned,kernel",
+            "graph=true,false",
+        )
+    )
+
+
+@pytest.mark.multi_gpu
+def test_on_several_physical_gpus(run):
+    rows = run("+experiment=contention", "device=cuda", "sizes=16MiB").ok_rows()
+    assert set(column(rows, "placement")) == {"dedicated"}

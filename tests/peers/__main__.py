@@ -1,0 +1,32 @@
+"""Usage: python -m tests.peers [SECTION...]. A missed target is printed, and is not an error."""
+
+import sys
+from importlib import import_module
+
+from runner.harness import probe
+
+_SECTIONS = {  # and whether each needs a GPU
+    "gpu_all_reduce": True,
+    "transfers": True,
+    "offload": True,
+    "cpu_all_reduce": False,
+    "processes": False,
+    "reporting": False,
+}
+_ON_REQUEST = ("false_alarms",)
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - {*_SECTIONS, *_ON_REQUEST}:
+        sys.exit(
+            f"unknown section {min(unknown)}; choose from {', '.join([*_SECTIONS, *_ON_REQUEST])}"
+        )
+    machine = probe.probe()
+    gpus = ", ".join(gpu.name for gpu in machine.gpus) or "no GPU"
+    print(f"{machine.cpu}, {machine.cores} cores; {gpus}; torch {machine.versions['torch']}")
+    for name in sys.argv[1:] or _SECTIONS:
+        section = import_module(f"tests.peers.{name}")
+        print(f"\n{section.__doc__.splitlines()[0]}", flush=True)
+        if _SECTIONS.get(name) and not machine.gpus:
+            print("  skipped: needs a GPU")
+        else:
+            section.main(machine)

@@ -1,0 +1,134 @@
+"""Helpers that tests and benchmarks share."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.results.columns import SCHEMA_VERSION, rates
+from runner.results.folder import Folder
+
+ROOT = Path(__file__).resolve().parents[1]
+LOGS = ROOT.parent / "shared" / "logs"
+SAMPLES = ROOT / "tests" / "samples"
+COMMAND = [sys.executable, "-m", "runner"]
+BRIEFLY = ("timing.warmup=0", "timing.iterations=1", "timing.samples=2", "report=false")
+COLLECTIVES = "all_reduce,all_gather,reduce_scatter,broadcast,reduce,all_to_all,sendrecv"
+SCHEDULES = "naive,ring,all2all,fused,tree,halving_doubling"
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+    folder: Path
+
+    @property
+    def rows(self):
+        return read_rows(self.folder)
+
+    def ok_rows(self):
+        """All rows, which must be measured and checked."""
+        assert self.code == 0, self.out + self.err
+        assert {(row["status"], row["wrong"]) for row in self.rows} == {("ok", "0")}, self.out
+        return self.rows
+
+
+def read_rows(folder, name="results.csv"):
+    with open(Path(folder) / name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def column(rows, name):
+    return [row[name] for row in rows]
+
+
+def environment(extra=None, gpu=False):
+    paths = [(extra or {}).get("PYTHONPATH"), str(ROOT), os.environ.get("PYTHONPATH")]
+    hidden = {} if gpu else {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    return (
+        os.environ | hidden | (extra or {}) | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    )
+
+
+def busbench(*arguments, cwd, env=None, gpu=False, **options):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=cwd,
+        env=environment(env, gpu),
+        capture_output=True,
+        text=True,
+        timeout=500,
+        **options,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Result(done.returncode, done.stdout, done.stderr, Path(cwd) / "out")
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def plan(*arguments, machine, seats=None):
+    """Plan a command for a machine that need not exist."""
+    from runner.cli.planning import Plan
+    from runner.config import compose, overrides
+    from runner.harness.placement import Seat
+
+    jobs = compose.jobs(overrides.parse_arguments(list(arguments)))
+    return Plan(jobs, seats or [Seat(machine)], launched=seats is not None)
+
+
+def measure_here(*arguments):
+    """Rows of single-process points, measured in this process so that it can be watched."""
+    from runner.gpu.streams import Streams
+    from runner.harness import group, probe, rows, worker
+    from runner.harness.context import Context, Pulse
+
+    pulse, streams, result = Pulse(memoryview(bytearray(16)).cast("q")), Streams(), []
+    for task in plan(*arguments, machine=probe.probe()).tasks:
+        for point in task.points:
+            context = Context(task.job, task.site, group.Group(), pulse, streams, ExitStack())
+            result.append(rows.answered(point, [worker.answer(task, point, context)]).row)
+    return result
+
+
+def made_up(size=1 << 20, seconds=1e-3, spread=0.01, **columns):
+    """A row for tests of the analyses: an all-reduce on eight GPUs unless told otherwise."""
+    row = {
+        "schema_version": SCHEMA_VERSION,
+        "experiment": "test",
+        "source": "busbench",
+        "operation": "all_reduce",
+        "strategy": "ring",
+        "timing": "steady",
+        "placement": "dedicated",
+        "hardware": "Made-up GPU",
+        "ranks": 8,
+        "hosts": 1,
+        "requested_bytes": size,
+        "size_bytes": size,
+        "status": "ok",
+    } | columns
+    if row["status"] != "ok":
+        return row
+    row |= {"time_s": seconds, "time_min_s": seconds * (1 - spread), "wrong": 0}
+    row |= {"time_p25_s": seconds * (1 - spread / 2), "time_p75_s": seconds * (1 + spread / 2)}
+    return row | rates(seconds, row["size_bytes"], 1.75 if row["strategy"] else None)
+
+
+def save(folder, rows, samples=(), **facts):
+    written = Folder(Path(folder))
+    written.start(rows, samples)
+    written.write_environment(facts)
+    written.close()
+    return Path(folder)

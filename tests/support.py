@@ -94,6 +94,7 @@ def measure_here(*arguments):
     from runner.harness import group, probe, rows, worker
     from runner.harness.context import Context, Pulse
 
+    worker.preload()
     pulse, streams, result = Pulse(memoryview(bytearray(16)).cast("q")), Streams(), []
     for task in plan(*arguments, machine=probe.probe()).tasks:
         for point in task.points:

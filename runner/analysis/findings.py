@@ -148,7 +148,7 @@ def _late(points: list[ranks.RankTimes]) -> Iterator[str]:
     for times in points:
         if late := times.late():
             delay, paid = format_time(late[1]), format_time(times.row["time_s"].iloc[0])
-            yield f"{times.name}: rank {late[0]} is late by {delay}, and the call takes {paid}."
+            yield f"{times.name}: rank {late[0]} is late by {delay}; the call takes {paid}."
         else:
             yield f"{times.name}: no rank stands out as late."
 

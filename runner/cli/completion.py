@@ -12,7 +12,8 @@ from runner.errors import choose
 _BASH = "complete -o default -o nospace -C 'busbench --complete bash' busbench"
 _SCRIPTS = {
     "bash": _BASH,
-    "zsh": '_busbench() {\n  compadd -Q -S "" -- ${(f)"$(COMP_LINE=$LBUFFER busbench --complete zsh)"}'
+    "zsh": "_busbench() {\n"
+    '  compadd -Q -S "" -- ${(f)"$(COMP_LINE=$LBUFFER busbench --complete zsh)"}'
     " || _files\n}\ncompdef _busbench busbench",
     "fish": "complete -c busbench -a '(COMP_LINE=(commandline -cp) busbench --complete fish)'",
 }

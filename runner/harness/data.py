@@ -78,7 +78,7 @@ def count_wrong(
 ) -> int:
     """Elements that differ from `period`, repeated, by more than the relative `tolerance`."""
     if buffer.is_cuda and not through_host:
-        rows = max(1, min(len(buffer) // _GPU_TILES, 1 << 26) // PERIOD)
+        rows = max(64, min(len(buffer) // _GPU_TILES, 1 << 26) // PERIOD)
         period = period.to(buffer.device)
         whole = len(buffer) // PERIOD * PERIOD
         tiles = buffer[:whole].view(-1, PERIOD).split(rows)

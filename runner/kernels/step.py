@@ -9,6 +9,7 @@ import triton
 import triton.language as tl
 
 _HEAD = tl.constexpr(4)  # a table row is length, sources, destinations, divisor, then pointers
+_UNROLLED = tl.constexpr(16)  # beyond this, compiling an unrolled loop takes seconds to minutes
 _BLOCK_BYTES = 2048  # one 16-byte access for each thread
 _WARPS = 4
 
@@ -30,6 +31,32 @@ def _pointer(cell, DTYPE: tl.constexpr):
 
 
 @triton.jit
+def _take(total, row, k, at, inside, DTYPE: tl.constexpr, OP: tl.constexpr, RAGGED: tl.constexpr):
+    """`total`, combined with source `k` if the row has that many."""
+    if RAGGED:
+        inside = inside & (tl.zeros(at.shape, tl.int64) + k < tl.load(row + 1))
+    value = tl.load(_pointer(row + _HEAD + k, DTYPE) + at, inside).to(total.dtype)
+    if OP == "prod":
+        value = total * value
+    elif OP == "min":
+        value = tl.minimum(total, value)
+    elif OP == "max":
+        value = tl.maximum(total, value)
+    else:
+        value = total + value
+    if RAGGED:
+        value = tl.where(inside, value, total)
+    return value
+
+
+@triton.jit
+def _give(total, row, k, at, inside, SOURCES: tl.constexpr, RAGGED: tl.constexpr):
+    if RAGGED:
+        inside = inside & (tl.zeros(at.shape, tl.int64) + k < tl.load(row + 2))
+    tl.store(_pointer(row + _HEAD + SOURCES + k, total.dtype) + at, total, inside)
+
+
+@triton.jit
 def _block(
     row,
     at,
@@ -44,31 +71,22 @@ def _block(
     total = tl.load(_pointer(row + _HEAD, DTYPE) + at, inside)
     if SOURCES > 1:
         wide = total.to(WIDE)
-        for k in tl.static_range(1, SOURCES):
-            present = inside
-            if RAGGED:
-                present = inside & (tl.full(at.shape, k, tl.int64) < tl.load(row + 1))
-            value = tl.load(_pointer(row + _HEAD + k, DTYPE) + at, present).to(WIDE)
-            if OP == "prod":
-                value = wide * value
-            elif OP == "min":
-                value = tl.minimum(wide, value)
-            elif OP == "max":
-                value = tl.maximum(wide, value)
-            else:
-                value = wide + value
-            if RAGGED:
-                value = tl.where(present, value, wide)
-            wide = value
+        if SOURCES <= _UNROLLED:
+            for k in tl.static_range(1, SOURCES):
+                wide = _take(wide, row, k, at, inside, DTYPE, OP, RAGGED)
+        else:
+            for k in range(1, SOURCES):
+                wide = _take(wide, row, k, at, inside, DTYPE, OP, RAGGED)
         if OP == "avg":
             divisor = tl.load(row + 3).to(WIDE)
             wide = wide / divisor if WIDE.is_floating() else wide // divisor
         total = wide.to(DTYPE)
-    for k in tl.static_range(DESTINATIONS):
-        wanted = inside
-        if RAGGED:
-            wanted = inside & (tl.full(at.shape, k, tl.int64) < tl.load(row + 2))
-        tl.store(_pointer(row + _HEAD + SOURCES + k, DTYPE) + at, total, wanted)
+    if DESTINATIONS <= _UNROLLED:
+        for j in tl.static_range(DESTINATIONS):
+            _give(total, row, j, at, inside, SOURCES, RAGGED)
+    else:
+        for j in range(DESTINATIONS):
+            _give(total, row, j, at, inside, SOURCES, RAGGED)
 
 
 @triton.jit(do_not_specialize=["rows", "run"])

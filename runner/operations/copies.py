@@ -71,7 +71,9 @@ def _point(job: Config, site: Site, variant: str, scene: Scene) -> Point:
         link_gb_s=_link(site, scene, mode),
     )
     if mode == "staged":
-        point = point.but(threads=job.threads or max(1, site.machine.cores // len(routes)))
+        threads = job.threads or max(1, site.machine.cores // len(routes))
+        downloads = all(route.dst == HOST for route in routes)
+        point = point.but(threads=min(threads, traffic.DOWNLOAD_THREADS) if downloads else threads)
     if mode not in modes:
         return point.refuse(f"{job.operation} takes transfer={', '.join(modes)}")
     if apart and mode in ("peer", "kernel"):

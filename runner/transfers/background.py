@@ -5,33 +5,28 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import torch
+from runner.gpu.program import Call
 
-from runner.gpu.program import Call, Stream
-
-LEAST_BYTES = 64 << 20  # a thread wakes only between copies, so large ones leave the CPU alone
+LEAST_BYTES = 128 << 20  # the link idles, and the thread takes the GIL, only between two copies
 
 
 @contextmanager
-def running(loads: Sequence[tuple[Call, Stream]]) -> Iterator[None]:
-    """Repeat each call, two deep, so that its link never idles. Errors are raised at the end."""
+def running(loads: Sequence[Call]) -> Iterator[None]:
+    """Repeat each copy in a thread of its own. Errors are raised at the end.
+
+    Each must wait for its end. A copy engine stays with one stream for as long as that has work
+    queued, so a load that queued ahead would starve every other copy on its engine for ever.
+    """
     done = threading.Event()
 
-    def repeat(call: Call, stream: Stream) -> None:
-        events = [torch.cuda.Event(blocking=True) for _ in range(2)]
-        with torch.cuda.stream(stream):
-            while not done.is_set():
-                for event in events:
-                    event.synchronize()
-                    call()
-                    event.record(stream)
-            stream.synchronize()
+    def repeat(load: Call) -> None:
+        while not done.is_set():
+            load()
 
-    for call, stream in loads:  # compile and load kernels before anything is timed
-        call()
-        stream.synchronize()
+    for load in loads:  # compile and load kernels before anything is timed
+        load()
     with ThreadPoolExecutor(len(loads)) as pool:
-        futures = [pool.submit(repeat, *load) for load in loads]
+        futures = [pool.submit(repeat, load) for load in loads]
         try:
             yield
         finally:

@@ -1,5 +1,6 @@
 """Prepare a copy's point: its buffers, the timed copies, any background load, and the check."""
 
+import operator
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import torch
 
 from runner.gpu import runtime
-from runner.gpu.program import Call, Program, Stream, on
+from runner.gpu.program import Call, Program, on
 from runner.harness import data
 from runner.harness.case import Case
 from runner.harness.context import CPU, Context
@@ -63,7 +64,7 @@ def _bounces(route: Route, point: Point) -> bool:
 def _needs(route: Route, nbytes: int, point: Point, context: Context) -> Counter[torch.device]:
     needs = Counter({CPU: nbytes * (HOST in route or _bounces(route, point))})
     if point.transfer == "staged":
-        needs[CPU] += relay.DEPTH * relay.buffer_bytes(nbytes)
+        needs[CPU] += min(relay.MOST_BUFFER_BYTES, relay.DEPTH * nbytes)
     for rank in route.ranks:
         needs[context.device(rank)] += nbytes
     return needs
@@ -97,7 +98,7 @@ def _call(
     if len(copies) > 1 and point.transfer in BLOCKING:
         pool = context.cleanup.enter_context(ThreadPoolExecutor(len(copies)))
         apart = [_apart(copy, point, context) for copy in copies]
-        return None, None, lambda: list(pool.map(_run_to_end, apart))
+        return None, None, lambda: list(pool.map(operator.call, apart))
     program = context.program(copies[0].device)
     trunks = [program.origin, *(context.streams.take(copy.device) for copy in copies[1:])]
     with program.branch(program.origin, trunks):
@@ -107,15 +108,10 @@ def _call(
     return program.origin.device, program.launches, call
 
 
-def _apart(copy: Copy, point: Point, context: Context) -> tuple[Call, Stream]:
-    """A copy on a stream of its own, for another thread to run."""
+def _apart(copy: Copy, point: Point, context: Context) -> Call:
+    """A copy on a stream of its own and a wait for it, for another thread to run."""
     assert point.transfer
     program = Program(context.streams.take(copy.device), context.streams)
     modes.add(program, copy, point.transfer, program.origin, point.streams or 1)
-    return partial(on, program.origin, program.finish(graph=False)), program.origin
-
-
-def _run_to_end(apart: tuple[Call, Stream]) -> None:
-    call, stream = apart
-    call()
-    stream.synchronize()
+    program.add(program.origin.synchronize)
+    return partial(on, program.origin, program.finish(graph=False))

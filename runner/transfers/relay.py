@@ -1,67 +1,90 @@
 """Pipe pageable memory through a few pinned buffers, so that host copies and DMA overlap."""
 
+import operator
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
 import torch
 
 from runner.gpu import runtime
-from runner.gpu.program import Call, Stream, run_all
+from runner.gpu.program import Call, Stream, on, run_all
 from runner.transfers.memory import host_bytes
+from runner.transfers.traffic import DOWNLOAD_THREADS
 
 DEPTH = 3  # one buffer with the CPU, one with the DMA engine, one waiting between them
-_CHUNK_LEAST, _CHUNK_MOST = 1 << 20, 8 << 20  # three of the largest still fit a server's L3 cache
+_UPLOAD_CHUNK, _DOWNLOAD_CHUNK = 8 << 20, 4 << 20
+MOST_BUFFER_BYTES = 2 * DOWNLOAD_THREADS * _DOWNLOAD_CHUNK
 
 
 @dataclass
 class Leg:
-    """One chunk's trip. Leg i uses the pinned buffers number i % DEPTH."""
+    """One chunk's trip. Leg i uses the pinned buffers number i % depth."""
 
     stream: Stream
     before: list[Call] = field(default_factory=list)  # fills pinned buffers, queues on `stream`
     after: list[Call] = field(default_factory=list)  # empties them, once that has finished
 
 
-def relay(legs: Sequence[Leg]) -> Callable[[], None]:
+def relay(legs: Sequence[Leg], depth: int = DEPTH) -> Callable[[], None]:
     """A callable that runs the legs and returns when all have ended."""
-    events = [torch.cuda.Event() for _ in range(DEPTH)]
+    events = [torch.cuda.Event() for _ in range(depth)]
     calls: list[Call] = []
-    for number in range(len(legs) + DEPTH):
-        event = events[number % DEPTH]
-        if number >= DEPTH:
-            calls += [event.synchronize, *legs[number - DEPTH].after]
+    for number in range(len(legs) + depth):
+        event = events[number % depth]
+        if number >= depth:
+            calls += [event.synchronize, *legs[number - depth].after]
         if number < len(legs):
             calls += [*legs[number].before, partial(event.record, legs[number].stream)]
     return partial(run_all, calls)
 
 
-def buffer_bytes(nbytes: int) -> int:
-    return min(nbytes, max(_CHUNK_LEAST, min(_CHUNK_MOST, nbytes // 8 // 4096 * 4096)))
-
-
 def staged_copy(
     source: torch.Tensor, destination: torch.Tensor, streams: Sequence[Stream], node: int | None
-) -> Callable[[], None]:
-    """Bytes between pageable memory and a GPU.
+) -> Call:
+    """Bytes between pageable memory and a GPU. Each direction takes what measured fastest."""
+    return (_download if source.is_cuda else _upload)(source, destination, streams, node)
 
-    The host copies use torch's threads. They spin between chunks, where Python's would queue for
-    the interpreter lock and need chunks too large for the cache.
-    """
-    size = buffer_bytes(len(source))
+
+def _chunk_bytes(nbytes: int, chunks: int, most: int) -> int:
+    return min(nbytes, max(1 << 20, min(most, nbytes // chunks // 4096 * 4096)))
+
+
+def _upload(
+    source: torch.Tensor, destination: torch.Tensor, streams: Sequence[Stream], node: int | None
+) -> Call:
+    """All of torch's threads fill one buffer at a time, which DMA then finds in the L3 cache."""
+    size = _chunk_bytes(len(source), 8, _UPLOAD_CHUNK)
     buffers = host_bytes(DEPTH * size, True, node).split(size)
     legs = []
     for number, (read, write) in enumerate(
         zip(source.split(size), destination.split(size), strict=True)
     ):
-        buffer, leg = buffers[number % DEPTH][: len(read)], Leg(streams[number % len(streams)])
-        if source.is_cuda:
-            leg.before = [dma(read, buffer, leg.stream)]
-            leg.after = [partial(write.copy_, buffer)]
-        else:
-            leg.before = [partial(buffer.copy_, read), dma(buffer, write, leg.stream)]
-        legs.append(leg)
+        buffer, stream = buffers[number % DEPTH][: len(read)], streams[number % len(streams)]
+        legs.append(Leg(stream, [partial(buffer.copy_, read), dma(buffer, write, stream)]))
     return relay(legs)
+
+
+def _download(
+    source: torch.Tensor, destination: torch.Tensor, streams: Sequence[Stream], node: int | None
+) -> Call:
+    """Each thread empties buffers of its own with memmove, which writes without reading first."""
+    size = _chunk_bytes(len(source), 2 * DOWNLOAD_THREADS, _DOWNLOAD_CHUNK)
+    chunks = list(zip(source.split(size), destination.split(size), strict=True))
+    count = min(torch.get_num_threads(), DOWNLOAD_THREADS, len(chunks))
+    buffers = host_bytes(min(2 * count, len(chunks)) * size, True, node).split(size)
+    legs = []
+    for number, (read, write) in enumerate(chunks):
+        buffer, stream = buffers[number % len(buffers)][: len(read)], streams[number % len(streams)]
+        empty = partial(np.copyto, write.numpy(), buffer.numpy())
+        legs.append(Leg(stream, [dma(read, buffer, stream)], [empty]))
+    lanes = [partial(on, streams[0], relay(legs[start::count], depth=2)) for start in range(count)]
+    if count == 1:
+        return relay(legs, depth=2)
+    pool = ThreadPoolExecutor(count)
+    return lambda: list(pool.map(operator.call, lanes))
 
 
 def dma(source: torch.Tensor, destination: torch.Tensor, stream: Stream) -> Call:

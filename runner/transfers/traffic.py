@@ -6,6 +6,7 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 HOST = "host"
+DOWNLOAD_THREADS = 8  # of a staged copy to the host; more only queue for the GIL
 BLOCKING = ("pageable", "registered", "staged")  # modes in which the host takes part in a copy
 VARIANTS = {
     "host_to_device": ("alone", "bidirectional", "all", "all_bidirectional"),

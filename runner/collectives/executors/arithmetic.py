@@ -1,7 +1,9 @@
 """A move as a list of ready-made library calls, for memory that this process can address."""
 
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,13 @@ import torch
 
 from runner.collectives.executors import Work, view
 from runner.collectives.lowering import Move
+from runner.gpu.program import Call, run_all
 
-Call = Callable[[], object]
-
-_TILE_BYTES = 256 << 10  # for each thread: a running total that stays in its L2 cache
+_TILE_BYTES = 256 << 10  # a running total that stays in a core's L2 cache
+_TORCH_TILE_BYTES = 1 << 20  # for each thread; its threads meet after every call, which costs
+# A few Python threads that each finish their own tiles never meet. More queue for the GIL.
+_PYTHON_THREADS = 4
+_POOLED_FROM = 4 << 20
 _THREADED_FROM = 128 << 10  # bytes; below, waking threads costs more than it saves
 _TORCH: dict[str, Any] = {"prod": torch.mul, "min": torch.minimum, "max": torch.maximum}
 _NUMPY: dict[str, Any] = {"prod": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -26,19 +31,31 @@ def calls(work: Work, move: Move, arenas: dict[int, torch.Tensor]) -> list[Call]
     count, divisor = len(ordered), work.divisor(move)
     if tensors[0].is_cuda:
         return _with_torch(tensors[:count], tensors[count:], work.reduce_op, divisor)
-    threads = torch.get_num_threads()
-    if tensors[0].nbytes < _THREADED_FROM:
-        threads = 1
-    # NumPy's calls cost a quarter of torch's, but it has one thread and no fast 16-bit floats.
-    plain = threads == 1 and (work.dtype.itemsize > 2 or count == 1)
+    nbytes = tensors[0].nbytes
+    threads = torch.get_num_threads() if nbytes >= _THREADED_FROM else 1
     one_pass = count <= 2 and not others and divisor == 1
-    tile = move.length if one_pass else threads * _TILE_BYTES // work.dtype.itemsize
-    build = _with_numpy if plain else _with_torch
-    return [
-        call
-        for tiles in zip(*(tensor.split(tile) for tensor in tensors), strict=True)
-        for call in build(list(tiles[:count]), list(tiles[count:]), work.reduce_op, divisor)
-    ]
+    # NumPy's calls cost a quarter of torch's, but it has one thread and no fast 16-bit floats.
+    numpy_can = work.dtype.itemsize > 2 or count == 1
+
+    def tiled(build: Callable[..., list[Call]], tile_bytes: int) -> list[list[Call]]:
+        length = move.length if one_pass else tile_bytes // work.dtype.itemsize
+        return [
+            build(list(tiles[:count]), list(tiles[count:]), work.reduce_op, divisor)
+            for tiles in zip(*(tensor.split(length) for tensor in tensors), strict=True)
+        ]
+
+    if numpy_can and threads == 1:
+        return [*chain(*tiled(_with_numpy, _TILE_BYTES))]
+    if numpy_can and threads <= _PYTHON_THREADS and not one_pass and nbytes >= _POOLED_FROM:
+        tiles = tiled(_with_numpy, 2 * _TILE_BYTES)
+        shares = [[*chain(*tiles[start::threads])] for start in range(threads)]
+        return [lambda: list(_pool().map(run_all, shares))]
+    return [*chain(*tiled(_with_torch, threads * _TORCH_TILE_BYTES))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_PYTHON_THREADS)
 
 
 def _reduction(combine: Any, sources: list[Any], total: Any) -> list[Call]:
@@ -75,5 +92,7 @@ def _with_numpy(
 
 
 def _memmove(source: torch.Tensor, destination: torch.Tensor) -> Call:
-    read, write = (tensor.view(torch.uint8).numpy().data for tensor in (source, destination))
-    return partial(write.__setitem__, slice(None), read)
+    read, write = (tensor.view(torch.uint8).numpy() for tensor in (source, destination))
+    if source.nbytes >= _THREADED_FROM:
+        return partial(np.copyto, write, read)  # lets go of the GIL
+    return partial(write.data.__setitem__, slice(None), read.data)  # the cheapest call there is

@@ -1,18 +1,16 @@
-"""Match the points of two sets of runs and judge each: faster, slower, same or inconclusive."""
+"""Match the points of two sets of runs, and list what else differs between them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from runner.analysis import axes
+from runner.analysis import axes, verdicts
 from runner.results.columns import AXES, FAILED
 from runner.results.saved import Saved
 
 DEFAULT_THRESHOLD = 0.1
-VERDICTS = ("slower", "faster", "inconclusive", "same")
 _NOT_MATCHED = (*axes.PROVENANCE, "source", "hardware", "host_names")
 _NOT_IN_LOGS = ("threads", "numa_node", "graph", "library_env")
 _VOLATILE = ("command", "started", "resumed", "uuid", "path")
@@ -60,10 +58,15 @@ def compare(
     both["key"] = axes.codes(both, [*keys, "size"])
     both = both[(both["size"].fillna(1) > 0) | both["status"].isin(FAILED)]
     old, now = both[~both["is_new"]], both[both["is_new"]]
-    before, after = _side(axes.measured(old)), _side(axes.measured(now))
+    before, after = verdicts.side(axes.measured(old)), verdicts.side(axes.measured(now))
     matched = before.index.intersection(after.index)
     points = axes.measured(now).drop_duplicates("key").set_index("key").loc[matched]
-    points = points.assign(**_judge(before.loc[matched], after.loc[matched], threshold))
+    changes = _changes(base, new)
+    same_host = not {"cpu", "versions.python"} & {change[0] for change in changes}
+    sides = before.loc[matched], after.loc[matched]
+    points = points.assign(
+        **verdicts.judge(*sides, points, axes.codes(points, keys), threshold, same_host)
+    )
     failing = now["status"].isin(FAILED) & ~now["key"].isin(old["key"][old["status"].isin(FAILED)])
     lost = (
         now["status"].eq("unsupported")
@@ -78,7 +81,7 @@ def compare(
         ),
         axes.measured(now[~now["key"].isin(matched)]).drop_duplicates("key"),
         newly_failing.drop_duplicates("key"),
-        _changes(base, new),
+        changes,
         (
             int(before["runs"].max()) if len(before) else 0,
             int(after["runs"].max()) if len(after) else 0,
@@ -99,48 +102,6 @@ def _keys(base: pd.DataFrame, new: pd.DataFrame, ignore: Sequence[str]) -> list[
         ):
             keys.append(axis)
     return keys
-
-
-def _side(rows: pd.DataFrame) -> pd.DataFrame:
-    """For each point, in logarithms: the middle run's time, and how samples and runs scatter."""
-    times = np.log(rows["time_s"])
-    within = np.log(rows["time_p75_s"] / rows["time_p25_s"]).fillna(0).clip(0, 10)
-    grouped = pd.DataFrame({"time": times, "within": within}).groupby(rows["key"])
-    return pd.DataFrame(
-        {
-            "time": grouped["time"].median(),
-            "least": grouped["time"].min(),
-            "most": grouped["time"].max(),
-            "within": grouped["within"].median(),
-            "runs": grouped.size(),
-        }
-    )
-
-
-def _judge(base: pd.DataFrame, new: pd.DataFrame, threshold: float) -> dict[str, Any]:
-    change, limit = new["time"] - base["time"], np.log1p(threshold)
-    noise = _noise(base, new)
-    verdict = np.select(
-        [
-            (change > limit) & (change > noise),
-            (change < -limit) & (change < -noise),
-            (change.abs() <= limit) & (noise <= 2 * limit),
-        ],
-        ["slower", "faster", "same"],
-        "inconclusive",
-    )
-    return {
-        "base_s": np.exp(base["time"]),
-        "new_s": np.exp(new["time"]),
-        "ratio": np.exp(change),
-        "ratio_low": np.exp(change - noise),
-        "ratio_high": np.exp(change + noise),
-        "verdict": verdict,
-    }
-
-
-def _noise(base: pd.DataFrame, new: pd.DataFrame) -> "pd.Series[float]":
-    return np.hypot(base["within"], new["within"])
 
 
 def _changes(base: Saved, new: Saved) -> list[tuple[str, str, str]]:

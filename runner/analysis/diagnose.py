@@ -115,7 +115,7 @@ def _shares(rows: pd.DataFrame, like: list[str], ends: list[str]) -> Shares:
 def _pairs(diagnosis: Diagnosis, rows: pd.DataFrame, kind: str) -> None:
     good = axes.measured(rows)
     worst: Shares = {}
-    like = pairs.alike(good, hosts=kind == "node")
+    like = pairs.alike(hosts=kind == "node")
     for positions in axes.groups(good, like):
         shares: Shares = {}
         for ends, share in _shares(good.iloc[positions], like, ["a", "b"]).items():
@@ -161,7 +161,7 @@ def _blame(diagnosis: Diagnosis, shares: Shares, rows: pd.DataFrame) -> None:
 def _host_links(diagnosis: Diagnosis, table: pd.DataFrame, prefix: str) -> None:
     for operation, end in (("host_to_device", "dst"), ("device_to_host", "src")):
         rows = table[(table["operation"] == operation) & (table["variant"] == "alone")]
-        like = pairs.alike(rows, hosts=False)
+        like = pairs.alike(hosts=False)
         for positions in axes.groups(rows, like):
             for (device,), share in _shares(rows.iloc[positions], like, [end]).items():
                 diagnosis.compared += 1

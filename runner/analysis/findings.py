@@ -122,7 +122,7 @@ def _dips(summaries: list[curves.Curve]) -> Iterator[str]:
     for curve in summaries:
         if curve.dips:
             dips = ", ".join(f"{format_size(size)} ({share:.0%})" for size, share in curve.dips[:6])
-            yield f"{curve.name}: the rate dips below its neighbours' at {dips}."
+            yield f"{curve.name}: dips below its neighbours at {dips}."
 
 
 def _crossovers(rows: pd.DataFrame) -> Iterator[str]:

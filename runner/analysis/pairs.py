@@ -23,7 +23,7 @@ def of_hosts(table: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["a"] != rows["b"]]
 
 
-def alike(rows: pd.DataFrame, hosts: bool) -> list[str]:
+def alike(hosts: bool) -> list[str]:
     """The axes in which pairs must agree to be compared, apart from the size."""
     loose = ["host_names", *axes.PROVENANCE] if hosts else ["src", "dst", "numa_node"]
     return [axis for axis in AXES if axis not in loose]

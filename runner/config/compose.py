@@ -91,7 +91,7 @@ def _assign(config: DictConfig, key: str, value: Any) -> None:
     if isinstance(value, float) and value.is_integer() and not key.startswith("env."):
         value = int(value)  # 1e3 iterations
     try:
-        OmegaConf.update(config, key, value, merge=False)
+        OmegaConf.update(config, key, value, merge=False, force_add=True)  # keys are known
     except (OmegaConfBaseException, OverflowError, ValueError) as error:
         wanted = next((text for kind, text in _EXPECTED.items() if kind in str(error)), None)
         problem = f"expected {wanted}" if wanted else brief(str(error).splitlines()[0], 200)

@@ -67,6 +67,7 @@ class Measured:
     times: list[float]
     late: list[float]
     calls: int
+    control: float | None
     wrong: int | None
     nbytes: int
     flops: float

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import statistics
 import time
 
 from runner import limits
@@ -15,6 +16,7 @@ from runner.harness.rows import quartiles
 _SAMPLE_SECONDS = 0.005  # long enough to hide the wait at its end
 _WARM_UP_SECONDS = 0.02
 _BEAT_SECONDS = 0.02
+_CONTROL_STEPS = 1000
 _FIRST_ROUND = 5
 _SLOW_CALL_SECONDS = 0.2  # from here on three samples do
 _ENOUGH_SAMPLES = 1000
@@ -23,6 +25,7 @@ _ENOUGH_SAMPLES = 1000
 def measure(case: Case, point: Point, context: Context) -> Measured:
     clock = (DeviceClock if point.timing == "device" else HostClock)(case, point, context)
     samples: list[Sample] = []
+    controls: list[float] = []
     calls, wrong = 1, None
     if case.once:
         context.pulse.enter("timing")
@@ -35,7 +38,7 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
             context.streams.synchronize()
             gc.disable()
             try:
-                calls, samples = _sample(clock, point, context)
+                calls, samples = _sample(clock, point, context, controls)
             finally:
                 gc.enable()
             context.pulse.enter("checking")
@@ -44,7 +47,8 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
             again = _checked_call(case, clock, context)
             wrong = left or again
     times, late = [sample[0] for sample in samples], [sample[1] for sample in samples]
-    return Measured(times, late, calls, wrong, case.nbytes, case.flops, case.bus_factor)
+    control = statistics.fmean(controls) if controls else None
+    return Measured(times, late, calls, control, wrong, case.nbytes, case.flops, case.bus_factor)
 
 
 def _checked_call(case: Case, clock: HostClock, context: Context) -> int | None:
@@ -59,7 +63,9 @@ def _checked_call(case: Case, clock: HostClock, context: Context) -> int | None:
     return case.check() if case.check else None
 
 
-def _sample(clock: HostClock, point: Point, context: Context) -> tuple[int, list[Sample]]:
+def _sample(
+    clock: HostClock, point: Point, context: Context, controls: list[float]
+) -> tuple[int, list[Sample]]:
     settings, group = context.job.timing, context.group
     context.pulse.enter("warm-up")
     estimate = _warm_up(clock, context)
@@ -70,13 +76,20 @@ def _sample(clock: HostClock, point: Point, context: Context) -> tuple[int, list
         fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
     calls = min(calls, clock.most_calls or calls)
     context.pulse.enter("timing")
+    controls.append(_control())
+
+    def take(count: int) -> list[Sample]:
+        taken = [clock.sample(calls) for _ in range(count)]
+        controls.append(_control())
+        return taken
+
     if fixed:
-        return calls, [clock.sample(calls) for _ in range(fixed)]
+        return calls, take(fixed)
     samples: list[Sample] = []
     slowest: list[float] = []
     count, start = 3 if estimate > _SLOW_CALL_SECONDS else _FIRST_ROUND, time.perf_counter()
     while True:
-        taken = [clock.sample(calls) for _ in range(count)]
+        taken = take(count)
         # Every rank decides from the same numbers, so all stop together.
         *times, spent = group.maximum([*(s[0] for s in taken), time.perf_counter() - start])
         samples += taken
@@ -87,6 +100,20 @@ def _sample(clock: HostClock, point: Point, context: Context) -> tuple[int, list
         count = min(len(samples), affordable, _ENOUGH_SAMPLES - len(samples))
         if steady or count < 1:
             return calls, samples
+
+
+def _control() -> float:
+    """Seconds for a fixed loop, which tell a host that is slow just now from slower software.
+
+    A busy neighbour on a shared core slows whole points evenly, which their spread cannot show.
+    """
+    times = []
+    for _ in range(3):
+        start, total = time.perf_counter(), 0
+        for number in range(_CONTROL_STEPS):
+            total += abs(number)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def _warm_up(clock: HostClock, context: Context) -> float:

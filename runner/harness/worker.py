@@ -1,5 +1,6 @@
 """A worker's life: join the others, then prepare, check and time each point."""
 
+import ctypes
 import faulthandler
 import gc
 import os
@@ -20,6 +21,8 @@ from runner.harness.context import Context, Pulse
 from runner.harness.messages import Event, Failed, Measured, Refused, Start, Task
 from runner.harness.placement import Seat
 from runner.harness.point import Point
+
+_UNBUFFERED = 2
 
 
 def preload() -> None:
@@ -82,4 +85,6 @@ def _redirect_output(log: str | None) -> None:
         for standard in (1, 2):
             os.dup2(descriptor, standard)
     sys.stdout = sys.stderr  # line-buffered, so nothing is lost when the worker is killed
+    libc = ctypes.CDLL(None)  # the same for NCCL_DEBUG's output
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, ctypes.c_size_t(0))
     faulthandler.enable()

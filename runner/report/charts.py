@@ -58,6 +58,8 @@ def draw(table: pd.DataFrame, wish: Declared, name: str) -> Drawing:
     if lines:
         facets = _enough_facets(rows, order, facets, wish.series)
     series = axes.telling(rows, order, given=facets)
+    if not lines and not sized:
+        series = [x, *axes.telling(rows, order, given=[*facets, x])]
     if not lines and sized and axes.varying(rows, SIZE_AXES):
         series = list(dict.fromkeys([*series, x]))
     everywhere = axes.groups(rows, facets)
@@ -204,7 +206,7 @@ def _lines(
         plot.set_yscale("log")
         style.log_ticks(plot.yaxis, style.time_tick if y.startswith("time") else "{:.3g}×".format)
     else:
-        plot.set_ylim(bottom=0)
+        plot.set_ylim(0, 1.06 * rows["high"].max() or 1)
 
 
 def _bars(plot: Axes, rows: pd.DataFrame, y: str, series: list[str]) -> None:

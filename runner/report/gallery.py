@@ -42,9 +42,11 @@ def _time_and_bandwidth(rows: pd.DataFrame, wish: Declared, prefix: str) -> Iter
 
 def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Drawing]:
     nodes = pairs.of_hosts(rows)
-    if (count := axes.count(nodes, ["a", "b"])) > 2:
-        yield heat_maps.rates(nodes, hosts=True)
-        rows = rows.drop(nodes.index) if count > _PAIRS_AS_LINES else rows
+    likes = axes.codes(nodes, pairs.alike(hosts=True))
+    counts = nodes["host_names"].groupby(likes).transform("nunique")
+    if (counts > 2).any():
+        yield heat_maps.rates(nodes[counts > 2], hosts=True)
+        rows = rows.drop(nodes.index[counts > _PAIRS_AS_LINES])
     if rows.empty:
         return
     strategies = list(rows["strategy"].dropna().unique())

@@ -19,7 +19,7 @@ _MOST_PANELS, _MOST_ANNOTATED, _MOST_TICKS = 6, 16, 40
 
 def rates(rows: pd.DataFrame, hosts: bool) -> Drawing:
     """Measured pair rows: a panel for each kind of copy or collective, at its largest size."""
-    like, column = pairs.alike(rows, hosts), axes.rate_column(rows)
+    like, column = pairs.alike(hosts), axes.rate_column(rows)
     everywhere = axes.groups(rows, like)
     panels = []
     for positions in everywhere[:_MOST_PANELS]:

@@ -149,7 +149,8 @@ def footer(rows: pd.DataFrame) -> list[str]:
         (f"{axis} " if axis in ("executor", "transfer") else "") + axes.word(axis, first[axis])
         for axis in steady
         if not pd.isna(first[axis])
-        and (axis, first[axis]) not in (("hosts", 1), ("backend", "cpu"), ("backend", "cuda"))
+        and (axis, first[axis])
+        not in (("hosts", 1), ("backend", "cpu"), ("backend", "cuda"), ("source", "busbench"))
     ]
     spread = ["median and quartiles"] if rows["time_p25_s"].notna().any() else []
     facts = [listed("hardware"), f"placement {listed('placement')}", f"timing {listed('timing')}"]
@@ -165,7 +166,9 @@ def size_axis(panel: Axes, sizes: Sequence[float]) -> None:
     low, high = math.ceil(math.log2(min(sizes))), math.floor(math.log2(max(sizes)))
     step = next((step for step in (1, 2, 4, 5, 10) if high - low < 6 * step), 20)
     ticks = [2.0**power for power in range(low, high + 1) if power % step == 0]
-    distinct = sorted(set(sizes))
+    # A size that was rounded down to whole elements is still ticked at its power of two.
+    nearest = {size: 2.0 ** round(math.log2(size)) for size in sizes}
+    distinct = sorted({n if abs(size / n - 1) < 0.02 else size for size, n in nearest.items()})
     fixed_ticks(
         panel.xaxis,
         distinct if (len(distinct) <= 5 and step < 5) or len(ticks) < 2 else ticks,
@@ -181,7 +184,7 @@ def fixed_ticks(axis: Axis, ticks: Sequence[float], text: Callable[[float], str]
 def log_ticks(axis: Axis, text: Callable[[float], str]) -> None:
     """For an axis already on a log scale: plain labels, and enough of them in a narrow range."""
     low, high = axis.get_view_interval()
-    if high / low < 3:
+    if high / low < 6:
         axis.set_major_locator(ticker.MaxNLocator(5))
     else:
         axis.set_major_locator(

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from runner.analysis import axes
-from runner.analysis.compare import VERDICTS, Comparison
+from runner.analysis.compare import Comparison
 from runner.analysis.diagnose import Diagnosis
 from runner.analysis.findings import caveats, diagnosed
+from runner.analysis.verdicts import VERDICTS
 from runner.errors import brief
 from runner.report import charts, heat_maps, tables
 from runner.report.declared import Declared

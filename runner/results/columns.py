@@ -56,6 +56,7 @@ COLUMNS: dict[str, type] = {
     "link_gb_s": float,
     "link_share": float,
     "calls": int,
+    "control_s": float,
     "run": str,
     "repeat": int,
     "point": str,

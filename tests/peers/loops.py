@@ -1,4 +1,4 @@
-"""Bare float32 all-reduce loops: `python -m tests.peers.loops gloo RANKS`, or `mpi` under mpirun."""
+"""Bare all-reduce loops: `python -m tests.peers.loops gloo RANKS`, or `mpi` under mpirun."""
 
 import json
 import os

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ARGS ?= +experiment=ring gpus=8
+
+.PHONY: run test bench fuzz
+
+run: .venv/installed
+	$(BIN)/python -m runner $(ARGS)
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m pytest -q -n 2
+
+bench: .venv/installed
+	$(BIN)/python -m tests.peers $(SECTIONS)
+
+fuzz: .venv/installed
+	$(BIN)/python -m pytest -q -n 2 --hypothesis-profile=fuzz -m hypothesis
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,79 @@
+import pytest
+
+from runner.analysis import crossover
+from runner.analysis.findings import find
+from runner.results import saved
+from tests.support import made_up, save
+
+SIZES = [4**power for power in range(5, 16)]
+
+
+def findings(tmp_path, rows):
+    return find(saved.load([save(tmp_path, rows)])).sections
+
+
+def offload(variant, cost, sizes=(10**3, 10**4, 10**5, 10**6), **more):
+    return [
+        made_up(
+            12 * n,
+            cost(n),
+            operation="axpy",
+            strategy=None,
+            n=n,
+            requested_bytes=None,
+            variant=variant,
+            **more,
+        )
+        for n in sizes
+    ]
+
+
+def test_latency_peak_half_size_and_dips(tmp_path):
+    rows = [made_up(size, (1e-5 + size / 1e11) * (3 if size == 1 << 26 else 1)) for size in SIZES]
+    found = findings(tmp_path, rows)
+    assert found["Curves"] == [
+        "all_reduce: latency 10.0 µs at 1 KiB; peak 175 GB/s at 1 GiB; half of it at about 990 KiB."
+    ]
+    assert found["Dips"] == ["all_reduce: dips below its neighbours at 64 MiB (35%)."]
+
+
+def test_winners_by_range_with_ties(tmp_path):
+    rows = [made_up(size, 1e-5 + size / 1e10, strategy="naive") for size in SIZES]
+    rows += [made_up(size, 1e-5 + 4**9 * 9e-11 + size / 1e11) for size in SIZES]
+    assert [line.partition(" is fastest")[0] for line in findings(tmp_path, rows)["Fastest"]] == [
+        "all_reduce, 1 KiB to 64 KiB: naive",
+        "all_reduce, 256 KiB: a tie within noise between naive; ring.",
+        "all_reduce, 1 MiB to 1 GiB: ring",
+    ]
+
+
+@pytest.mark.parametrize("other", [{"ranks": 4}, {"placement": "shared"}, {"dtype": "float16"}])
+def test_different_jobs_do_not_compete(tmp_path, other):
+    assert "Fastest" not in findings(
+        tmp_path, [made_up(), made_up(seconds=1, strategy="tree", **other)]
+    )
+
+
+def test_nccl_over_sockets_does_not_compete(tmp_path):
+    rows = [
+        made_up(placement="shared"),
+        made_up(seconds=1, placement="shared", strategy="library", backend="nccl"),
+    ]
+    assert "Fastest" not in findings(tmp_path, rows)
+
+
+def test_crossovers(tmp_path):
+    rows = offload("numpy", lambda n: n * 3e-9, placement="cpu") + offload(
+        "cpu", lambda n: 1e-5 + n * 1e-9, placement="cpu"
+    )
+    rows += offload("gpu", lambda n: 1e-4 + n * 5e-9, transfer="pageable")
+    rows += offload("gpu", lambda n: 1e-6 if n == 1000 else 3e-5 + n * 1e-10, transfer="pinned")
+    rows += offload("gpu", lambda n: 0.8 * (1e-5 + n * 1e-9), transfer="staged", spread=0.9)
+    rows += offload("gpu_kernel", lambda n: 1e-6)
+    assert findings(tmp_path, rows)["Crossovers"] == [
+        "axpy, gpu, pageable: no crossover in this range, up to n = 1,000,000.",
+        "axpy, gpu, pinned: the crossover lies between n = 10,000 and 100,000.",
+        "axpy, gpu, staged: no crossover in this range, up to n = 1,000,000.",
+        "axpy, data resident on the GPU: the GPU wins at every size measured, from n = 1,000.",
+    ]
+    assert crossover.next_sizes(saved.from_rows(rows)) == [32_000]

@@ -1,0 +1,138 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+import runner
+from runner.config import catalog
+from runner.results.columns import COLUMNS
+from tests.support import BRIEFLY, COMMAND, column, environment, read_rows
+
+
+def test_the_headline_command(cli, tmp_path):
+    result = cli("+experiment=ring", "gpus=8", env={"MY_TOKEN": "hunter2", "NCCL_ALGO": "Ring"})
+    (folder,) = (tmp_path / "outputs").iterdir()
+    lines, rows = result.out.splitlines(), read_rows(folder)
+    assert result.code == 0 and "placement cpu" in lines[0] and folder.name in lines[-1]
+    assert all(word in result.out for word in ("time per call", "algbw", "busbw", "GFLOP/s"))
+    assert "\x1b" not in result.out
+    assert list(rows[0]) == list(COLUMNS)
+    assert column(rows, "size_bytes") == [str(1024 * 4**power) for power in range(9)]
+    assert {(r["placement"], r["ranks"], r["strategy"], r["wrong"]) for r in rows} == {
+        ("cpu", "8", "ring", "0")
+    }
+    assert yaml.safe_load((folder / "config.yaml").read_text())["gpus"] == 8
+    facts = json.loads((folder / "environment.json").read_text())
+    assert facts["variables"]["NCCL_ALGO"] == "Ring" and facts["versions"]["torch"]
+    assert facts["command"] == "python -m runner +experiment=ring gpus=8"
+    files = {path.name: path.read_bytes() for path in folder.rglob("*.*")}
+    assert {"time.png", "bandwidth.svg", "bandwidth.pdf", "report.html", "samples.csv"} <= set(
+        files
+    )
+    assert not any(b"hunter2" in content for content in files.values())
+
+
+def test_a_sweep_merges_its_jobs_and_compares_them(run):
+    result = run("+experiment=allreduce", "gpus=2,4", "sizes=[4KiB,64KiB]", "report=true")
+    assert len(result.ok_rows()) == 16
+    assert "Fastest" in result.out
+    assert {path.stem for path in (result.folder / "figures").iterdir()} == {
+        "time",
+        "bandwidth",
+        "speedup",
+        "scaling",
+    }
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in catalog.SHIPPED.glob("*.yaml")))
+def test_every_shipped_preset(run, name):
+    result = run(f"+experiment={name}", "sizes=4KiB", "n=16", f"report={name == 'acceptance'}")
+    assert result.code == (1 if name == "transfer" else 0), result.out
+    for row in result.rows:
+        assert (row["experiment"], row["placement"]) == (name, "cpu")
+        assert row["status"] == "ok" or (
+            row["status"] == "unsupported" and "needs a GPU" in row["reason"]
+        )
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    ours, theirs = pty.openpty()
+    variables = environment({"TERM": "xterm"})
+    with subprocess.Popen(
+        [*COMMAND, *BRIEFLY, "sweep=quick"], cwd=tmp_path, env=variables, stdout=theirs
+    ) as process:
+        os.close(theirs)
+        shown = b""
+        with pytest.raises(OSError):
+            while True:
+                shown += os.read(ours, 4096)
+    assert process.returncode == 0 and "━".encode() in shown and b"[1/3]" not in shown
+
+
+def test_a_closed_pipe_loses_no_row(tmp_path):
+    command = [*COMMAND, *BRIEFLY, "sweep=quick", "out=out"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+    assert (process.returncode, len(read_rows(tmp_path / "out"))) == (0, 3)
+
+
+def test_list_help_and_info_work_without_torch(cli, tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "torch.py").write_text("raise ImportError('torch was imported')")
+    variables = {"PYTHONPATH": str(tmp_path / "broken")}
+    for argument, expected in (
+        ("list", "halving_doubling"),
+        ("--help", "+experiment=ring"),
+        ("info", "torch is missing"),
+    ):
+        result = cli(argument, env=variables)
+        assert (result.code, expected in result.out) == (0, True)
+    assert "gloo" in cli("info").out
+
+
+@pytest.mark.parametrize(
+    "line, expected",
+    [
+        ("+exp", ["+experiment="]),
+        ("+experiment=ri", ["ring"]),
+        ("gpus=2 strategy=ring,f", ["ring,fused"]),
+        ("rep", ["report", "repeats=", "report="]),
+    ],
+)
+def test_completion(call, monkeypatch, line, expected):
+    assert "complete " in call("--completion", "bash").out
+    monkeypatch.setenv("COMP_LINE", f"busbench {line}")
+    assert call("--complete", "bash").out.split() == expected
+
+
+def test_the_python_api(tmp_path):
+    table = runner.run(
+        "ring", *BRIEFLY, "device=cpu", gpus=[2, 3], sizes=["4KiB", 8192], out=tmp_path / "out"
+    )
+    assert list(zip(table["ranks"], table["size_bytes"], strict=True)) == [
+        (2, 4096),
+        (2, 8192),
+        (3, 4096),
+        (3, 8192),
+    ]
+    assert table.equals(runner.load(table.attrs["folder"]))
+    (plot,) = runner.plot(table, y="busbw_gb_s").axes
+    assert [line.get_label() for line in plot.lines] == ["2 ranks", "3 ranks"]
+    assert list(plot.lines[1].get_ydata()) == list(table["busbw_gb_s"][2:])
+    with pytest.raises(runner.UsageError, match="Did you mean gpus"):
+        runner.run("ring", gpu=2)
+
+
+def test_saved_results_are_read_without_torch():
+    modules = "runner.cli.report, runner.cli.compare, runner.cli.diagnose, runner.cli.importing"
+    code = f"import sys, {modules}; print({{'torch', 'hydra'}} & set(sys.modules))"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment(), text=True)
+        == "set()\n"
+    )

@@ -1,0 +1,184 @@
+import random
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from runner.collectives import ordering, strategies
+from runner.collectives.definitions import COLLECTIVES
+from runner.collectives.lowering import lower
+from runner.collectives.schedule import Op, Schedule, pull, result, scratch
+from runner.collectives.schedule import given as start
+from runner.collectives.staging import stage
+from runner.collectives.verifier import ScheduleError, verify
+
+PAIRS = [(s, c) for s in strategies.describe() for c in COLLECTIVES if strategies.builder(s, c)]
+ALL_REDUCE = COLLECTIVES["all_reduce"]
+
+
+def by_definition(name, inputs, root):
+    """Each rank's output, written down independently of the product's definitions."""
+    n = len(inputs)
+    return {
+        "all_reduce": lambda: [sum(inputs)] * n,
+        "all_gather": lambda: [np.concatenate(inputs)] * n,
+        "reduce_scatter": lambda: np.split(sum(inputs), n),
+        "broadcast": lambda: [inputs[root]] * n,
+        "reduce": lambda: [sum(inputs) if r == root else [] for r in range(n)],
+        "all_to_all": lambda: [
+            np.concatenate([np.split(x, n)[r] for x in inputs]) for r in range(n)
+        ],
+        "sendrecv": lambda: [inputs[r - 1] for r in range(n)],
+    }[name]()
+
+
+class Memory:
+    def __init__(self, lowered, extents, seed):
+        self.lowered, draw = lowered, np.random.default_rng(seed)
+        self.arenas = [draw.integers(1 << 40, size=extent) for extent in extents]
+        self.inputs = [a[part].copy() for a, part in zip(self.arenas, lowered.inputs, strict=True)]
+
+    def move(self, sources, destinations, length):
+        total = sum(self.arenas[rank][at : at + length] for rank, at in sources)
+        assert len(total) == length
+        for rank, at in destinations:
+            assert at * self.lowered.itemsize % 16 == 0
+            self.arenas[rank][at : at + length] = total
+
+    def output(self, rank):
+        return list(self.arenas[rank][self.lowered.outputs[rank]])
+
+
+@st.composite
+def lowered_schedules(draw):
+    strategy, name = draw(st.sampled_from(PAIRS))
+    ranks, itemsize = draw(st.integers(1, 9)), draw(st.sampled_from([2, 4, 8]))
+    root = draw(st.integers(0, ranks - 1))
+    block = COLLECTIVES[name].block_length(draw(st.integers(8, 5000)), ranks, itemsize)
+    assume(block)
+    schedule = strategies.verified(strategy, name, ranks, root)
+    return schedule, lower(schedule, block, itemsize), draw(st.integers(0, 1000))
+
+
+@pytest.mark.parametrize("strategy, name", PAIRS)
+def test_every_strategy_verifies_for_any_rank_count_and_root(strategy, name):
+    for ranks in (*range(1, 10), 17):
+        for root in {0, ranks // 2, ranks - 1}:
+            assert strategies.verified(strategy, name, ranks, root).steps
+
+
+@given(lowered_schedules())
+def test_staged_schedules_compute_the_collective_with_only_local_arithmetic(case):
+    schedule, lowered, seed = case
+    steps, extents = stage(lowered)
+    memory = Memory(lowered, extents, seed)
+    for phases in steps:
+        for hop in phases.fetches:
+            memory.move([hop.source], [hop.destination], hop.length)
+        for move in reversed(phases.moves):
+            assert {place.rank for place in move.sources + move.destinations} == {move.rank}
+            memory.move(move.sources, move.destinations, move.length)
+        for hop in phases.sends:
+            memory.move([hop.source], [hop.destination], hop.length)
+    expected = by_definition(schedule.collective.name, memory.inputs, schedule.root)
+    assert [memory.output(rank) for rank in range(schedule.ranks)] == [list(e) for e in expected]
+
+
+@given(lowered_schedules())
+def test_ranks_at_any_pace_are_right_if_they_keep_to_the_waits(case):
+    """A rank's input exists only while it is inside the call, and is read back as it leaves."""
+    schedule, lowered, seed = case
+    memory, waits, pick = (
+        Memory(lowered, lowered.extents, seed),
+        ordering.waits(schedule),
+        random.Random(seed),
+    )
+    expected = by_definition(schedule.collective.name, memory.inputs, schedule.root)
+    ticks, inside = [0] * schedule.ranks, set(range(schedule.ranks))
+    for arena in memory.arenas:
+        arena[:] = -1
+    while inside:
+        ready = [
+            r
+            for r in inside
+            if not ticks[r] or all(ticks[o] >= t for o, t in waits[ticks[r] - 1][r].items())
+        ]
+        rank = pick.choice([min(ready), max(ready), pick.choice(ready)])
+        if not ticks[rank]:
+            memory.arenas[rank][:] = -2
+            memory.arenas[rank][lowered.inputs[rank]] = memory.inputs[rank]
+        elif ticks[rank] <= len(lowered.steps):
+            for move in lowered.steps[ticks[rank] - 1]:
+                if move.rank == rank:
+                    memory.move(move.sources, move.destinations, move.length)
+        else:
+            assert memory.output(rank) == list(expected[rank])
+            memory.arenas[rank][:] = -3
+            inside.remove(rank)
+            continue
+        ticks[rank] += 1
+
+
+@given(
+    st.sampled_from(PAIRS),
+    st.integers(2, 7),
+    st.sampled_from(["drop", "twice", "lose", "foreign"]),
+    st.randoms(),
+)
+def test_the_verifier_rejects_mutations(pair, ranks, kind, pick):
+    schedule = strategies.build(*pair, ranks)
+    steps = [list(step) for step in schedule.steps]
+    step = pick.choice(steps)
+    op = step.pop(pick.randrange(len(step)))
+    if kind == "twice":
+        step.append(op._replace(sources=[*op.sources, op.sources[0]]))
+    elif kind == "lose":
+        step.append(op._replace(sources=op.sources[1:]))
+    elif kind == "foreign":
+        step.append(op._replace(sources=[scratch(0, 999), *op.sources[1:]]))
+    with pytest.raises(ScheduleError):
+        verify(replace(schedule, steps=steps), COLLECTIVES[pair[1]], ranks)
+
+
+@pytest.mark.parametrize(
+    "steps, message",
+    [
+        ([[pull(result(0), start(0), start(1)), pull(result(1), result(0))]], "read while another"),
+        ([[pull(result(0), start(0)), pull(result(0), start(1))]], "written twice"),
+        ([[pull(start(0), start(0), start(1))]], "read-only"),
+        (
+            [[pull(result(0), start(0), start(1))], [pull(result(1), result(0), start(1))]],
+            "counted twice",
+        ),
+        ([[Op(0, [start(0)], [result(0), result(1)])]], r"ends with chunk 0 of ranks \[0\]"),
+    ],
+)
+def test_the_verifier_says_what_is_wrong(steps, message):
+    with pytest.raises(ScheduleError, match=message):
+        verify(Schedule(steps), ALL_REDUCE, 2)
+
+
+@pytest.mark.parametrize("strategy, buffers", [("ring", 5 * 7), ("fused", 2 * 8), ("naive", 8 * 9)])
+def test_bytes_read_and_written(strategy, buffers):
+    lowered = lower(strategies.verified(strategy, "all_reduce", 8), 8192, 4)
+    moved = sum(m.length * len(m.sources + m.destinations) for step in lowered.steps for m in step)
+    assert moved == buffers * 8192
+
+
+@pytest.mark.parametrize("ranks", [3, 5, 6, 7, 8])
+def test_halving_doubling_is_logarithmic_and_sends_no_more_than_a_ring(ranks):
+    schedule = strategies.verified("halving_doubling", "all_reduce", ranks)
+    steps, _ = stage(lower(schedule, 64 * ranks, 4))
+    assert len(steps) == 2 * (ranks - 1).bit_length()
+    assert sum(hop.length for step in steps for hop in step.fetches) == 2 * (ranks - 1) * 64 * ranks
+
+
+def test_64_ranks_are_verified_and_lowered_without_blowing_up():
+    began = time.process_time()
+    for strategy in strategies.describe():
+        schedule = strategies.verified(strategy, "all_reduce", 64)
+        assert stage(lower(schedule, 1 << 20, 4)) and ordering.waits(schedule)
+    assert time.process_time() - began < 20  # a guard against a wrong complexity, not a benchmark

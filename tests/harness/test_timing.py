@@ -1,0 +1,90 @@
+import statistics
+
+import pytest
+import torch
+
+from runner.harness import data, host, numa
+from tests import faults
+from tests.support import column, read_rows
+
+SPIN = "until = time.perf_counter() + 0.003; any(time.perf_counter() > until for _ in iter(int, 1)); case.call(); print('called')"
+
+
+def test_fixed_counts_are_kept_and_time_is_per_call(cli, patched):
+    counts = "timing.warmup=3", "timing.iterations=7", "timing.samples=4"
+    result = cli(
+        *counts, "sizes=1024", "out=out", "report=false", env=patched(faults.in_call(SPIN, 0, 1024))
+    )
+    (row,) = result.ok_rows()
+    assert (row["samples"], row["calls"]) == ("4", "7")
+    assert (result.folder / "workers.log").read_text().count("called") == 1 + 3 + 4 * 7 + 1
+    assert 0.003 <= float(row["time_min_s"]) < 0.003 * 7
+
+
+def test_a_sample_is_the_slowest_ranks_and_time_is_their_median(cli):
+    result = cli(
+        "executor=mapped", "sizes=64KiB", "timing=steady,call,device", "out=out", "report=false"
+    )
+    assert column(result.rows, "status") == ["ok", "ok", "unsupported"]
+    for row in result.rows[:2]:
+        slowest = {}
+        for sample in read_rows(result.folder, "samples.csv"):
+            if sample["point"] == row["point"]:
+                slowest[sample["sample"]] = max(
+                    slowest.get(sample["sample"], 0), float(sample["time_s"])
+                )
+        assert len(slowest) == int(row["samples"]) >= 5
+        assert float(row["time_s"]) == pytest.approx(statistics.median(slowest.values()))
+        assert float(row["time_min_s"]) == pytest.approx(min(slowest.values()))
+        assert (row["calls"] == "1") == (row["timing"] == "call")
+
+
+@pytest.mark.parametrize("after", [0, 1, 3])
+def test_a_call_that_stops_working_at_any_time_gives_a_wrong_row(run, patched, after):
+    result = run("sizes=[1KiB,4KiB]", "gpus=3", env=patched(faults.in_call("pass", 0, 1024, after)))
+    bad, good = result.rows
+    assert (result.code, bad["status"], bad["wrong"], good["status"]) == (1, "wrong", "768", "ok")
+    assert bad["algbw_gb_s"] == bad["busbw_gb_s"] == bad["gflop_s"] == ""
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.uint8])
+def test_the_check_counts_single_elements_and_sees_misplaced_data(dtype):
+    pattern = data.Pattern(4, dtype, None)
+    buffer = data.fill(torch.empty(1_000_003, dtype=dtype), pattern.period([2]))
+    assert data.count_wrong(buffer, pattern.period([2])) == 0
+    assert data.count_wrong(buffer, pattern.period([3])) > 900_000
+    assert data.count_wrong(buffer[1 << 16 :], pattern.period([2])) > 900_000
+    for at in (0, 500_000, 1_000_002):
+        data.poison(buffer[at : at + 1])
+    assert data.count_wrong(buffer, pattern.period([2])) == 3
+
+
+@pytest.mark.parametrize(
+    "limit, usage",
+    [("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")],
+)
+def test_a_containers_limits_count(tmp_path, monkeypatch, limit, usage):
+    for name, text in {
+        limit: "1000",
+        usage: "700",
+        "memory.stat": "anon 1\ninactive_file 50",
+        "cpu.max": "50 100",
+    }.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(host, "_groups", lambda controller: [tmp_path / "inner", tmp_path])
+    assert (host.free_memory(), host.cores()) == (350, 1)
+
+
+def test_memory_is_bound_to_a_numa_node_only_inside_the_block(monkeypatch):
+    if not numa.nodes() or not numa._set_policy(0, None):
+        pytest.skip("memory policies are not allowed here")
+    node = numa.nodes()[0]
+    monkeypatch.setattr(numa, "nodes", lambda: [node, 99])
+
+    def policies():
+        with open("/proc/thread-self/numa_maps") as maps:
+            return {line.split()[1] for line in maps}
+
+    with numa.on_node(node):
+        assert f"bind:{node}" in policies()
+    assert f"bind:{node}" not in policies()

@@ -1,0 +1,97 @@
+"""Two nodes: in network namespaces of our own where they can be made, else on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests import faults
+from tests.support import BRIEFLY, column, environment, read_rows
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
+
+
+@pytest.fixture
+def nodes():
+    """A command prefix for each node, and the first node's address."""
+    names = [f"busbench-{os.getpid()}-{node}" for node in range(2)]
+    steps = [f"netns add {name}" for name in names]
+    steps.append(f"link add eth0 netns {names[0]} type veth peer name eth0 netns {names[1]}")
+    for node, name in enumerate(names):
+        steps += [f"-n {name} addr add 10.77.0.{node + 1}/24 dev eth0"]
+        steps += [f"-n {name} link set {link} up" for link in ("eth0", "lo")]
+
+    def ip(step):
+        return (
+            shutil.which("ip")
+            and not subprocess.run(["ip", *step.split()], capture_output=True).returncode
+        )
+
+    if all(map(ip, steps)):
+        yield [["ip", "netns", "exec", name] for name in names], "10.77.0.1"
+    else:
+        yield [[], []], "127.0.0.1"
+    for name in names:
+        ip(f"netns delete {name}")
+
+
+def launch(nodes, tmp_path, each, *arguments, env=None):
+    prefixes, address = nodes
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    processes = []
+    for node, prefix in enumerate(prefixes):
+        (tmp_path / str(node)).mkdir()
+        where = f"--nnodes={len(prefixes)} --node-rank={node} --master-addr={address} --master-port={port}"
+        command = [*prefix, *TORCHRUN, *where.split(), f"--nproc-per-node={each}", "-m", "runner"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes.append(
+            subprocess.Popen(
+                [*command, *BRIEFLY, "out=out", *arguments],
+                cwd=tmp_path / str(node),
+                env=environment(env),
+                **pipes,
+            )
+        )
+    try:
+        return [(*process.communicate(timeout=200), process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.terminate()
+
+
+def test_a_sweep_over_two_nodes_gives_one_table(nodes, tmp_path):
+    first, second = launch(
+        nodes,
+        tmp_path,
+        2,
+        "+experiment=ring",
+        "gpus=4",
+        "strategy=ring,library",
+        "sizes=[1KiB,1MiB]",
+    )
+    assert (first[2], second[2], second[0]) == (0, 0, ""), first[1] + second[1]
+    assert "4 ranks" in first[0].splitlines()[0] and "2 hosts" in first[0].splitlines()[0]
+    rows = read_rows(tmp_path / "0" / "out")
+    assert [(r["ranks"], r["hosts"], r["executor"], r["wrong"]) for r in rows] == [
+        ("4", "2", "distributed", "0")
+    ] * 4
+    assert not list((tmp_path / "1").iterdir())
+
+
+def test_a_rank_that_dies_on_another_node_costs_one_point(nodes, tmp_path, patched):
+    variables = patched(faults.in_call("os.kill(os.getpid(), 9)", 1, 1024))
+    results = launch(nodes, tmp_path, 1, "sizes=[1KiB,4KiB]", env=variables)
+    rows = read_rows(tmp_path / "0" / "out")
+    assert column(rows, "status") == ["error", "ok"]
+    assert "rank 1 was killed" in rows[0]["reason"]
+    assert all(code for *_, code in results)
+
+
+def test_one_node_is_not_mistaken_for_two(tmp_path):
+    ((_, err, code),) = launch(([[]], "127.0.0.1"), tmp_path, 2, "gpus=4")
+    assert code and "torchrun started 2 ranks on 1 node" in err
+    assert not (tmp_path / "0" / "out").exists()

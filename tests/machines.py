@@ -1,0 +1,34 @@
+"""Machines that exist only as data, for planning."""
+
+from runner.harness.machine import Gpu, Machine
+
+
+def machine(gpus=0, peers=True, no_triton=None, host="alpha"):
+    made = [
+        Gpu(
+            "Made-up GPU",
+            f"{host}-{index}",
+            80 << 30,
+            f"0000:{index:02x}:00.0",
+            numa_node=index // 4,
+            pcie_gb_s=63.0,
+            nvlink_gb_s={"switch": 450.0} if peers else {},
+            peers=[other for other in range(gpus) if peers and other != index],
+        )
+        for index in range(gpus)
+    ]
+    no_gpu, backends = (None, ["gloo", "nccl"]) if gpus else ("there is none", ["gloo"])
+    return Machine(
+        host,
+        "Linux",
+        "Made-up CPU",
+        8,
+        1 << 40,
+        [0, 1],
+        {},
+        {},
+        made,
+        no_gpu,
+        no_triton or no_gpu,
+        backends,
+    )

@@ -51,6 +51,9 @@ def column(rows, name):
 def environment(extra=None, gpu=False):
     paths = [(extra or {}).get("PYTHONPATH"), str(ROOT), os.environ.get("PYTHONPATH")]
     hidden = {} if gpu else {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    hidden["OMP_WAIT_POLICY"] = (
+        "passive"  # tests run side by side; spinning threads would starve them
+    )
     return (
         os.environ | hidden | (extra or {}) | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     )

@@ -1,4 +1,4 @@
-"""The manual's commands, as typed. `sh` blocks run here; `bash` blocks need a cluster or a shell."""
+"""The manual's commands, with fewer samples. `sh` blocks run here; `bash` ones need a cluster."""
 
 import os
 import re
@@ -23,7 +23,10 @@ def test_commands(page, tmp_path):
         (tmp_path / name).symlink_to(ROOT / name)
     variables = environment({"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})
     for line in "".join(blocks(page, "sh")).splitlines():
-        done = subprocess.run(["bash", "-c", line], cwd=tmp_path, env=variables, capture_output=True, text=True)
+        line = re.sub(r"(-m runner [^ ]*=[^#]*)", r"\1 timing.warmup=0 timing.samples=2 ", line)
+        done = subprocess.run(
+            ["bash", "-c", line], cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
         allowed = (0, 1) if re.search("needs a GPU|exits 1", line) else (0,)
         assert done.returncode in allowed and "Traceback" not in done.stderr, (line, done.stderr)
 
@@ -38,7 +41,9 @@ def test_the_preset_and_the_python_example(run, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.+?)\)", page.read_text())):
+    for file, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((.+?)\)", page.read_text())
+    ):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:

@@ -59,7 +59,7 @@ def find(saved: Saved) -> Findings:
         findings.add("Tour", _tour(table[table["operation"] == "tour"]))
     for family in ("collectives", "copies", "memcpy"):
         if family in parts:
-            summaries = curves.summarise(parts[family])
+            summaries = curves.summarise(parts[family][~axes.over_sockets(parts[family])])
             findings.add("Curves", map(_curve, summaries))
             findings.add("Dips", _dips(summaries))
     return findings
@@ -161,7 +161,7 @@ def _tour(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def unmeasured(table: pd.DataFrame) -> list[tuple[str, str, str]]:
-    """(status, which points, reason) for rows that are not ok, failures first, like ones together."""
+    """(status, which points, reason) for rows that are not ok. Failures come first."""
     rows = table[table["status"] != "ok"]
     rows = rows.iloc[(rows["status"] == "unsupported").to_numpy().argsort(kind="stable")]
     names = axes.labels(rows, ["operation", *axes.telling(table, AXES[1:]), "requested_bytes", "n"])

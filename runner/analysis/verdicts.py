@@ -9,9 +9,10 @@ from runner.analysis.axes import Positions
 
 VERDICTS = ("slower", "faster", "inconclusive", "same")
 _HOST_BOUND = 1e-4  # seconds; a GPU call this short, on the host's clock, is mostly its launch
-_BURST = np.log(2.5)  # how far a neighbour or a move to another core throws single CPU points
+_BURST = np.log(4)  # how far a neighbour or a move to another core throws single CPU points
 _QUIET = 0.005
-_MOST_OF_A_CURVE = 0.6
+_CONTROL_NOISE = 0.15
+_PART_OF_A_CURVE = 0.5
 
 
 def side(rows: pd.DataFrame) -> pd.DataFrame:
@@ -19,11 +20,16 @@ def side(rows: pd.DataFrame) -> pd.DataFrame:
     logs = {
         "time": np.log(rows["time_s"]),
         "within": np.log(rows["time_p75_s"] / rows["time_p25_s"]).fillna(0).clip(0, 10),
-        "control": np.log(rows["control_s"].where(rows["control_s"] > 0)),
     }
     grouped = pd.DataFrame(logs).groupby(rows["key"])
     times = grouped["time"]
-    return grouped.median().assign(least=times.min(), most=times.max(), runs=grouped.size())
+    control = rows["control_s"].loc[times.idxmin()]  # during the best run
+    return grouped.median().assign(
+        least=times.min(),
+        most=times.max(),
+        runs=grouped.size(),
+        control=np.log(control.where(control > 0).to_numpy()),
+    )
 
 
 def judge(
@@ -41,17 +47,14 @@ def judge(
     noise = np.maximum(np.hypot(base["within"], new["within"]), change.abs() - gap)
     on_cpu = (points["placement"] == "cpu").to_numpy()
     host_bound = on_cpu | ((points["timing"] != "device") & (points["time_s"] < _HOST_BOUND))
-    excused = (way * (new["control"] - base["control"])).fillna(0).clip(lower=0)
-    excused = excused.where(host_bound & same_host, 0)
+    excused = way * (new["control"] - base["control"])
+    excused = excused.where(host_bound & same_host & (excused > _CONTROL_NOISE), 0)
     # Noise only ever adds time, so the best runs must show the change as well as the middle ones.
-    size = np.minimum(change.abs(), way * (new["least"] - base["least"])) - excused
+    best = way * (new["least"] - base["least"]) - excused
+    size = np.minimum(change.abs() - excused, best)
     changed = (size > limit) & (change.abs() > noise)
-    # On a restless host, a change at a few sizes of a curve is more often a burst than software.
-    by_curve = change.groupby(curves)
-    restless = (change - by_curve.transform("median")).abs().median() > _QUIET
-    agreeing = ((size > limit) * way).groupby(curves).transform("mean") * way
-    few_runs = np.minimum(base["runs"], new["runs"]) < 3
-    changed &= ~(on_cpu & few_runs & restless & (agreeing < _MOST_OF_A_CURVE) & (size < _BURST))
+    agreeing = ((best > limit) * way).groupby(curves).transform("mean") * way
+    changed &= (agreeing >= _PART_OF_A_CURVE) | (size > _burst(base, new, curves, on_cpu))
     noise = np.maximum(noise, excused)
     same = (change.abs() <= limit) & (noise <= 2 * limit)
     return {
@@ -64,3 +67,15 @@ def judge(
             [changed & (change > 0), changed, same], ["slower", "faster", "same"], "inconclusive"
         ),
     }
+
+
+def _burst(base: pd.DataFrame, new: pd.DataFrame, curves: Positions, on_cpu: Any) -> Any:
+    """How far noise can throw a few sizes of a curve while the others stay.
+
+    Repeated runs show it. Without them it is assumed, for a CPU whose points are seen to scatter.
+    """
+    change = new["time"] - base["time"]
+    restless = (change - change.groupby(curves).transform("median")).abs().median() > _QUIET
+    assumed = _BURST * (on_cpu & restless & (np.minimum(base["runs"], new["runs"]) < 3))
+    ranges = pd.concat([side["most"] - side["least"] for side in (base, new)], axis=1).max(axis=1)
+    return np.maximum(assumed, 2 * ranges.groupby(curves).transform("max"))

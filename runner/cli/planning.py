@@ -52,7 +52,11 @@ class Plan:
             sites = [task.site for task in self.tasks if task.site.placement == placement]
             counts = sorted({site.ranks for site in sites})
             ranks = ", ".join([*map(str, counts[:-1]), counted(counts[-1], "rank")])
-            where = {"cpu": "on the CPU", "shared": "sharing GPUs", "dedicated": "with a GPU each"}
+            where = {
+                "cpu": "on the CPU",
+                "shared": "sharing GPUs",
+                "dedicated": "with GPUs to themselves" if counts[-1] > 1 else "on a GPU",
+            }
             hosts = f" on {len(sites[0].host_names)} hosts" if len(sites[0].host_names) > 1 else ""
             caveat = f"; {CAVEATS[placement]}" if placement in CAVEATS else ""
             parts.append(

@@ -13,7 +13,7 @@ from runner.units import counted
 
 CAVEATS = {
     "cpu": "measures host memory and software, not an interconnect",
-    "shared": "ranks share a GPU: measures its memory and launches, not an interconnect",
+    "shared": "measures the shared GPU's memory and launches, not an interconnect",
 }
 
 

@@ -6,6 +6,7 @@ import statistics
 import time
 
 from runner import limits
+from runner.harness import threads
 from runner.harness.case import Case
 from runner.harness.clocks import DeviceClock, HostClock, Sample
 from runner.harness.context import Context
@@ -68,6 +69,8 @@ def _sample(
 ) -> tuple[int, list[Sample]]:
     settings, group = context.job.timing, context.group
     context.pulse.enter("warm-up")
+    if settings.warmup is None and (point.threads or 1) > 1:
+        threads.settle(context.site.machine.cores // group.size, context.job.timeout)
     estimate = _warm_up(clock, context)
     clock.stride = max(1, int(_BEAT_SECONDS / estimate))
     calls = settings.iterations or math.ceil(_SAMPLE_SECONDS / estimate)

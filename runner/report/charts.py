@@ -140,6 +140,7 @@ def _enough_facets(
 
 def _title(rows: pd.DataFrame, x: str | None, y: str, wish: Declared) -> str:
     fixed = [a for a in ("operation", "variant", *SIZE_AXES) if not axes.varying(rows, [a])]
+    fixed = [axis for axis in fixed if axis != "variant" or "operation" in fixed]
     subject = axes.label(
         {axis: rows[axis].iloc[0] for axis in fixed if not pd.isna(rows[axis].iloc[0])}
     )

@@ -89,7 +89,10 @@ def of_results(table: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
         if family == "offload":
             tables += [_offload(study) for study in crossover.studies(rows)]
             continue
-        columns = axis_columns(rows, axes.telling(rows, AXES))
+        columns = axis_columns(
+            rows,
+            list(dict.fromkeys([*axes.telling(rows, AXES), *axes.varying(rows, ["placement"])])),
+        )
         for name, (heading, text) in _MEASURES.items():
             if rows[name].notna().any() and (
                 name != "time_min_s" or (rows["timing"] == "call").any()
@@ -98,10 +101,13 @@ def of_results(table: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
         if any(marks := [fastest.get(label, "") for label in rows.index]):
             columns.append(Column("winner", marks))
         fixed = [a for a in AXES[:6] if not axes.varying(rows, [a]) and rows[a].notna().all()]
-        placements = ", ".join(rows["placement"].dropna().unique())
-        tables.append(
-            Table(f"{axes.labels(rows[:1], fixed)[0] or family} (placement {placements})", columns)
+        title = ", ".join(
+            filter(
+                None, [None if "operation" in fixed else family, axes.labels(rows[:1], fixed)[0]]
+            )
         )
+        placements = ", ".join(rows["placement"].dropna().unique())
+        tables.append(Table(f"{title} (placement {placements})", columns))
     return tables
 
 

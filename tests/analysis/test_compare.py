@@ -67,7 +67,7 @@ def test_several_noisy_runs_a_side(compared, slowdown, code):
         ([1.3] * 5, 1, 1),
         ([1.6] * 5, 1.6, 0),
         ([1.8, 1.02, 0.97, 1, 1.04], 1, 0),
-        ([3, 1.02, 0.97, 1, 1.04], 1, 1),
+        ([5, 1.02, 0.97, 1, 1.04], 1, 1),
     ],
 )
 def test_on_the_cpu_a_slow_host_or_a_lone_burst_is_inconclusive(compared, factors, control, code):

@@ -31,7 +31,7 @@ def test_rows_that_differ_in_any_axis_get_their_own_line():
 def test_a_strategy_looks_the_same_in_every_figure():
     def look(*others):
         table = from_rows([row for name in (*others, "fused") for row in curve(strategy=name)])
-        line = lines(runner.plot(table))[-1]
+        line = runner.plot(table).axes[0].lines[-1]
         return line.get_color(), line.get_marker()
 
     assert look() == look("ring") == look("naive", "tree")

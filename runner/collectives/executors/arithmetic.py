@@ -1,6 +1,6 @@
-"""A move as a list of ready-made library calls, for memory that this process can address."""
+"""Moves as a list of ready-made library calls, for memory that this process can address."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import chain
@@ -14,48 +14,59 @@ from runner.collectives.lowering import Move
 from runner.gpu.program import Call, run_all
 
 _TILE_BYTES = 256 << 10  # a running total that stays in a core's L2 cache
-_TORCH_TILE_BYTES = 1 << 20  # for each thread; its threads meet after every call, which costs
-# A few Python threads that each finish their own tiles never meet. More queue for the GIL.
-_PYTHON_THREADS = 4
-_POOLED_FROM = 4 << 20
 _THREADED_FROM = 128 << 10  # bytes; below, waking threads costs more than it saves
+_TORCH_TILE_BYTES = 1 << 20  # for each thread; its threads meet after every call, which costs
+_POOLED_TILE_BYTES = 256 << 10  # times the threads: the more queue for the GIL, the larger
 _TORCH: dict[str, Any] = {"prod": torch.mul, "min": torch.minimum, "max": torch.maximum}
 _NUMPY: dict[str, Any] = {"prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
+Builder = Callable[[list[torch.Tensor], list[torch.Tensor], str, int], list[Call]]
 
-def calls(work: Work, move: Move, arenas: dict[int, torch.Tensor]) -> list[Call]:
-    # The total is kept in one destination. If that is a source too, it must be read first.
-    first, *others = sorted(move.destinations, key=lambda place: place.rank != move.rank)
-    ordered = sorted(move.sources, key=lambda place: place != first)
-    tensors = [view(arenas, place, move.length) for place in (*ordered, first, *others)]
-    count, divisor = len(ordered), work.divisor(move)
-    if tensors[0].is_cuda:
-        return _with_torch(tensors[:count], tensors[count:], work.reduce_op, divisor)
-    nbytes = tensors[0].nbytes
-    threads = torch.get_num_threads() if nbytes >= _THREADED_FROM else 1
-    one_pass = count <= 2 and not others and divisor == 1
-    # NumPy's calls cost a quarter of torch's, but it has one thread and no fast 16-bit floats.
-    numpy_can = work.dtype.itemsize > 2 or count == 1
 
-    def tiled(build: Callable[..., list[Call]], tile_bytes: int) -> list[list[Call]]:
-        length = move.length if one_pass else tile_bytes // work.dtype.itemsize
+def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) -> list[Call]:
+    """For moves of one step, which may run in any order."""
+
+    def tiles(move: Move, build: Builder, tile_bytes: int | None) -> list[list[Call]]:
+        # The total is kept in one destination. If that is a source too, it must be read first.
+        first, *others = sorted(move.destinations, key=lambda place: place.rank != move.rank)
+        places = *sorted(move.sources, key=lambda place: place != first), first, *others
+        length = tile_bytes // itemsize if tile_bytes else move.length
+        cut = (view(arenas, place, move.length).split(length) for place in places)
+        count, divisor = len(move.sources), work.divisor(move)
         return [
-            build(list(tiles[:count]), list(tiles[count:]), work.reduce_op, divisor)
-            for tiles in zip(*(tensor.split(length) for tensor in tensors), strict=True)
+            build(list(tile[:count]), list(tile[count:]), work.reduce_op, divisor)
+            for tile in zip(*cut, strict=True)
         ]
 
-    if numpy_can and threads == 1:
-        return [*chain(*tiled(_with_numpy, _TILE_BYTES))]
-    if numpy_can and threads <= _PYTHON_THREADS and not one_pass and nbytes >= _POOLED_FROM:
-        tiles = tiled(_with_numpy, 2 * _TILE_BYTES)
-        shares = [[*chain(*tiles[start::threads])] for start in range(threads)]
-        return [lambda: list(_pool().map(run_all, shares))]
-    return [*chain(*tiled(_with_torch, threads * _TORCH_TILE_BYTES))]
+    def several_passes(move: Move) -> bool:
+        return len(move.sources) > 2 or len(move.destinations) > 1 or work.divisor(move) > 1
+
+    def numpy_can(move: Move) -> bool:  # its calls cost a quarter of torch's; 16-bit floats crawl
+        return itemsize > 2 or len(move.sources) == 1
+
+    itemsize, threads = work.dtype.itemsize, torch.get_num_threads()
+    if work.point.placement != "cpu":
+        return [call for move in moves for call in tiles(move, _with_torch, None)[0]]
+    # Threads that each finish tiles of their own never meet, and memmove writes without reading.
+    pooled_tile = min(threads, 16) * _POOLED_TILE_BYTES
+    enough = sum(move.length for move in moves) * itemsize >= threads * pooled_tile
+    if threads > 1 and enough and all(several_passes(m) and numpy_can(m) for m in moves):
+        every = [tile for move in moves for tile in tiles(move, _with_numpy, pooled_tile)]
+        shares = [[*chain(*every[start::threads])] for start in range(threads)]
+        return [lambda: list(_pool(threads).map(run_all, shares))]
+    result: list[Call] = []
+    for move in moves:
+        if numpy_can(move) and (threads == 1 or move.length * itemsize < _THREADED_FROM):
+            build, tile_bytes = _with_numpy, _TILE_BYTES
+        else:
+            build, tile_bytes = _with_torch, threads * _TORCH_TILE_BYTES
+        result += chain(*tiles(move, build, tile_bytes if several_passes(move) else None))
+    return result
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_PYTHON_THREADS)
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
 
 
 def _reduction(combine: Any, sources: list[Any], total: Any) -> list[Call]:

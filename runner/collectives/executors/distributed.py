@@ -36,9 +36,7 @@ def bind(work: Work, context: Context) -> Bound:
     calls = []
     for phases in steps:
         calls += exchanges(phases.fetches)
-        for move in phases.moves:
-            if move.rank == rank:
-                calls += arithmetic.calls(work, move, arenas)
+        calls += arithmetic.calls(work, [m for m in phases.moves if m.rank == rank], arenas)
         calls += exchanges(phases.sends)
     most = int(context.group.maximum([len(calls)])[0])  # so that all ranks gate alike
     return Bound(partial(run_all, calls), arenas, device, most)

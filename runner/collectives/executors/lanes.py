@@ -73,9 +73,8 @@ class Lane:
             launch = kernel(self.work, moves, self.address, self.stream.device)
             self.program.launch(self.stream, launch)
         else:
-            for move in moves:
-                for call in arithmetic.calls(self.work, move, self.arenas):
-                    self.program.launch(self.stream, call)
+            for call in arithmetic.calls(self.work, moves, self.arenas):
+                self.program.launch(self.stream, call)
         self._hop(sends)
 
     def _hop(self, hops: list[Hop]) -> None:

@@ -31,8 +31,7 @@ def _on_cpu(work: Work, context: Context) -> Bound:
     if work.point.transfer == "kernel":  # in Triton's interpreter
         calls = [lanes.kernel(work, moves, address, CPU) for moves in steps]
     else:
-        moves = [move for step in steps for move in step]
-        calls = [call for move in moves for call in arithmetic.calls(work, move, arenas)]
+        calls = [call for moves in steps for call in arithmetic.calls(work, moves, arenas)]
     return Bound(partial(run_all, calls), arenas)
 
 

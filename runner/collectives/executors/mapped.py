@@ -30,7 +30,7 @@ def _on_cpu(work: Work, context: Context) -> Bound:
     phases = []
     for number, waits in enumerate(ordering.waits(work.schedule)):
         moves = work.lowered.steps[number] if number < len(work.lowered.steps) else []
-        calls = [c for m in moves if m.rank == rank for c in arithmetic.calls(work, m, arenas)]
+        calls = arithmetic.calls(work, [move for move in moves if move.rank == rank], arenas)
         awaited = [(counters.cells[other], tick) for other, tick in waits[rank].items()]
         phases.append((ordering.tick_after(number) - 1, awaited, calls))
     ticks, base = len(phases), 0

@@ -43,7 +43,7 @@ def judge(
     change, limit = new["time"] - base["time"], np.log1p(threshold)
     way = np.sign(change)
     # The runs of the two sides must not overlap, and neither may the bulk of their samples.
-    gap = np.where(change > 0, new["least"] - base["most"], base["least"] - new["most"])
+    gap = np.where(change > 0, new["least"] - _top(base), base["least"] - _top(new))
     noise = np.maximum(np.hypot(base["within"], new["within"]), change.abs() - gap)
     on_cpu = (points["placement"] == "cpu").to_numpy()
     host_bound = on_cpu | ((points["timing"] != "device") & (points["time_s"] < _HOST_BOUND))
@@ -67,6 +67,11 @@ def judge(
             [changed & (change > 0), changed, same], ["slower", "faster", "same"], "inconclusive"
         ),
     }
+
+
+def _top(side: pd.DataFrame) -> Any:
+    """The slowest run, unless it lies so far above the rest that it must have met a burst."""
+    return np.minimum(side["most"], side["time"] + 3 * (side["time"] - side["least"]))
 
 
 def _burst(base: pd.DataFrame, new: pd.DataFrame, curves: Positions, on_cpu: Any) -> Any:

@@ -36,7 +36,19 @@ def reader(kind: type, mark: str | None) -> Callable[[str], Any]:
         return _text
     if kind is bool:
         return _boolean
+    if kind is float and mark == ".":
+        return _usual_fraction
     return lambda text: _number(text, mark, whole=kind is int)
+
+
+def _usual_fraction(text: str) -> float | None:
+    """The short way, for the millions of cells that nobody has touched."""
+    try:
+        if abs(value := float(text)) < 2**63:
+            return value
+    except ValueError:
+        pass
+    return _number(text, ".", whole=False)
 
 
 def _text(text: str) -> str | None:

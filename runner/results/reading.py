@@ -64,9 +64,8 @@ def _read(path: Path, columns: Mapping[str, type], required: Sequence[str]) -> p
         frames: list[pd.DataFrame] = []
         mark = None
         while (chunk := list(islice(records, _CHUNK))) or not frames:
-            texts = {
-                name: [row[index] for _, row in chunk] for index, name in enumerate(names) if name
-            }
+            transposed = list(zip(*(row for _, row in chunk), strict=False)) or [()] * len(names)
+            texts = {name: column for name, column in zip(names, transposed, strict=False) if name}
             if not frames:
                 fractions = (
                     text for name in texts if columns.get(name) is float for text in texts[name]
@@ -154,7 +153,7 @@ def _refuse_newer(path: Path, versions: Sequence[str]) -> None:
 
 def _typed(
     path: Path,
-    texts: dict[str, list[str]],
+    texts: Mapping[str, Sequence[str]],
     lines: list[int],
     columns: Mapping[str, type],
     mark: str | None,

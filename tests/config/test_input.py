@@ -5,7 +5,14 @@ import resource
 import pytest
 import yaml
 
-PRESET = "# @package _global_\ndescription: Größe\ndefaults:\n  - override /strategy: tree\ngpus: 3\nsizes: [4KiB, 1e6]\n"
+PRESET = """\
+# @package _global_
+description: Größe
+defaults:
+  - override /strategy: tree
+gpus: 3
+sizes: [4KiB, 1e6]
+"""
 
 
 @pytest.fixture

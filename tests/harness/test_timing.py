@@ -7,13 +7,13 @@ from runner.harness import data, host, numa
 from tests import faults
 from tests.support import column, read_rows
 
-SPIN = "until = time.perf_counter() + 0.003; any(time.perf_counter() > until for _ in iter(int, 1)); case.call(); print('called')"
+SLOW = "time.sleep(0.003); case.call(); print('called')"
 
 
 def test_fixed_counts_are_kept_and_time_is_per_call(cli, patched):
     counts = "timing.warmup=3", "timing.iterations=7", "timing.samples=4"
     result = cli(
-        *counts, "sizes=1024", "out=out", "report=false", env=patched(faults.in_call(SPIN, 0, 1024))
+        *counts, "sizes=1024", "out=out", "report=false", env=patched(faults.in_call(SLOW, 0, 1024))
     )
     (row,) = result.ok_rows()
     assert (row["samples"], row["calls"]) == ("4", "7")

@@ -45,7 +45,8 @@ def launch(nodes, tmp_path, each, *arguments, env=None):
     processes = []
     for node, prefix in enumerate(prefixes):
         (tmp_path / str(node)).mkdir()
-        where = f"--nnodes={len(prefixes)} --node-rank={node} --master-addr={address} --master-port={port}"
+        where = f"--nnodes={len(prefixes)} --node-rank={node}"
+        where += f" --master-addr={address} --master-port={port}"
         command = [*prefix, *TORCHRUN, *where.split(), f"--nproc-per-node={each}", "-m", "runner"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         processes.append(

@@ -11,7 +11,8 @@ from tests.support import made_up, save
 
 NASTY = r"<img src=x onerror=document.title=1>$\frac{$_|*&%\input{x}"
 PROBE = """<script>addEventListener("load", () => {
-  const sizes = () => [...document.querySelector("table.sortable").tBodies[0].rows].map(row => row.cells[1].textContent);
+  const body = document.querySelector("table.sortable").tBodies[0];
+  const sizes = () => [...body.rows].map(row => row.cells[1].textContent);
   const heading = document.querySelectorAll("table.sortable th")[1];
   heading.click(); const up = sizes(); heading.click();
   document.body.textContent = JSON.stringify({
@@ -59,7 +60,8 @@ def test_the_page_in_a_browser(report, tmp_path):
         pytest.skip("needs Chromium")
     alone = tmp_path / "alone.html"
     alone.write_text((report / "report.html").read_text() + PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --dump-dom"
+    flags += " --disable-background-networking --disable-component-update --disable-sync"
     root = ["--no-sandbox"] if os.geteuid() == 0 else []
     command = [
         browser,

@@ -9,8 +9,6 @@ from runner.harness import numa
 from runner.harness.machine import Gpu
 
 _PCIE_LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
-# By NVML's version code, in which NVLink 2.2 and 3.1 have numbers of their own.
-_NVLINK_GB_S = {1: 20.0, 2: 25.0, 3: 25.0, 4: 25.0, 5: 25.0, 6: 25.0, 7: 25.0, 8: 50.0}
 
 
 def survey() -> tuple[str | None, list[Gpu]]:
@@ -46,12 +44,25 @@ def _gpu(handle: Any, bus_id: str, bus_ids: list[str]) -> Gpu:
         gpu.pcie = f"PCIe {generation} x{width}" + (f" (now x{now})" if now != width else "")
         gpu.pcie_gb_s = round(_PCIE_LANE_GB_S[generation] * width, 1)
     for link in range(pynvml.NVML_NVLINK_MAX_LINKS):
-        with suppress(pynvml.NVMLError, KeyError):
-            if pynvml.nvmlDeviceGetNvLinkState(handle, link):
-                rate = _NVLINK_GB_S[pynvml.nvmlDeviceGetNvLinkVersion(handle, link)]
+        with suppress(pynvml.NVMLError):
+            if pynvml.nvmlDeviceGetNvLinkState(handle, link) and (
+                rate := _nvlink_gb_s(handle, link)
+            ):
                 far = "switch"
                 with suppress(pynvml.NVMLError):
                     remote = _bus_id(pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link))
                     far = remote if remote in bus_ids else far
-                gpu.nvlink_gb_s[far] = gpu.nvlink_gb_s.get(far, 0) + rate
+                gpu.nvlink_gb_s[far] = round(gpu.nvlink_gb_s.get(far, 0) + rate, 3)
     return gpu
+
+
+def _nvlink_gb_s(handle: Any, link: int) -> float | None:
+    """One link's one-way rate. Which of the two fields answers depends on the GPU's generation."""
+    fields = [
+        (pynvml.NVML_FI_DEV_NVLINK_GET_SPEED, link),
+        pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON,
+    ]
+    for field in pynvml.nvmlDeviceGetFieldValues(handle, fields):
+        if field.nvmlReturn == pynvml.NVML_SUCCESS and field.value.uiVal:
+            return float(field.value.uiVal) / 1e3
+    return None

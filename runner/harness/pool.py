@@ -15,6 +15,8 @@ from pathlib import Path
 from runner.harness.messages import STAGES, Event, Failed, Idle, Start, Stop, Task
 
 PATIENCE = 300.0  # seconds for importing torch from a slow disk, or freeing much pinned memory
+# Training set-ups often ask for expandable segments, which peer access does not reach.
+_WITHHELD = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF")
 _DATAGRAM = 1 << 20
 _BOOT = (
     "import sys; home = sys.argv.pop(1); home in sys.path or sys.path.insert(0, home); "
@@ -101,6 +103,7 @@ class Pool:
         home = Path(__file__).resolve().parents[2]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOT, *map(str, (home, os.getpid(), *descriptors))],
+            env={name: value for name, value in os.environ.items() if name not in _WITHHELD},
             stdin=subprocess.DEVNULL,
             stdout=2,
             pass_fds=descriptors,

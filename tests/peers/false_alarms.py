@@ -4,13 +4,12 @@ It takes some minutes, so `make bench` runs it only as SECTIONS=false_alarms.
 """
 
 import tempfile
-from pathlib import Path
 
 import runner
 from runner.analysis.compare import compare
-from runner.results.saved import Saved, load
+from runner.results.saved import Saved
 
-RUNS = 60
+RUNS = 40
 TIMES = ["time_s", "time_min_s", "time_p25_s", "time_p75_s"]
 
 
@@ -28,13 +27,14 @@ def error_rates(table, each):
 
 
 def main(machine):
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "out")
-        runner.run("ring", gpus=4, sizes="1KiB..16MiB", repeats=RUNS, report=False, out=out)
-        table = load([out]).table
-    for each in (1, 3):
-        count, alarms, misses = error_rates(table, each)
-        print(
-            f"  placement {table['placement'][0]}, {each} against {each}, {count} comparisons: "
-            f"{alarms} false alarms ({alarms / count:.0%}), {count - misses} slowdowns caught"
-        )
+    other = "operation=host_to_device gpus=1" if machine.gpus else "executor=mapped gpus=2"
+    for workload in ("+experiment=ring gpus=4 sizes=1KiB..16MiB", f"{other} sweep=quick"):
+        with tempfile.TemporaryDirectory() as folder:
+            table = runner.run(*workload.split(), repeats=RUNS, report=False, out=f"{folder}/out")
+        print(f"  {workload} (placement {table['placement'][0]})")
+        for each in (1, 3):
+            count, alarms, misses = error_rates(table, each)
+            print(
+                f"    {each} against {each}, {count} comparisons: "
+                f"{alarms} false alarms, {count - misses} slowdowns caught"
+            )

@@ -52,7 +52,7 @@ def plot(
     *,
     series: str | Sequence[str] | None = None,
     facets: str | Sequence[str] | None = None,
-    filter: Mapping[str, object] | None = None,
+    filter: str | Mapping[str, object] | None = None,
     baseline: str | Mapping[str, object] | None = None,
     size: tuple[float, float] | None = None,
     title: str | None = None,
@@ -64,6 +64,6 @@ def plot(
     from runner.results.saved import conformed
 
     keys = {"x": x, "y": y, "series": series, "facets": facets, "size": size, "title": title}
-    wish = Declared.parse(keys | {"filter": filter and dict(filter), "baseline": baseline})
+    wish = Declared.parse(keys | {"filter": filter, "baseline": baseline})
     with style.styled():
         return charts.draw(measured(conformed(table)), wish, "plot").figure

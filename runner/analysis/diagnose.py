@@ -15,7 +15,7 @@ from runner.units import format_time
 
 SLOW = 0.8  # of the typical rate; healthy clusters differ by a tenth between pairs
 _SLOW_WITHOUT_LINKS = 0.5  # between CPU ranks or on a shared GPU, where caches and luck decide
-_MOST_OF_ITS_PAIRS = 0.6
+_MOST_OF_ITS_PAIRS, _MANY_OF_ITS_PAIRS = 0.6, 0.3
 _LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 
 Shares = dict[tuple[str, ...], float]  # a pair's rate, as a share of the median of its like
@@ -122,7 +122,7 @@ def _pairs(diagnosis: Diagnosis, rows: pd.DataFrame, kind: str) -> None:
             worst[ends] = min(share, worst.get(ends, np.inf))
             pair = tuple(sorted(ends, key=pairs.natural))
             shares[pair] = min(share, shares.get(pair, np.inf))  # the slower direction
-        _blame(diagnosis, shares, good.iloc[positions])
+        _blame(diagnosis, shares, good.iloc[positions], kind)
     if worst:
         diagnosis.compared += len(worst)
         failing = rows[rows["status"].isin(FAILED)]
@@ -130,32 +130,61 @@ def _pairs(diagnosis: Diagnosis, rows: pd.DataFrame, kind: str) -> None:
         diagnosis.matrices.append(Matrix(kind, good, worst, set(failed)))
 
 
-def _blame(diagnosis: Diagnosis, shares: Shares, rows: pd.DataFrame) -> None:
-    """Take out the end that best explains the slow pairs, until none does. The rest are links."""
+def _blame(diagnosis: Diagnosis, shares: Shares, rows: pd.DataFrame, kind: str) -> None:
+    """Take out the ends that best explain the slow pairs, until none does. The rest are links."""
     operation, limit = rows["operation"].iloc[0], _limit(rows)
-    while shares:
-        own: dict[str, list[float]] = defaultdict(list)
-        for pair, share in shares.items():
-            for end in pair:
-                own[end].append(share)
-        candidates = []
-        # Only the slowest few can be the next suspect, and each costs a pass over all pairs.
-        for end in sorted(own, key=lambda end: statistics.median(own[end]))[:4]:
-            others = [share for pair, share in shares.items() if end not in pair]
-            typical = statistics.median_high(others) if others else 0
-            slow = sum(share < limit * typical for share in own[end])
-            if slow >= max(2, _MOST_OF_ITS_PAIRS * len(own[end])):
-                candidates.append((statistics.median(own[end]) / typical, end, slow))
-        if not candidates:
-            break
-        share, end, slow = min(candidates)
-        evidence = f"{slow} of its {len(own[end])} pairs are slow in {operation}"
-        diagnosis.suspect(end, share, f"{evidence}, typically at {share:.0%} of the others' rate")
-        shares = {pair: share for pair, share in shares.items() if end not in pair}
-    typical = statistics.median(shares.values()) if shares else 0
+    while shares and (found := _one_end(shares, limit) or _many_ends(shares, limit)):
+        own = _by_end(shares)
+        for end, typical in found.items():
+            slow = [share / typical for share in own[end] if share < limit * typical]
+            overall = statistics.fmean(min(1, share / typical) for share in own[end])
+            evidence = f"{len(slow)} of its {len(own[end])} pairs are slow in {operation}"
+            diagnosis.suspect(
+                end,
+                overall,
+                f"{evidence}, at about {statistics.median(slow):.0%} of the others' rate",
+            )
+        shares = {pair: share for pair, share in shares.items() if not found.keys() & pair}
+    # Tiers among GPUs are a design (bridges, sockets). Between nodes they are worth a look.
+    ordered = sorted(shares.values()) or [0]
+    typical = ordered[(len(ordered) - 1) * 3 // 4] if kind == "node" else statistics.median(ordered)
     for pair, share in shares.items():
         if share < limit * typical:
             diagnosis.links[pair] = min(share / typical, diagnosis.links.get(pair, 1))
+
+
+def _by_end(shares: Shares) -> dict[str, list[float]]:
+    own: dict[str, list[float]] = defaultdict(list)
+    for pair, share in shares.items():
+        for end in pair:
+            own[end].append(share)
+    return own
+
+
+def _one_end(shares: Shares, limit: float) -> dict[str, float]:
+    """The end with most of its pairs slow, or far more than its due, and the typical share."""
+    own, candidates = _by_end(shares), []
+    # Only the slowest few can be the next suspect, and each costs a pass over all pairs.
+    for end in sorted(own, key=lambda end: statistics.fmean(own[end]))[:4]:
+        others = [share for pair, share in shares.items() if end not in pair]
+        typical = statistics.median_high(others) if others else 0
+        slow = sum(share < limit * typical for share in own[end])
+        part = slow / len(own[end])
+        elsewhere = sum(share < limit * typical for share in others) / max(1, len(others))
+        most = slow >= 2 and part >= _MOST_OF_ITS_PAIRS
+        if most or (slow >= 3 and part >= max(_MANY_OF_ITS_PAIRS, 4 * elsewhere)):
+            candidates.append((part, -statistics.fmean(own[end]), end, typical))
+    return {max(candidates)[2]: max(candidates)[3]} if candidates else {}
+
+
+def _many_ends(shares: Shares, limit: float) -> dict[str, float]:
+    """With several bad ends the median pair is slow too. Then look for a sound half of the ends."""
+    best = {end: max(values) for end, values in _by_end(shares).items()}
+    typical = statistics.median_high(best.values())
+    bad = {end for end in best if best[end] < limit * typical}
+    among_rest = [share for pair, share in shares.items() if not bad.intersection(pair)]
+    sound = sum(share >= limit * typical for share in among_rest) >= 0.8 * len(among_rest)
+    return dict.fromkeys(sorted(bad), typical) if sound else {}
 
 
 def _host_links(diagnosis: Diagnosis, table: pd.DataFrame, prefix: str) -> None:

@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
         "--out", type=Path, metavar="DIR", help="default: a new folder under outputs/"
     )
     parser.add_argument(
-        "--operation", metavar="NAME", help="the collective of logs that do not name theirs"
+        "--operation", metavar="NAME", help="the collective of logs that leave theirs open"
     )
     parser.add_argument("--size", help="nvbandwidth's buffer size, if it was not 512MiB")
     parser.add_argument("--no-report", action="store_true", help="write only the table")

@@ -1,6 +1,7 @@
 """A run's folder: open or resume it, and record how the run was made."""
 
 import dataclasses
+import hashlib
 import json
 import shutil
 from collections.abc import Sequence
@@ -43,9 +44,11 @@ def begin(
     environment = {"command": command, "started": now, **machines[0]}
     if len(machines) > 1:
         environment["other_nodes"] = machines[1:]
+    if function := jobs[0].function:
+        environment["function_sha256"] = hashlib.sha256(Path(function).read_bytes()).hexdigest()
     kept: list[Row] = []
     if (folder.path / files.RESULTS).exists():
-        kept, earlier = _resume(folder, plan)
+        kept, earlier = _resume(folder, plan, environment.get("function_sha256"))
         if earlier:
             changed = {
                 name: value for name, value in environment.items() if earlier.get(name) != value
@@ -71,10 +74,16 @@ def resolved(jobs: Sequence[Config]) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def _resume(folder: Folder, plan: Plan) -> tuple[list[Row], dict[str, Any]]:
+def _resume(folder: Folder, plan: Plan, function: object) -> tuple[list[Row], dict[str, Any]]:
     from runner.results import saved
 
     earlier = saved.load([folder.path / files.RESULTS])
+    (environment,) = earlier.environments.values()
+    if environment.get("function_sha256", function) != function:
+        raise UsageError(
+            f"{folder.path} holds results of another function, or of the file before an edit. "
+            "Name another out"
+        )
     rows = saved.to_rows(earlier.table)
     planned = {
         tuple(cell(getattr(point, axis, None)) for axis in AXES) for point in plan.points.values()
@@ -99,4 +108,4 @@ def _resume(folder: Folder, plan: Plan) -> tuple[list[Row], dict[str, Any]]:
             folder.path / files.RESULTS, next(name for name in names if not name.exists())
         )
     folder.start(kept, saved.to_rows(samples))
-    return kept, next(iter(earlier.environments.values()))
+    return kept, environment

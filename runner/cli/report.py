@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.analysis.findings import caveats, find, unmeasured
 from runner.cli import terminal
 from runner.cli.parser import Parser
+from runner.errors import UsageError
 from runner.report import document, tables
 from runner.report.declared import Declared
 from runner.results import folder as files
@@ -86,5 +87,8 @@ def destination(results: saved.Saved, out: Path | None, name: str) -> Path:
         out = (
             files.new_path(name) if others or not os.access(first.parent, os.W_OK) else first.parent
         )
+    own = {file.parent.resolve() for file in results.files.values()}
+    if os.path.exists(out / files.RESULTS) and out.resolve() not in own:
+        raise UsageError(f"{out} holds another run's results and report. Name another --out")
     files.writable(out)
     return out

@@ -54,6 +54,8 @@ def for_api(arguments: list[str]) -> Path:
     if cluster.launched_rank() is not None:
         raise UsageError("under torchrun, use the command line: torchrun ... -m runner")
     request, pool = _parse(arguments), Pool()
+    if request.only_show:
+        raise UsageError("--cfg is for the command line")
     try:
         plan, folder, rows = _begin(request, pool)
         with closing(folder):

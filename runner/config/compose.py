@@ -26,6 +26,11 @@ from runner.config.validate import validate
 from runner.errors import UsageError, brief, choose
 
 _ONE_FOR_THE_RUN = ("out", "resume", "report", "repeats")
+_NOT_AXES = (
+    "timeout",
+    "refine",
+    *(f"timing.{key}" for key in ("warmup", "iterations", "samples", "budget", "spread")),
+)
 _EXPECTED = {"Integer": "a whole number", "Float": "a number", "bool": "true or false"}
 
 
@@ -34,6 +39,11 @@ def jobs(given: Settings, folders: Sequence[Path] = ()) -> list[Config]:
     parts = list(_parts(given, folders))
     count = sum(math.prod(map(len, settings.values())) for settings in parts)
     _check_count(count)
+    for key in _NOT_AXES:
+        if any(len(settings.get(key, [])) > 1 for settings in parts):
+            raise UsageError(
+                f"{key} cannot be swept: rows would not tell its values apart. Make a run for each"
+            )
     result = [
         _job(dict(zip(settings, values, strict=True)))
         for settings in parts

@@ -5,6 +5,15 @@ from typing import Any
 
 GROUPS = ("device", "sweep", "transfer", "strategy", "executor", "timing")
 ITEMSIZE = {"float32": 4, "float64": 8, "float16": 2, "bfloat16": 2, "int32": 4, "int64": 8}
+_DTYPES = {
+    "float32": ("fp32", "f32", "float", "single"),
+    "float64": ("fp64", "f64", "double"),
+    "float16": ("fp16", "f16", "half"),
+    "bfloat16": ("bf16",),
+    "int32": ("i32", "int"),
+    "int64": ("i64", "long"),
+}
+DTYPE_ALIASES = {alias: name for name, aliases in _DTYPES.items() for alias in aliases}
 REDUCE_OPS = ("sum", "prod", "min", "max", "avg")
 
 

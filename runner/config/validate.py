@@ -5,20 +5,11 @@ from pathlib import Path
 
 from runner import limits, operations
 from runner.config.overrides import LIBRARY_VARIABLE
-from runner.config.schema import ITEMSIZE, REDUCE_OPS, Config
+from runner.config.schema import DTYPE_ALIASES, ITEMSIZE, REDUCE_OPS, Config
 from runner.config.sizes import parse_counts, parse_sizes
 from runner.errors import UsageError, brief, choose
 from runner.report.declared import Declared
 
-_DTYPES = {
-    "float32": ("fp32", "f32", "float", "single"),
-    "float64": ("fp64", "f64", "double"),
-    "float16": ("fp16", "f16", "half"),
-    "bfloat16": ("bf16",),
-    "int32": ("i32", "int"),
-    "int64": ("i64", "long"),
-}
-_DTYPE_ALIASES = {alias: name for name, aliases in _DTYPES.items() for alias in aliases}
 _OP_ALIASES = {"mean": "avg", "average": "avg", "product": "prod", "add": "sum"}
 _OPERATION_ALIASES = {
     "h2d": "host_to_device",
@@ -59,7 +50,7 @@ def validate(job: Config) -> Config:
         )
     if job.timing.flush_l2 and job.timing.name != "device":
         raise UsageError("timing.flush_l2=true needs timing=device")
-    job.dtype = choose("dtype", job.dtype.removeprefix("torch."), ITEMSIZE, _DTYPE_ALIASES)
+    job.dtype = choose("dtype", job.dtype.removeprefix("torch."), ITEMSIZE, DTYPE_ALIASES)
     job.reduce_op = choose("reduce_op", job.reduce_op, REDUCE_OPS, _OP_ALIASES)
     _operation(job)
     _sizes(job)

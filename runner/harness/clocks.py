@@ -34,6 +34,7 @@ class HostClock:
         call, beat, wait = self.call, self.pulse.beat, self.wait
         whole, rest = divmod(calls - 1, self.stride)
         batches, last = [range(self.stride)] * whole, range(rest + 1)
+        beat()
         self.group.barrier()
         if self.straggling:
             return self._straggle(calls)
@@ -91,6 +92,7 @@ class DeviceClock(HostClock):
             for sweeper in self.sweepers:
                 sweeper.zero_()
                 torch.cuda.current_stream(sweeper.device).synchronize()
+            self.pulse.beat()
             self.group.barrier()
             with torch.cuda.device(self.device):
                 torch.cuda._sleep(self.cycles)

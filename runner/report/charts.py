@@ -46,7 +46,11 @@ def draw(table: pd.DataFrame, wish: Declared, name: str) -> Drawing:
     rows = _matching(table, wish.filter)
     x = wish.x or ("n" if rows["n"].notna().all() and len(rows) else "size_bytes")
     y = "speedup" if wish.baseline else wish.y
-    rows = _with_speedups(rows, wish.baseline) if wish.baseline else _with_values(rows, y)
+    rows = (
+        _with_speedups(rows, wish.baseline)
+        if wish.baseline and len(rows)
+        else _with_values(rows, wish.y)
+    )
     rows = rows[rows["y"].notna() & (rows[x].fillna(0) > 0 if x in _CONTINUOUS else True)]
     if rows.empty:
         raise UsageError(f"figure {name}: no measured row has {y} and {x} and passes the filter")

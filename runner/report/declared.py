@@ -1,9 +1,11 @@
 """A figure as users declare it. Configs are checked against this, so it imports no plotting."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from runner.config.schema import DTYPE_ALIASES
 from runner.config.sizes import parse_counts, parse_sizes
 from runner.errors import UsageError, brief, choose
 from runner.results import cells
@@ -67,18 +69,20 @@ def _listed(value: object) -> list[Any]:
 
 def _conditions(given: object, bare: str | None) -> dict[str, list[Any]]:
     """From a mapping, or from `column=value,value` texts. A bare value is of the column `bare`."""
-    if not isinstance(given, dict):
+    if not isinstance(given, Mapping):
         texts = [str(text) for text in (given if isinstance(given, list | tuple) else [given])]
         if bare is None and not all("=" in text for text in texts):
             raise UsageError(f"filter '{brief(given)}' is not column=value")
         given = dict(text.partition("=")[::2] if "=" in text else (bare, text) for text in texts)
-    assert isinstance(given, dict)
+    assert isinstance(given, Mapping)
     return {(column := _dimension(name)): _values(column, value) for name, value in given.items()}
 
 
 def _values(column: str, given: object) -> list[Any]:
     if column.endswith("_bytes") or column == "n":
         return (parse_counts if column == "n" else parse_sizes)(given, key=column)
+    if column == "dtype":
+        given = [DTYPE_ALIASES.get(str(name).lower(), name) for name in _listed(given)]
     try:
         return [cells.reader(COLUMNS[column], ".")(str(value)) for value in _listed(given)]
     except ValueError as error:

@@ -28,6 +28,12 @@ def comparison(result: Comparison, threshold: float) -> tuple[Document, Iterator
     verdict = [
         f"{counted(len(points), 'point')} matched: {tally} (threshold {threshold:.0%}; {runs})."
     ]
+    if len(result.newly_failing):
+        verdict.insert(0, f"{counted(len(result.newly_failing), 'point')} newly failing.")
+    if len(result.only_base) or len(result.only_new):
+        verdict.append(
+            f"Unmatched: {len(result.only_base)} only in BASE, {len(result.only_new)} only in NEW."
+        )
     if min(result.runs) == 1 and len(points) > counts.get("same", 0):
         verdict.append(
             "One run cannot show how runs differ. For a firmer verdict, give each side repeats=3."

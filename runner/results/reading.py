@@ -40,9 +40,15 @@ def read_results(path: Path) -> pd.DataFrame:
             value = "" if pd.isna(cell := table.at[line, column]) else f" '{brief(cell)}'"
             raise UsageError(f"{path}, line {line}: {column}{value} {problem}")
     table.loc[~ok, list(RATES)] = float("nan")
+    return with_requested_bytes(table).reset_index(drop=True)
+
+
+def with_requested_bytes(table: pd.DataFrame) -> pd.DataFrame:
+    """Points are told apart by the size asked for. Without that column, it is the size that ran."""
     sized = table["n"].isna() & (table["size_bytes"].fillna(0) > 0)
-    table["requested_bytes"] = table["requested_bytes"].fillna(table["size_bytes"].where(sized))
-    return table.reset_index(drop=True)
+    return table.assign(
+        requested_bytes=table["requested_bytes"].fillna(table["size_bytes"].where(sized))
+    )
 
 
 def read_samples(path: Path) -> pd.DataFrame:

@@ -15,7 +15,7 @@ import yaml
 from runner.errors import InputWarning, UsageError, brief
 from runner.results.columns import AXES, COLUMNS, SAMPLE_COLUMNS, SIZE_AXES, Row
 from runner.results.folder import CONFIG, ENVIRONMENT, RESULTS, SAMPLES
-from runner.results.reading import DTYPES, read_results, read_samples
+from runner.results.reading import DTYPES, read_results, read_samples, with_requested_bytes
 from runner.text import open_text
 
 _DEPTH = 3
@@ -75,7 +75,8 @@ def conformed(table: pd.DataFrame) -> pd.DataFrame:
     if missing := {"operation", "status", "time_s"} - set(table.columns):
         raise UsageError(f"the table has no column {min(missing)}")
     kinds = {name: DTYPES[kind] for name, kind in COLUMNS.items()}
-    return numbered(table.reindex(columns=list(COLUMNS)).astype(kinds).reset_index(drop=True))
+    table = table.reindex(columns=list(COLUMNS)).astype(kinds).reset_index(drop=True)
+    return numbered(with_requested_bytes(table))
 
 
 def from_rows(rows: Sequence[Row]) -> pd.DataFrame:

@@ -71,6 +71,22 @@ def test_two_bad_nodes_come_worst_first(diagnosed):
 
 
 @pytest.mark.parametrize(
+    "slow_pair, nodes, slow, links",
+    [
+        (lambda a, b: b >= 6, 10, {"n6", "n7", "n8", "n9"}, 0),
+        (lambda a, b: b >= 2, 4, {"n2", "n3"}, 0),
+        (lambda a, b: (a == 0 and b <= 4) or (a, b) == (7, 8), 10, {"n0"}, 1),
+        (lambda a, b: a < 5 <= b, 10, set(), 25),  # two racks and a bad spine
+        (lambda a, b: (a, b) in ((0, 1), (1, 2), (5, 6)), 10, set(), 3),
+        (lambda a, b: (a, b) != (0, 1), 10, set(), 0),  # one lucky pair
+    ],
+)
+def test_clusters_where_the_median_or_a_majority_misleads(diagnosed, slow_pair, nodes, slow, links):
+    _, found = diagnosed(cluster(lambda a, b: 2.5 if slow_pair(a, b) else 1, nodes))
+    assert (set(found["slow"]), len(found["slow_links"])) == (slow, links)
+
+
+@pytest.mark.parametrize(
     "slowness, gpus, slow, links",
     [
         (lambda a, b: 2 if a == 2 else 1, 8, ["GPU 2"], 0),

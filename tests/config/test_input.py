@@ -56,6 +56,7 @@ def config(call):
         ("env.LD_PRELOAD=x", "not a library setting"),
         ("hydra.callbacks.x._target_=os.system", "Hydra's own settings"),
         ("figure.x=rnaks", "Did you mean ranks?"),
+        ("timing.iterations=1,50", "cannot be swept"),
         ("resume=true", "needs out="),
         ("function=none.py", "no such file"),
         ("--gpus 8", "key=value"),

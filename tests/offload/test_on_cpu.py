@@ -54,3 +54,11 @@ def test_a_broken_file_is_refused_before_measuring(run, tmp_path, source, messag
     (tmp_path / "f.py").write_text(source)
     result = run("function=f.py")
     assert (result.code, message in result.err, result.folder.exists()) == (2, True, False)
+
+
+def test_an_edited_function_is_not_resumed(run, tmp_path):
+    for body, code in (("x * 2", 0), ("x * 3", 2)):
+        (tmp_path / "f.py").write_text(
+            f"from torch import rand as inputs\ndef function(x): return {body}"
+        )
+        assert run("function=f.py", "n=8", "resume=true").code == code

@@ -98,3 +98,17 @@ def test_several_folders_are_told_apart(call, tmp_path):
         "all_reduce, monday: latency 10.0 µs" in result.out
         and "all_reduce, friday: latency 20.0 µs" in result.out
     )
+
+
+def test_a_cut_down_table_and_the_runs_own_spellings():
+    table = from_rows(curve(dtype="float16") + curve(dtype="float32"))
+    table = table[["operation", "status", "time_s", "size_bytes", "dtype"]]
+    (line,) = runner.plot(table, filter="dtype=fp16").axes[0].lines
+    assert list(line.get_xdata()) == SIZES
+
+
+def test_another_runs_report_is_not_overwritten(call, tmp_path):
+    assert (
+        call("report", save(tmp_path / "a", curve()), "--out", save(tmp_path / "b", curve())).code
+        == 2
+    )

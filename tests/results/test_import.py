@@ -118,6 +118,24 @@ def test_an_ambiguous_log_asks_for_the_operation(imported):
     assert set(column(imported(two, "--operation", "sendrecv").rows, "operation")) == {"sendrecv"}
 
 
+def test_operation_does_not_overrule_what_a_log_shows(imported):
+    result = imported(UNNAMED, "--operation", "all_gather")
+    assert (busbw(result), "not all_gather" in result.err) == (RATES, True)
+
+
+@pytest.mark.parametrize("prefix", ["0: ", "node-02: ", "[1,0]<stdout>:"])
+def test_nvbandwidth_under_a_launcher_and_cut_off(imported, prefix):
+    text = re.sub("(?m)^", prefix, NVBANDWIDTH.partition(" 1    200.00")[0].rstrip())
+    assert column(imported(text).rows, "algbw_gb_s") == ["50", "25", "100", ""]
+
+
+def test_nvbandwidth_json_below_a_command_line_and_cut_off(imported):
+    case = {"name": "device_local_copy", "status": "Passed", "bandwidth_matrix": [["700.5"]]}
+    text = json.dumps({"nvbandwidth": {"testcases": [case, case]}}, indent=1)
+    rows = imported(f"$ ./nvbandwidth -j\n{text[:-40]}").rows
+    assert {(row["status"], row["algbw_gb_s"]) for row in rows} == {("ok", "700.5"), ("error", "")}
+
+
 def test_nccl_json(imported):
     result = imported(JSON)
     assert busbw(result) == [8.75] * 4

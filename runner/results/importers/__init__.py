@@ -15,17 +15,20 @@ from runner.text import bounded_lines, open_text
 _NOISE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\[\d+,\d+\]<std(?:out|err)>:|[\ufeff\0]")
 _PREFIX = re.compile(
     r"(?:> |\[?\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?\]? "  # quoted, stamped
-    r"|\[[\w./-]{1,200}\]:? ?| *\d+: (?=[ #]))+"  # tagged by torchrun, kubectl or srun
+    r"|\[[\w./-]{1,200}\]:? ?| *\d+:(?: |$))+"  # tagged by torchrun, kubectl or srun
 )
+_PREAMBLE = 8192
+_JSON_FURTHER_DOWN = re.compile(r'\n(?=\{\s*"(nvbandwidth"|version" *: *\d+,\s*"start_time))')
 _LONGEST_OF_INTEREST = 20_000
 
 
 def read(log: Log) -> Iterator[Row]:
     with open_text(log.path) as file:
-        start = file.read(200)
+        start = file.read(_PREAMBLE)
         file.seek(0)
-        if re.match(r'\s*\{\s*"', start):
-            yield from json_logs.read(file, log)
+        if opening := re.match(r'\s*(?=\{\s*")', start) or _JSON_FURTHER_DOWN.search(start):
+            skipped = file.read(opening.end())
+            yield from json_logs.read(file, skipped.count("\n") + 1, log)
             return
         nvbandwidth, nccl = NvbandwidthText(log), NcclText(log)
         for number, line in bounded_lines(file):

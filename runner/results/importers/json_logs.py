@@ -13,9 +13,9 @@ from runner.results.importers.nvbandwidth import Machine
 from runner.results.variables import allowed
 
 
-def read(file: TextIO, log: Log) -> Iterator[Row]:
-    stream, whole = JsonStream(file), True
-    while whole and stream.peek():
+def read(file: TextIO, line: int, log: Log) -> Iterator[Row]:
+    stream, whole = JsonStream(file, line), True
+    while whole and stream.peek() == "{":
         run, machine = Run(stream.line), Machine(log, stream.line)
         cases: list[tuple[int, Any]] = []
         try:
@@ -27,6 +27,8 @@ def read(file: TextIO, log: Log) -> Iterator[Row]:
         except ValueError as error:
             log.note(stream.line, f"{error}; what came before is kept")
             run.failure, whole = run.failure or "the run's JSON is cut off or broken", False
+            if machine.models or cases:
+                machine.add_outcome("nvbandwidth", "error", run.failure)
         for line, case in cases:
             with _understood(log, line, case):
                 _nvbandwidth_case(line, case, machine)

@@ -12,9 +12,9 @@ _BLOCK = 1 << 16
 class JsonStream:
     """Raises ValueError where the text stops being JSON; `line` is where that is."""
 
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, line: int) -> None:
         self._file, self._text, self._at = file, "", 0
-        self.line = 1
+        self.line = line
 
     def peek(self) -> str:
         """The next character that is not white space, or nothing at the end."""

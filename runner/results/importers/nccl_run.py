@@ -81,7 +81,8 @@ def add_rows(run: Run, log: Log) -> None:
     ranks = run.rank_count()
     operation, remark = _operation(run, ranks, log)
     if remark:
-        log.note(run.start, f"{operation} was {remark}; --operation overrides that")
+        despite = f", not {log.operation}" if log.operation not in (None, operation) else ""
+        log.note(run.start, f"{operation} was {remark}{despite}")
     hosts = sorted({rank.host for rank in run.ranks.values()})
     shared = len({(rank.host, rank.device) for rank in run.ranks.values()}) < len(run.ranks)
     common: dict[str, Any] = {
@@ -167,11 +168,14 @@ def _measured(line: Line, half: Half, operation: str, ranks: int | None) -> dict
 
 def _operation(run: Run, ranks: int | None, log: Log) -> tuple[str, str | None]:
     """The collective, and how it was found if nobody named it."""
-    if name := run.named or log.operation:
-        return name, None
+    if run.named:
+        return run.named, None
     candidates = _candidates(run, ranks)
     if run.launched and (run.launched in candidates or run.launched not in COLLECTIVES):
         return run.launched, "inferred from the command line in the log"
+    # One --operation serves a whole folder, so it must not overrule a log that shows another.
+    if log.operation and (log.operation in candidates or log.operation not in COLLECTIVES):
+        return log.operation, None
     if len(candidates) == 1:
         return candidates[0], "inferred from the columns and from busbw / algbw"
     stem = re.sub("[^a-z]", "", log.path.stem.lower())

@@ -147,10 +147,13 @@ class NvbandwidthText:
         self.columns: list[int] | None = None
         self.answered = True
         self.previous = ""
+        self.prefix = ""  # what a launcher puts before each line
 
     def feed(self, number: int, line: str) -> bool:
         """Whether the line was nvbandwidth's."""
-        text = " ".join(line.split())
+        before, found, _ = line.partition("nvbandwidth Version:")
+        self.prefix = before.strip() if found else self.prefix
+        text = " ".join(line.strip().removeprefix(self.prefix).split())
         if not text:
             return False
         previous, self.previous = self.previous, text
@@ -180,7 +183,9 @@ class NvbandwidthText:
 
     def finish(self) -> None:
         if self.machine and self.case and not self.answered:
-            self.machine.add_outcome(self.case, "error", "started and printed no result")
+            self.machine.add_outcome(
+                self.case, "error", "the log stops before its result is complete"
+            )
         self.case, self.title, self.answered = None, None, True
 
     def _machine(self, number: int) -> Machine:
@@ -199,7 +204,8 @@ class NvbandwidthText:
             if self.title and sum(bool(_CELL.fullmatch(word)) for word in words[1:]) > 1:
                 self.log.puzzle(number, text, "not a row of the matrix")
                 return True
-            self.title = None if words[0] == "SUM" else self.title
+            if words[0] == "SUM":
+                self.title, self.answered = None, True
             return False
         elif self.columns is None and all(word.isdecimal() and len(word) < 7 for word in words):
             self.columns = [int(word) for word in words]
@@ -208,5 +214,6 @@ class NvbandwidthText:
         else:
             cells = dict(zip(self.columns, words[1:], strict=True))
             self.machine.add_cells(number, self.case, self.title, int(words[0]), cells, len(cells))
-            self.answered = True
+            square = "device_to_device" in self.case
+            self.answered = not square or int(words[0]) == self.columns[-1]
         return True

@@ -1,5 +1,6 @@
 """The entry point: pick the subcommand, and turn expected failures into messages and exit codes."""
 
+import errno
 import os
 import signal
 import sys
@@ -28,6 +29,7 @@ class Terminated(KeyboardInterrupt):
 
 def script() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # shells start `job &` with it ignored
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
     warnings.simplefilter("always", InputWarning)
@@ -50,7 +52,9 @@ def guarded(command: Callable[[], int]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 1
     except (PoolError, OSError) as error:
-        return _fail(f"error: {error}", 1)
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        advice = ". Free some space; `report DIR --out OTHER` writes elsewhere" * full
+        return _fail(f"error: {error}{advice}", 1)
     except MemoryError:
         return _fail("error: out of memory", 1)
 

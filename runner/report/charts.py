@@ -25,7 +25,7 @@ _MEASURES = {  # in a title, and on an axis
     "busbw_gb_s": ("bus bandwidth", "Bus bandwidth (GB/s)"),
     "gflop_s": ("arithmetic rate", "GFLOP/s"),
     "link_share": ("share of the link's rate", "Share of the link's nominal rate"),
-    "ratio": ("time, new over base", "Time ratio (above 1 is slower)"),
+    "ratio": ("new / base time", "Time ratio (above 1 is slower)"),
     "speedup": ("speed-up", "Speed-up (times as fast)"),
 }
 _CONTINUOUS = {
@@ -38,7 +38,6 @@ _CONTINUOUS = {
     "threads": "Threads",
     "straggler_delay_s": "Delay of the late rank (s)",
 }
-_LOGARITHMIC = ("time_s", "time_min_s", "speedup", "ratio")
 
 
 def draw(table: pd.DataFrame, wish: Declared, name: str) -> Drawing:
@@ -157,10 +156,15 @@ def _title(rows: pd.DataFrame, x: str | None, y: str, wish: Declared) -> str:
     return f"{subject}: {text}" if subject else text[0].upper() + text[1:]
 
 
+def _mostly(firsts: pd.DataFrame, axis: str) -> bool:
+    """Whether at most one series lacks a value: two would share a colour."""
+    return bool(firsts[axis].isna().sum() <= 1)
+
+
 def _looks(rows: pd.DataFrame, series: list[str]) -> dict[str, dict[str, Any]]:
     """By label. A strategy keeps its colour and marker; further axes show as dashes."""
     firsts = rows.iloc[[at[0] for at in axes.groups(rows, series)]]
-    leading = next((axis for axis in style.FIXED if axis in series), None)
+    leading = next((axis for axis in style.FIXED if axis in series and _mostly(firsts, axis)), None)
     if leading is None and len(firsts) <= 2 and firsts["strategy"].notna().all():
         leading = "strategy"
     dashes = axes.codes(firsts, axes.telling(firsts, series, given=[leading])) if leading else None
@@ -207,9 +211,10 @@ def _lines(
     plot.set(xlabel=_CONTINUOUS[x], ylabel=_MEASURES[y][1])
     if y in ("speedup", "ratio"):
         plot.axhline(1, color="#777777", lw=0.8, zorder=1)
-    if y in _LOGARITHMIC:
+        style.ratio_axis(plot)
+    elif y.startswith("time"):
         plot.set_yscale("log")
-        style.log_ticks(plot.yaxis, style.time_tick if y.startswith("time") else "{:.3g}×".format)
+        style.log_ticks(plot.yaxis, style.time_tick)
     else:
         plot.set_ylim(0, 1.06 * rows["high"].max() or 1)
 

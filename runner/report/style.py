@@ -153,6 +153,7 @@ def footer(rows: pd.DataFrame) -> list[str]:
         not in (("hosts", 1), ("backend", "cpu"), ("backend", "cuda"), ("source", "busbench"))
     ]
     spread = ["median and quartiles"] if rows["time_p25_s"].notna().any() else []
+    spread = ["the spread is the noise allowed for"] if "ratio" in rows else spread
     facts = [listed("hardware"), f"placement {listed('placement')}", f"timing {listed('timing')}"]
     return [
         " · ".join([*facts, *constants, *spread]),
@@ -192,6 +193,18 @@ def log_ticks(axis: Axis, text: Callable[[float], str]) -> None:
         )
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: text(value)))
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def ratio_axis(panel: Axes) -> None:
+    """Log scale, and never so narrow that noise around 1 looks like a change."""
+    panel.set_yscale("log")
+    low, high = min(panel.get_ylim()[0], 0.78), max(panel.get_ylim()[1], 1.28)
+    panel.set_ylim(low, high)
+    if high / low > 20:
+        log_ticks(panel.yaxis, "{:g}×".format)
+    else:
+        ticks = (0.1, 0.2, 0.33, 0.5, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
+        fixed_ticks(panel.yaxis, [tick for tick in ticks if low <= tick <= high], "{:g}×".format)
 
 
 def time_tick(seconds: float) -> str:

@@ -142,11 +142,15 @@ def _enough_facets(
 
 
 def _title(rows: pd.DataFrame, x: str | None, y: str, wish: Declared) -> str:
-    fixed = [a for a in ("operation", "variant", *SIZE_AXES) if not axes.varying(rows, [a])]
-    fixed = [axis for axis in fixed if axis != "variant" or "operation" in fixed]
-    subject = axes.label(
-        {axis: rows[axis].iloc[0] for axis in fixed if not pd.isna(rows[axis].iloc[0])}
-    )
+    # A step without a size, such as the tour's first, does not make the size vary.
+    fixed = {
+        a: rows[a].dropna().iloc[0]
+        for a in ("operation", "variant", *SIZE_AXES)
+        if rows[a].nunique() == 1
+    }
+    if "operation" not in fixed or rows["variant"].isna().any():
+        fixed.pop("variant", None)
+    subject = axes.label(fixed)
     measure = _MEASURES[y][0]
     if wish.baseline:
         measure += " over " + axes.label(

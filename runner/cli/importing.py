@@ -16,7 +16,7 @@ from runner.config.sizes import parse_sizes
 from runner.errors import UsageError, brief, choose
 from runner.results import folder as files
 from runner.results import importers
-from runner.results.columns import FAILED, Row
+from runner.results.columns import Row, exit_code
 from runner.results.importers.log import Log
 from runner.units import counted
 
@@ -77,7 +77,7 @@ def main(arguments: list[str]) -> int:
         rows.clear()
         summarise([folder.path], folder.path, quiet=True)
     terminal.say(f"Results: {folder.path}")
-    return 0 if statuses["ok"] and not statuses.keys() & set(FAILED) else 1
+    return exit_code(statuses)
 
 
 def _files(paths: list[Path]) -> Iterator[tuple[Path, bool]]:

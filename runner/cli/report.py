@@ -13,7 +13,7 @@ from runner.report import document, tables
 from runner.report.declared import Declared
 from runner.results import folder as files
 from runner.results import saved
-from runner.results.columns import FAILED
+from runner.results.columns import exit_code
 
 _MOST_REASONS = 20
 
@@ -76,8 +76,7 @@ def summarise(
     if announce:
         terminal.say()
         terminal.say(f"Report: {out / document.PAGE}")
-    statuses = set(results.table["status"])
-    return 0 if "ok" in statuses and not statuses & set(FAILED) else 1
+    return exit_code(results.table["status"])
 
 
 def destination(results: saved.Saved, out: Path | None, name: str) -> Path:

@@ -20,7 +20,7 @@ from runner.harness import cluster, supervisor
 from runner.harness.messages import Task
 from runner.harness.pool import Pool, PoolError
 from runner.results import folder as files
-from runner.results.columns import FAILED, Row
+from runner.results.columns import Row, exit_code
 from runner.units import counted
 
 _IGNORED = ("-m", "--multirun", "--run", "--resolve")
@@ -143,8 +143,7 @@ def _command(arguments: list[str], pool: Pool) -> int:
         terminal.say(f"Results: {folder.path}")
     if stopped:
         raise stopped
-    statuses = {row["status"] for row in rows.values()}
-    return 0 if "ok" in statuses and not statuses & set(FAILED) else 1
+    return exit_code(row["status"] for row in rows.values())
 
 
 def _measure(

@@ -12,10 +12,10 @@ from runner import limits
 from runner.config import catalog
 from runner.config.schema import GROUPS
 from runner.errors import UsageError, brief, hint
+from runner.results.variables import LIBRARY_VARIABLE
 
 Settings = dict[str, list[Any]]
 
-LIBRARY_VARIABLE = re.compile(r"(NCCL|RCCL|GLOO|TORCH_NCCL|FI|UCX)_[A-Z0-9_]+")
 _RENAMED = {"hydra.run.dir": "out", "hydra.sweep.dir": "out"} | {
     f"{group}.name": group for group in GROUPS
 }

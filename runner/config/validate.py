@@ -4,11 +4,11 @@ from operator import attrgetter
 from pathlib import Path
 
 from runner import limits, operations
-from runner.config.overrides import LIBRARY_VARIABLE
 from runner.config.schema import DTYPE_ALIASES, ITEMSIZE, REDUCE_OPS, Config
 from runner.config.sizes import parse_counts, parse_sizes
 from runner.errors import UsageError, brief, choose
 from runner.report.declared import Declared
+from runner.results.variables import LIBRARY_VARIABLE
 
 _OP_ALIASES = {"mean": "avg", "average": "avg", "product": "prod", "add": "sum"}
 _OPERATION_ALIASES = {

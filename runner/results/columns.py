@@ -1,5 +1,6 @@
 """The columns of results.csv and samples.csv. Measuring code imports this: keep pandas out."""
 
+from collections.abc import Iterable
 from typing import Any
 
 SCHEMA_VERSION = 1
@@ -107,6 +108,12 @@ AXES = (
 SIZE_AXES = ("requested_bytes", "n")
 RATES = ("algbw_gb_s", "busbw_gb_s", "gflop_s")
 METRICS = ("time_s", "time_min_s", *RATES, "link_share")
+
+
+def exit_code(statuses: Iterable[str]) -> int:
+    """0 when something was measured and nothing failed."""
+    seen = set(statuses)
+    return 0 if "ok" in seen and seen.isdisjoint(FAILED) else 1
 
 
 def rates(

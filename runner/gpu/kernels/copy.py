@@ -8,8 +8,26 @@ import triton
 import triton.language as tl
 
 
+@triton.jit
+def _block(source, destination, start, count, BLOCK: tl.constexpr):
+    """In 16-byte accesses, and then the last few bytes if they lie in this block.
+
+    A mask over single bytes would take so many registers that fewer programs fit on the GPU.
+    """
+    at, whole = start + tl.arange(0, BLOCK), count // 16 * 16
+    tl.store(destination + at, tl.load(source + at, at < whole), at < whole)
+    if start + BLOCK > count:
+        rest = whole + tl.arange(0, 16)
+        tl.store(destination + rest, tl.load(source + rest, rest < count), rest < count)
+
+
 @triton.jit(do_not_specialize=["count"])
-def _copy(source, destination, count: tl.int64, BLOCK: tl.constexpr):
+def _one_block_each(source, destination, count: tl.int64, BLOCK: tl.constexpr):
+    _block(source, destination, tl.program_id(0).to(tl.int64) * BLOCK, count, BLOCK)
+
+
+@triton.jit(do_not_specialize=["count"])
+def _looping(source, destination, count: tl.int64, BLOCK: tl.constexpr):
     stride = tl.num_programs(0).to(tl.int64) * BLOCK
     start = tl.program_id(0).to(tl.int64) * BLOCK
     while start + BLOCK <= count:
@@ -17,8 +35,7 @@ def _copy(source, destination, count: tl.int64, BLOCK: tl.constexpr):
         tl.store(destination + at, tl.load(source + at))
         start += stride
     if start < count:
-        rest = start + tl.arange(0, BLOCK)
-        tl.store(destination + rest, tl.load(source + rest, rest < count), rest < count)
+        _block(source, destination, start, count, BLOCK)
 
 
 def launcher(
@@ -29,7 +46,7 @@ def launcher(
     Over a link, give a number of `programs`: a few that loop with many bytes in flight saturate it
     and leave room for a kernel that copies the other way. Within a GPU, one a block is fastest.
     """
-    block, warps = (16384, 8) if programs else (2048, 4)
+    kernel, block, warps = (_looping, 16384, 8) if programs else (_one_block_each, 2048, 4)
     blocks = triton.cdiv(source.numel(), block)
     grid = (min(blocks, programs or blocks),)
-    return partial(_copy[grid], source, destination, source.numel(), BLOCK=block, num_warps=warps)
+    return partial(kernel[grid], source, destination, source.numel(), BLOCK=block, num_warps=warps)

@@ -12,6 +12,10 @@ from runner.gpu.streams import Streams
 Stream = torch.cuda.Stream
 Call = Callable[[], object]
 
+_PAGE = 4096
+_PIECES = 16  # of a bounce. The first download and the last upload overlap with nothing
+_LEAST_PIECE = 2 << 20  # bytes; a smaller one takes longer to queue than to copy
+
 
 class Program:
     """All work must branch from `origin` and join it again; then waiting for that is enough."""
@@ -37,10 +41,18 @@ class Program:
     def bounce(
         self, route: tuple[int, int, int], nbytes: int, down: Stream, up: Stream, pinned: bool
     ) -> None:
-        """Copy along the addresses (GPU, host, GPU), on a stream of each GPU."""
-        self.copy(route[0], route[1], nbytes, down, blocking=not pinned)
-        self.wait([up], self.mark(down))
-        self.copy(route[1], route[2], nbytes, up, blocking=not pinned)
+        """Copy along the addresses (GPU, host, GPU), on a stream of each GPU.
+
+        Through pinned memory it goes in pieces, so that one goes up while the next comes down.
+        """
+        piece = max(_LEAST_PIECE, -(-nbytes // (_PIECES * _PAGE)) * _PAGE) if pinned else nbytes
+        for start in range(0, nbytes, piece):
+            source, host, destination = (address + start for address in route)
+            length = min(piece, nbytes - start)
+            self._calls.append(runtime.copier(source, host, length, down))
+            self.wait([up], self.mark(down))
+            self._calls.append(runtime.copier(host, destination, length, up))
+        self.launches = self.launches + 2 if pinned and self.launches is not None else None
 
     def mark(self, stream: Stream) -> torch.cuda.Event:
         event = torch.cuda.Event()

@@ -99,10 +99,8 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         numa_node=nodes.pop() if touches_host and len(nodes) == 1 else None,
         link_gb_s=_link(topology, pattern, mode),
     )
-    if mode.threads:
-        threads = job.threads or max(1, topology.machine.cores // len(routes))
-        downloads = all(route.dst == HOST for route in routes)
-        point = point.replace(threads=mode.threads(threads, downloads))
+    if mode.threaded:
+        point = point.replace(threads=job.threads or max(1, topology.machine.cores // len(routes)))
     accepted = [name for name, other in modes.known().items() if _ACCEPTS[job.operation](other)]
     if mode.name not in accepted:
         return point.refuse(f"{job.operation} takes transfer={', '.join(accepted)}")

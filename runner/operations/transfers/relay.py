@@ -1,23 +1,18 @@
 """Pipe pageable memory through a few pinned buffers, so that host copies and DMA overlap."""
 
-import operator
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
 import torch
 
 from runner.gpu import runtime
-from runner.gpu.program import Call, Stream, on, run_all
+from runner.gpu.program import Call, Stream, run_all
 from runner.operations.transfers.memory import host_bytes
-from runner.operations.transfers.modes.staged import (
-    DEPTH,
-    DOWNLOAD_CHUNK,
-    DOWNLOAD_THREADS,
-    UPLOAD_CHUNK,
-)
+from runner.operations.transfers.modes.staged import CHUNK, DEPTH, DOWNLOAD_DEPTH
+
+_LEAST_CHUNK = 1 << 20
+_ROW = 16 << 10  # bytes; `index_select` shares longer rows out by `copy_`
 
 
 @dataclass
@@ -49,15 +44,15 @@ def staged_copy(
     return (_download if source.is_cuda else _upload)(source, destination, streams, node)
 
 
-def _chunk_bytes(nbytes: int, chunks: int, most: int) -> int:
-    return min(nbytes, max(1 << 20, min(most, nbytes // chunks // 4096 * 4096)))
+def _chunk_bytes(nbytes: int, chunks: int) -> int:
+    return min(nbytes, max(_LEAST_CHUNK, min(CHUNK, nbytes // chunks // 4096 * 4096)))
 
 
 def _upload(
     source: torch.Tensor, destination: torch.Tensor, streams: Sequence[Stream], node: int | None
 ) -> Call:
     """All of torch's threads fill one buffer at a time, which DMA then finds in the L3 cache."""
-    size = _chunk_bytes(len(source), 8, UPLOAD_CHUNK)
+    size = _chunk_bytes(len(source), 8)
     buffers = host_bytes(DEPTH * size, True, node).split(size)
     chunks = []
     for number, (read, write) in enumerate(
@@ -71,23 +66,32 @@ def _upload(
 def _download(
     source: torch.Tensor, destination: torch.Tensor, streams: Sequence[Stream], node: int | None
 ) -> Call:
-    """Each thread empties buffers of its own with memmove, which writes without reading first."""
-    size = _chunk_bytes(len(source), 2 * DOWNLOAD_THREADS, DOWNLOAD_CHUNK)
+    """All of torch's threads empty one buffer at a time.
+
+    DMA into lines that a core still has in its own cache runs at half its rate, so the buffers
+    together are larger than those caches.
+    """
+    size = _chunk_bytes(len(source), 4)
     pieces = list(zip(source.split(size), destination.split(size), strict=True))
-    count = min(torch.get_num_threads(), DOWNLOAD_THREADS, len(pieces))
-    buffers = host_bytes(min(2 * count, len(pieces)) * size, True, node).split(size)
+    buffers = host_bytes(min(DOWNLOAD_DEPTH, len(pieces)) * size, True, node).split(size)
     chunks = []
     for number, (read, write) in enumerate(pieces):
         buffer, stream = buffers[number % len(buffers)][: len(read)], streams[number % len(streams)]
-        empty = partial(np.copyto, write.numpy(), buffer.numpy())
-        chunks.append(Chunk(stream, [dma(read, buffer, stream)], [empty]))
-    lanes = [
-        partial(on, streams[0], relay(chunks[start::count], depth=2)) for start in range(count)
-    ]
-    if count == 1:
-        return relay(chunks, depth=2)
-    pool = ThreadPoolExecutor(count)
-    return lambda: list(pool.map(operator.call, lanes))
+        chunks.append(Chunk(stream, [dma(read, buffer, stream)], _memcpy(buffer, write)))
+    return relay(chunks, len(buffers))
+
+
+def _memcpy(source: torch.Tensor, destination: torch.Tensor) -> list[Call]:
+    """`index_select` has torch's threads call memcpy, which writes a line without reading it."""
+    rows = len(source) // _ROW if len(source) > _LEAST_CHUNK else 0
+    whole = rows * _ROW
+    calls: list[Call] = []
+    if rows:
+        read, write = (tensor[:whole].view(rows, _ROW) for tensor in (source, destination))
+        calls.append(partial(torch.index_select, read, 0, torch.arange(rows), out=write))
+    if whole < len(source):
+        calls.append(partial(destination[whole:].copy_, source[whole:]))
+    return calls
 
 
 def dma(source: torch.Tensor, destination: torch.Tensor, stream: Stream) -> Call:

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from runner.operations.transfers.copy import Copy
 
 DEPTH = 3  # one buffer with the CPU, one with the DMA engine, one waiting between them
-DOWNLOAD_THREADS = 8  # more only queue for the GIL
-UPLOAD_CHUNK, DOWNLOAD_CHUNK = 8 << 20, 4 << 20
+DOWNLOAD_DEPTH = 8
+CHUNK = 8 << 20
 
 
 def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
@@ -28,7 +28,7 @@ MODES = [
         add,
         host=True,
         blocking=True,
-        threads=lambda threads, downloads: min(threads, DOWNLOAD_THREADS) if downloads else threads,
-        buffer_bytes=lambda nbytes: min(2 * DOWNLOAD_THREADS * DOWNLOAD_CHUNK, DEPTH * nbytes),
+        threaded=True,
+        buffer_bytes=lambda nbytes: min(DOWNLOAD_DEPTH * CHUNK, DEPTH * nbytes),
     )
 ]

@@ -31,7 +31,8 @@ class TransferMode:
     pinned: bool = False  # its host memory is page-locked
     blocking: bool = False  # the host takes part in a copy, so no graph or gate can hold it
     kernel: bool = False  # uses the GPU's own loads and stores, through Triton
-    threads: Callable[[int, bool], int] | None = None  # (available, downloads only) -> threads
+    writes_only: bool = False  # in a collective, no rank reads another's memory
+    threaded: bool = False  # uses the CPU's threads
     buffer_bytes: Callable[[int], int] = lambda nbytes: 0  # host memory beside a copy's own
 
     def unavailable(self, machine: Machine) -> str | None:

@@ -1,7 +1,10 @@
+import time
+from functools import partial
 from itertools import permutations
 
+from runner.operations.copies import background
 from tests import faults
-from tests.support import column
+from tests.support import column, wait_until
 
 
 def test_the_pair_matrix_runs_between_cpu_ranks(run):
@@ -39,3 +42,22 @@ def test_memcpy_names_the_fastest(run):
     statuses = {(row["variant"], row["status"]) for row in result.rows}
     assert statuses == {("cpu", "ok"), ("cpu_threads", "ok"), ("gpu", "unsupported")}
     assert "Fastest\n  memcpy, 1 MiB: " in result.out
+
+
+def test_blocking_loads_keep_running_but_cannot_shut_the_timed_call_out():
+    """As behind the driver's lock, this call gets its turn only once both loads have stopped."""
+    copies, last = [0, 0], [0.0]
+
+    def load(number):
+        copies[number] += 1
+        last[0] = time.monotonic()
+        time.sleep(0.001)
+
+    def timed():
+        wait_until(lambda: min(copies) > before and time.monotonic() - last[0] > 0.2, seconds=20)
+
+    with background.running([partial(load, 0), partial(load, 1)], timed, blocking=True) as call:
+        for _ in range(3):
+            before = min(copies)
+            call()
+    assert 17 <= min(copies) <= max(copies) <= 33

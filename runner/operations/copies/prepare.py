@@ -35,9 +35,8 @@ def prepare(point: CopyPoint, context: Context) -> Case:
     timed, loads = copies[: len(point.timed)], copies[len(point.timed) :]
     device, launches, call = _call(timed, point, context)
     if loads:
-        context.cleanup.enter_context(
-            background.running([_apart(c, point, context) for c in loads])
-        )
+        apart = [_apart(copy, point, context) for copy in loads]
+        call = context.cleanup.enter_context(background.running(apart, call, launches is None))
 
     def poison() -> None:
         for copy in timed:

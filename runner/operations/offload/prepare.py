@@ -20,7 +20,7 @@ from runner.operations.offload.workload import Problem
 # Float32 products of 16,384 terms stay under the first; TF32 by mistake does not.
 _TOLERANCE = {"float32": 5e-5, "float64": 1e-10, "tf32": 5e-3}
 _HOST_BYTES_AN_ELEMENT = 32  # itself, a pinned copy, and twice in float64
-_latest: dict[int, Problem] = {}  # the variants of one size share its inputs and reference
+_latest: dict[object, Problem] = {}  # the variants of a problem share its inputs and reference
 
 
 @dataclass
@@ -37,12 +37,12 @@ def prepare(point: OffloadPoint, context: Context) -> Case:
     assert point.n and point.dtype
     names = vars(point.workload.load())
     dtype: torch.dtype = getattr(torch, point.dtype)
-    if point.n not in _latest:
+    if (key := (point.operation, point.n, dtype)) not in _latest:
         _latest.clear()
         if "elements" in names:
             context.require({CPU: names["elements"](point.n) * _HOST_BYTES_AN_ELEMENT})
-        _latest[point.n] = Problem(names, point.n, dtype)
-    problem = _latest[point.n]
+        _latest[key] = Problem(names, point.n, dtype)
+    problem = _latest[key]
     nbytes = problem.input_bytes + problem.result_bytes
     if point.variant == "numpy":
         context.cleanup.enter_context(threadpool_limits(point.threads, user_api="blas"))

@@ -3,7 +3,8 @@
 from runner.model.machine import Gpu, Machine
 
 
-def machine(gpus=0, peers=True, no_triton=None, host="alpha"):
+def machine(gpus=0, peers=True, no_triton=None, host="alpha", links="nvlink"):
+    """Four GPUs to a socket and two to a host bridge. `links` may also be pcie or unknown."""
     made = [
         Gpu(
             "Made-up GPU",
@@ -11,9 +12,10 @@ def machine(gpus=0, peers=True, no_triton=None, host="alpha"):
             80 << 30,
             f"0000:{index:02x}:00.0",
             numa_node=index // 4,
-            pcie_gb_s=63.0,
-            nvlink_gb_s={"switch": 450.0} if peers else {},
+            pcie_gb_s=None if links == "unknown" else 63.0,
+            nvlink_gb_s={"switch": 450.0} if peers and links == "nvlink" else {},
             peers=[other for other in range(gpus) if peers and other != index],
+            host_bridge=f"pci0000:{index // 2:02x}",
         )
         for index in range(gpus)
     ]

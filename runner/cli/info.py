@@ -26,6 +26,7 @@ def main(arguments: list[str]) -> int:
     )
     for index, gpu in enumerate(machine.gpus):
         links = [f"{gpu.pcie} ({gpu.pcie_gb_s} GB/s)"] if gpu.pcie else []
+        links += [f"C2C to the host ({gpu.c2c_gb_s:g} GB/s)"] if gpu.c2c_gb_s else []
         links += [f"NVLink to {far} ({rate:g} GB/s)" for far, rate in gpu.nvlink_gb_s.items()]
         peers = f"addresses GPUs {gpu.peers}" if gpu.peers else "addresses no other GPU"
         node = "" if gpu.numa_node is None else f"NUMA node {gpu.numa_node}"

@@ -1,4 +1,4 @@
-"""Put host memory on a chosen NUMA node."""
+"""Where devices hang on the host, and putting host memory on a chosen NUMA node."""
 
 import ctypes
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 from runner.model.errors import Unsupported
 
 _NODES = Path("/sys/devices/system/node")
+_DEVICES = Path("/sys/bus/pci/devices")
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "ppc64le": 261}
 _DEFAULT, _BIND = 0, 2
 
@@ -18,12 +19,30 @@ def nodes() -> list[int]:
     return _numbers(_NODES / "has_memory")
 
 
+def closed() -> list[int]:
+    """The nodes on which `on_node` cannot put memory."""
+    found = []
+    for node in nodes():
+        try:
+            with on_node(node):
+                pass
+        except Unsupported:
+            found.append(node)
+    return found
+
+
+def host_bridge(bus_id: str) -> str | None:
+    """The root of the device's PCIe tree, such as pci0000:3a."""
+    parts = (_DEVICES / bus_id).resolve().parts
+    return next((part for part in parts if part.startswith("pci") and ":" in part), None)
+
+
 def of_device(bus_id: str) -> int | None:
     known = nodes()
     if len(known) == 1:
         return known[0]
     try:
-        node = int(Path("/sys/bus/pci/devices", bus_id, "numa_node").read_text())
+        node = int((_DEVICES / bus_id / "numa_node").read_text())
     except (OSError, ValueError):
         return None
     return node if node in known else None

@@ -6,24 +6,24 @@ from typing import Any
 import pynvml
 
 from runner.machine import numa
-from runner.model.machine import Gpu
+from runner.model.machine import SWITCH, Gpu
 
 _PCIE_LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+_NO_BUS_ID = "ffff:ff:ff.0"
 
 
 def survey() -> tuple[str | None, list[Gpu]]:
     """The driver's version and every GPU that it sees, whether or not CUDA may use it."""
     try:
         pynvml.nvmlInit()
-        count = pynvml.nvmlDeviceGetCount()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(count)]
-        bus_ids = [_bus_id(pynvml.nvmlDeviceGetPciInfo(handle)) for handle in handles]
-        gpus = [
-            _gpu(handle, bus_id, bus_ids) for handle, bus_id in zip(handles, bus_ids, strict=True)
-        ]
-        return pynvml.nvmlSystemGetDriverVersion(), gpus
+        driver, count = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError:
         return None, []
+    gpus = []
+    for index in range(count):
+        with suppress(pynvml.NVMLError):  # a GPU that has fallen off the bus
+            gpus.append(_gpu(pynvml.nvmlDeviceGetHandleByIndex(index)))
+    return driver, gpus
 
 
 def _bus_id(pci: Any) -> str:
@@ -31,9 +31,11 @@ def _bus_id(pci: Any) -> str:
     return text.lower()[-12:]
 
 
-def _gpu(handle: Any, bus_id: str, bus_ids: list[str]) -> Gpu:
+def _gpu(handle: Any) -> Gpu:
+    bus_id = _bus_id(pynvml.nvmlDeviceGetPciInfo(handle))
     name, uuid = pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle)
     gpu = Gpu(name, uuid.removeprefix("GPU-"), 0, bus_id, numa.of_device(bus_id))
+    gpu.host_bridge = numa.host_bridge(bus_id)
     with suppress(pynvml.NVMLError):
         gpu.memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).total
     with suppress(pynvml.NVMLError, KeyError):
@@ -43,26 +45,37 @@ def _gpu(handle: Any, bus_id: str, bus_ids: list[str]) -> Gpu:
         now = pynvml.nvmlDeviceGetCurrPcieLinkWidth(handle)
         gpu.pcie = f"PCIe {generation} x{width}" + (f" (now x{now})" if now != width else "")
         gpu.pcie_gb_s = round(_PCIE_LANE_GB_S[generation] * width, 1)
+    with suppress(pynvml.NVMLError):
+        links = range(_field(handle, pynvml.NVML_FI_DEV_C2C_LINK_COUNT))
+        speeds = (_field(handle, pynvml.NVML_FI_DEV_C2C_LINK_GET_MAX_BW, link) for link in links)
+        gpu.c2c_gb_s = round(sum(speeds) / 1e3, 1) or None
     for link in range(pynvml.NVML_NVLINK_MAX_LINKS):
         with suppress(pynvml.NVMLError):
-            if pynvml.nvmlDeviceGetNvLinkState(handle, link) and (
-                rate := _nvlink_gb_s(handle, link)
-            ):
-                far = "switch"
-                with suppress(pynvml.NVMLError):
-                    remote = _bus_id(pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link))
-                    far = remote if remote in bus_ids else far
-                gpu.nvlink_gb_s[far] = round(gpu.nvlink_gb_s.get(far, 0) + rate, 3)
+            if pynvml.nvmlDeviceGetNvLinkState(handle, link) and (mb_s := _speed(handle, link)):
+                far = _far_end(handle, link)
+                gpu.nvlink_gb_s[far] = round(gpu.nvlink_gb_s.get(far, 0) + mb_s / 1e3, 3)
     return gpu
 
 
-def _nvlink_gb_s(handle: Any, link: int) -> float | None:
-    """One link's one-way rate. Which of the two fields answers depends on the GPU's generation."""
-    fields = [
-        (pynvml.NVML_FI_DEV_NVLINK_GET_SPEED, link),
-        pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON,
-    ]
-    for field in pynvml.nvmlDeviceGetFieldValues(handle, fields):
-        if field.nvmlReturn == pynvml.NVML_SUCCESS and field.value.uiVal:
-            return float(field.value.uiVal) / 1e3
-    return None
+def _far_end(handle: Any, link: int) -> str:
+    """A GPU's bus id, even if a container hides that GPU, or `SWITCH`."""
+    with suppress(pynvml.NVMLError):
+        kind = pynvml.nvmlDeviceGetNvLinkRemoteDeviceType(handle, link)
+        if kind == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
+            return SWITCH
+    with suppress(pynvml.NVMLError):
+        if (far := _bus_id(pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link))) != _NO_BUS_ID:
+            return far
+    return SWITCH  # only a switch can be on no bus of this machine
+
+
+def _speed(handle: Any, link: int) -> int:
+    """One NVLink's one-way MB/s. Which of the fields answers depends on the GPU's generation."""
+    own = _field(handle, pynvml.NVML_FI_DEV_NVLINK_GET_SPEED, link)
+    return own or _field(handle, pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON)
+
+
+def _field(handle: Any, field: int, link: int = 0) -> int:
+    """0 where the GPU does not have it."""
+    (answer,) = pynvml.nvmlDeviceGetFieldValues(handle, [(field, link)])
+    return int(answer.value.uiVal) if answer.nvmlReturn == pynvml.NVML_SUCCESS else 0

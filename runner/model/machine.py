@@ -2,6 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import IntEnum
+
+SWITCH = "switch"
+
+
+class Path(IntEnum):
+    """How two GPUs reach each other, best first."""
+
+    DIRECT = 0  # NVLink, or a link of which nothing is known
+    PCIE = 1  # a read must wait for its answer, so writes are faster
+    HOST_BRIDGES = 2  # peer traffic between bridges or sockets is slower than a bounce
+    NONE = 3
 
 
 @dataclass
@@ -13,8 +25,10 @@ class Gpu:
     numa_node: int | None = None
     pcie: str | None = None
     pcie_gb_s: float | None = None  # each way
-    nvlink_gb_s: dict[str, float] = field(default_factory=dict)  # by peer's bus id, or "switch"
+    nvlink_gb_s: dict[str, float] = field(default_factory=dict)  # by peer's bus id, or SWITCH
     peers: list[int] = field(default_factory=list)  # GPUs whose memory this one can address
+    host_bridge: str | None = None
+    c2c_gb_s: float | None = None  # each way; this link to the host then replaces PCIe
 
 
 @dataclass
@@ -31,6 +45,26 @@ class Machine:
     no_gpu: str | None = None  # why there is none, and what to do
     no_triton: str | None = None
     backends: list[str] = field(default_factory=list)
+    closed_numa_nodes: list[int] = field(default_factory=list)  # a container allows no memory there
+
+    @property
+    def rocm(self) -> bool:
+        return "rocm" in self.versions
+
+    def nearest_node(self, gpu: int) -> int | None:
+        """The GPU's NUMA node, if memory can be put there."""
+        node = self.gpus[gpu].numa_node
+        return None if node in self.closed_numa_nodes else node
+
+    def path(self, gpu: int, peer: int) -> Path:
+        near, far = self.gpus[gpu], self.gpus[peer]
+        if not self.can_address(gpu, peer):
+            return Path.NONE
+        if gpu == peer or _nvlink_gb_s(near, far) or not (near.pcie_gb_s and far.pcie_gb_s):
+            return Path.DIRECT
+        places = (near.host_bridge, far.host_bridge), (near.numa_node, far.numa_node)
+        apart = any(None not in pair and pair[0] != pair[1] for pair in places)
+        return Path.HOST_BRIDGES if apart else Path.PCIE
 
     def can_address(self, gpu: int, peer: int) -> bool:
         return gpu == peer or peer in self.gpus[gpu].peers
@@ -39,13 +73,17 @@ class Machine:
         """The nominal one-way rate from a GPU to another, or to the host (`peer` None)."""
         near = self.gpus[gpu]
         if peer is None:
-            return near.pcie_gb_s
+            return near.c2c_gb_s or near.pcie_gb_s
         if peer == gpu:
             return None
         far = self.gpus[peer]
-        nvlink = near.nvlink_gb_s.get(far.bus_id or "") or near.nvlink_gb_s.get("switch")
         both = near.pcie_gb_s and far.pcie_gb_s and min(near.pcie_gb_s, far.pcie_gb_s)
-        return nvlink or both or None
+        return _nvlink_gb_s(near, far) or both or None
+
+
+def _nvlink_gb_s(near: Gpu, far: Gpu) -> float | None:
+    switched = far.nvlink_gb_s.get(SWITCH) and near.nvlink_gb_s.get(SWITCH)
+    return near.nvlink_gb_s.get(far.bus_id or "") or switched
 
 
 def hardware_name(models: Iterable[str]) -> str:

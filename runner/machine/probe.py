@@ -17,17 +17,27 @@ def probe() -> Machine:
     machine.cores = min(machine.cores, torch.get_num_threads())  # physical cores, OMP_NUM_THREADS
     machine.backends = ["gloo"] if dist.is_available() and dist.is_gloo_available() else []
     versions = {"torch": torch.__version__, "driver": driver}
-    if torch.cuda.is_available():
-        machine.gpus = [_gpu(index, seen) for index in range(torch.cuda.device_count())]
+    try:
+        machine.gpus = _gpus(seen)
+    except RuntimeError as error:  # the CPU can still be measured
+        machine.no_gpu = f"CUDA does not start ({brief(error, 150)})"
+    if machine.gpus:
         versions |= {"cuda": torch.version.cuda, "rocm": torch.version.hip}
         if dist.is_available() and dist.is_nccl_available():
             machine.backends.append("nccl")
             versions["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
     else:
-        machine.no_gpu = _why_no_gpu(driver)
+        machine.no_gpu = machine.no_gpu or _why_no_gpu(driver)
     machine.no_triton = _why_no_triton(bool(machine.gpus))
     machine.versions |= {name: str(version) for name, version in versions.items() if version}
     return machine
+
+
+def _gpus(seen: list[Gpu]) -> list[Gpu]:
+    if not torch.cuda.is_available():
+        return []
+    torch.cuda.init()  # until then PyTorch counts physical GPUs, and under MIG CUDA has fewer
+    return [_gpu(index, seen) for index in range(torch.cuda.device_count())]
 
 
 def _gpu(index: int, seen: list[Gpu]) -> Gpu:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 import torch.distributed as dist
 
-from runner.machine import host, nvml
+from runner.machine import host, numa, nvml
 from runner.model.errors import brief
 from runner.model.machine import Gpu, Machine
 
@@ -15,6 +15,7 @@ def probe() -> Machine:
     machine = host.survey()
     driver, seen = nvml.survey()
     machine.cores = min(machine.cores, torch.get_num_threads())  # physical cores, OMP_NUM_THREADS
+    machine.closed_numa_nodes = numa.closed()
     machine.backends = ["gloo"] if dist.is_available() and dist.is_gloo_available() else []
     versions = {"torch": torch.__version__, "driver": driver}
     try:

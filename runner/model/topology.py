@@ -54,9 +54,7 @@ class Topology:
         """Where host memory for copies from and to `rank` belongs."""
         if self.on_cpu:
             return None
-        return (
-            self.machine.gpus[self.gpu(rank)].numa_node if job.numa_node is None else job.numa_node
-        )
+        return self.machine.nearest_node(self.gpu(rank)) if job.numa_node is None else job.numa_node
 
     def sizes(self, job: Job) -> list[int]:
         name = "cpu_sizes" if self.on_cpu and job.sweep.cpu_sizes else "sizes"

@@ -62,7 +62,7 @@ def _on_gpus(work: Work, context: Context) -> Bound:
     all_lanes: list[lanes.Lane] = []
     for ranks, nbytes in zip(lane_ranks.values(), bounces, strict=True):
         stream = context.streams.take(devices[ranks[0]]) if all_lanes else program.origin
-        node = context.topology.machine.gpus[stream.device.index].numa_node
+        node = context.topology.machine.nearest_node(stream.device.index)
         bounce = host_bytes(nbytes, point.mode.pinned, node) if nbytes else None
         own = {rank: arenas[rank] for rank in ranks}
         all_lanes.append(lanes.Lane(work, program, stream, own, bases, devices, bounce))

@@ -19,6 +19,8 @@ _PORTABLE_AND_MAPPED = 3
 _NON_BLOCKING = 1
 _LAZY_PEER_ACCESS = 1
 _PEER_ACCESS_ALREADY_ENABLED = 704
+_HIP_UNCACHED = 3
+_HIP_NUMA_USER = 0x20000000
 _HIP_NAMES = {"HostAlloc": "HostMalloc", "FreeHost": "HostFree"}
 
 
@@ -76,10 +78,14 @@ def enable_peer_access(device: torch.device, peer: torch.device) -> None:
             _call("DeviceEnablePeerAccess", index, flags, tolerate=_PEER_ACCESS_ALREADY_ENABLED)
 
 
-def pinned(nbytes: int) -> torch.Tensor:
-    """Page-locked host bytes that every GPU can address, freed with their last view."""
+def pinned(nbytes: int, placed: bool = False) -> torch.Tensor:
+    """Page-locked host bytes that every GPU can address, freed with their last view.
+
+    Say `placed` if the thread has chosen a NUMA node: ROCm otherwise takes the current GPU's.
+    """
     address = c_void_p()
-    _call("HostAlloc", byref(address), c_size_t(nbytes), c_uint(_PORTABLE_AND_MAPPED))
+    flags = _PORTABLE_AND_MAPPED | (_HIP_NUMA_USER if placed and torch.version.hip else 0)
+    _call("HostAlloc", byref(address), c_size_t(nbytes), c_uint(flags))
     memory = (ctypes.c_ubyte * nbytes).from_address(address.value or 0)
     weakref.finalize(memory, _function("FreeHost"), address)
     return torch.frombuffer(memory, dtype=torch.uint8)

@@ -14,7 +14,7 @@ _PAGE = 4096
 def host_bytes(nbytes: int, pinned: bool, node: int | None = None) -> torch.Tensor:
     with numa.on_node(node):
         if pinned:
-            return runtime.pinned(nbytes)
+            return runtime.pinned(nbytes, placed=node is not None)
         # Whole pages of its own: two buffers that share one could not both be registered.
         whole = torch.empty(nbytes + 2 * _PAGE, dtype=torch.uint8)
         tensor = whole[-whole.data_ptr() % _PAGE :][:nbytes]

@@ -1,5 +1,7 @@
 """Which device and node each rank is on. Ranks are not devices: they may share one."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.model.job import Job
@@ -39,6 +41,11 @@ class Topology:
     def on_cpu(self) -> bool:
         return self.placement == "cpu"
 
+    @property
+    def ranks_on_a_gpu(self) -> int:
+        """On the one that has the most, of one node."""
+        return max(Counter(self.gpus).values())
+
     def gpu(self, rank: int) -> int:
         index = self.gpus[rank]
         assert index is not None
@@ -48,6 +55,12 @@ class Topology:
         """The reason why GPU work cannot run here, if it cannot."""
         if self.on_cpu:
             return f"needs a GPU: {self.machine.no_gpu or 'leave out device=cpu'}"
+        return None
+
+    def no_graph_across(self, ranks: Iterable[int]) -> str | None:
+        """The reason why one graph cannot hold work on these ranks' GPUs, if it cannot."""
+        if self.machine.rocm and len({self.gpus[rank] for rank in ranks}) > 1:
+            return "ROCm would run a graph across GPUs on the queues of one; leave out graph=true"
         return None
 
     def numa_node(self, job: Job, rank: int) -> int | None:

@@ -94,8 +94,10 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     touches_host = not between_gpus or mode.peers == "bounce"
     nodes = {point.buffer_nodes[route.ranks[0]] for route in pattern.timed}
     launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
+    driving = slice(None if mode.peers == "bounce" else 1)  # the ends that queue work
+    no_graph = topology.no_graph_across(r for route in pattern.timed for r in route.ranks[driving])
     point = point.replace(
-        graph=launches_many and not mode.blocking if job.graph is None else job.graph,
+        graph=launches_many and not (mode.blocking or no_graph) if job.graph is None else job.graph,
         numa_node=nodes.pop() if touches_host and len(nodes) == 1 else None,
         link_gb_s=_link(topology, pattern, mode),
     )
@@ -110,7 +112,9 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         return point.refuse(
             f"{mode.name} copies need the host, so they cannot be part of a CUDA graph"
         )
-    return point.refuse(mode.unavailable(topology.machine))
+    return point.refuse(no_graph if point.graph else None).refuse(
+        mode.unavailable(topology.machine)
+    )
 
 
 def _link(topology: Topology, pattern: Traffic, mode: TransferMode) -> float | None:

@@ -52,7 +52,9 @@ def _through_gpus(point: MemcpyPoint, job: Job, topology: Topology) -> MemcpyPoi
     if name not in _MODES:
         return point.refuse(f"memcpy through a GPU takes transfer={' or '.join(_MODES)}")
     link = machine.link_gb_s(topology.gpu(0), None) if topology.ranks == 1 else None
-    point = point.replace(graph=job.graph is not False, link_gb_s=link)
+    no_graph = topology.no_graph_across(range(topology.ranks))
+    point = point.replace(graph=not no_graph if job.graph is None else job.graph, link_gb_s=link)
+    point = point.refuse(no_graph if point.graph else None)
     return point.refuse(modes.known()[name].unavailable(machine))
 
 

@@ -7,24 +7,24 @@ import torch
 import triton
 import triton.language as tl
 
-_POLLS_PER_SECOND = 4_000_000  # a poll takes a trip to L2, 250 ns at the least
+from runner.gpu.kernels.signals import POLLS_PER_SECOND, has_ptx, poll, post
 
 
 @triton.jit(do_not_specialize=["advance", "tick", "signals", "waits", "max_polls"])
-def _exchange(state, table, advance, tick, signals, waits, max_polls: tl.int64):
+def _exchange(state, table, advance, tick, signals, waits, max_polls: tl.int64, PTX: tl.constexpr):
     # The count of ticks in earlier calls lives on the device, so a graph can be replayed. Its
-    # atomics also fence the data. Flags are plain stores: PCIe peers have no remote atomics.
+    # atomics also fence the data.
     base = tl.atomic_add(state, advance.to(tl.int64), sem="acq_rel", scope="sys") + advance
     k = 0
     while k < signals:
-        tl.store(tl.load(table + k).to(tl.pointer_type(tl.int64)), base + tick)
+        post(tl.load(table + k).to(tl.pointer_type(tl.int64)), base + tick, None)
         k += 1
     k = 0
     while k < waits:
         flag = tl.load(table + signals + 2 * k).to(tl.pointer_type(tl.int64))
         wanted = base + tl.load(table + signals + 2 * k + 1)
         left = tl.where(tl.load(state + 1) == 0, max_polls, 0)
-        while (tl.load(flag, volatile=True) < wanted) & (left > 0):
+        while (poll(flag, None, PTX) < wanted) & (left > 0):
             left -= 1
         if left == 0:
             tl.store(state + 1, 1)
@@ -47,7 +47,7 @@ def launcher(
     """
     cells = [*signals, *(cell for pair in waits.items() for cell in pair), 0]
     table = torch.tensor(cells, dtype=torch.int64, device=state.device)
-    max_polls = int(timeout * _POLLS_PER_SECOND)
+    max_polls = int(timeout * POLLS_PER_SECOND)
     return partial(
         _exchange[(1,)],
         state,
@@ -57,5 +57,6 @@ def launcher(
         len(signals),
         len(waits),
         max_polls,
+        PTX=has_ptx(state.device),
         num_warps=1,
     )

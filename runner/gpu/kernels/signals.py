@@ -1,0 +1,82 @@
+"""Flags between GPUs, inside a kernel. A flag is an int64 that only grows, in its reader's memory.
+
+Flags are written with plain stores, since PCIe has no remote atomics. With `PTX` the fences are
+NVIDIA's own instructions. Elsewhere they are atomics on the GPU's own memory, as are the polls:
+for AMD's GPUs, Triton moves a volatile load out of its loop.
+"""
+
+import torch
+import triton
+import triton.language as tl
+
+POLLS_PER_SECOND = 4_000_000  # a poll takes a trip to L2, 250 ns at the least
+
+
+def has_ptx(device: torch.device) -> bool:
+    return device.type == "cuda" and not torch.version.hip
+
+
+def raise_if_abandoned(marks: torch.Tensor) -> None:
+    """`marks` are those that a kernel sets when a wait has run out of patience."""
+    if marks.any():
+        raise TimeoutError("a GPU gave up waiting for another rank")
+
+
+@triton.jit
+def poll(words, mask, PTX: tl.constexpr):
+    """Load from this GPU's own memory what a peer may be writing. It orders nothing."""
+    if PTX:
+        return tl.load(words, mask, volatile=True)
+    else:
+        return tl.atomic_add(words, 0, mask, sem="relaxed", scope="sys")
+
+
+@triton.jit
+def post(words, values, mask):
+    """Store past the caches, to where a peer polls. It orders nothing."""
+    tl.store(words, values, mask, cache_modifier=".wt")
+
+
+@triton.jit
+def _acquire(flags, PTX: tl.constexpr):
+    if PTX:
+        return tl.inline_asm_elementwise(
+            "ld.acquire.sys.global.s64 $0, [$1];", "=l,l", [flags], tl.int64, False, 1
+        )
+    else:
+        return tl.atomic_add(flags, 0, sem="acquire", scope="sys")
+
+
+@triton.jit
+def wait(flags, wanted, patience, PTX: tl.constexpr):
+    """Until each flag reaches its `wanted`. The program then sees what came before the signals.
+
+    Returns `patience`, or 0 if that many polls were not enough.
+    """
+    left = patience
+    while (tl.max((_acquire(flags, PTX) < wanted).to(tl.int32)) > 0) & (left > 0):
+        left -= 1
+    tl.debug_barrier()
+    return tl.where(left > 0, patience, 0)
+
+
+@triton.jit
+def signal(flags, values, own, PTX: tl.constexpr):
+    """Raise a vector of flags to those `values` that are not 0, after all the program's accesses.
+
+    A barrier must lie between them and this. `own` is any word of the program's.
+    """
+    if PTX:  # Triton repeats a short vector in every warp, and one fence is enough
+        tl.inline_asm_elementwise(
+            "{ .reg .pred p; .reg .u32 t; mov.u32 t, %tid.x; setp.lt.u32 p, t, $3;"
+            " @p st.release.sys.global.s64 [$1], $2; mov.u32 $0, 0; }",
+            "=r,l,l,r",
+            [flags, values, tl.where(values != 0, flags.numel, 0)],
+            tl.int32,
+            False,
+            1,
+        )
+    else:
+        tl.atomic_add(own, 0, sem="acq_rel", scope="sys")
+        tl.debug_barrier()
+        post(flags, values, values != 0)

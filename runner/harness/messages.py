@@ -65,6 +65,7 @@ class Failed:
     stage: str
     what: str
     died: bool = False
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class _Watch:
             # A dead rank makes the others fail too; one that raised stays alive, so it does not.
             rank, failure = min(self.failures, key=lambda item: not item[1].died)
             reason = f"during {failure.stage}, {self._name([rank])} {failure.what}"
-            return "error", reason, failure.stage
+            return "timeout" if failure.timed_out else "error", reason, failure.stage
         least = min(progress.ticks for progress in self.progress.values())
         behind = [rank for rank, progress in self.progress.items() if progress.ticks == least]
         behind = [rank for rank, progress in self.progress.items() if progress.stopped] or behind

@@ -56,7 +56,8 @@ def run(
         memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
         what = "ran out of memory" if memory else "failed"
         kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
-        send(event(Failed(heartbeat.stage, f"{what}: {kind}{brief(error, 400)}")))
+        text = f"{what}: {kind}{brief(error, 400)}"
+        send(event(Failed(heartbeat.stage, text, timed_out=isinstance(error, TimeoutError))))
         with suppress(OSError):
             traceback.print_exc()
     while True:

@@ -43,8 +43,8 @@ def padded(length: int, itemsize: int, alignment: int = _LINE) -> int:
     return -(-length // unit) * unit
 
 
-def lower(schedule: Verified, block: int, itemsize: int) -> Lowered:
-    """Lay `schedule` out for blocks of `block` elements."""
+def lower(schedule: Verified, block: int, itemsize: int, merge: bool = True) -> Lowered:
+    """Lay `schedule` out for blocks of `block` elements. Without `merge`, a move is one chunk."""
     collective, ranks, root = schedule.collective, schedule.ranks, schedule.root
     stride = -(-block // schedule.chunks)
     if not collective.split:
@@ -68,6 +68,7 @@ def lower(schedule: Verified, block: int, itemsize: int) -> Lowered:
         return Place(slot.rank, starts[slot.rank][slot.buffer] + number * stride)
 
     everyone = (1 << ranks) - 1
+    append = _append if merge else list.append
     steps = []
     for step in schedule.steps:
         moves: list[Move] = []
@@ -76,7 +77,7 @@ def lower(schedule: Verified, block: int, itemsize: int) -> Lowered:
             if length > 0:
                 final = len(op.sources) > 1 and content.origins == everyone
                 places = tuple(map(place, op.sources)), tuple(map(place, op.destinations))
-                _append(moves, Move(op.rank, *places, length, final))
+                append(moves, Move(op.rank, *places, length, final))
         steps.append(moves)
     return Lowered(steps, inputs, outputs, extents, itemsize)
 

@@ -6,12 +6,15 @@ inside the call, and calls can follow each other with no barrier between them.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 
-from runner.schedules.language import Slot
+from runner.schedules.language import Op, Slot
+from runner.schedules.lowering import Move, Place
 from runner.schedules.verifier import Verified
 
 Waits = dict[int, int]  # another rank -> the tick it must have reached
+ENTERED = 1
 
 
 def tick_after(step: int) -> int:
@@ -21,10 +24,15 @@ def tick_after(step: int) -> int:
 @lru_cache(maxsize=1)
 def waits(schedule: Verified) -> list[list[Waits]]:
     """`[step][rank]`: what to wait for before that step. The extra last entry is for leaving."""
-    written: dict[Slot, tuple[int, int]] = {}
-    readers: dict[Slot, Waits] = defaultdict(dict)
-    visitors: list[Waits] = [{} for _ in range(schedule.ranks)]
-    known: list[Waits] = [{} for _ in range(schedule.ranks)]
+    return of_steps([[op for op, _ in step] for step in schedule.steps], schedule.ranks)
+
+
+def of_steps(steps: Sequence[Sequence[Op | Move]], ranks: int) -> list[list[Waits]]:
+    """Like `waits`. Moves must not be merged, so that a place stands for one slot."""
+    written: dict[Slot | Place, tuple[int, int]] = {}
+    readers: dict[Slot | Place, Waits] = defaultdict(dict)
+    visitors: list[Waits] = [{} for _ in range(ranks)]
+    known: list[Waits] = [{} for _ in range(ranks)]
 
     def not_yet_awaited(rank: int, needs: list[tuple[int, int]]) -> Waits:
         fresh = {}
@@ -34,12 +42,12 @@ def waits(schedule: Verified) -> list[list[Waits]]:
         return fresh
 
     table = []
-    for number, step in enumerate(schedule.steps):
+    for number, step in enumerate(steps):
         tick = tick_after(number)
-        row: list[Waits] = [{} for _ in range(schedule.ranks)]
-        for op, _ in step:
-            touched = [*op.sources, *op.destinations]
-            needs = [written.get(slot, (slot.rank, 1)) for slot in touched]
+        row: list[Waits] = [{} for _ in range(ranks)]
+        for op in step:
+            touched: list[Slot | Place] = [*op.sources, *op.destinations]
+            needs = [written.get(slot, (slot.rank, ENTERED)) for slot in touched]
             for slot in op.destinations:
                 needs += readers.pop(slot, {}).items()
                 written[slot] = op.rank, tick
@@ -51,5 +59,5 @@ def waits(schedule: Verified) -> list[list[Waits]]:
         table.append(row)
     return [
         *table,
-        [not_yet_awaited(rank, list(visitors[rank].items())) for rank in range(schedule.ranks)],
+        [not_yet_awaited(rank, list(visitors[rank].items())) for rank in range(ranks)],
     ]

@@ -1,0 +1,37 @@
+"""Rewrite a schedule for links on which reading is slow, with the same hops all made by writing."""
+
+from collections import Counter
+
+from runner.schedules.language import Op, Schedule, push, scratch
+from runner.schedules.verifier import Verified, verify
+
+
+def without_remote_reads(schedule: Verified) -> Verified:
+    """Before each step, what an operation would fetch is pushed to its rank by the owner."""
+    ops = [[op for op, _ in step] for step in schedule.steps]
+    used = [slot for step in ops for op in step for slot in op.destinations]
+    first = 1 + max((slot.chunk for slot in used if slot.buffer == "scratch"), default=-1)
+    steps = []
+    for number, step in enumerate(ops):
+        pushes, rest = [], []
+        landed: Counter[int] = Counter()
+        for rank, sources, destinations in step:
+            own = [slot for slot in destinations if slot.rank == rank]
+            if len(sources) == 1 and sources[0].rank != rank and own:  # it can land where it stays
+                pushes.append(push(sources[0], own[0]))
+                if others := [slot for slot in destinations if slot != own[0]]:
+                    rest.append(push(own[0], *others))
+                continue
+            operands = []
+            for source in sources:
+                if source.rank != rank:
+                    # Two sets in turn: a peer can fill one while the other is still being read.
+                    landing = scratch(rank, first + 2 * landed[rank] + number % 2)
+                    landed[rank] += 1
+                    pushes.append(push(source, landing))
+                    source = landing
+                operands.append(source)
+            rest.append(Op(rank, operands, destinations))
+        steps += [pushes, rest]
+    rewritten = Schedule(steps, schedule.chunks)
+    return verify(rewritten, schedule.collective, schedule.ranks, schedule.root)

@@ -1,0 +1,126 @@
+"""A channel's steps as a list of instructions for each rank, for a kernel that runs them all.
+
+There are two protocols, named as in NCCL. In Simple, ranks reach into each other's buffers, and
+flags beside the data keep them in order. In LL (low latency) a rank touches only its own buffers,
+and every hop is a message whose words carry their own flag.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from runner.schedules import ordering
+from runner.schedules.channels import Steps
+from runner.schedules.lowering import Move, Place
+
+
+class Message(NamedTuple):
+    rank: int  # the receiver
+    number: int  # among the messages of this channel to that rank
+
+
+@dataclass
+class Instruction:
+    """Wait, reduce what is read and received, write and send the result, then signal."""
+
+    move: Move  # gives the length, and whether a reduction ends here
+    reads: list[Place] = field(default_factory=list)
+    receives: list[Message] = field(default_factory=list)
+    writes: list[Place] = field(default_factory=list)
+    sends: list[Message] = field(default_factory=list)
+    waits: ordering.Waits = field(default_factory=dict)
+    signals: set[int] = field(default_factory=set)  # the ranks that learn of `tick`
+    tick: int = 0
+
+
+@dataclass
+class Routine:
+    """One rank's part of one channel. The sets name other ranks."""
+
+    instructions: list[Instruction] = field(default_factory=list)
+    inbox: list[int] = field(default_factory=list)  # the length of each message that it receives
+    signals_entry: set[int] = field(default_factory=set)
+    awaits_entry: set[int] = field(default_factory=set)
+    signals_exit: set[int] = field(default_factory=set)
+    awaits_exit: set[int] = field(default_factory=set)
+
+    @property
+    def peers(self) -> list[int]:
+        """The ranks with which it exchanges flags."""
+        sets = [self.signals_entry, self.awaits_entry, self.signals_exit, self.awaits_exit]
+        sets += [{*each.waits, *each.signals} for each in self.instructions]
+        return sorted(set().union(*sets))
+
+
+def simple(steps: Steps, ranks: int) -> dict[int, Routine]:
+    routines: dict[int, Routine] = defaultdict(Routine)
+    *table, leaving = ordering.of_steps(steps, ranks)
+    last: dict[tuple[int, int], Instruction] = {}  # by rank and tick
+    for number, (moves, row) in enumerate(zip(steps, table, strict=True)):
+        tick = ordering.tick_after(number)
+        for move in moves:
+            instruction = Instruction(move, [*move.sources], writes=[*move.destinations], tick=tick)
+            if (move.rank, tick) not in last:
+                for other, awaited in row[move.rank].items():
+                    if awaited == ordering.ENTERED:
+                        routines[move.rank].awaits_entry.add(other)
+                        routines[other].signals_entry.add(move.rank)
+                    else:
+                        instruction.waits[other] = awaited
+                        last[other, awaited].signals.add(move.rank)
+            routines[move.rank].instructions.append(instruction)
+            last[move.rank, tick] = instruction
+    for rank, visitors in enumerate(leaving):
+        for visitor in visitors:
+            routines[rank].awaits_exit.add(visitor)
+            routines[visitor].signals_exit.add(rank)
+    return dict(routines)
+
+
+def low_latency(steps: Steps) -> dict[int, Routine]:
+    """Each message has room of its own, so a send never waits.
+
+    That room exists twice, for even and odd calls. Here `awaits_entry` names the ranks that must
+    have left the call before the last, so that no message is overwritten unread.
+    """
+    routines: dict[int, Routine] = defaultdict(Routine)
+    # The instruction of a place's own rank that has its value in registers, and so sends it on.
+    holders: dict[Place, Instruction] = {}
+    inputs: dict[int, list[Instruction]] = defaultdict(list)
+
+    def send(sender: Instruction, source: int, destination: int) -> Message:
+        inbox = routines[destination].inbox
+        inbox.append(sender.move.length)
+        sender.sends.append(Message(destination, len(inbox) - 1))
+        routines[source].awaits_entry.add(destination)
+        routines[destination].signals_exit.add(source)
+        return sender.sends[-1]
+
+    def add(rank: int, instruction: Instruction) -> None:
+        routines[rank].instructions.append(instruction)
+        holders.update(dict.fromkeys(instruction.writes, instruction))
+
+    for moves in steps:
+        deliveries: list[Instruction] = []  # last, so that they hold up none of the step's work
+        for move in moves:
+            instruction, plain = Instruction(move), move._replace(final=False)
+            for place in move.sources:
+                if place.rank == move.rank:
+                    instruction.reads.append(place)
+                    continue
+                if place not in holders:
+                    holders[place] = Instruction(plain, [place])
+                    inputs[place.rank].append(holders[place])
+                instruction.receives.append(send(holders[place], place.rank, move.rank))
+            for place in move.destinations:
+                if place.rank == move.rank:
+                    instruction.writes.append(place)
+                else:
+                    message = send(instruction, move.rank, place.rank)
+                    deliveries.append(Instruction(plain, receives=[message], writes=[place]))
+            add(move.rank, instruction)
+        for delivery in deliveries:
+            add(delivery.writes[0].rank, delivery)
+    for rank, instructions in inputs.items():
+        routines[rank].instructions[:0] = instructions
+    return dict(routines)

@@ -1,0 +1,47 @@
+"""Arithmetic on elements of any type, which travel as 32-bit words in tensors of [rows, words]."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def elements(words, DTYPE: tl.constexpr):
+    if DTYPE.primitive_bitwidth == 16:
+        bits = tl.join(words.to(tl.int16), (words >> 16).to(tl.int16))
+    elif DTYPE.primitive_bitwidth == 64:
+        low, high = tl.split(tl.reshape(words, (words.shape[0], words.shape[1] // 2, 2)))
+        bits = low.to(tl.uint32).to(tl.int64) | high.to(tl.int64) << 32
+    else:
+        bits = words
+    return bits.to(DTYPE, bitcast=True)
+
+
+@triton.jit
+def of_elements(values):
+    if values.dtype.primitive_bitwidth == 16:
+        low, high = tl.split(values.to(tl.uint16, bitcast=True))
+        return low.to(tl.int32) | high.to(tl.int32) << 16
+    elif values.dtype.primitive_bitwidth == 64:
+        bits = values.to(tl.int64, bitcast=True)
+        pairs = tl.join(bits.to(tl.int32), (bits >> 32).to(tl.int32))
+        return tl.reshape(pairs, (values.shape[0], values.shape[1] * 2))
+    else:
+        return values.to(tl.int32, bitcast=True)
+
+
+@triton.jit
+def combine(total, value, OP: tl.constexpr):
+    if OP == "prod":
+        return total * value
+    elif OP == "min":
+        return tl.minimum(total, value)
+    elif OP == "max":
+        return tl.maximum(total, value)
+    else:
+        return total + value
+
+
+@triton.jit
+def divide(total, divisor):
+    divisor = divisor.to(total.dtype)
+    return total / divisor if total.dtype.is_floating() else total // divisor

@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from runner.gpu import runtime
+from runner.gpu import graphs, runtime
 from runner.gpu.streams import Streams
 
 Stream = torch.cuda.Stream
@@ -78,10 +78,7 @@ class Program:
             return run
         run()  # compiles and loads kernels, which cannot happen during a capture
         self.origin.synchronize()
-        captured = torch.cuda.CUDAGraph()
-        captured.capture_begin(capture_error_mode="thread_local")
-        run()
-        captured.capture_end()
+        captured = graphs.capture(run)
         self.launches = 1
         captured.program = self  # type: ignore[attr-defined]  # it holds what the graph points to
         return captured.replay

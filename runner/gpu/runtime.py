@@ -61,6 +61,17 @@ def copier(
     return partial(_call, "MemcpyAsync", *pointers, c_size_t(nbytes), _INFER_DIRECTION, queue)
 
 
+def graph_launcher(graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream) -> Callable[[], None]:
+    """A callable that replays `graph` on `stream`, which need not be the current one."""
+    arguments = c_void_p(graph.raw_cuda_graph_exec()), c_void_p(stream.cuda_stream)
+    _call("GraphUpload", *arguments)  # or the first launch would do it
+    return partial(_call, "GraphLaunch", *arguments)
+
+
+def device_setter(device: torch.device) -> Callable[[], None]:
+    return partial(_call, "SetDevice", c_int(device.index))
+
+
 def new_stream(device: torch.device) -> torch.cuda.Stream:
     """A stream that is nobody else's: `torch.cuda.Stream` repeats after 32."""
     handle = c_void_p()

@@ -1,7 +1,7 @@
 """A worker's CUDA streams, which its points use in turn."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -14,6 +14,7 @@ class Streams:
         self._homes: dict[torch.device, torch.cuda.Stream] = {}
         self._free: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
         self._taken: list[torch.cuda.Stream] = []
+        self._concurrent: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
     def home(self, device: torch.device) -> torch.cuda.Stream:
         """The device's current stream. It replaces the default one, which cannot be captured."""
@@ -28,6 +29,15 @@ class Streams:
         free = self._free[device]
         self._taken.append(free.pop() if free else runtime.new_stream(device))
         return self._taken[-1]
+
+    def concurrent(self, device: torch.device, count: int) -> list[torch.cuda.Stream]:
+        """Streams for kernels that wait for each other, and so need a hardware queue each.
+
+        The driver deals out its queues in turn, so these are made in one go.
+        """
+        if len(self._concurrent[device]) < count:
+            self._concurrent[device] = [runtime.new_stream(device) for _ in range(count)]
+        return self._concurrent[device][:count]
 
     @contextmanager
     def as_home(self, stream: torch.cuda.Stream) -> Iterator[None]:
@@ -51,3 +61,13 @@ class Streams:
     def synchronize(self) -> None:
         for stream in self._homes.values():
             stream.synchronize()
+
+
+@contextmanager
+def branched(streams: Sequence[torch.cuda.Stream]) -> Iterator[None]:
+    """What the block queues on `streams` starts after the current stream's work, and rejoins it."""
+    for stream in streams:
+        stream.wait_stream(torch.cuda.current_stream())
+    yield
+    for stream in streams:
+        torch.cuda.current_stream().wait_stream(stream)

@@ -1,16 +1,19 @@
 """The ways to take one sample: the host's clock, or CUDA events behind a gate."""
 
 import time
-from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 
+from runner.gpu.program import Call, run_all
+from runner.gpu.streams import branched
 from runner.harness.context import Context
 from runner.model.case import Case
 from runner.model.errors import Unsupported
 from runner.model.point import Point
 
 GATE_LAUNCHES = 32  # more can fill the driver's queue, and then the host blocks behind the gate
+GRAPH_CALLS = 1024  # the most that a graph holds
 _GATE_CYCLES = 400_000  # a fifth of a millisecond, to begin with
 _GATE_CYCLES_MOST = 4_000_000_000
 
@@ -22,31 +25,41 @@ class HostClock:
 
     def __init__(self, case: Case, point: Point, context: Context) -> None:
         self.call, self.group, self.heartbeat = case.call, context.group, context.heartbeat
-        self.wait: Callable[[], object] = lambda: None
+        self.batch = case.batch and cache(case.batch)
+        self.wait: Call = lambda: None
         if case.device is not None and case.device.type == "cuda":
             self.wait = torch.cuda.current_stream(case.device).synchronize
+        if case.streams:
+            self.wait = partial(run_all, [self.wait, *(s.synchronize for s in case.streams)])
         self.straggling = bool(point.straggler_delay_s)
         self.delay = point.straggler_delay_s if point.straggler_rank == self.group.rank else None
         self.most_calls = 1 if point.timing == "call" else None
         self.stride = 1  # calls between two heartbeats
 
     def sample(self, calls: int) -> Sample:
-        call, beat, wait = self.call, self.heartbeat.beat, self.wait
-        whole, rest = divmod(calls - 1, self.stride)
-        batches, last = [range(self.stride)] * whole, range(rest + 1)
+        beat, wait = self.heartbeat.beat, self.wait
+        *runs, (last_call, last) = self.runs(calls)
         beat()
         self.group.barrier()
         if self.straggling:
             return self._straggle(calls)
         start = time.perf_counter()
-        for batch in batches:
-            for _ in batch:
+        for call, run in runs:
+            for _ in run:
                 call()
             beat()
         for _ in last:
-            call()
+            last_call()
         wait()
         return (time.perf_counter() - start) / calls, 0.0
+
+    def runs(self, calls: int) -> list[tuple[Call, range]]:
+        """A sample's launches, in runs with a heartbeat after each."""
+        if self.batch and calls > 1 and not self.straggling:
+            counts = (min(GRAPH_CALLS, calls - done) for done in range(0, calls, GRAPH_CALLS))
+            return [(self.batch(count), range(1)) for count in counts]
+        starts = range(0, calls, self.stride)
+        return [(self.call, range(min(self.stride, calls - done))) for done in starts]
 
     def _straggle(self, calls: int) -> Sample:
         start, inside = time.perf_counter(), 0.0
@@ -80,13 +93,14 @@ class DeviceClock(HostClock):
                 f"a gate holds {GATE_LAUNCHES} launches and a call takes {case.launches}; "
                 "use graph=true, fewer timing.iterations or another timing"
             )
-        self.device, self.cycles = case.device, _GATE_CYCLES
+        self.device, self.streams, self.cycles = case.device, case.streams, _GATE_CYCLES
         self.flush_buffers = [
             torch.empty(_l2_bytes(device) * 2, dtype=torch.uint8, device=device)
             for device in (context.streams.devices() if point.flush_l2 else ())
         ]
 
     def sample(self, calls: int) -> Sample:
+        launches = [call for call, run in self.runs(calls) for _ in run]
         while self.cycles < _GATE_CYCLES_MOST:
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             for flush_buffer in self.flush_buffers:
@@ -99,8 +113,8 @@ class DeviceClock(HostClock):
                 if self.group.size > 1 and not self.flush_buffers:
                     self.call()  # the ranks' gates do not open at the same instant
                 start.record()
-                for _ in range(calls):
-                    self.call()
+                with branched(self.streams):
+                    run_all(launches)
                 end.record()
             opened_early = start.query()
             end.synchronize()

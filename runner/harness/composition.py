@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 from runner.gpu.program import Call, on, run_all
+from runner.gpu.streams import branched
 from runner.harness.context import Context
 from runner.model.case import Case
 
@@ -19,7 +20,7 @@ def in_sequence(cases: Sequence[Case]) -> Case:
         raise ValueError("cases in a sequence must end on one device")
     counts = [case.launches for case in cases if case.launches is not None]
     launches = sum(counts) if len(counts) == len(cases) else None
-    call = partial(run_all, [case.call for case in cases])
+    call = partial(run_all, [*map(_rejoining, cases)])
     return _joined(cases, call, next(iter(devices), None), launches)
 
 
@@ -36,16 +37,21 @@ def side_by_side(
             cases.append(prepare())
     if any(case.launches is None for case in cases):  # one would hold up the others' launches
         calls = [
-            partial(on, stream, partial(run_all, [case.call, stream.synchronize]))
+            partial(on, stream, partial(run_all, [_rejoining(case), stream.synchronize]))
             for case, stream in zip(cases, streams, strict=True)
         ]
         return _in_threads(context, cases, calls)
     program = context.program(device)
     with program.branch(program.origin, streams):
         for case, stream in zip(cases, streams, strict=True):
-            program.launch(stream, case.call)
+            program.launch(stream, _rejoining(case))
     launches = sum(case.launches or 0 for case in cases)
     return _joined(cases, program.finish(graph=False), device, launches)
+
+
+def _rejoining(case: Case) -> Call:
+    """The case's call, with all its work ending on the current stream."""
+    return branched(case.streams)(case.call) if case.streams else case.call
 
 
 def _in_threads(context: Context, cases: Sequence[Case], calls: Sequence[Call]) -> Case:

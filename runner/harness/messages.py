@@ -82,6 +82,7 @@ class Measured:
     flops: float
     bus_factor: float | None
     remark: str | None = None
+    graph_calls: int | None = None
 
 
 class Event(NamedTuple):

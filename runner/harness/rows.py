@@ -46,6 +46,7 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
     row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
     controls = [answer.control for answer in measured if answer.control]
     row |= {"calls": first.calls, "checks": first.checks, "control_s": max(controls, default=None)}
+    row["graph_calls"] = first.graph_calls
     # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.
     if point.link_gb_s and (share := row["algbw_gb_s"] / point.link_gb_s) < 1.05:
         row["link_share"] = share

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from runner.harness import threads
 from runner.harness.checking import Checker, Wrong
-from runner.harness.clocks import DeviceClock, HostClock, Sample
+from runner.harness.clocks import GRAPH_CALLS, DeviceClock, HostClock, Sample
 from runner.harness.context import Context
 from runner.harness.messages import Measured
 from runner.harness.rows import quartiles
@@ -23,6 +23,8 @@ _CONTROL_STEPS = 1000
 _FIRST_ROUND = 5
 _SLOW_CALL_SECONDS = 0.2  # from here on three samples do
 _ENOUGH_SAMPLES = 1000
+_SMALL_BYTES = 16 << 20
+_LEAST_GRAPH_CALLS = 32  # of small ones; launching a graph on eight GPUs then costs a call little
 
 
 def measure(case: Case, point: Point, context: Context) -> Measured:
@@ -43,11 +45,13 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
             finally:
                 gc.enable()
             checker.after()
+    in_a_graph = 1 if point.straggler_delay_s else min(calls, GRAPH_CALLS)
     ignored = context.check_every and not checker.checks
     return Measured(
         times=[sample[0] for sample in samples],
         late=[sample[1] for sample in samples],
         calls=calls,
+        graph_calls=in_a_graph if case.batch else None,
         control=statistics.fmean(controls) if controls else None,
         wrong=checker.wrong,
         checks=checker.checks,
@@ -67,7 +71,7 @@ def _sample(
         threads.settle(context.topology.machine.cores // group.size, context.timeout)
     estimate = _warm_up(clock, context)
     clock.stride = max(1, int(_BEAT_SECONDS / estimate))
-    calls = settings.iterations or math.ceil(_SAMPLE_SECONDS / estimate)
+    calls = settings.iterations or _calls(estimate, checker.case)
     fixed = settings.samples or (settings.iterations and _FIRST_ROUND)
     if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
         fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
@@ -101,6 +105,16 @@ def _sample(
         count = min(len(samples), affordable, _ENOUGH_SAMPLES - len(samples))
         if steady or count < 1:
             return calls, samples
+
+
+def _calls(estimate: float, case: Case) -> int:
+    """For a sample, where `timing.iterations` does not say."""
+    calls = math.ceil(_SAMPLE_SECONDS / estimate)
+    if not case.batch:
+        return calls
+    least = _LEAST_GRAPH_CALLS if case.streams and case.nbytes <= _SMALL_BYTES else 1
+    # One graph a sample: others that wait in their streams make every fence in a kernel slower.
+    return min(max(calls, least), GRAPH_CALLS)
 
 
 def _control() -> float:

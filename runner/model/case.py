@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -28,3 +28,5 @@ class Case:
     launches: int | None = None  # queued by a call; None if it waits for the GPU itself
     repeatable: bool = True  # False if a call feeds on the last one's result
     once: bool = False  # only the first call is of interest
+    streams: Sequence[torch.cuda.Stream] = ()  # others that `call` queues work on, and never joins
+    batch: Callable[[int], Callable[[], object]] | None = None  # makes a graph of so many calls

@@ -34,6 +34,7 @@ _OTHER_COLUMNS: dict[str, type] = {
     "control_s": float,
     "point": str,
     "checks": int,
+    "graph_calls": int,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}

@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from runner.model import axes as declared
-from runner.model.axes import PROVENANCE, SIZE_AXES, find
+from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import brief
 
@@ -19,8 +19,13 @@ _ALWAYS_NAMED = ("operation", "variant", "strategy", "executor", "src", "dst")
 
 
 def of(table: pd.DataFrame) -> list[str]:
-    """The table's axes: the declared ones, and its tags."""
-    return declared.of(table.columns)
+    """The table's axes: its tags and the declared ones, less any that only follows the size."""
+    every = declared.of(table.columns)
+    for axis in varying(table, [axis for axis in BY_SIZE if axis in table]):
+        point = [name for name in (*every, *SIZE_AXES) if name not in PROVENANCE]
+        if count(table, point) == count(table, [name for name in point if name != axis]):
+            every.remove(axis)
+    return every
 
 
 def families(table: pd.DataFrame) -> dict[str, pd.DataFrame]:

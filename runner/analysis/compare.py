@@ -7,7 +7,7 @@ import pandas as pd
 
 from runner.analysis import axes, changes, verdicts
 from runner.analysis.verdicts import Rules
-from runner.model.axes import PROVENANCE, tags
+from runner.model.axes import BY_SIZE, PROVENANCE, tags
 from runner.model.columns import FAILED
 from runner.model.errors import choose
 from runner.results.reading import completed
@@ -142,6 +142,8 @@ def _keys(
     base: pd.DataFrame, new: pd.DataFrame, known: list[str], ignore: Sequence[str]
 ) -> list[str]:
     loose = {*PROVENANCE, *_OF_THE_MACHINE, *ignore}
+    swept = {axis for side in (base, new) for axis in axes.varying(side, axes.of(side))}
+    loose |= {*BY_SIZE} - swept
     sources = [set(side["source"].dropna()) for side in (base, new)]
     if sources[0] != sources[1]:
         loose |= {*_NOT_IN_LOGS}

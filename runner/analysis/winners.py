@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis import axes
-from runner.model.axes import AXES, METHOD
+from runner.model.axes import METHOD
 
 _TIE = 1.03  # closer than this is a tie, however tight the samples
 _ALSO_METHOD = {
@@ -32,7 +32,7 @@ def rankings(table: pd.DataFrame, family: str) -> list[Ranking]:
     table = table[~axes.over_sockets(table) & (table["requested_bytes"].fillna(0) > 0)]
     table = table.assign(place=axes.codes(table, ["operation"]))
     table = table.sort_values(["place", "requested_bytes", "time_s"], kind="stable")
-    method = [axis for axis in AXES if axis in (*METHOD, *_ALSO_METHOD[family])]
+    method = [axis for axis in axes.of(table) if axis in (*METHOD, *_ALSO_METHOD[family])]
     job = axes.comparable(table, but=method)
     differing = axes.distinguishing(table, method, given=job)
     if differing in ([], ["in_place"]):

@@ -29,6 +29,7 @@ def describe(row: Row) -> str:
     """A finished point in one line."""
     names = ("operation", "variant", "strategy", "strategy_params", "transfer")
     words = [row[name] for name in names if row[name]]
+    words += ["once"] * (row["launch"] == "once")
     words += [axes.find(tag).text(row[tag]) for tag in axes.tags(row)]
     words += [f"{row['src']}>{row['dst']}"] if row["src"] else [f"x{row['ranks']}"] * (not row["n"])
     words += [f"{row['streams']} streams"] if (row["streams"] or 1) > 1 else []

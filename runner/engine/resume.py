@@ -70,10 +70,10 @@ def match(table: Table, planned: Sequence[Row]) -> list[Row | None]:
     missing = [axis for axis in (*every, "requested_bytes") if axis not in table.recorded]
     size = "requested_bytes" if "requested_bytes" in table.recorded else "size_bytes"
 
-    def curve(row: Row) -> tuple[str, ...]:
-        return tuple(cell(row.get(axis)) for axis in known)
+    def curve(row: Row, but: Collection[str] = ()) -> tuple[str, ...]:
+        return tuple(cell(row.get(axis)) for axis in known if axis not in but)
 
-    curves = {curve(row): row for row in reversed(planned)}
+    curves = {curve(row, axes.BY_SIZE): row for row in reversed(planned)}
     waiting: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in planned:
         waiting[curve(row), row["n"] or row[size]].append(row)
@@ -83,7 +83,7 @@ def match(table: Table, planned: Sequence[Row]) -> list[Row | None]:
             row = row | {
                 axis: value for axis, value in candidates.pop(0).items() if axis in missing
             }
-        elif like := curves.get(curve(row)):  # a size that this command does not ask for
+        elif like := curves.get(curve(row, axes.BY_SIZE)):  # a size that is not asked for now
             row = row | {axis: like.get(axis) for axis in missing if axis in every}
         else:
             matched.append(None)

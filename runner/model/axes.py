@@ -39,6 +39,7 @@ class Axis:
     key_name: str | None = None  # without a `key`: the key, declared in job.py, that sets the axis
     key_type: Any = None  # where it is not the column's type
     common: bool = False  # every point takes the key's value; otherwise each operation decides
+    by_size: bool = False  # `auto` may change it along a curve, which is still one curve
 
     @property
     def set_by(self) -> str:
@@ -62,6 +63,7 @@ def _end_of_path(path: str) -> str:
 
 
 _A_RANK = (0, limits.RANKS)
+_LAUNCHES = ("auto", "per_step", "once")
 
 # Labels name the axes in this order, so the ones that say most come first.
 _DECLARED = (
@@ -71,6 +73,14 @@ _DECLARED = (
     Axis("strategy_params", str, Role.METHOD),
     Axis("transfer", str, Role.METHOD),
     Axis("executor", str, Role.METHOD),
+    Axis(
+        "launch",
+        str,
+        Role.METHOD,
+        "launch {}",
+        key=Key("auto", "auto, per_step (a kernel a step) or once (one a rank)", None, _LAUNCHES),
+        by_size=True,
+    ),
     Axis(
         "ranks",
         int,
@@ -169,6 +179,7 @@ AXES = _names(Role.WORKLOAD, Role.METHOD, Role.PROVENANCE)  # what tells one cur
 SIZE_AXES = _names(Role.SIZE)
 METHOD = _names(Role.METHOD)
 PROVENANCE = _names(Role.PROVENANCE)
+BY_SIZE = tuple(axis.name for axis in _DECLARED if axis.by_size)
 
 
 def tags(columns: Iterable[object]) -> list[str]:

@@ -1,0 +1,177 @@
+"""Lay a schedule out for the kernel that runs all of it: mailboxes, tables and constants.
+
+Ranks that share a launch also share a mailbox, which holds their flags and then their messages.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, zip_longest
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+import triton
+import triton.language as tl
+
+from runner.gpu.kernels import schedule as kernel
+from runner.operations.collectives.execution import Work
+from runner.operations.collectives.execution.grid import OPERANDS, Grid
+from runner.schedules import channels, routines
+from runner.schedules.lowering import Place, padded
+from runner.schedules.routines import Instruction, Message, Routine
+
+_SECTOR_FLAGS = 4  # no two programs' flags share 32 bytes
+
+
+class Tables:
+    def __init__(self, work: Work, grid: Grid, launches: Sequence[Sequence[int]]) -> None:
+        """`launches` lists the ranks of each."""
+        self.work, self.grid = work, grid
+        parts = [
+            routines.low_latency(steps)
+            if grid.low_latency
+            else routines.simple(steps, work.point.ranks)
+            for steps in channels.split(work.lowered.steps, grid.channels)
+        ]
+        self._routines = {
+            (channel, rank): routine
+            for channel, part in enumerate(parts)
+            for rank, routine in part.items()
+        }
+        self._peers = {key: routine.peers for key, routine in self._routines.items()}
+        self._peer_cells = triton.next_power_of_2(max(1, *map(len, self._peers.values())))
+        self._flag_cells = max(self._peer_cells, _SECTOR_FLAGS)
+        every = [each for routine in self._routines.values() for each in routine.instructions]
+        most = [max(map(len, kind)) for kind in zip(*map(_operands, every), strict=True)]
+        self._widths = [min(max(count, grid.low_latency), OPERANDS) for count in most]
+        self._carries = max(most) > OPERANDS
+        self._reduces = any(len(each.move.sources) > 1 for each in every)
+        self._pushes = any(
+            place.rank != each.move.rank for each in every for place in each.move.destinations
+        )
+        self._launch_of = {rank: number for number, ranks in enumerate(launches) for rank in ranks}
+        self._keys: list[list[tuple[int, int]]] = [[] for _ in launches]
+        for key in self._routines:
+            self._keys[self._launch_of[key[1]]].append(key)
+        self._flags: dict[tuple[int, int], int] = {}  # offsets into a mailbox
+        self._inboxes: dict[tuple[int, int], list[int]] = {}
+        self.mailbox_bytes = [self._lay_out(keys) for keys in self._keys]
+
+    def _lay_out(self, keys: list[tuple[int, int]]) -> int:
+        each = self.grid.stripes * self._flag_cells * 8
+        self._flags |= {key: number * each for number, key in enumerate(keys)}
+        end = padded(len(keys) * each, 1)
+        for key in keys:  # a unit takes 16 bytes with its stamps, for even and for odd calls
+            sizes = (
+                padded(self._units(length) * 32, 1, 128) for length in self._routines[key].inbox
+            )
+            *self._inboxes[key], end = accumulate(sizes, initial=end)
+        return end
+
+    def _units(self, length: int) -> int:
+        """Rounded up: a chunk is followed by padding up to 16 bytes."""
+        return -(-length * self.work.dtype.itemsize // self.grid.unit_bytes)
+
+    def constants(self) -> dict[str, Any]:
+        """The kernel's, which are the same for every launch."""
+        dtype = self.work.dtype if self._reduces else torch.int32
+        reduce_op = self.work.reduce_op if self._reduces else "sum"
+        element = getattr(tl, str(dtype).removeprefix("torch."))
+        return dict(zip(("READS", "RECEIVES", "WRITES", "SENDS"), self._widths, strict=True)) | {
+            "DTYPE": element,
+            "WIDE": tl.float32 if dtype.itemsize == 2 else element,
+            "OP": reduce_op,
+            "NEUTRAL": _neutral_words(dtype, reduce_op),
+            "PEERS": self._peer_cells,
+            "FLAGS": self._flag_cells,
+            "CARRIES": self._carries,
+            "PUSHES": self._pushes,
+            "LL": self.grid.low_latency,
+            "UNITS": self.grid.units,
+        }
+
+    def table(
+        self, launch: int, arenas: Sequence[int], mailboxes: Sequence[int]
+    ) -> npt.NDArray[np.int64]:
+        """A line for each of a launch's routines, given every arena's and mailbox's address."""
+        lines = [self._line(key, arenas, mailboxes) for key in self._keys[launch]]
+        table = np.zeros((len(lines), max(map(len, lines))), np.int64)
+        for number, line in enumerate(lines):
+            table[number, : len(line)] = line
+        return table
+
+    def _line(
+        self, key: tuple[int, int], arenas: Sequence[int], mailboxes: Sequence[int]
+    ) -> list[int]:
+        (channel, rank), routine, peers = key, self._routines[key], self._peers[key]
+        spare = [0] * (self._peer_cells - len(peers))
+
+        def address(operand: Place | Message) -> int:
+            if isinstance(operand, Place):
+                return arenas[operand.rank] + operand.start * self.work.dtype.itemsize
+            offset = self._inboxes[channel, operand.rank][operand.number]
+            return mailboxes[self._launch_of[operand.rank]] + offset
+
+        def flag_at(peer: int) -> int:
+            cell = self._peers[channel, peer].index(rank)
+            return mailboxes[self._launch_of[peer]] + self._flags[channel, peer] + 8 * cell
+
+        rows, count = [], 0
+        for instruction in routine.instructions:
+            for head, operands in self._rows(instruction):
+                rows += head
+                for kind, width in zip(operands, self._widths, strict=True):
+                    rows += [*map(address, kind), *[0] * (width - len(kind))]
+                if not self.grid.low_latency:
+                    waits, signals = instruction.waits, instruction.signals
+                    rows += [2 * waits.get(peer, 0) + (peer in signals) for peer in peers] + spare
+                count += 1
+        duties = [_duties(routine, peer) for peer in peers]
+        return [count, *map(flag_at, peers), *spare, *duties, *spare, *rows]
+
+    def _rows(self, instruction: Instruction) -> Iterator[tuple[list[int], list[Sequence[Any]]]]:
+        """Each row's head and operands. The last row that has sources is the first to store."""
+        reads, receives, writes, sends = map(_groups, _operands(instruction))
+        gathering = max(len(reads), len(receives)) - 1
+        before: list[Sequence[Any]] = [()] * gathering
+        rows = list(zip_longest(reads, receives, before + writes, before + sends, fillvalue=()))
+        length = self._units(instruction.move.length)
+        for number, row in enumerate(rows):
+            waits = instruction.waits and number == 0
+            signals = instruction.signals and number == len(rows) - 1
+            marks = _bits(
+                (kernel.WAITS, waits), (kernel.SIGNALS, signals), (kernel.CONTINUES, number)
+            )
+            divisor = self.work.divisor(instruction.move) if number == gathering else 1
+            yield [length, divisor, marks, instruction.tick], list(row)
+
+
+def _operands(instruction: Instruction) -> tuple[Sequence[Any], ...]:
+    return instruction.reads, instruction.receives, instruction.writes, instruction.sends
+
+
+def _groups(operands: Sequence[Any]) -> list[Sequence[Any]]:
+    return [operands[start : start + OPERANDS] for start in range(0, len(operands), OPERANDS)]
+
+
+def _bits(*conditions: tuple[tl.constexpr, object]) -> int:
+    return sum(bit.value for bit, condition in conditions if condition)
+
+
+def _duties(routine: Routine, peer: int) -> int:
+    return _bits(
+        (kernel.SIGNAL_ENTRY, peer in routine.signals_entry),
+        (kernel.AWAIT_ENTRY, peer in routine.awaits_entry),
+        (kernel.SIGNAL_EXIT, peer in routine.signals_exit),
+        (kernel.AWAIT_EXIT, peer in routine.awaits_exit),
+    )
+
+
+def _neutral_words(dtype: torch.dtype, reduce_op: str) -> tuple[int, ...]:
+    """Eight bytes of the value that changes nothing in a reduction."""
+    if dtype.is_floating_point:
+        lowest, highest, zero = -np.inf, np.inf, -0.0
+    else:
+        lowest, highest, zero = torch.iinfo(dtype).min, torch.iinfo(dtype).max, 0
+    value = {"prod": 1, "min": highest, "max": lowest}.get(reduce_op, zero)
+    return tuple(torch.full((8 // dtype.itemsize,), value, dtype=dtype).view(torch.int32).tolist())

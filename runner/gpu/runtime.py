@@ -111,14 +111,20 @@ def unregister(tensor: torch.Tensor) -> None:
     _call("HostUnregister", c_void_p(tensor.data_ptr()))
 
 
-class Exported:
-    """Bytes on the current device that other processes can map by `handle`."""
+class Allocation:
+    """Bytes on the current device that other processes can map by `handle`.
 
-    def __init__(self, nbytes: int) -> None:
-        self._address, handle = c_void_p(), _Handle()
-        _call("Malloc", byref(self._address), c_size_t(nbytes))
-        _call("IpcGetMemHandle", byref(handle), self._address)
-        self.handle = bytes(handle)
+    Say `polled` if a running kernel must see what peers write there: on ROCm, ordinary memory is
+    coherent only between kernels.
+    """
+
+    def __init__(self, nbytes: int, polled: bool = False) -> None:
+        self._address = c_void_p()
+        if polled and torch.version.hip:
+            flags = c_uint(_HIP_UNCACHED)
+            _call("ExtMallocWithFlags", byref(self._address), c_size_t(nbytes), flags)
+        else:
+            _call("Malloc", byref(self._address), c_size_t(nbytes))
         self.__cuda_array_interface__ = {
             "shape": (nbytes,),
             "typestr": "|u1",
@@ -126,12 +132,17 @@ class Exported:
             "version": 2,
         }
 
+    def handle(self) -> bytes:
+        handle = _Handle()
+        _call("IpcGetMemHandle", byref(handle), self._address)
+        return bytes(handle)
+
     def free(self) -> None:
         _call("Free", self._address)
 
 
 def open_handle(handle: bytes) -> int:
-    """Map another process's `Exported` bytes into the current device's address space."""
+    """Map another process's `Allocation` into the current device's address space."""
     address = c_void_p()
     opaque = _Handle.from_buffer_copy(handle)
     _call("IpcOpenMemHandle", byref(address), opaque, c_uint(_LAZY_PEER_ACCESS))

@@ -48,6 +48,7 @@ def run(
             send(event(Process(probe.probe(), node, local_rank)))
         else:
             _redirect_output(task.log)
+            os.environ.update(task.points[0].variables)
             peers = group.join(task, rank, rendezvous, command.attempt, heartbeat)
             streams = Streams()
             for point in task.points:

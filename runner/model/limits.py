@@ -23,3 +23,4 @@ LINE_LENGTH = 1 << 20
 JSON_VALUE_LENGTH = 16 << 20
 JSON_DEPTH = 100
 FIGURES = 50
+HARDWARE_QUEUES = 32  # the most that CUDA gives a process on one GPU

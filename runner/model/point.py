@@ -97,6 +97,11 @@ class Point:
     def processes(self) -> int:
         return self.ranks if self.process_per_rank else 1
 
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """What its workers set in their environment before CUDA starts."""
+        return {}
+
     if not TYPE_CHECKING:  # so that a misspelt field is still a type error
 
         def __getattr__(self, name: str) -> Any:

@@ -1,10 +1,22 @@
 """A collective's parameters."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from runner.model import limits
 from runner.model.point import Point
 from runner.operations.transfers import modes
 from runner.operations.transfers.modes import TransferMode
+
+
+class Packed(NamedTuple):
+    """A schedule on its way to the workers, and what planning needs to know of it."""
+
+    data: bytes
+    steps: int
+    even: bool  # every rank works in every step
+    relays: bool  # some step reads what another wrote
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +27,9 @@ class CollectivePoint(Point):
     reduce_op: str | None
     root: int | None
     strategy_params: str | None = None
-    schedule: bytes | None = field(default=None, repr=False)  # packed; None for the library
+    schedule: Packed | None = field(default=None, repr=False)  # None for the library
     transfer: str | None = None
+    launch: str | None = None
     library_env: str | None = None
 
     @property
@@ -27,3 +40,16 @@ class CollectivePoint(Point):
     @property
     def by_kernel(self) -> bool:
         return self.mode is not None and self.mode.kernel
+
+    @property
+    def one_launch(self) -> bool:
+        return self.launch == "once"
+
+    @property
+    def separate(self) -> bool:
+        """Whether ranks that share a GPU get a stream each."""
+        return self.variant == "separate"
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return {"CUDA_DEVICE_MAX_CONNECTIONS": str(limits.HARDWARE_QUEUES)} if self.separate else {}

@@ -24,8 +24,8 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
     if point.schedule is None:
         bound, inputs, outputs = _library(point, block, dtype, context)
     else:
-        schedule = unpack(point.schedule)
-        lowered = lower(schedule, block, dtype.itemsize)
+        schedule = unpack(point.schedule.data)
+        lowered = lower(schedule, block, dtype.itemsize, merge=not point.one_launch)
         context.heartbeat.beat()
         executor = executors.known()[point.executor]
         bound = executor.bind(Work(point, schedule, lowered, dtype), context)
@@ -58,6 +58,8 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
         device=bound.device,
         launches=bound.launches,
         repeatable=not (point.in_place and collective.reduces),
+        streams=bound.streams,
+        batch=bound.batch,
     )
 
 

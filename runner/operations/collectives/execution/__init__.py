@@ -1,6 +1,6 @@
 """The executors' code: each module's `bind` turns a lowered schedule into a callable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -31,6 +31,8 @@ class Bound:
     arenas: dict[int, torch.Tensor]  # of the ranks that this process fills and checks
     device: torch.device | None = None
     launches: int | None = None
+    streams: Sequence[torch.cuda.Stream] = ()  # this and `batch` are as in `Case`
+    batch: Callable[[int], Callable[[], object]] | None = None
 
 
 def view(arenas: dict[int, torch.Tensor], place: Place, length: int) -> torch.Tensor:

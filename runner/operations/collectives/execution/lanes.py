@@ -34,7 +34,7 @@ def kernel(
         )
         for move in moves
     ]
-    linked = work.point.placement == "dedicated" or work.point.variant == "separate"
+    linked = work.point.placement == "dedicated" or work.point.separate
     return step.launcher(rows, work.dtype, work.reduce_op, device, interleave=linked)
 
 

@@ -1,12 +1,13 @@
 """One process drives all ranks."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 
 from runner.gpu import runtime
-from runner.gpu.program import Program, run_all
+from runner.gpu.program import Call, Program, Stream, run_all
 from runner.harness.context import CPU, Context
 from runner.operations.collectives.execution import Bound, Work, arithmetic, lanes
 from runner.operations.transfers.memory import host_bytes
@@ -16,7 +17,9 @@ from runner.schedules.staging import StagedStep
 
 
 def bind(work: Work, context: Context) -> Bound:
-    return _on_cpu(work, context) if context.topology.on_cpu else _on_gpus(work, context)
+    if context.topology.on_cpu:
+        return _on_cpu(work, context)
+    return (_once if work.point.one_launch else _per_step)(work, context)
 
 
 def _on_cpu(work: Work, context: Context) -> Bound:
@@ -35,32 +38,77 @@ def _on_cpu(work: Work, context: Context) -> Bound:
     return Bound(partial(run_all, calls), arenas)
 
 
-def _on_gpus(work: Work, context: Context) -> Bound:
-    point, itemsize = work.point, work.dtype.itemsize
-    devices = [context.device(rank) for rank in range(point.ranks)]
-    steps, extents = lanes.steps_and_extents(work)
-    lane_ranks: dict[int, list[int]] = defaultdict(list)
-    for rank, device in enumerate(devices):
-        lane_ranks[rank if point.variant == "separate" else device.index].append(rank)
-    assert point.mode
-    bouncing = point.mode.peers == "bounce"
-    bounces = [_most_in_flight(steps, ranks) * itemsize * bouncing for ranks in lane_ranks.values()]
-    needs = Counter({CPU: sum(bounces)})
+def _ranks_by_stream(work: Work) -> list[list[int]]:
+    """Only ranks on one GPU may share a stream, and with it their launches."""
+    together: dict[int | None, list[int]] = defaultdict(list)
+    for rank, gpu in enumerate(work.point.topology.gpus):
+        together[rank if work.point.separate else gpu].append(rank)
+    return list(together.values())
+
+
+def _allocate(
+    work: Work, context: Context, extents: Sequence[int], more: Counter[torch.device]
+) -> dict[int, torch.Tensor]:
+    """Every rank's arena, once it is known that they fit beside `more` bytes."""
+    devices = [context.device(rank) for rank in range(work.point.ranks)]
+    needs = more.copy()
     for device, extent in zip(devices, extents, strict=True):
-        needs[device] += extent * itemsize
+        needs[device] += extent * work.dtype.itemsize
     context.require(needs)
     arenas = {
         rank: torch.empty(extent, dtype=work.dtype, device=devices[rank])
         for rank, extent in enumerate(extents)
     }
-    if not bouncing:
+    if work.point.mode and work.point.mode.peers == "direct":
         for device in set(devices):
             for peer in set(devices):
                 runtime.enable_peer_access(device, peer)
+    return arenas
+
+
+def _once(work: Work, context: Context) -> Bound:
+    from runner.operations.collectives.execution import once
+
+    together = _ranks_by_stream(work)
+    devices = [context.device(ranks[0]) for ranks in together]
+    tables = once.lay_out(work, context, together)
+    needs: Counter[torch.device] = Counter()
+    for device, nbytes in zip(devices, tables.mailbox_bytes, strict=True):
+        needs[device] += nbytes
+    arenas = _allocate(work, context, work.lowered.extents, needs)
+    mailboxes = []
+    for device, nbytes in zip(devices, tables.mailbox_bytes, strict=True):
+        with torch.cuda.device(device):
+            allocation = runtime.Allocation(nbytes, polled=True)
+        context.cleanup.callback(allocation.free)
+        mailboxes.append(torch.as_tensor(allocation, device=device).zero_())
+    bases = [arena.data_ptr() for arena in arenas.values()]
+    addresses = [mailbox.data_ptr() for mailbox in mailboxes]
+    launches: dict[Stream, Call] = {}
+    for number, device in enumerate(devices):
+        stream = context.streams.home(device)
+        if (count := devices.count(device)) > 1:
+            stream = context.streams.concurrent(device, count)[devices[:number].count(device)]
+        with torch.cuda.device(device):
+            launch = once.launcher(tables, number, mailboxes[number], bases, addresses, context)
+        launches[stream] = launch
+    torch.cuda.set_device(devices[0])
+    return once.bound(work, launches, arenas, context)
+
+
+def _per_step(work: Work, context: Context) -> Bound:
+    point, itemsize = work.point, work.dtype.itemsize
+    devices = [context.device(rank) for rank in range(point.ranks)]
+    steps, extents = lanes.steps_and_extents(work)
+    together = _ranks_by_stream(work)
+    assert point.mode
+    bouncing = point.mode.peers == "bounce"
+    bounces = [_most_in_flight(steps, ranks) * itemsize * bouncing for ranks in together]
+    arenas = _allocate(work, context, extents, Counter({CPU: sum(bounces)}))
     program = context.program(devices[0])
     bases = [arena.data_ptr() for arena in arenas.values()]
     all_lanes: list[lanes.Lane] = []
-    for ranks, nbytes in zip(lane_ranks.values(), bounces, strict=True):
+    for ranks, nbytes in zip(together, bounces, strict=True):
         stream = context.streams.take(devices[ranks[0]]) if all_lanes else program.origin
         node = context.topology.machine.nearest_node(stream.device.index)
         bounce = host_bytes(nbytes, point.mode.pinned, node) if nbytes else None

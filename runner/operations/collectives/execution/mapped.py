@@ -1,7 +1,5 @@
 """A process per rank, each reaching into the others' buffers. Counters keep them in order."""
 
-from collections.abc import Callable
-
 import torch
 
 from runner.gpu import runtime
@@ -14,7 +12,9 @@ _FLAG_BYTES = 32
 
 
 def bind(work: Work, context: Context) -> Bound:
-    return _on_cpu(work, context) if context.topology.on_cpu else _on_gpu(work, context)
+    if work.point.one_launch:
+        return _once(work, context)
+    return _on_cpu(work, context) if context.topology.on_cpu else _per_step(work, context)
 
 
 def _on_cpu(work: Work, context: Context) -> Bound:
@@ -49,19 +49,35 @@ def _on_cpu(work: Work, context: Context) -> Bound:
     return Bound(call, {rank: arenas[rank]})
 
 
-def _on_gpu(work: Work, context: Context) -> Bound:
-    from runner.gpu.kernels import flags
+def _once(work: Work, context: Context) -> Bound:
+    from runner.operations.collectives.execution import once
+
+    rank, device = context.rank, context.device(context.rank)
+    tables = once.lay_out(work, context, [[each] for each in range(work.point.ranks)])
+    nbytes = max(work.lowered.extents[rank], 1) * work.dtype.itemsize
+    context.require({device: nbytes + tables.mailbox_bytes[rank]})
+    memory, bases = _map_everyone(nbytes, device, context)
+    mailbox, mailboxes = _map_everyone(tables.mailbox_bytes[rank], device, context, polled=True)
+    launch = once.launcher(tables, rank, mailbox, bases, mailboxes, context)
+    arenas = {rank: memory.view(work.dtype)}
+    if device == CPU:  # in Triton's interpreter
+        return Bound(launch, arenas)
+    return once.bound(work, {context.streams.home(device): launch}, arenas, context)
+
+
+def _per_step(work: Work, context: Context) -> Bound:
+    from runner.gpu.kernels import flags, signals
 
     group, rank = context.group, context.group.rank
     device = context.device(rank)
     steps, extents = lanes.steps_and_extents(work)
-    front = -(-group.size * _FLAG_BYTES // 512) * 512  # a flag for each peer, then the arena
-    nbytes = front + extents[rank] * work.dtype.itemsize
+    nbytes = max(extents[rank], 1) * work.dtype.itemsize
     context.require({device: nbytes})
     program = context.program(device)
     memory, bases = _map_everyone(nbytes, device, context)
-    arena = memory[front:].view(work.dtype)
-    lane = lanes.Lane(work, program, program.origin, {rank: arena}, [b + front for b in bases])
+    _, boards = _map_everyone(group.size * _FLAG_BYTES, device, context, polled=True)
+    arena = memory.view(work.dtype)
+    lane = lanes.Lane(work, program, program.origin, {rank: arena}, bases)
     state = torch.zeros(2, dtype=torch.int64, device=device)
     table = ordering.waits(work.schedule)
     watchers: dict[int, list[int]] = {}
@@ -72,10 +88,10 @@ def _on_gpu(work: Work, context: Context) -> Bound:
     advance = len(table)
     for number, row in enumerate(table):
         reached = ordering.tick_after(number) - 1
-        signals = [bases[other] + rank * _FLAG_BYTES for other in watchers.get(reached, [])]
-        awaited = {bases[rank] + other * _FLAG_BYTES: tick for other, tick in row[rank].items()}
-        if signals or awaited:
-            exchange = flags.launcher(state, advance, reached, signals, awaited, context.timeout)
+        raised = [boards[other] + rank * _FLAG_BYTES for other in watchers.get(reached, [])]
+        awaited = {boards[rank] + other * _FLAG_BYTES: tick for other, tick in row[rank].items()}
+        if raised or awaited:
+            exchange = flags.launcher(state, advance, reached, raised, awaited, context.timeout)
             program.launch(program.origin, exchange)
             advance = 0
         if number < len(steps):
@@ -83,20 +99,26 @@ def _on_gpu(work: Work, context: Context) -> Bound:
     context.streams.synchronize()
     group.barrier()
     call = program.finish(work.point.graph)
-    context.cleanup.callback(_raise_if_abandoned(state))
+    context.cleanup.callback(signals.raise_if_abandoned, state[1])
     most = int(group.maximum([program.launches or 0])[0])  # so that all ranks gate alike
     return Bound(call, {rank: arena}, device, most)
 
 
 def _map_everyone(
-    nbytes: int, device: torch.device, context: Context
+    nbytes: int, device: torch.device, context: Context, polled: bool = False
 ) -> tuple[torch.Tensor, list[int]]:
     """This rank's zeroed memory, and the address of every rank's."""
-    group, exported = context.group, runtime.Exported(nbytes)
-    memory = torch.as_tensor(exported, device=device).zero_()
+    group = context.group
+    if device == CPU:
+        views = [torch.frombuffer(each, dtype=torch.uint8) for each in share(nbytes, group.gather)]
+        context.cleanup.callback(views.clear)  # until then they keep the segments mapped
+        return views[group.rank], [view.data_ptr() for view in views]
+    torch.cuda.set_device(device)
+    allocation = runtime.Allocation(nbytes, polled)
+    memory = torch.as_tensor(allocation, device=device).zero_()
     bases = [
         memory.data_ptr() if owner == group.rank else runtime.open_handle(handle)
-        for owner, handle in enumerate(group.gather(exported.handle))
+        for owner, handle in enumerate(group.gather(allocation.handle()))
     ]
 
     def unmap() -> None:
@@ -105,15 +127,7 @@ def _map_everyone(
             if owner != group.rank:
                 runtime.close_handle(base)
         group.barrier()  # memory may be freed only once nobody has it mapped
-        exported.free()
+        allocation.free()
 
     context.cleanup.callback(unmap)
     return memory, bases
-
-
-def _raise_if_abandoned(state: torch.Tensor) -> Callable[[], None]:
-    def check() -> None:
-        if state[1].item():
-            raise TimeoutError("the GPU gave up waiting for another rank")
-
-    return check

@@ -1,0 +1,68 @@
+"""`launch=once`: a rank's whole part of the schedule is one kernel."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import torch
+import triton
+
+from runner.gpu import graphs
+from runner.gpu.kernels import schedule as kernel
+from runner.gpu.kernels import signals
+from runner.gpu.program import Call, Stream, on, run_all
+from runner.harness.context import Context
+from runner.operations.collectives.execution import Bound, Work
+from runner.operations.collectives.execution.grid import REGISTERS, grid_of
+from runner.operations.collectives.execution.tables import Tables
+
+
+def lay_out(work: Work, context: Context, launches: Sequence[Sequence[int]]) -> Tables:
+    """`launches` lists the ranks of each, those of other processes too."""
+    topology = context.topology
+    if topology.on_cpu:  # in Triton's interpreter
+        return Tables(work, grid_of(work, cores=1, ranks_on_a_gpu=1), launches)
+    own = [context.rank] if work.point.process_per_rank else range(topology.ranks)
+    gpus = [torch.cuda.get_device_properties(context.device(rank)) for rank in own]
+    cores = min(context.group.gather(min(gpu.multi_processor_count for gpu in gpus)))
+    return Tables(work, grid_of(work, cores, topology.ranks_on_a_gpu, gpus[0].warp_size), launches)
+
+
+def launcher(
+    tables: Tables,
+    launch: int,
+    mailbox: torch.Tensor,
+    arenas: Sequence[int],
+    mailboxes: Sequence[int],
+    context: Context,
+) -> Call:
+    """A callable that queues one of the launches on the current stream. `mailbox` is its own."""
+    grid, device = tables.grid, mailbox.device
+    table = torch.from_numpy(tables.table(launch, arenas, mailboxes)).to(device)
+    state = torch.zeros(len(table) * grid.stripes, 2, dtype=torch.int64, device=device)
+    context.cleanup.callback(signals.raise_if_abandoned, state[:, 1])
+    steps = len(tables.work.lowered.steps)
+    span = triton.cdiv(grid.tiles, grid.stripes) * steps + 2
+    patience = int(context.timeout * signals.POLLS_PER_SECOND)
+    flags, ptx = mailbox.view(torch.int64), signals.has_ptx(device)
+    arguments = table, flags, state, table.shape[1], grid.tiles, steps, span, patience
+    options = tables.constants() | {"PTX": ptx, "num_warps": grid.warps}
+    options |= {"maxnreg": REGISTERS} if ptx else {}
+    # Loading a kernel may wait for those that are running, and they would be waiting for this one.
+    kernel.run[(0,)](*arguments, **options)
+    return partial(kernel.run[grid.stripes, len(table)], *arguments, **options)
+
+
+def bound(
+    work: Work, launches: Mapping[Stream, Call], arenas: dict[int, torch.Tensor], context: Context
+) -> Bound:
+    streams = list(launches)
+    context.streams.synchronize()  # the tables and the empty mailboxes have reached their devices
+    context.group.barrier()
+    context.cleanup.callback(run_all, [stream.synchronize for stream in streams])
+    batch = partial(graphs.EachStream, launches) if work.point.graph else None
+    call = (
+        batch(1) if batch else partial(run_all, [partial(on, *each) for each in launches.items()])
+    )
+    current = torch.cuda.current_stream(streams[0].device)
+    others = [stream for stream in streams if stream != current]
+    return Bound(call, arenas, current.device, 1, others, batch)

@@ -8,12 +8,15 @@ import pandas as pd
 import pytest
 
 import runner
+from runner.analysis import curves
 from runner.config.compose import Composition
 from runner.engine import resume
 from runner.engine.planning import Plan
 from runner.harness.messages import Measured
 from runner.harness.rows import answered
 from runner.machine import host
+from runner.model.axes import AXES
+from runner.model.columns import point_id
 from runner.model.topology import Process
 from runner.results.folder import Folder
 from tests.machines import machine
@@ -38,7 +41,8 @@ def as_if_measured_here(table):
 def test_points_have_the_ids_that_format_1_gave_them():
     jobs = Composition(["+experiment=acceptance,contention,memcpy,straggler,tour"]).jobs
     for gpus, digest in ((0, "9b179d2d7d9b"), (1, "8044ec498f9c"), (4, "1f379f2152b2")):
-        ids = " ".join(Plan(jobs, [Process(machine(gpus))], launched=False).points)
+        points = Plan(jobs, [Process(machine(gpus))], launched=False).points.values()
+        ids = " ".join(point_id(point.columns() | {"launch": None}) for point in points)
         assert hashlib.sha256(ids.encode()).hexdigest().startswith(digest)
 
 
@@ -75,6 +79,29 @@ def test_without_any_one_column_each_row_is_matched_to_its_own_point(tmp_path):
         whole.drop(columns=list({name, "point"})).to_csv(tmp_path / "results.csv", index=False)
         matched = resume.match(resume.Table.read(tmp_path), planned)
         assert [row["point"] for row in matched] == list(points), name
+
+
+def test_a_launch_that_follows_the_size_splits_no_curve(tmp_path):
+    command = "gpus=8", "strategy=tree", "sizes=4KiB..4MiB"
+    planned = [point.columns() for point in plan(*command, machine=machine(1)).points.values()]
+    assert set(column(planned, "launch")) == {"once", "per_step"}
+    measured = [made_up(row["size_bytes"], **{axis: row[axis] for axis in AXES}) for row in planned]
+    new = save(tmp_path / "new", measured)
+    assert len(runner.plot(runner.load(new)).axes[0].get_legend_handles_labels()[1]) <= 1
+    assert len(curves.summarise(runner.load(new))) == 1
+    assert None not in resume.match(resume.Table.read(new), planned[-1:])
+
+    old = shutil.copytree(new, tmp_path / "old")
+    edited(old, lambda table: table.drop(columns=["launch", "graph_calls", "point"]))
+    assert list(runner.compare(old, new)["verdict"]) == ["same"] * 6
+    assert column(resume.match(resume.Table.read(old), planned), "launch") == column(
+        planned, "launch"
+    )
+
+    both = [made_up(size, launch=launch) for size in (64, 128) for launch in ("once", "per_step")]
+    swept = save(tmp_path / "swept", both)
+    assert len(curves.summarise(runner.load(swept))) == 2
+    assert len(runner.compare(swept, swept)) == 4
 
 
 def test_a_side_without_a_column_is_compared_with_each_of_the_others_values(tmp_path):

@@ -68,6 +68,84 @@ def test_auto_falls_back_but_an_explicit_mode_does_not(where, automatic, refusal
     assert (refusal or "") in (point.reason or "")
 
 
+@pytest.mark.parametrize(
+    "links, arguments, transfer, launch",
+    [
+        ("nvlink", "gpus=8", "kernel", "once"),
+        ("unknown", "gpus=8", "kernel", "once"),
+        ("pcie", "gpus=2", "push", "once"),
+        ("pcie", "gpus=4", "pinned", "per_step"),  # two host bridges
+        ("pcie", "gpus=8", "pinned", "per_step"),  # two sockets
+        ("pcie", "gpus=8 launch=once", "push", "once"),
+        ("pcie", "gpus=8 executor=mapped", "push", "once"),
+        ("pcie", "gpus=8 transfer=kernel", "kernel", "once"),
+    ],
+)
+def test_auto_reads_other_gpus_only_over_nvlink(links, arguments, transfer, launch):
+    (point,) = points(*arguments.split(), machine=machine(8, links=links))
+    assert (point.transfer, point.launch, point.refused) == (transfer, launch, False)
+
+
+@pytest.mark.parametrize(
+    "gpus, arguments, launches",
+    [
+        (8, "strategy=fused", "once once once"),
+        (4, "strategy=tree", "once once once"),
+        (1, "strategy=ring", "once once once"),
+        (1, "strategy=ring operation=all_to_all", "once once per_step"),
+        (1, "strategy=tree", "once per_step per_step"),
+        (1, "strategy=fused", "per_step per_step per_step"),
+        (1, "strategy=fused device.separate=true", "once once per_step"),
+        (1, "executor=mapped", "once once per_step"),
+        (1, "gpus=33", "per_step per_step per_step"),
+        (8, "transfer=peer", "per_step per_step per_step"),
+        (8, "executor=distributed", "None None None"),
+        (0, "strategy=ring", "None None None"),
+    ],
+)
+def test_launch_auto(gpus, arguments, launches):
+    got = points("gpus=8", "sizes=[4KiB,1MiB,1GiB]", *arguments.split(), machine=machine(gpus))
+    assert [str(point.launch) for point in got if not point.refused] == launches.split()
+
+
+@pytest.mark.parametrize(
+    "gpus, arguments, reason",
+    [
+        (0, "gpus=2", "needs a GPU"),
+        (2, "transfer=peer", "not with transfer=peer"),
+        (2, "executor=distributed", "needs executor=local or mapped"),
+        (1, "gpus=33 device.separate=true", "hardware queue"),
+    ],
+)
+def test_one_launch_is_refused_and_never_replaced(gpus, arguments, reason):
+    (point,) = points("launch=once", *arguments.split(), machine=machine(gpus))
+    assert (point.launch, point.refused) == ("once", True) and reason in point.reason
+
+
+@pytest.mark.parametrize(
+    "arguments, across",
+    [
+        ("launch=per_step", True),
+        ("launch=once", False),
+        ("launch=per_step executor=mapped", False),
+        ("operation=h2d variant=all", True),
+        ("operation=d2d variant=all_to_one dst=0", True),
+        ("operation=d2d variant=one_to_all src=0", False),
+        ("operation=d2d transfer=pinned streams=2 src=0 dst=1", True),
+        ("operation=memcpy variant=gpu", True),
+        ("operation=memcpy variant=gpu gpus=1", False),
+    ],
+)
+def test_on_rocm_no_graph_spans_gpus(arguments, across):
+    nvidia, amd = machine(4), machine(4, links="unknown")
+    amd.versions["rocm"] = "7.0"
+    assert points(*arguments.split(), machine=nvidia)[-1].graph
+    usual, asked = (
+        points(*arguments.split(), *more, machine=amd)[-1] for more in ([], ["graph=true"])
+    )
+    assert (usual.graph, usual.refused, asked.refused) == (not across, False, across)
+
+
 def test_sizes_are_rounded_as_in_nccl_tests():
     sizes = [
         point.size_bytes
@@ -86,6 +164,13 @@ def test_copies_know_their_link_and_numa_node():
     assert {p.numa_node for p in points("operation=h2d", "numa_node=1", machine=machine(8))} == {1}
     pairs = points("+experiment=p2p", machine=machine(8))
     assert (len(pairs), {(p.transfer, p.link_gb_s) for p in pairs}) == (56, {("peer", 450.0)})
+
+
+def test_a_numa_node_that_a_container_closes_is_used_only_if_asked_for():
+    closed = machine(8)
+    closed.closed_numa_nodes = [1]
+    assert [p.numa_node for p in points("operation=h2d", machine=closed)] == [0] * 4 + [None] * 4
+    assert {p.numa_node for p in points("operation=h2d", "numa_node=1", machine=closed)} == {1}
 
 
 def test_contention_gives_each_direction_and_the_total():

@@ -9,20 +9,22 @@ from runner.model.collectives import COLLECTIVES
 from runner.model.dtypes import ITEMSIZE
 from runner.model.errors import Unsupported
 from runner.model.job import Job
+from runner.model.machine import Path
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
 from runner.model.topology import Topology
 from runner.model.units import counted
 from runner.operations import libraries
-from runner.operations.collectives import executors
+from runner.operations.collectives import executors, launch
 from runner.operations.collectives.executors import Executor
-from runner.operations.collectives.point import CollectivePoint
+from runner.operations.collectives.point import CollectivePoint, Packed
 from runner.operations.transfers import modes
+from runner.schedules import pushing
 from runner.schedules import strategy as strategies
 from runner.schedules.strategy import LIBRARY, Nodes, Strategy
 
-_MODES = ("kernel", "peer", "pinned", "pageable")
+_MODES = ("kernel", "push", "peer", "pinned", "pageable")
 _IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
 
 
@@ -57,6 +59,7 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         nbytes = collective.block_length(size, topology.ranks, itemsize) * blocks * itemsize
         least = f"16 bytes for each of {blocks} ranks" if collective.split else f"one {job.dtype}"
         sized = point.replace(requested_bytes=size, size_bytes=nbytes)
+        sized = launch.settle(sized, job)
         if 0 < nbytes < needed * itemsize:
             sized = sized.remark(
                 f"under {counted(needed, 'element')} the check cannot cover all "
@@ -94,12 +97,14 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
         if mode is None:
             return point.replace(transfer=modes.MEMORY)
         point = point.replace(transfer=mode.name)
-        if mode.kernel and not (point.process_per_rank or machine.no_triton or machine.gpus):
+        interpreted = mode.kernel and not (machine.no_triton or machine.gpus)
+        if interpreted and (job.launch == "once" or not point.process_per_rank):
             return point.replace(backend="triton_interpreter")
         return point.refuse(f"transfer={mode.name} {topology.needs_gpu()}")
     used = {topology.gpu(rank) for rank in range(topology.ranks)} if point.hosts == 1 else set()
     apart = [(a, b) for a in sorted(used) for b in sorted(used) if not machine.can_address(a, b)]
-    mode = mode or modes.known()["pinned" if apart else "peer" if machine.no_triton else "kernel"]
+    worst = max((machine.path(a, b) for a in used for b in used), default=Path.DIRECT)
+    mode = mode or modes.known()[_best_mode(worst, point, job)]
     point = point.replace(
         transfer=mode.name,
         graph=not (mode.blocking and mode.peers) if job.graph is None else job.graph,
@@ -121,6 +126,16 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
     return point
 
 
+def _best_mode(worst: Path, point: CollectivePoint, job: Job) -> str:
+    """As NCCL chooses: read only over NVLink, and use no peer access between host bridges."""
+    can_bounce = not point.process_per_rank and job.launch != "once"
+    if worst == Path.NONE or (worst == Path.HOST_BRIDGES and can_bounce):
+        return "pinned"
+    if point.topology.machine.no_triton:
+        return "peer"
+    return "kernel" if worst == Path.DIRECT else "push"
+
+
 def _with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> CollectivePoint:
     name = point.operation
     if name not in strategy.functions():
@@ -133,18 +148,26 @@ def _with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Coll
             f"schedules go up to {limits.RANKS_IN_A_SCHEDULE} ranks; use strategy=library"
         )
     try:
-        nodes, root = point.topology.nodes, point.root or 0
-        return point.replace(schedule=_packed(strategy, name, nodes, root, pickle.dumps(arguments)))
+        where = point.topology.nodes, point.root or 0
+        writes_only = point.mode is not None and point.mode.writes_only
+        packed = _packed(strategy, name, *where, pickle.dumps(arguments), writes_only)
     except Unsupported as reason:
         return point.refuse(str(reason) or "the strategy declines these ranks")
+    return point.replace(schedule=packed)
 
 
 @lru_cache(maxsize=256)
 def _packed(
-    strategy: Strategy, collective: str, nodes: Nodes, root: int, arguments: bytes
-) -> bytes:
+    strategy: Strategy, name: str, nodes: Nodes, root: int, arguments: bytes, writes_only: bool
+) -> Packed:
     """The arguments are pickled, since a cache cannot take lists."""
-    return strategies.pack(strategy.verified(collective, nodes, root, pickle.loads(arguments)))
+    schedule = strategy.verified(name, nodes, root, pickle.loads(arguments))
+    if writes_only:
+        schedule = pushing.without_remote_reads(schedule)
+    even = all(len({op.rank for op, _ in step}) == schedule.ranks for step in schedule.steps)
+    reads = (slot for step in schedule.steps for op, _ in step for slot in op.sources)
+    relays = any(slot.buffer != "input" for slot in reads)
+    return Packed(strategies.pack(schedule), len(schedule.steps), even, relays)
 
 
 def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:

@@ -26,5 +26,13 @@ MODES = [
         peers="direct",
         pinned=True,
         kernel=True,
-    )
+    ),
+    TransferMode(
+        "push",
+        "the GPU's own stores: ranks write to each other and never read, as suits PCIe",
+        add,
+        peers="direct",
+        kernel=True,
+        writes_only=True,
+    ),
 ]

@@ -1,0 +1,58 @@
+"""Settle how a schedule's work is launched: a kernel for each step, or one for each rank."""
+
+from runner.model import limits
+from runner.model.job import Job
+from runner.operations.collectives.point import CollectivePoint
+from runner.schedules.strategy import LIBRARY
+
+# On one GPU, up to these sizes the launches cost more than the bytes.
+_SMALL_ON_ONE_STREAM = 64 << 10
+_SMALL_ON_SEVERAL = 1 << 20
+_SMALL_IN_MANY_STEPS = 16 << 20
+
+
+def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
+    """For a point that has its transfer mode, schedule and size."""
+    if point.strategy == LIBRARY:
+        return point
+    obstacle = _obstacle(point)
+    if job.launch == "once" or (job.launch == "auto" and not obstacle and _once_is_faster(point)):
+        return point.replace(launch="once").refuse(obstacle)
+    if point.backend != "cuda":
+        return point
+    point = point.replace(launch="per_step")
+    no_graph = not point.process_per_rank and point.topology.no_graph_across(range(point.ranks))
+    if no_graph and point.graph:
+        return point.refuse(no_graph) if job.graph else point.replace(graph=False)
+    return point
+
+
+def _obstacle(point: CollectivePoint) -> str | None:
+    """Why one launch cannot serve the point, if it cannot."""
+    topology = point.topology
+    if point.mode is None:
+        return "launch=once " + (topology.needs_gpu() or "needs executor=local or mapped")
+    if not point.mode.kernel:
+        return f"launch=once moves data with a kernel, and not with transfer={point.transfer}"
+    if topology.on_cpu and not point.process_per_rank:
+        return "in Triton's interpreter, launch=once needs executor=mapped"
+    queues = 1 if topology.machine.rocm else limits.HARDWARE_QUEUES
+    if point.separate and topology.ranks_on_a_gpu > queues:
+        return "with device.separate=true, launch=once lacks a hardware queue for each rank"
+    return None
+
+
+def _once_is_faster(point: CollectivePoint) -> bool:
+    topology, schedule, size = point.topology, point.schedule, point.size_bytes or 0
+    if not schedule or point.ranks == 1 or topology.ranks_on_a_gpu > limits.HARDWARE_QUEUES:
+        return False
+    if point.process_per_rank and point.placement == "shared":
+        return size <= _SMALL_ON_SEVERAL  # each further tile waits for the processes' next turns
+    if len(set(topology.gpus)) > 1:
+        return True  # the links set the limit, and events between devices only add to it
+    # Each rank gets an equal share of the GPU, which is wasted while it has nothing to do.
+    if schedule.even and schedule.steps > 2:
+        return schedule.relays or size <= _SMALL_IN_MANY_STEPS  # relayed tiles stay in the L2 cache
+    if point.separate:
+        return size <= _SMALL_ON_SEVERAL
+    return schedule.steps > 1 and size <= _SMALL_ON_ONE_STREAM

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests import faults
 from tests.support import column, environment
 
 pytest.importorskip("triton")
@@ -62,3 +63,54 @@ flags.launcher(state, 0, 2, [], {flag.data_ptr(): 2}, 1e-5)()
 print(state[1].item())
 """
     ) == ["True", "False", "True", "True", "True", "11", "0", "1"]
+
+
+MAPPED = *ONCE, "launch=once", "executor=mapped"
+
+
+def test_one_launch_in_a_process_for_each_rank(run, patched):
+    """The largest size takes the Simple protocol, and a row holds fewer operands than there are."""
+    smaller = """
+from runner.operations.collectives.execution import grid, tables
+grid.LL_STEP_BYTES, tables.OPERANDS, grid._CHANNELS = 1000, 2, 2
+"""
+    command = *MAPPED, "gpus=3", "sizes=[4,700,30004]", "strategy=ring,fused", "reduce_op=avg"
+    rows = run(*command, env=INTERPRET | patched(smaller)).ok_rows()
+    assert column(rows, "launch") == ["once"] * 6
+
+
+def test_a_kernel_that_gives_up_waiting_gives_a_timeout_row(run, patched):
+    impatient = faults.in_call("pass", rank=1, size=64) + (
+        "from runner.gpu.kernels import signals\nsignals.POLLS_PER_SECOND = 2"
+    )
+    (row,) = run(*MAPPED, "gpus=2", "sizes=64", env=INTERPRET | patched(impatient)).rows
+    assert row["status"] == "timeout" and "rank 0 failed: TimeoutError: a GPU gave" in row["reason"]
+
+
+def test_words_hold_every_dtype_and_each_reductions_neutral_value(tmp_path):
+    (tmp_path / "reducing.py").write_text(
+        """
+import torch, triton, triton.language as tl
+from runner.gpu.kernels import words
+from runner.operations.collectives.execution.tables import _neutral_words
+
+@triton.jit
+def reduce(x, DTYPE: tl.constexpr, WIDE: tl.constexpr, OP: tl.constexpr):
+    at = tl.arange(0, 2)[:, None] * 4 + tl.arange(0, 4)[None, :]
+    total = words.elements(tl.load(x + at), DTYPE).to(WIDE)
+    for k in tl.static_range(1, 3):
+        total = words.combine(total, words.elements(tl.load(x + 8 * k + at), DTYPE).to(WIDE), OP)
+    tl.store(x + at, words.of_elements(total.to(DTYPE)))
+
+for name in "float32 float64 float16 bfloat16 int32 int64".split():
+    dtype, element = getattr(torch, name), getattr(tl, name)
+    for op in ("sum", "prod", "min", "max"):
+        x = (torch.arange(96 // dtype.itemsize) * 7 % 19 - 9).to(dtype).view(3, -1)
+        expected = getattr(x[1:], {"min": "amin", "max": "amax"}.get(op, op))(0).to(dtype)
+        x[0] = torch.tensor(_neutral_words(dtype, op) * 4, dtype=torch.int32).view(dtype)
+        reduce[1,](x.view(torch.int32), element, tl.float32 if dtype.itemsize == 2 else element, op)
+        print(torch.equal(x[0], expected))
+"""
+    )
+    source = f"import runpy; runpy.run_path('{tmp_path}/reducing.py')"
+    assert interpreted(source) == ["True"] * 24

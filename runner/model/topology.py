@@ -43,8 +43,8 @@ class Topology:
 
     @property
     def ranks_on_a_gpu(self) -> int:
-        """On the one that has the most, of one node."""
-        return max(Counter(self.gpus).values())
+        """On the one that has the most. A launcher may show each process its own GPU as GPU 0."""
+        return 1 if self.placement == "dedicated" else max(Counter(self.gpus).values())
 
     def gpu(self, rank: int) -> int:
         index = self.gpus[rank]

@@ -214,6 +214,13 @@ def test_two_nodes():
         points("gpus=8", machine=None, processes=processes)
 
 
+def test_processes_that_each_see_one_gpu_are_still_on_several():
+    processes = [Process(machine(1, host=f"gpu{rank}"), 0, rank) for rank in range(4)]
+    where = {"machine": None, "processes": processes}
+    (point,) = points("executor=mapped", "strategy=fused", "sizes=1GiB", **where)
+    assert (point.placement, point.launch) == ("dedicated", "once")
+
+
 def test_a_key_without_effect_is_pointed_out():
     planned = plan("strategy=library", "transfer=pinned", machine=machine(2))
     assert planned.unused(["strategy", "transfer"]) == ["transfer"]

@@ -48,7 +48,7 @@ def _once_is_faster(point: CollectivePoint) -> bool:
         return False
     if point.process_per_rank and point.placement == "shared":
         return size <= _SMALL_ON_SEVERAL  # each further tile waits for the processes' next turns
-    if len(set(topology.gpus)) > 1:
+    if topology.ranks_on_a_gpu < point.ranks:
         return True  # the links set the limit, and events between devices only add to it
     # Each rank gets an equal share of the GPU, which is wasted while it has nothing to do.
     if schedule.even and schedule.steps > 2:

@@ -94,7 +94,7 @@ def test_auto_reads_other_gpus_only_over_nvlink(links, arguments, transfer, laun
         (1, "strategy=ring", "once once once"),
         (1, "strategy=ring operation=all_to_all", "once once per_step"),
         (1, "strategy=tree", "once per_step per_step"),
-        (1, "strategy=fused", "per_step per_step per_step"),
+        (1, "strategy=fused", "once per_step per_step"),
         (1, "strategy=fused device.separate=true", "once once per_step"),
         (1, "executor=mapped", "once once per_step"),
         (1, "gpus=33", "per_step per_step per_step"),

@@ -53,6 +53,4 @@ def _once_is_faster(point: CollectivePoint) -> bool:
     # Each rank gets an equal share of the GPU, which is wasted while it has nothing to do.
     if schedule.even and schedule.steps > 2:
         return schedule.relays or size <= _SMALL_IN_MANY_STEPS  # relayed tiles stay in the L2 cache
-    if point.separate:
-        return size <= _SMALL_ON_SEVERAL
-    return schedule.steps > 1 and size <= _SMALL_ON_ONE_STREAM
+    return size <= (_SMALL_ON_SEVERAL if point.separate else _SMALL_ON_ONE_STREAM)

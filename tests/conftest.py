@@ -1,10 +1,16 @@
+import os
+
 import pytest
 import yaml
 from hypothesis import settings
 
 from runner.cli.exits import guarded
 from runner.cli.main import _dispatch
-from tests import support
+from tests import support, virtual
+
+# For tests that measure in this process. Workers set the first for themselves.
+os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"
+os.environ["OMP_WAIT_POLICY"] = "passive"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("fuzz", deadline=None, database=None, max_examples=20_000)

@@ -48,15 +48,20 @@ def column(rows, name):
     return [row[name] for row in rows]
 
 
+def right(rows):
+    """Whether all rows from `measure_here` were measured and checked."""
+    return {(row["status"], row["wrong"]) for row in rows} == {("ok", 0)}
+
+
 def environment(extra=None, gpu=False):
     paths = [(extra or {}).get("PYTHONPATH"), str(ROOT), os.environ.get("PYTHONPATH")]
     hidden = {} if gpu else {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
     hidden["OMP_WAIT_POLICY"] = (
         "passive"  # tests run side by side; spinning threads would starve them
     )
-    return (
-        os.environ | hidden | (extra or {}) | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
-    )
+    inherited = dict(os.environ)
+    inherited.pop("CUDA_DEVICE_MAX_CONNECTIONS", None)  # a GPU has too few queues for many such
+    return inherited | hidden | (extra or {}) | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 def busbench(*arguments, cwd, env=None, gpu=False, prefix=(), **options):
@@ -101,7 +106,10 @@ def measure_here(*arguments):
     worker.preload()
     heartbeat, streams, result = Heartbeat(memoryview(bytearray(16)).cast("q")), Streams(), []
     for planned in plan(*arguments, machine=probe.probe()).jobs:
-        for point in planned.points:
+        for point in (point for point in planned.points if not point.process_per_rank):
+            if point.refused:
+                result.append(rows.unmeasured(point, "unsupported", point.reason).row)
+                continue
             answer = worker.answer(planned.task([point]), point, group.Group(), heartbeat, streams)
             result.append(rows.answered(point, [answer]).row)
     return result

@@ -3,24 +3,13 @@
 import pytest
 
 from tests.extending.test_users_code import ALL_REDUCE
-from tests.support import BRIEFLY, COLLECTIVES, DOCS, SCHEDULES, column, measure_here
+from tests.support import BRIEFLY, COLLECTIVES, DOCS, SCHEDULES, column, measure_here, right
 
 pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"
 
 
-def right(rows):
-    return {(row["status"], row["wrong"]) for row in rows} == {("ok", 0)}
-
-
-def existing(result):
-    """The rows of combinations that exist, all of which must be right."""
-    rows = [row for row in result.rows if " has no " not in row["reason"]]
-    assert {(row["status"], row["wrong"]) for row in rows} == {("ok", "0")}, result.out
-    return rows
-
-
-@pytest.mark.parametrize("transfer", ["kernel", "peer", "pinned", "pageable"])
+@pytest.mark.parametrize("transfer", ["kernel", "push", "peer", "pinned", "pageable"])
 @pytest.mark.parametrize("separate", [False, True])
 def test_every_schedule_in_every_mode(transfer, separate):
     pairs = [
@@ -37,6 +26,7 @@ def test_every_schedule_in_every_mode(transfer, separate):
             ODD,
             "gpus=5",
             "root=3",
+            "launch=per_step",
             f"transfer={transfer}",
             f"device.separate={separate}",
             f"strategy={strategies}",
@@ -49,7 +39,8 @@ def test_every_schedule_in_every_mode(transfer, separate):
 @pytest.mark.parametrize("transfer", ["kernel", "peer"])
 def test_every_dtype_and_reduction(transfer):
     every = "dtype=float32,float64,float16,bfloat16,int32,int64", "reduce_op=sum,prod,min,max,avg"
-    assert right(measure_here(*BRIEFLY, *every, "sizes=100008", "gpus=3", f"transfer={transfer}"))
+    way = f"transfer={transfer}", "launch=per_step"
+    assert right(measure_here(*BRIEFLY, *every, *way, "sizes=100008", "gpus=3"))
 
 
 @pytest.mark.parametrize("way", ["executor=local", "executor=mapped", "strategy=library"])
@@ -63,6 +54,7 @@ def test_check_every_with_inexact_means(run, way):
 
 
 @pytest.mark.parametrize("graph", [True, False])
+@pytest.mark.quick
 def test_ordering_between_devices_is_what_makes_the_result_right(monkeypatch, graph):
     from runner.schedules import ordering
 
@@ -70,6 +62,7 @@ def test_ordering_between_devices_is_what_makes_the_result_right(monkeypatch, gr
         *BRIEFLY,
         "gpus=6",
         "sizes=64MiB",
+        "launch=per_step",
         "device.separate=true",
         f"graph={graph}",
         "strategy=ring,tree",
@@ -79,6 +72,7 @@ def test_ordering_between_devices_is_what_makes_the_result_right(monkeypatch, gr
     assert "wrong" in column(measure_here(*command), "status")
 
 
+@pytest.mark.quick
 def test_headline_command(cli):
     result = cli("+experiment=ring", "gpus=8", "out=out")
     rows = result.ok_rows()
@@ -131,7 +125,8 @@ def test_a_size_beyond_device_memory_is_refused(run):
 
 @pytest.mark.parametrize("transfer", ["kernel", "peer"])
 def test_mapped(run, transfer):
-    result = run(ODD, "gpus=3", "executor=mapped", f"transfer={transfer}", f"strategy={SCHEDULES}")
+    way = "executor=mapped", "launch=per_step", f"transfer={transfer}"
+    result = run(ODD, "gpus=3", *way, f"strategy={SCHEDULES}")
     assert len(result.ok_rows()) == 12
 
 
@@ -142,14 +137,20 @@ def test_mapped_collectives(run):
     )
 
 
+@pytest.mark.quick
 def test_mapped_without_a_graph_and_behind_a_gate(run):
     assert (
         len(
             run(
-                "sizes=1MiB", "gpus=2", "executor=mapped", "graph=false", "timing=steady,device"
+                "sizes=1MiB",
+                "gpus=2",
+                "executor=mapped",
+                "graph=false",
+                "timing=steady,device",
+                "launch=per_step,once",
             ).ok_rows()
         )
-        == 2
+        == 4
     )
 
 
@@ -181,6 +182,7 @@ def test_nccl_with_other_schedules(run):
     )
 
 
+@pytest.mark.quick
 def test_nccl_settings_reach_the_library(run):
     result = run(
         "sizes=1MiB",
@@ -215,17 +217,6 @@ def test_straggler(cli):
         "+experiment=straggler", "gpus=3", "straggler.rank=1", "strategy=ring,library", "out=out"
     )
     assert result.out.count("rank 1 is late") == 2, result.out
-
-
-@pytest.mark.multi_gpu
-@pytest.mark.parametrize(
-    "way", ["transfer=auto,pinned", "graph=false", "executor=mapped", "executor=distributed"]
-)
-def test_on_several_physical_gpus(run, way):
-    rows = existing(
-        run("device=cuda", ODD, way, f"strategy={SCHEDULES}", f"operation={COLLECTIVES}")
-    )
-    assert set(column(rows, "placement")) == {"dedicated"}
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,10 @@ def side_by_side(context, prepares):
     [
         ("device=cpu", "operation=all_reduce,memcpy"),
         pytest.param(("operation=all_reduce,h2d",), marks=pytest.mark.gpu),
+        pytest.param(
+            ("operation=all_reduce,h2d", "launch=once", "device.separate=true"),
+            marks=pytest.mark.gpu,
+        ),
         pytest.param(("operation=all_reduce,h2d", "graph=false"), marks=pytest.mark.gpu),
         pytest.param(("operation=all_reduce,h2d", "transfer=pageable"), marks=pytest.mark.gpu),
     ],

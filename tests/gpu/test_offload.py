@@ -40,6 +40,7 @@ def test_a_users_function_gets_refined_crossovers_and_resuming_adds_nothing(cli)
     assert cli(*command, "resume=true").rows == rows
 
 
+@pytest.mark.quick
 def test_a_function_without_out_or_split(tmp_path):
     (tmp_path / "f.py").write_text(
         "import numpy as np\n"

@@ -1,16 +1,15 @@
 import pytest
 
-from tests.support import BRIEFLY, column, measure_here
+from runner.operations.copies import background, traffic
+from runner.operations.transfers import modes
+from tests.support import BRIEFLY, column, measure_here, right
 
 pytestmark = pytest.mark.gpu
 SIZES = "sizes=[1,4099,30000001]"
 
 
-def right(rows):
-    return {(row["status"], row["wrong"]) for row in rows} == {("ok", 0)}
-
-
 @pytest.mark.parametrize("transfer", ["pageable", "pinned", "registered", "staged", "kernel"])
+@pytest.mark.quick
 def test_host_copies(transfer):
     both = "operation=host_to_device,device_to_host"
     assert right(
@@ -30,6 +29,7 @@ def test_host_copies(transfer):
 
 
 @pytest.mark.parametrize("transfer", ["peer", "kernel", "pinned", "pageable"])
+@pytest.mark.quick
 def test_pairs(transfer):
     pair = *BRIEFLY, "operation=device_to_device", f"transfer={transfer}"
     assert right(measure_here(*pair, SIZES, "gpus=2", "streams=1,3"))
@@ -87,7 +87,28 @@ def test_memcpy(run):
     )
 
 
-@pytest.mark.multi_gpu
-def test_on_several_physical_gpus(run):
-    rows = run("+experiment=contention", "device=cuda", "sizes=16MiB").ok_rows()
-    assert set(column(rows, "placement")) == {"dedicated"}
+@pytest.mark.parametrize("operation", list(traffic.VARIANTS))
+def test_every_variant_in_every_mode(monkeypatch, operation):
+    monkeypatch.setattr(background, "LEAST_BYTES", 4 << 20)
+    variants, every = ",".join(traffic.VARIANTS[operation]), ",".join(modes.known())
+    rows = measure_here(
+        *BRIEFLY,
+        f"operation={operation}",
+        f"variant={variants}",
+        f"transfer={every}",
+        "gpus=3",
+        "sizes=1MiB",
+    )
+    taken = [row for row in rows if " takes transfer=" not in (row["reason"] or "")]
+    assert right(taken) and set(column(taken, "variant")) == set(traffic.VARIANTS[operation])
+
+
+@pytest.mark.quick
+def test_a_copy_under_the_load_of_two_pageable_ones(run):
+    crowd = "operation=device_to_device", "variant=all_to_one", "gpus=4", "dst=0"
+    assert len(run(*crowd, "transfer=pageable", "sizes=1MiB", "timeout=30").ok_rows()) == 4
+
+
+def test_a_bounce_in_pieces_behind_a_gate(run):
+    pair = "operation=device_to_device", "transfer=pinned", "src=0", "dst=1"
+    assert run(*pair, "sizes=[70000001]", "timing=device", "timing.iterations=16").ok_rows()

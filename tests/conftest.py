@@ -90,6 +90,27 @@ def patched(tmp_path):
     return variables
 
 
+@pytest.fixture(scope="session")
+def virtual_library(tmp_path_factory):
+    return virtual.build(tmp_path_factory.mktemp("virtual")) or pytest.skip(virtual.NEEDS)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(None, marks=pytest.mark.multi_gpu, id="physical"),
+        pytest.param((2, True), id="2-virtual"),
+        pytest.param((2, False), marks=pytest.mark.long, id="2-virtual-no-peers"),
+        pytest.param((8, True), marks=pytest.mark.long, id="8-virtual"),
+        pytest.param((8, False), marks=pytest.mark.long, id="8-virtual-no-peers"),
+    ]
+)
+def devices(request):
+    """Variables under which a command sees several GPUs."""
+    if request.param is None:
+        return {}
+    return virtual.variables(request.getfixturevalue("virtual_library"), *request.param)
+
+
 @pytest.fixture
 def logs():
     if not support.LOGS.is_dir():

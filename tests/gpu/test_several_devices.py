@@ -1,0 +1,89 @@
+"""On every kind of machine with several GPUs that can be had here: physical ones, or virtual."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import BRIEFLY, COLLECTIVES, ROOT, SCHEDULES, column, environment
+
+pytestmark = pytest.mark.gpu
+ODD = "sizes=[100,1000012]"
+PRESETS = sorted(path.stem for path in (ROOT / "experiments").glob("*.yaml"))
+NO_PEERS = "cannot address GPU"
+
+
+def in_one_process(devices, *commands):
+    """Making a context on each device takes longer than a job, so these jobs share theirs."""
+    source = (
+        "import json; from tests.support import measure_here\n"
+        "from runner.operations.copies import background; background.LEAST_BYTES = 4 << 20\n"
+        f"print(json.dumps([r for c in {commands} for r in measure_here(*{BRIEFLY}, *c.split())]))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", source], env=environment(devices, gpu=True), capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads(done.stdout)
+
+
+def describe(row):
+    return " ".join(str(row[name]) for name in ("operation", "variant", "transfer", "reason"))
+
+
+def check(rows, devices, *gaps):
+    """All rows are right, but for those that the machine or one of `gaps` rules out."""
+    gaps += (NO_PEERS,) * (devices.get("VIRTUAL_PEERS") != "1")
+    rows = [row for row in rows if not any(gap in (row["reason"] or "") for gap in gaps)]
+    assert not [describe(row) for row in rows if row["status"] != "ok"]
+    assert "dedicated" in column(rows, "placement")
+    return rows
+
+
+@pytest.mark.long
+def test_every_preset(devices):
+    rows = in_one_process(devices, *(f"+experiment={name} sizes=1MiB n=1000" for name in PRESETS))
+    assert set(column(check(rows, devices), "experiment")) == set(PRESETS) - {"straggler"}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("preset", ["straggler", "collectives"])
+def test_the_presets_points_that_need_a_process_for_each_rank(run, devices, preset):
+    check(run(f"+experiment={preset}", "strategy=library", "sizes=1MiB", env=devices).rows, devices)
+
+
+@pytest.mark.quick
+def test_schedules_in_one_process(devices):
+    rows = in_one_process(
+        devices,
+        f"{ODD} strategy={SCHEDULES}",
+        f"{ODD} operation={COLLECTIVES} root=1",
+        "sizes=1000012 transfer=kernel,push launch=once,per_step graph=true,false",
+        "sizes=1000012 strategy=ring,fused transfer=peer,pinned,pageable",
+        "sizes=40000004 timing=steady,call,device timing.iterations=2",
+    )
+    rows = check(rows, devices, "less than 16 bytes")
+    if peers := devices.get("VIRTUAL_PEERS"):
+        automatic = ("kernel", "once") if peers == "1" else ("pinned", "per_step")
+        assert (rows[0]["transfer"], rows[0]["launch"]) == automatic
+
+
+@pytest.mark.parametrize("way", ["launch=once,per_step executor=mapped", "executor=distributed"])
+def test_a_process_for_each_device(run, devices, way):
+    rows = run(ODD, "strategy=ring,fused", *way.split(), env=devices).rows
+    if "mapped" in way and devices.get("VIRTUAL_PEERS") == "0":
+        assert all(NO_PEERS in row["reason"] or "transfer=pinned" in row["reason"] for row in rows)
+    else:
+        check(rows, devices)
+
+
+@pytest.mark.quick
+def test_copies_between_devices(devices):
+    every = "transfer=peer,kernel,pinned,pageable"
+    rows = in_one_process(
+        devices,
+        f"operation=d2d sizes=[5000001] src=0 {every} streams=1,3",
+        f"operation=d2d sizes=1MiB dst=1 variant=all_to_one {every}",
+    )
+    check(rows, devices)

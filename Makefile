@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SEVERAL := tests/gpu/test_several_devices.py
 ARGS ?= +experiment=ring gpus=8
 
-.PHONY: run test test-long bench fuzz
+.PHONY: run test test-long test-gpu test-gpu-quick bench fuzz
 
 run: .venv/installed
 	$(BIN)/python -m runner $(ARGS)
@@ -16,6 +17,14 @@ test: .venv/installed
 
 test-long: .venv/installed
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m long -rs
+
+# A GPU holds only some dozens of contexts, and each virtual device is one.
+test-gpu: .venv/installed
+	$(BIN)/python -m pytest -q -n 6 --dist worksteal -m gpu -rs --ignore $(SEVERAL)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -rs $(SEVERAL)
+
+test-gpu-quick: .venv/installed
+	$(BIN)/python -m pytest -q -n 6 --dist worksteal -m 'quick and not long' -rs
 
 bench: .venv/installed
 	$(BIN)/python -m tests.peers $(SECTIONS)

@@ -7,6 +7,7 @@ from runner.machine import probe
 
 _SECTIONS = {  # and whether each needs a GPU
     "gpu_all_reduce": True,
+    "one_launch": True,
     "transfers": True,
     "offload": True,
     "cpu_all_reduce": False,

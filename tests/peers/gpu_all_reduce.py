@@ -1,4 +1,4 @@
-"""All-reduce, 8 ranks sharing one GPU (its memory, not an interconnect)"""
+"""All-reduce with a launch a step, 8 ranks sharing one GPU (its memory, not an interconnect)"""
 
 import os
 from unittest.mock import patch
@@ -27,6 +27,7 @@ def ours():
             f"gpus={RANKS}",
             f"sizes=[{SMALL},{LARGE}]",
             "strategy=ring,fused",
+            "launch=per_step",
             "repeats=3",
             by=["strategy", "size_bytes"],
         )

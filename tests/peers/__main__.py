@@ -9,6 +9,7 @@ _SECTIONS = {  # and whether each needs a GPU
     "gpu_all_reduce": True,
     "one_launch": True,
     "transfers": True,
+    "copy_modes": True,
     "offload": True,
     "cpu_all_reduce": False,
     "processes": False,

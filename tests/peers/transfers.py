@@ -9,7 +9,7 @@ import torch
 
 from tests.peers.common import MIB, in_turns, per_call, product, rate, show
 
-SIZE, STAGED, MEMCPY = 512 * MIB, 1024 * MIB, 96 * MIB
+SIZE, MEMCPY = 512 * MIB, 96 * MIB
 CASES = {
     "host_to_device_memcpy_ce": ("host_to_device", "pinned"),
     "device_to_host_memcpy_ce": ("device_to_host", "pinned"),
@@ -95,25 +95,6 @@ def main(machine):
             theirs / mine,
             0.97,
         )
-
-    modes = product(
-        f"sizes={STAGED}",
-        "gpus=1",
-        "operation=host_to_device,device_to_host",
-        "transfer=pageable,staged,pinned",
-        "timing.samples=7",
-        by=BY,
-    )
-    for operation, least in (("host_to_device", 4), ("device_to_host", 2)):
-        for other, target in (("pageable", least), ("pinned", None)):
-            staged, theirs = modes[operation, "staged"], modes[operation, other]
-            show(
-                f"1 GiB: {operation} staged / {other}",
-                rate(STAGED, staged),
-                rate(STAGED, theirs),
-                theirs / staged,
-                target,
-            )
 
     through = product("+experiment=memcpy", "variant=gpu", "gpus=1", by=["transfer", "streams"])
     (transfer, streams), best = min(through.items(), key=lambda item: item[1])

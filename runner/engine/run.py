@@ -21,8 +21,9 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
     by_folder: dict[str | None, list[Job]] = {}
     for job in composition.jobs:
         by_folder.setdefault(job.out, []).append(job)
-    for jobs in by_folder.values():
+    for out, jobs in by_folder.items():
         records.check_out(jobs[0])
+        by_folder[out] = saved_config.with_saved_launch(jobs)
     if composition.has_launcher or composition.searches:
         from runner.engine import launching
 

@@ -1,6 +1,7 @@
 """Hold a resumed command to the config that its folder was made with."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,24 @@ _NOT_AXES = [name for name, key in keys().items() if not key.sweepable]
 _METHOD = [name for name in _NOT_AXES if name.startswith("timing.") or name == "check_every"]
 
 Flat = dict[str, Any]
+
+
+def with_saved_launch(jobs: list[Job]) -> list[Job]:
+    """A resumed run goes on launching as it began: step by step, if its config has no `launch`."""
+    if not (jobs[0].resume and jobs[0].out):
+        return jobs
+    out = Path(jobs[0].out).expanduser()
+    saved = {job.get("launch", "per_step") for job in _saved_jobs(out) if "timing.name" in job}
+    jobs = [copy(job) for job in jobs]
+    if saved == {"per_step"} and all(job.launch == "auto" for job in jobs):
+        for job in jobs:
+            job.launch, job.overrides = "per_step", [*job.overrides, "launch=per_step"]
+    if lost := saved - {"auto", *(job.launch for job in jobs)}:
+        raise UsageError(
+            f"{out} holds another run: it had launch={brief(min(map(str, lost)))}, where this "
+            f"command has launch={jobs[0].launch}. Repeat the first command, or name another out"
+        )
+    return jobs
 
 
 def check_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -> None:

@@ -102,6 +102,31 @@ def test_a_launch_that_follows_the_size_splits_no_curve(tmp_path):
     swept = save(tmp_path / "swept", both)
     assert len(curves.summarise(runner.load(swept))) == 2
     assert len(runner.compare(swept, swept)) == 4
+    assert len(curves.summarise(runner.load(old, new))) == 2
+
+
+def test_another_launch_is_named_in_findings_and_comparisons(tmp_path, call):
+    once = [made_up(size, launch="once", transfer="push") for size in (64, 128)]
+    steps = [made_up(size, 2e-3, launch="per_step", transfer="pinned") for size in (64, 128)]
+    assert (
+        "push, launch once is fastest" in call("report", save(tmp_path / "both", once + steps)).out
+    )
+    base = save(tmp_path / "base", [row | {"transfer": "push"} for row in steps])
+    out = call("compare", base, save(tmp_path / "new", once), "--out", "compared").out
+    assert "2 points matched" in out and re.search("launch.*per_step.*once", out)
+
+
+@pytest.mark.parametrize(
+    "launcher", [[], pytest.param(["hydra/launcher=joblib"], marks=pytest.mark.long)]
+)
+def test_a_run_from_before_the_launch_key_goes_on_step_by_step(run, tmp_path, launcher):
+    command = "sizes=64", "resume=true", *launcher
+    config = run(*command).folder / "config.yaml"
+    config.write_text(config.read_text().replace("launch: auto\n", ""))
+    assert len(run(*command, "sizes=[64,128]").ok_rows()) == 2
+    assert "launch: per_step" in config.read_text()
+    refused = run(*command, "launch=once")
+    assert refused.code == 2 and "it had launch=per_step" in refused.err
 
 
 def test_a_side_without_a_column_is_compared_with_each_of_the_others_values(tmp_path):

@@ -22,9 +22,11 @@ def of(table: pd.DataFrame) -> list[str]:
     """The table's axes: its tags and the declared ones, less any that only follows the size."""
     every = declared.of(table.columns)
     for axis in varying(table, [axis for axis in BY_SIZE if axis in table]):
-        point = [name for name in (*every, *SIZE_AXES) if name not in PROVENANCE]
-        if count(table, point) == count(table, [name for name in point if name != axis]):
-            every.remove(axis)
+        others = [name for name in every if name != axis]
+        along_a_curve = count(table, every) > count(table, others)
+        both_ways = count(table, [*every, *SIZE_AXES]) > count(table, [*others, *SIZE_AXES])
+        if along_a_curve and not both_ways:
+            every = others
     return every
 
 
@@ -110,7 +112,8 @@ def distinguishing(
     known = codes(table, given)
     outer = codes(table, [axis for axis in given if axis != "strategy_params"])
     for axis in varying(table, [axis for axis in axes if axis not in given]):
-        against = outer if axis in _ALWAYS_NAMED else known
+        named = axis in _ALWAYS_NAMED or (axis in BY_SIZE and table[axis].nunique() > 1)
+        against = outer if named else known
         if _numbered([against, table[axis]]).max() > against.max():
             chosen.append(axis)
             known = _numbered([known, table[axis]])

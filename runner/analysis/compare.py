@@ -7,7 +7,7 @@ import pandas as pd
 
 from runner.analysis import axes, changes, verdicts
 from runner.analysis.verdicts import Rules
-from runner.model.axes import BY_SIZE, PROVENANCE, tags
+from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, tags
 from runner.model.columns import FAILED
 from runner.model.errors import choose
 from runner.results.reading import completed
@@ -97,7 +97,7 @@ def compare(base: Saved, new: Saved, rules: Rules, ignore: Sequence[str] = ()) -
     before, after = axes.measured(old), axes.measured(now)
     matched = after["key"].isin(before["key"])
     points = after[matched].drop_duplicates("key").set_index("key").sort_index()
-    changed = changes.between(base, new)
+    changed = _other_methods(before, after) + changes.between(base, new)
     same_host = not {"cpu", "versions.python"} & {change[0] for change in changed}
     points = points.assign(**verdicts.judge(before, after, points, rules, same_host))
     newly_failing = now[_newly_failing(old, now)].drop_duplicates("key")
@@ -142,8 +142,7 @@ def _keys(
     base: pd.DataFrame, new: pd.DataFrame, known: list[str], ignore: Sequence[str]
 ) -> list[str]:
     loose = {*PROVENANCE, *_OF_THE_MACHINE, *ignore}
-    swept = {axis for side in (base, new) for axis in axes.varying(side, axes.of(side))}
-    loose |= {*BY_SIZE} - swept
+    loose |= {*BY_SIZE}
     sources = [set(side["source"].dropna()) for side in (base, new)]
     if sources[0] != sources[1]:
         loose |= {*_NOT_IN_LOGS}
@@ -156,7 +155,22 @@ def _keys(
             axes.distinguishing(side, [axis], keys) for side in (base, new)
         ):
             keys.append(axis)
+    for axis in (axis for axis in BY_SIZE if axis not in ignore):
+        point = [*keys, *SIZE_AXES]
+        if any(axes.count(side, [*point, axis]) > axes.count(side, point) for side in (base, new)):
+            keys.append(axis)
     return keys
+
+
+def _other_methods(before: pd.DataFrame, after: pd.DataFrame) -> list[tuple[str, str, str]]:
+    """Where points match although `auto`, or the user, took another way on each side."""
+    found = []
+    for axis in BY_SIZE:
+        old, new = (side.groupby("key")[axis].first() for side in (before, after))
+        pairs = pd.DataFrame({"old": old, "new": new}).loc[old.index.intersection(new.index)]
+        texts = pairs.astype(object).fillna("(none)").drop_duplicates().to_numpy()
+        found += [(axis, str(was), str(now)) for was, now in texts if was != now]
+    return found
 
 
 def _filled_in(

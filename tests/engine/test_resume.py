@@ -1,6 +1,7 @@
 """Folders that an earlier release saved, or that lack a column, resume and compare."""
 
 import hashlib
+import re
 import shutil
 from contextlib import closing
 

@@ -110,6 +110,8 @@ class Plan:
             if key == "graph":
                 asked = any(planned.job.graph for planned in self.jobs)
                 return not asked or any(point.graph for point in self.points.values())
+            if key == "launch":  # it may be what a point was refused for
+                return any(getattr(point, key, None) for point in self.points.values())
             column = _COLUMN_OF.get("env" if group == "env" else key)
             return not column or any(getattr(point, column, None) is not None for point in running)
 

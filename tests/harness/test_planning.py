@@ -122,6 +122,16 @@ def test_one_launch_is_refused_and_never_replaced(gpus, arguments, reason):
     assert (point.launch, point.refused) == ("once", True) and reason in point.reason
 
 
+def test_a_refused_launch_names_the_machines_lack_and_is_not_called_unused():
+    for where, cause in (
+        (machine(2, peers=False), "GPU 0 cannot address GPU 1"),
+        (machine(2, no_triton="no Triton"), "no Triton"),
+    ):
+        assert cause in points("launch=once", machine=where)[0].reason
+    assert plan("launch=per_step,once", machine=machine()).unused(["launch"]) == []
+    assert plan("launch=per_step", machine=machine()).unused(["launch"]) == ["launch"]
+
+
 @pytest.mark.parametrize(
     "arguments, across",
     [

@@ -115,7 +115,7 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
     if apart and (mode.peers == "direct" or point.process_per_rank):
         return point.refuse(
             f"GPU {apart[0][0]} cannot address GPU {apart[0][1]}; "
-            "use transfer=pinned with executor=local, or executor=distributed"
+            "use transfer=pinned with executor=local and launch=per_step, or executor=distributed"
         )
     if mode.kernel or point.process_per_rank:  # processes order each other with a kernel
         point = point.refuse(machine.no_triton)
@@ -128,11 +128,11 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
 
 def _best_mode(worst: Path, point: CollectivePoint, job: Job) -> str:
     """As NCCL chooses: read only over NVLink, and use no peer access between host bridges."""
-    can_bounce = not point.process_per_rank and job.launch != "once"
-    if worst == Path.NONE or (worst == Path.HOST_BRIDGES and can_bounce):
-        return "pinned"
-    if point.topology.machine.no_triton:
-        return "peer"
+    if job.launch != "once":  # which needs a kernel, or the reason why there can be none
+        if worst == Path.NONE or (worst == Path.HOST_BRIDGES and not point.process_per_rank):
+            return "pinned"
+        if point.topology.machine.no_triton:
+            return "peer"
     return "kernel" if worst == Path.DIRECT else "push"
 
 

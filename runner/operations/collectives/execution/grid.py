@@ -36,8 +36,9 @@ def grid_of(work: Work, cores: int, ranks_on_a_gpu: int, warp: int = 32) -> Grid
     itemsize, steps = work.dtype.itemsize, work.lowered.steps
     moves = [move for step in steps for move in step]
     moved = sum(move.length * _hops(move) for move in moves) * itemsize
-    low_latency = moved <= LL_STEP_BYTES * len(steps) * work.point.ranks
     longest = max(move.length for move in moves) * itemsize
+    few_bytes = moved <= LL_STEP_BYTES * len(steps) * work.point.ranks
+    low_latency = few_bytes and longest <= 16 * LL_STEP_BYTES  # large moves may all be local
     sources = min(max(2, *(len(move.sources) for move in moves)), OPERANDS)
     warps, unit_bytes, units_each = (1, 8, 1) if low_latency else (4, 16, 1 if sources > 2 else 2)
     threads = warps * warp

@@ -1,5 +1,6 @@
 """The ways to take one sample: the host's clock, or CUDA events behind a gate."""
 
+import math
 import time
 from functools import cache, partial
 
@@ -88,7 +89,8 @@ class DeviceClock(HostClock):
                 "this waits on the host in each call, so it cannot be gated; use timing=call"
             )
         self.most_calls = 1 if point.flush_l2 else GATE_LAUNCHES // max(case.launches, 1)
-        if case.launches * (context.timing.iterations or 1) > GATE_LAUNCHES:
+        runs = math.ceil((context.timing.iterations or 1) / (GRAPH_CALLS if case.batch else 1))
+        if case.launches * runs > GATE_LAUNCHES:
             raise Unsupported(
                 f"a gate holds {GATE_LAUNCHES} launches and a call takes {case.launches}; "
                 "use graph=true, fewer timing.iterations or another timing"

@@ -27,7 +27,10 @@ def in_sequence(cases: Sequence[Case]) -> Case:
 def side_by_side(
     context: Context, device: torch.device, prepares: Sequence[Callable[[], Case]]
 ) -> Case:
-    """Each case is prepared on a stream of its own on `device`. A call ends when all have."""
+    """Each case is prepared on a stream of its own on `device`. A call ends when all have.
+
+    At most one may be a collective with `launch=once`: each expects the whole GPU to hold it.
+    """
     if device.type == "cpu":
         cases = [prepare() for prepare in prepares]
         return _in_threads(context, cases, [case.call for case in cases])

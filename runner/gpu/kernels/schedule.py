@@ -30,11 +30,6 @@ def _load_cells(cells, COUNT: tl.constexpr):
 
 
 @triton.jit
-def _pointer(address, DTYPE: tl.constexpr):
-    return tl.multiple_of(address.to(tl.pointer_type(DTYPE)), 16)
-
-
-@triton.jit
 def _receive(
     total,
     inboxes,
@@ -53,7 +48,7 @@ def _receive(
         result, missing = total, tl.zeros(at.shape, tl.int32)
         for k in tl.static_range(len(inboxes)):
             used = inside & (inboxes[k] != 0)
-            message = signals.poll(_pointer(inboxes[k], tl.int64) + at, used, PTX)
+            message = signals.poll(words.pointer(inboxes[k], tl.int64) + at, used, PTX)
             missing |= tl.where(used, (message >> 32).to(tl.int32) ^ stamp, 0)
             value = words.elements(tl.where(used, message.to(tl.int32), neutral), DTYPE)
             result = words.combine(result, value.to(total.dtype), OP)
@@ -145,7 +140,8 @@ def run(
                 owed, due = (orders & 1) * (ticks + tick), marks.to(tl.int32) & SIGNALS
             total = tl.where(marks & CONTINUES != 0, total, empty) if CARRIES else empty
             for k in tl.static_range(READS):
-                read = tl.load(_pointer(reads[k], tl.int32) + at, inside & (reads[k] != 0), neutral)
+                source = words.pointer(reads[k], tl.int32) + at
+                read = tl.load(source, inside & (reads[k] != 0), neutral)
                 total = words.combine(total, words.elements(read, DTYPE).to(WIDE), OP)
             if LL:
                 total, patience = _receive(
@@ -158,10 +154,11 @@ def run(
             if LL:
                 message = stamp.to(tl.int64) << 32 | result.to(tl.uint32).to(tl.int64)
                 for k in tl.static_range(SENDS):
-                    outbox = _pointer(outboxes[k], tl.int64) + in_message
+                    outbox = words.pointer(outboxes[k], tl.int64) + in_message
                     signals.post(outbox, message, inside & (outboxes[k] != 0))
             for k in tl.static_range(WRITES):
-                tl.store(_pointer(writes[k], tl.int32) + at, result, inside & (writes[k] != 0))
+                destination = words.pointer(writes[k], tl.int32) + at
+                tl.store(destination, result, inside & (writes[k] != 0))
             tl.debug_barrier()  # a later instruction may read what this one wrote
         ticks += steps
 

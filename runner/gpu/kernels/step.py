@@ -8,6 +8,8 @@ import torch
 import triton
 import triton.language as tl
 
+from runner.gpu.kernels import words
+
 _HEAD = tl.constexpr(4)  # a table row is length, sources, destinations, divisor, then pointers
 _UNROLLED = tl.constexpr(16)  # beyond this, compiling an unrolled loop takes seconds to minutes
 _BLOCK_BYTES = 2048  # one 16-byte access for each thread
@@ -25,25 +27,12 @@ class Reduction:
 
 
 @triton.jit
-def _pointer(cell, DTYPE: tl.constexpr):
-    # Without the alignment hint a loaded pointer gets 4-byte accesses instead of 16-byte ones.
-    return tl.multiple_of(tl.load(cell).to(tl.pointer_type(DTYPE)), 16)
-
-
-@triton.jit
 def _take(total, row, k, at, inside, DTYPE: tl.constexpr, OP: tl.constexpr, RAGGED: tl.constexpr):
     """`total`, combined with source `k` if the row has that many."""
     if RAGGED:
         inside = inside & (tl.zeros(at.shape, tl.int64) + k < tl.load(row + 1))
-    value = tl.load(_pointer(row + _HEAD + k, DTYPE) + at, inside).to(total.dtype)
-    if OP == "prod":
-        value = total * value
-    elif OP == "min":
-        value = tl.minimum(total, value)
-    elif OP == "max":
-        value = tl.maximum(total, value)
-    else:
-        value = total + value
+    value = tl.load(words.pointer(tl.load(row + _HEAD + k), DTYPE) + at, inside).to(total.dtype)
+    value = words.combine(total, value, OP)
     if RAGGED:
         value = tl.where(inside, value, total)
     return value
@@ -53,7 +42,7 @@ def _take(total, row, k, at, inside, DTYPE: tl.constexpr, OP: tl.constexpr, RAGG
 def _give(total, row, k, at, inside, SOURCES: tl.constexpr, RAGGED: tl.constexpr):
     if RAGGED:
         inside = inside & (tl.zeros(at.shape, tl.int64) + k < tl.load(row + 2))
-    tl.store(_pointer(row + _HEAD + SOURCES + k, total.dtype) + at, total, inside)
+    tl.store(words.pointer(tl.load(row + _HEAD + SOURCES + k), total.dtype) + at, total, inside)
 
 
 @triton.jit
@@ -68,7 +57,7 @@ def _block(
     DESTINATIONS: tl.constexpr,
     RAGGED: tl.constexpr,
 ):
-    total = tl.load(_pointer(row + _HEAD, DTYPE) + at, inside)
+    total = tl.load(words.pointer(tl.load(row + _HEAD), DTYPE) + at, inside)
     if SOURCES > 1:
         wide = total.to(WIDE)
         if SOURCES <= _UNROLLED:
@@ -78,8 +67,7 @@ def _block(
             for k in range(1, SOURCES):
                 wide = _take(wide, row, k, at, inside, DTYPE, OP, RAGGED)
         if OP == "avg":
-            divisor = tl.load(row + 3).to(WIDE)
-            wide = wide / divisor if WIDE.is_floating() else wide // divisor
+            wide = words.divide(wide, tl.load(row + 3))
         total = wide.to(DTYPE)
     if DESTINATIONS <= _UNROLLED:
         for j in tl.static_range(DESTINATIONS):
@@ -139,7 +127,6 @@ def launcher(
         ]
         for row in rows
     ]
-    element = getattr(tl, str(dtype).removeprefix("torch."))
     block = _BLOCK_BYTES // dtype.itemsize
     blocks = triton.cdiv(max(row.length for row in rows), block)
     grid = (len(rows) * blocks,)
@@ -148,8 +135,7 @@ def launcher(
         torch.tensor(cells, dtype=torch.int64, device=device),
         len(rows),
         1 if interleave else blocks,
-        DTYPE=element,
-        WIDE=tl.float32 if dtype.itemsize == 2 else element,
+        **words.types(dtype),
         OP=reduce_op if sources > 1 else "sum",
         SOURCES=sources,
         DESTINATIONS=destinations,

@@ -1,7 +1,23 @@
-"""Arithmetic on elements of any type, which travel as 32-bit words in tensors of [rows, words]."""
+"""Elements of any type: their addresses, their arithmetic, and their form as 32-bit words.
 
+Words lie in tensors of [rows, words].
+"""
+
+import torch
 import triton
 import triton.language as tl
+
+
+def types(dtype: torch.dtype) -> dict[str, tl.dtype]:
+    """A kernel's `DTYPE`, and the `WIDE` type in which it reduces."""
+    element = getattr(tl, str(dtype).removeprefix("torch."))
+    return {"DTYPE": element, "WIDE": tl.float32 if dtype.itemsize == 2 else element}
+
+
+@triton.jit
+def pointer(address, DTYPE: tl.constexpr):
+    # Without the alignment hint a loaded pointer gets 4-byte accesses instead of 16-byte ones.
+    return tl.multiple_of(address.to(tl.pointer_type(DTYPE)), 16)
 
 
 @triton.jit

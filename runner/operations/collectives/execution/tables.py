@@ -14,6 +14,7 @@ import triton
 import triton.language as tl
 
 from runner.gpu.kernels import schedule as kernel
+from runner.gpu.kernels import words
 from runner.operations.collectives.execution import Work
 from runner.operations.collectives.execution.grid import OPERANDS, Grid
 from runner.schedules import channels, routines
@@ -76,10 +77,8 @@ class Tables:
         """The kernel's, which are the same for every launch."""
         dtype = self.work.dtype if self._reduces else torch.int32
         reduce_op = self.work.reduce_op if self._reduces else "sum"
-        element = getattr(tl, str(dtype).removeprefix("torch."))
         return dict(zip(("READS", "RECEIVES", "WRITES", "SENDS"), self._widths, strict=True)) | {
-            "DTYPE": element,
-            "WIDE": tl.float32 if dtype.itemsize == 2 else element,
+            **words.types(dtype),
             "OP": reduce_op,
             "NEUTRAL": _neutral_words(dtype, reduce_op),
             "PEERS": self._peer_cells,

@@ -33,10 +33,8 @@ class Program:
         """Add a call that queues work on the current stream, and make that `stream`."""
         self.add(call if stream == torch.cuda.current_stream() else partial(on, stream, call))
 
-    def copy(
-        self, source: int, destination: int, nbytes: int, stream: Stream, blocking: bool = False
-    ) -> None:
-        self.add(runtime.copier(source, destination, nbytes, stream), blocking)
+    def copy(self, source: int, destination: int, nbytes: int, stream: Stream) -> None:
+        self.add(runtime.copier(source, destination, nbytes, stream))
 
     def bounce(
         self, route: tuple[int, int, int], nbytes: int, down: Stream, up: Stream, pinned: bool

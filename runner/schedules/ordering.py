@@ -24,7 +24,7 @@ def tick_after(step: int) -> int:
 @lru_cache(maxsize=1)
 def waits(schedule: Verified) -> list[list[Waits]]:
     """`[step][rank]`: what to wait for before that step. The extra last entry is for leaving."""
-    return of_steps([[op for op, _ in step] for step in schedule.steps], schedule.ranks)
+    return of_steps(schedule.operations, schedule.ranks)
 
 
 def of_steps(steps: Sequence[Sequence[Op | Move]], ranks: int) -> list[list[Waits]]:

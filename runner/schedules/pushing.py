@@ -8,7 +8,7 @@ from runner.schedules.verifier import Verified, verify
 
 def without_remote_reads(schedule: Verified) -> Verified:
     """Before each step, what an operation would fetch is pushed to its rank by the owner."""
-    ops = [[op for op, _ in step] for step in schedule.steps]
+    ops = schedule.operations
     used = [slot for step in ops for op in step for slot in op.destinations]
     first = 1 + max((slot.chunk for slot in used if slot.buffer == "scratch"), default=-1)
     steps = []

@@ -112,9 +112,8 @@ def describe(arguments: Mapping[str, Any]) -> str:
 
 def pack(schedule: Verified) -> bytes:
     """For workers. They get the schedule and not the code, so all ranks run the same one."""
-    steps = [[op for op, _ in step] for step in schedule.steps]
     content = (
-        Schedule(steps, schedule.chunks),
+        Schedule(schedule.operations, schedule.chunks),
         schedule.collective.name,
         schedule.ranks,
         schedule.root,

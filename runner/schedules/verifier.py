@@ -37,6 +37,11 @@ class Verified:
     chunks: int
     steps: list[list[tuple[Op, Content]]]
 
+    @property
+    def operations(self) -> list[list[Op]]:
+        """Each step's, without what they write."""
+        return [[op for op, _ in step] for step in self.steps]
+
 
 def verify(schedule: Schedule, collective: Collective, ranks: int, root: int = 0) -> Verified:
     chunks = schedule.chunks

@@ -52,7 +52,9 @@ def main(machine):
     if len(machine.gpus) == 1:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-        measure_here(*BRIEFLY, f"gpus={RANKS}", f"sizes={LARGE}", "strategy=ring,fused")
+        measure_here(
+            *BRIEFLY, f"gpus={RANKS}", f"sizes={LARGE}", "strategy=ring,fused", "launch=per_step"
+        )
         peak, needed = torch.cuda.max_memory_reserved(), 2 * RANKS * LARGE
         show(
             "peak memory / buffers",

@@ -1,10 +1,12 @@
 """Timing for the baselines, which shares no code with the product's, and printing."""
 
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
 from collections import defaultdict
+from unittest.mock import patch
 
 import runner
 from runner.machine import host
@@ -41,6 +43,12 @@ def product(*overrides, by):
     if len(failed):
         raise SystemExit(f"{' '.join(overrides)}: {failed['reason'].iloc[0]}")
     return table.groupby(by, dropna=False)["time_s"].median().to_dict()
+
+
+def on_first_gpu():
+    """A block whose runs see one GPU, so that their ranks share it."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    return patch.dict(os.environ, CUDA_VISIBLE_DEVICES=first)
 
 
 def in_turns(*sides, rounds=3):

@@ -1,12 +1,18 @@
 """All-reduce with a launch a step, 8 ranks sharing one GPU (its memory, not an interconnect)"""
 
-import os
-from unittest.mock import patch
-
 import torch
 
 from runner.model.units import format_size, format_time
-from tests.peers.common import MIB, in_turns, per_call, plain_ring, product, rate, show
+from tests.peers.common import (
+    MIB,
+    in_turns,
+    on_first_gpu,
+    per_call,
+    plain_ring,
+    product,
+    rate,
+    show,
+)
 from tests.support import BRIEFLY, measure_here
 
 RANKS, LARGE, SMALL = 8, 256 * MIB, 64 << 10
@@ -21,8 +27,7 @@ def baselines():
 
 
 def ours():
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    with patch.dict(os.environ, CUDA_VISIBLE_DEVICES=first):
+    with on_first_gpu():
         return product(
             f"gpus={RANKS}",
             f"sizes=[{SMALL},{LARGE}]",

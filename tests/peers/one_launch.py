@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from runner.model.units import format_size, format_time
 from tests import virtual
-from tests.peers.common import MIB, product, show
+from tests.peers.common import MIB, on_first_gpu, product, show
 from tests.support import measure_here, plan
 
 SMALL = {4 << 10: 1.5, 64 << 10: 1.5, MIB: 1.25}  # and the most that the ring may take
@@ -52,8 +52,7 @@ def host_seconds():
 
 
 def main(machine):
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    with patch.dict(os.environ, CUDA_VISIBLE_DEVICES=first):
+    with on_first_gpu():
         before = handwritten()
         by = ["strategy", "size_bytes", "launch"]
         times = product(*COMMAND, "launch=once,per_step", "repeats=3", by=by)

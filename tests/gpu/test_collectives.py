@@ -9,6 +9,13 @@ pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"
 
 
+def existing(result):
+    """The rows of combinations that exist, all of which must be right."""
+    rows = [row for row in result.rows if " has no " not in row["reason"]]
+    assert {(row["status"], row["wrong"]) for row in rows} == {("ok", "0")}, result.out
+    return rows
+
+
 @pytest.mark.parametrize("transfer", ["kernel", "push", "peer", "pinned", "pageable"])
 @pytest.mark.parametrize("separate", [False, True])
 def test_every_schedule_in_every_mode(transfer, separate):
@@ -217,6 +224,17 @@ def test_straggler(cli):
         "+experiment=straggler", "gpus=3", "straggler.rank=1", "strategy=ring,library", "out=out"
     )
     assert result.out.count("rank 1 is late") == 2, result.out
+
+
+@pytest.mark.multi_gpu
+@pytest.mark.parametrize(
+    "way", ["transfer=auto,pinned", "graph=false", "executor=mapped", "executor=distributed"]
+)
+def test_on_several_physical_gpus(run, way):
+    rows = existing(
+        run("device=cuda", ODD, way, f"strategy={SCHEDULES}", f"operation={COLLECTIVES}")
+    )
+    assert set(column(rows, "placement")) == {"dedicated"}
 
 
 @pytest.mark.parametrize(

@@ -112,3 +112,9 @@ def test_a_copy_under_the_load_of_two_pageable_ones(run):
 def test_a_bounce_in_pieces_behind_a_gate(run):
     pair = "operation=device_to_device", "transfer=pinned", "src=0", "dst=1"
     assert run(*pair, "sizes=[70000001]", "timing=device", "timing.iterations=16").ok_rows()
+
+
+@pytest.mark.multi_gpu
+def test_on_several_physical_gpus(run):
+    rows = run("+experiment=contention", "device=cuda", "sizes=16MiB").ok_rows()
+    assert set(column(rows, "placement")) == {"dedicated"}

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from runner.analysis.findings import caveats, unmeasured
-from runner.cli import terminal
+from runner.analysis.findings import caveats
+from runner.cli import summary, terminal
 from runner.cli.parser import Parser
 from runner.engine import reporting
 from runner.model.columns import exit_code
@@ -11,8 +11,6 @@ from runner.report import document
 from runner.report.figure_spec import FigureSpec
 from runner.report.own_columns import own_columns
 from runner.results import saved
-
-_MOST_REASONS = 20
 
 
 def main(arguments: list[str]) -> int:
@@ -46,22 +44,7 @@ def main(arguments: list[str]) -> int:
     out = reporting.destination(results, out, "report")
     for note in caveats(results.table):
         terminal.print_line(note)
-    _shown(results).write(out, extra)
+    summary.shown(results).write(out, extra)
     terminal.print_line()
     terminal.print_line(f"Report: {out / document.PAGE}")
     return exit_code(results.table["status"])
-
-
-def summarise(folder: Path) -> None:
-    """The end of a run: print its tables and findings, and write its report."""
-    _shown(saved.load([folder])).write(folder)
-
-
-def _shown(results: saved.Saved) -> reporting.Summary:
-    summary = reporting.Summary.of(results)
-    terminal.show_tables(summary.tables)
-    reasons = [f"{status}: {points}: {why}" for status, points, why in unmeasured(results.table)]
-    if len(reasons) > _MOST_REASONS:
-        reasons[_MOST_REASONS:] = [f"... and {len(reasons) - _MOST_REASONS:,} more in the report"]
-    terminal.show_sections(summary.findings.sections | {"Not measured": reasons})
-    return summary

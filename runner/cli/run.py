@@ -53,7 +53,7 @@ def _conclude(finished: Finished, report: bool) -> None:
         saved = counted(len(finished.rows), "row")
         print(f"\nstopped early with {saved} saved; {advice}", file=sys.stderr)
     if report and not isinstance(stopped, OSError):
-        from runner.cli.report import summarise  # pandas and matplotlib take a second
+        from runner.cli.summary import summarise  # pandas and matplotlib take a second
 
         summarise(folder)
     terminal.print_line()

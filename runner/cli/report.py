@@ -7,7 +7,7 @@ from runner.cli import summary, terminal
 from runner.cli.parser import Parser
 from runner.engine import reporting
 from runner.model.columns import exit_code
-from runner.report import document
+from runner.report import document, figures
 from runner.report.figure_spec import FigureSpec
 from runner.report.own_columns import own_columns
 from runner.results import saved
@@ -38,13 +38,11 @@ def main(arguments: list[str]) -> int:
     folders, out = options.pop("folders"), options.pop("out")
     given = {key: value for key, value in options.items() if value is not None}
     results = saved.load(folders)
-    extra = (
-        [FigureSpec.parse({"name": "custom"} | given, own_columns(results.table))] if given else []
-    )
+    extra = FigureSpec.parse(given, own_columns(results.table)) if given else None
     out = reporting.destination(results, out, "report")
     for note in caveats(results.table):
         terminal.print_line(note)
-    summary.shown(results).write(out, extra)
+    summary.shown(results).write(out, figures.Options(extra))
     terminal.print_line()
     terminal.print_line(f"Report: {out / document.PAGE}")
     return exit_code(results.table["status"])

@@ -2,14 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.analysis.findings import Findings, find
 from runner.model.errors import InputWarning, UsageError
 from runner.report import document, tables
-from runner.report.figure_spec import FigureSpec
+from runner.report.figures import Options
 from runner.results import folder as files
 from runner.results import saved
 
@@ -25,9 +24,11 @@ class Summary:
         findings = find(results)
         return cls(results, findings, tables.of_results(results.table, findings.fastest))
 
-    def write(self, out: Path, extra: Sequence[FigureSpec] = ()) -> None:
+    def write(self, out: Path, options: Options | None = None) -> None:
         """A declared figure that cannot be drawn is an `InputWarning`."""
-        for problem in document.write_report(self.results, self.findings, self.tables, out, extra):
+        for problem in document.write_report(
+            self.results, self.findings, self.tables, out, options
+        ):
             warnings.warn(problem, InputWarning, stacklevel=1)
 
 

@@ -1,31 +1,25 @@
 """Write a report: figures in three formats, tables in two, and one self-contained HTML page."""
 
 import base64
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from runner.analysis import axes, diagnose
+from runner.analysis import diagnose
 from runner.analysis.changes import flatten
 from runner.analysis.findings import OFFLOAD_SCOPE, Findings, unmeasured
-from runner.model.errors import UsageError, brief
-from runner.report import automatic, charts, style, tables
-from runner.report.figure_spec import FigureSpec
+from runner.model.errors import brief
+from runner.report import style, tables
+from runner.report.figures import Options, of_report, save
 from runner.report.style import Drawing
 from runner.results.folder import replace, writable
 from runner.results.saved import Saved
 
 PAGE = "report.html"
 _MOST_ROWS = 3000  # of one table on the page; a browser sorts that many at once
-_METADATA: dict[str, dict[str, Any]] = {
-    "png": {},
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}
 
 
 @dataclass
@@ -43,26 +37,15 @@ def write_report(
     findings: Findings,
     listed: list[tables.Table],
     out: Path,
-    extra: Sequence[FigureSpec] = (),
+    options: Options | None = None,
 ) -> list[str]:
     """Returns what it has to say of declared figures that could not be drawn."""
-    table, problems = saved.table, []
+    table, problems = saved.table, list[str]()
     sections = dict(findings.sections)
     if lines := list(diagnose.diagnose(saved, thorough=False).findings()):
         sections["Slow parts"] = lines[:60]
     if table["n"].notna().any():
         sections["What offload does and does not show"] = [OFFLOAD_SCOPE]
-
-    def drawings() -> Iterator[Drawing]:
-        for number, spec in enumerate([*saved.figures, *extra], 1):
-            try:
-                declared = spec if isinstance(spec, FigureSpec) else FigureSpec.parse(spec)
-                yield charts.draw(axes.measured(table), declared, f"figure_{number}")
-            except UsageError as error:
-                if spec in extra:
-                    raise
-                problems.append(str(error))
-        yield from automatic.drawings(table, findings.per_rank)
 
     title = (
         ", ".join(brief(name) for name in table["experiment"].dropna().unique()[:6]) or "results"
@@ -70,7 +53,7 @@ def write_report(
     notes = style.footer(table) if len(table) else ["There are no rows."]
     write(
         Document(title, notes, sections, listed, unmeasured(table), saved.environments),
-        drawings(),
+        of_report(saved, findings.per_rank, options, problems),
         out,
     )
     return problems
@@ -82,7 +65,7 @@ def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str 
     with style.styled():
         for drawing in drawings:
             name = drawing.name + (f"_{len(figures)}" if drawing.name in figures else "")
-            picture = _save(drawing, out / "figures", name)
+            picture = base64.b64encode(save(drawing, out / "figures", name)).decode()
             figures[name] = {"title": drawing.title, "left_out": drawing.left_out, "data": picture}
     if document.tables:
         writable(out / "tables")
@@ -106,15 +89,3 @@ def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str 
         document=document, figures=figures, facts=facts, most_rows=_MOST_ROWS
     )
     replace(out / page, html.encode(errors="replace"))
-
-
-def _save(drawing: Drawing, folder: Path, name: str) -> str:
-    """Returns the SVG in base 64."""
-    contents = {}
-    for suffix, metadata in _METADATA.items():
-        buffer = io.BytesIO()
-        drawing.figure.savefig(buffer, format=suffix, dpi=150, metadata=metadata)
-        drawing.figure.set_layout_engine(None)  # laid out once is enough
-        contents[suffix] = buffer.getvalue()
-        replace(folder / f"{name}.{suffix}", contents[suffix])
-    return base64.b64encode(contents["svg"]).decode()

@@ -1,0 +1,50 @@
+"""The key-value store through which a launcher's processes talk, and queues of messages in it."""
+
+import itertools
+import pickle
+import socket
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from runner.harness.pool import START_UP_TIMEOUT
+
+_FOREVER = timedelta(days=20)
+
+
+def serve(listener: socket.socket) -> Any:
+    """The store lasts as long as the object that is returned."""
+    import torch.distributed as dist
+
+    host, port = listener.getsockname()[:2]
+    return dist.TCPStore(
+        "::1" if host == "::" else "127.0.0.1",
+        port,
+        is_master=True,
+        wait_for_workers=False,
+        master_listen_fd=listener.detach(),
+    )
+
+
+def connect(host: str, port: int, prefix: str, patient: bool = True) -> Any:
+    """A client. `get` blocks it, so use one a thread."""
+    import torch.distributed as dist
+
+    store = dist.TCPStore(host, port, timeout=timedelta(seconds=START_UP_TIMEOUT))
+    if patient:
+        store.set_timeout(_FOREVER)
+    return dist.PrefixStore(prefix, store)
+
+
+def post(store: Any, queue: str, message: object) -> str:
+    """Returns the message's key."""
+    key = f"{queue}/{store.add(queue, 1)}"
+    store.set(key, pickle.dumps(message))
+    return key
+
+
+def read(store: Any, queue: str, consume: bool = False) -> Iterator[Any]:
+    for number in itertools.count(1):
+        yield pickle.loads(store.get(f"{queue}/{number}"))
+        if consume:
+            store.delete_key(f"{queue}/{number}")

@@ -39,11 +39,18 @@ def run(
     from runner.config import flags, keywords
     from runner.engine import run as engine
     from runner.engine.request import Request
-    from runner.harness import cluster
+    from runner.harness import launch
     from runner.harness.pool import Pool
 
-    if cluster.launched_rank() is not None:
-        raise UsageError("under torchrun, use the command line: torchrun ... -m runner")
+    if launched := launch.detect():
+        if launched.launcher == "torchrun":
+            raise UsageError("under torchrun, use the command line: torchrun ... -m runner")
+        warnings.warn(
+            f"each of {launched.launcher}'s {launched.size} processes makes a run of its own; "
+            f"for one run over all, use {launched.launcher} python -m runner",
+            InputWarning,
+            stacklevel=2,
+        )
     first = (
         []
         if experiment is None

@@ -93,7 +93,7 @@ def plan(*arguments, machine, processes=None):
     from runner.model.topology import Process
 
     jobs = Composition(arguments).jobs
-    return Plan(jobs, processes or [Process(machine)], launched=processes is not None)
+    return Plan(jobs, processes or [Process(machine)], processes and "torchrun")
 
 
 def measure_here(*arguments):

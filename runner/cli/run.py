@@ -5,25 +5,16 @@ import sys
 from functools import partial
 
 from runner.cli import terminal
-from runner.cli.exits import guarded
+from runner.cli.nodes import on_every_node
 from runner.config import flags, show
 from runner.engine import run
 from runner.engine.request import Finished, Request
-from runner.harness import cluster
 from runner.harness.pool import Pool
 from runner.model.units import counted
 
 
 def main(arguments: list[str]) -> int:
-    rank = cluster.launched_rank()
-    if rank:
-        return cluster.serve(rank)
-    pool, code = Pool() if rank is None else cluster.ClusterPool(), 1
-    try:  # the other ranks exit as we do, and only once any error has been printed
-        code = guarded(partial(_command, arguments, pool))
-    finally:
-        pool.close(code)
-    return code
+    return on_every_node(partial(_command, arguments))
 
 
 def _command(arguments: list[str], pool: Pool) -> int:
@@ -41,22 +32,30 @@ def _command(arguments: list[str], pool: Pool) -> int:
         return 0
     code = 0
     for finished in run.run(request, pool, terminal.Progress()):
-        _conclude(finished, request.composition.jobs[0].report)
+        if finished.host:
+            place = f"{finished.host}, the node of rank 0: {finished.folder.resolve()}"
+            pool.farewell = f"The results are on {place}"
+        _conclude(finished, pool, request.composition.jobs[0].report)
         code = max(code, finished.exit_code)
     return code
 
 
-def _conclude(finished: Finished, report: bool) -> None:
+def _conclude(finished: Finished, pool: Pool, report: bool) -> None:
     folder, stopped = finished.folder, finished.stopped
+    advice = f"add out={shlex.quote(str(folder))} resume=true"
     if stopped:
-        advice = f"to finish, add out={shlex.quote(str(folder))} resume=true"
-        saved = counted(len(finished.rows), "row")
-        print(f"\nstopped early with {saved} saved; {advice}", file=sys.stderr)
+        saved = counted(finished.statuses.total(), "row")
+        print(f"\nstopped early with {saved} saved; to finish, {advice}", file=sys.stderr)
+    if finished.lost:
+        names = ", ".join(finished.lost)
+        print(f"\nlost node {names}; to go on with or without it, {advice}", file=sys.stderr)
     if report and not isinstance(stopped, OSError):
         from runner.cli.summary import summarise  # pandas and matplotlib take a second
 
         summarise(folder)
     terminal.print_line()
+    if pool.farewell:
+        terminal.print_line(pool.farewell)
     terminal.print_line(f"Results: {folder}")
     if stopped:
         raise stopped

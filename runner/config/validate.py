@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from runner import operations
 from runner.config import catalog, names
 from runner.config.overrides import CommandLine
-from runner.model import axes, code, limits
+from runner.model import axes, code, groups, limits
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import Config, Job, keys
@@ -45,6 +45,8 @@ def job_of(config: DictConfig, typed: CommandLine) -> Job:
         )
     if job.timing.flush_l2 and job.timing.name != "device":
         raise UsageError("timing.flush_l2=true needs timing=device")
+    if job.group in groups.SIZED and job.group_size is None:
+        raise UsageError(f"group={job.group} needs group_size=, the ranks in each group")
     if job.out == "":
         raise UsageError("out= has no value")
     _options(job, typed)

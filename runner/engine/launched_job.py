@@ -17,7 +17,8 @@ from omegaconf import DictConfig, OmegaConf, read_write
 from runner.config import validate
 from runner.config.hydra_state import usage_errors
 from runner.config.overrides import CommandLine
-from runner.engine import loop, merging, records, resume
+from runner.engine import merging, records, resume
+from runner.engine.loop import Loop
 from runner.engine.merging import JobRecord
 from runner.engine.planning import Plan
 from runner.engine.progress import describe
@@ -82,7 +83,7 @@ class LaunchedJob:
         pool = Pool()
         try:
             processes = supervisor.survey(pool)
-            plan = Plan([job], processes, launched=False)
+            plan = Plan([job], processes)
             table = resume.Table.read(self.out)
             planned = {name: point.columns() for name, point in plan.points.items()}
             for saved, row in zip(
@@ -99,7 +100,7 @@ class LaunchedJob:
             record.save(folder.path)
             # Slurm may requeue a job, and a sweeper may ask for the same one twice.
             rows |= {row["point"]: row for row in resume.reopen(folder, plan.points, strict=False)}
-            loop.measure(plan, pool, folder, rows, lambda row: None)
+            Loop(pool, folder, lambda row: None).measure(plan.jobs, rows)
         finally:
             pool.halt()
         return [rows[name] for name in plan.points]

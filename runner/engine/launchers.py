@@ -22,7 +22,7 @@ def check(config: DictConfig) -> None:
         if launcher.get(key, 1) != 1:
             raise UsageError(
                 f"hydra.launcher.{key} must be 1: a job starts its own ranks, on one node. "
-                "For several nodes, use torchrun"
+                "For several nodes, use torchrun, srun or mpirun"
             )
     if "submitit_folder" in launcher and "%" in config.hydra.sweep.dir:
         raise UsageError("submitit reads % in a path as a placeholder; name an out without it")

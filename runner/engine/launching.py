@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -52,7 +53,7 @@ def check(composition: Composition) -> None:
         if job.gpus:  # otherwise the ranks depend on the node
             trial = replace(job, device=Device("cpu"), repeats=1)
             trial.numa_node = None
-            Plan([trial], stand_in, launched=False)
+            Plan([trial], stand_in)
     launchers.check_scheduler(config)
 
 
@@ -94,7 +95,8 @@ def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
         if composition.searches and not (stopped or failure):
             _announce_best(folder.path, jobs[0], observer)
         rows = resume.Table.read(folder.path, samples=False).rows
-    return Finished(folder.path, rows, stopped, failed=failure is not None)
+    statuses = Counter(row["status"] for row in rows)
+    return Finished(folder.path, statuses, stopped, failed=failure is not None)
 
 
 def _batches(

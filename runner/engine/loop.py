@@ -1,38 +1,57 @@
 """The run loop: measure a plan's points, and append each row as soon as it is known."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
-from runner.engine.planning import Plan, PlannedJob
+from runner.engine.planning import PlannedJob, Round
 from runner.harness import supervisor
 from runner.harness.pool import Pool
 from runner.model.columns import Row
+from runner.model.point import Point
 from runner.results import folder as files
 
 
-def measure(
-    plan: Plan, pool: Pool, folder: files.Folder, rows: dict[str, Row], show: Callable[[Row], None]
-) -> None:
-    """Add what `rows`, which is by id, lacks to it and to the folder."""
-    log = folder.path.resolve() / files.LOG
-    for job in plan.jobs:
-        for planned in _with_refinements(job, rows):
-            points = [point for point in planned.points if point.id not in rows]
-            for outcome in supervisor.supervise(pool, planned.task(points, str(log))):
-                folder.append([outcome.row], outcome.samples)
-                rows[outcome.row["point"]] = outcome.row
-                show(outcome.row)
-    if log.exists() and not log.stat().st_size:
-        log.unlink()
+@dataclass
+class Loop:
+    pool: Pool
+    folder: files.Folder
+    show: Callable[[Row], None]
+
+    def measure(self, jobs: Iterable[PlannedJob], rows: dict[str, Row]) -> None:
+        """Add what `rows`, which is by id, lacks to it and to the folder."""
+        log = self.folder.path.resolve() / files.LOG
+        for planned in jobs:
+            for together in _rounds(planned, rows):
+                tasks = [planned.task(points, str(log)) for points in _missing(together, rows)]
+                for outcomes in supervisor.supervise(self.pool, tasks):
+                    if new := [each for each in outcomes if each.row["point"] not in rows]:
+                        samples = (sample for each in new for sample in each.samples)
+                        self.folder.append([each.row for each in new], samples)
+                    for row, _ in new:
+                        rows[row["point"]] = row
+                        self.show(row)
+        if log.exists() and not log.stat().st_size:
+            log.unlink()
 
 
-def _with_refinements(planned: PlannedJob, rows: dict[str, Row]) -> Iterator[PlannedJob]:
-    """The job, then the rounds of further points that its operation asks for."""
-    yield planned
-    points, refine = list(planned.points), planned.operation.refine
-    for _ in range(planned.job.refine):
-        job = refine and refine(planned.job, [rows[point.id] for point in points])
-        if job is None:
-            return
-        extra = planned.again(job)
-        yield extra
-        points += extra.points
+def _missing(together: Round, rows: dict[str, Row]) -> Round:
+    """Groups that have their row run again beside one that lacks it, to give it their load."""
+    steps = {n for points in together for n, point in enumerate(points) if point.id not in rows}
+    return [[point for n, point in enumerate(points) if n in steps] for points in together]
+
+
+def _rounds(planned: PlannedJob, rows: dict[str, Row]) -> Iterator[Round]:
+    """The job's rounds, and those that their results call for."""
+    for together in planned.rounds:
+        yield together
+        for _ in range(planned.job.refine if planned.operation.refine else 0):
+            yield (more := [_refined(planned, points, rows) for points in together])
+            together = [[*old, *new] for old, new in zip(together, more, strict=True)]
+
+
+def _refined(planned: PlannedJob, points: list[Point], rows: dict[str, Row]) -> list[Point]:
+    """The further points that the operation asks for, on the same ranks and in the same repeat."""
+    assert planned.operation.refine
+    job = planned.operation.refine(planned.job, [rows[point.id] for point in points])
+    more = planned.operation.plan(job, points[0].topology) if job else ()
+    return [point.replace(repeat=points[0].repeat) for point in more]

@@ -1,12 +1,12 @@
 """Place each job's ranks and list its points, before anything is measured."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runner import operations
 from runner.engine.placement import place
 from runner.harness.messages import Task
-from runner.model import axes, limits
+from runner.model import axes, groups, limits
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.operation import Operation
@@ -15,14 +15,26 @@ from runner.model.topology import CAVEATS, Process, Topology
 from runner.model.units import counted
 
 _COLUMN_OF = {axis.set_by: name for name, axis in axes.DECLARED.items()}
+_FOR_GROUPS = {"group_size": groups.SIZED, "rounds": (groups.NODE_PAIRS,)}
+
+
+Round = list[list[Point]]  # the points of each group that runs in it
 
 
 @dataclass(frozen=True)
 class PlannedJob:
     job: Job
     operation: Operation
-    topology: Topology
-    points: list[Point]
+    rounds: list[Round]
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for together in self.rounds for points in together for point in points]
+
+    @property
+    def topology(self) -> Topology:
+        """The first group's."""
+        return self.rounds[0][0][0].topology
 
     def task(self, points: list[Point], log: str | None = None) -> Task:
         job = self.job
@@ -30,49 +42,39 @@ class PlannedJob:
             self.operation.prepare, points, job.timing, job.timeout, job.env, log, job.check_every
         )
 
-    def again(self, job: Job) -> "PlannedJob":
-        """For a variation of the job, on the same ranks and in the same repeat."""
-        repeat = self.points[0].repeat
-        points = [point.replace(repeat=repeat) for point in self.operation.plan(job, self.topology)]
-        return replace(self, job=job, points=points)
+    def in_repeat(self, repeat: int) -> "PlannedJob":
+        rounds = [
+            [[point.replace(repeat=repeat) for point in points] for points in together]
+            for together in self.rounds
+        ]
+        return replace(self, rounds=rounds)
 
 
 class Plan:
     """Jobs in order, and their points by id: several jobs may ask for the same one."""
 
-    def __init__(self, jobs: Sequence[Job], processes: Sequence[Process], launched: bool) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], processes: Sequence[Process], launcher: str | None = None
+    ) -> None:
         self.jobs: list[PlannedJob] = []
         self.points: dict[str, Point] = {}
+        self.processes, self.launcher = processes, launcher
         self._asked = 0
         for repeat in range(jobs[0].repeats):  # whole passes, so that drift shows between repeats
             for job in jobs:
                 operation = operations.of(job)
-                if launched and not operation.spans_hosts:
-                    raise UsageError(
-                        f"{job.operation} measures one machine; run it without torchrun"
-                    )
-                topology = place(
-                    job,
-                    processes,
-                    operation.default_ranks(len(processes[0].machine.gpus)),
-                    launched,
-                )
-                self.jobs.append(
-                    PlannedJob(
-                        job,
-                        operation,
-                        topology,
-                        self._registered(operation.plan(job, topology), repeat),
-                    )
-                )
+                rounds = [
+                    [self._registered(_points(job, operation, own), repeat) for own in together]
+                    for together in place(job, operation, processes, launcher)
+                ]
+                self.jobs.append(PlannedJob(job, operation, rounds))
 
     def headline(self) -> str:
         """States every placement, as the first line of output must."""
         parts = []
-        for placement in dict.fromkeys(planned.topology.placement for planned in self.jobs):
-            topologies = [
-                planned.topology for planned in self.jobs if planned.topology.placement == placement
-            ]
+        every = [own[0].topology for job in self.jobs for each in job.rounds for own in each]
+        for placement in dict.fromkeys(topology.placement for topology in every):
+            topologies = [topology for topology in every if topology.placement == placement]
             counts = sorted({topology.ranks for topology in topologies})
             ranks = ", ".join([*map(str, counts[:-1]), counted(counts[-1], "rank")])
             where = {
@@ -80,11 +82,8 @@ class Plan:
                 "shared": "sharing GPUs",
                 "dedicated": "with GPUs to themselves" if counts[-1] > 1 else "on a GPU",
             }
-            hosts = (
-                f" on {len(topologies[0].host_names)} hosts"
-                if len(topologies[0].host_names) > 1
-                else ""
-            )
+            nodes = len({name for topology in topologies for name in topology.host_names})
+            hosts = f" on {nodes} hosts" if nodes > 1 else ""
             caveat = f"; {CAVEATS[placement]}" if placement in CAVEATS else ""
             parts.append(
                 f"placement {placement}: {ranks} {where[placement]} "
@@ -96,7 +95,26 @@ class Plan:
     def remarks(self) -> list[str]:
         """What the user should know before reading the numbers."""
         reasons = (point.reason for point in self.points.values() if not point.refused)
-        return list(dict.fromkeys(reason for reason in reasons if reason))
+        found = list(dict.fromkeys(reason for reason in reasons if reason))
+        machines = [process.machine for process in self.processes]
+        bare = next((machine for machine in machines if not machine.gpus), None)
+        automatic = any(planned.job.device.name == "auto" for planned in self.jobs)
+        if bare and automatic and any(machine.gpus for machine in machines):
+            found.append(f"all ranks run on the CPU, since on {bare.host} {bare.no_gpu}")
+        gpus = len({gpu.uuid for machine in machines for gpu in machine.gpus})
+        spans = any(planned.operation.spans_hosts for planned in self.jobs)
+        if self.launcher and spans and len(machines) < gpus:
+            found.append(
+                f"{self.launcher} started {counted(len(machines), 'rank')} for {gpus} GPUs; "
+                "collectives use the others only with a process for each"
+            )
+        nodes = len({process.node for process in self.processes})
+        for job in (planned.job for planned in self.jobs):
+            if job.group == groups.NODE_PAIRS and (job.rounds or nodes) < nodes - 1 + nodes % 2:
+                found.append(
+                    f"with rounds={job.rounds}, each node meets that many of the {nodes - 1} others"
+                )
+        return list(dict.fromkeys(found))
 
     def unused(self, keys: Iterable[str]) -> list[str]:
         """Those of `keys` that nothing in the run uses."""
@@ -110,6 +128,13 @@ class Plan:
             if key == "graph":
                 asked = any(planned.job.graph for planned in self.jobs)
                 return not asked or any(point.graph for point in self.points.values())
+            if key == "group":
+                return all(
+                    planned.job.group in (groups.ALL, planned.topology.group)
+                    for planned in self.jobs
+                ) or any(planned.operation.spans_hosts for planned in self.jobs)
+            if key in _FOR_GROUPS:
+                return any(point.group in _FOR_GROUPS[key] for point in running)
             if key == "launch":  # it may be what a point was refused for
                 return any(getattr(point, key, None) for point in self.points.values())
             column = _COLUMN_OF.get("env" if group == "env" else key)
@@ -128,3 +153,21 @@ class Plan:
                     f"the run has more points than the limit of {limits.POINTS:,}; split it"
                 )
         return listed
+
+
+def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
+    for point in operation.plan(job, topology):
+        yield point.refuse(_why_not_here(point))
+
+
+def _why_not_here(point: Point) -> str | None:
+    topology = point.topology
+    if topology.group == groups.NODE_PAIRS and point.hosts < 2:
+        return "a pair of nodes needs two or more, under srun, mpirun or torchrun"
+    hidden = topology.views and not point.process_per_rank
+    if hidden and len({topology.members[rank] for rank in point.used_ranks}) > 1:
+        return (
+            "this is one process, and each task sees only its own GPUs; let all see the "
+            "node's, as with --gpus-per-node in place of --gpus-per-task"
+        )
+    return None

@@ -1,6 +1,6 @@
 """How a run tells its caller what happens."""
 
-from runner.model import axes
+from runner.model import axes, groups
 from runner.model.columns import Row
 from runner.model.units import format_number, format_size, format_time
 
@@ -25,6 +25,12 @@ def unused_key(key: str) -> str:
     return f"{key} does not apply to anything in this run, and has no effect"
 
 
+def _group(row: Row) -> str:
+    if row["group"] in groups.OF_NODES:
+        return f"on {row['host_names'].replace(' ', ' + ')}" + " alone" * bool(row["alone"])
+    return f"{row['group']} {row['group_index']}"
+
+
 def describe(row: Row) -> str:
     """A finished point in one line."""
     names = ("operation", "variant", "strategy", "strategy_params", "transfer")
@@ -32,6 +38,7 @@ def describe(row: Row) -> str:
     words += ["once"] * (row["launch"] == "once")
     words += [axes.find(tag).text(row[tag]) for tag in axes.tags(row)]
     words += [f"{row['src']}>{row['dst']}"] if row["src"] else [f"x{row['ranks']}"] * (not row["n"])
+    words += [_group(row)] if row["group"] else []
     words += [f"{row['streams']} streams"] if (row["streams"] or 1) > 1 else []
     size = row["size_bytes"] or row["requested_bytes"]
     words += [f"n={row['n']:,}"] if row["n"] else [format_size(size)] if size else []

@@ -1,13 +1,14 @@
 """What the command line and the Python API hand to the engine, and what they get back."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.config.compose import Composition
-from runner.harness import cluster
-from runner.model.columns import Row, exit_code
+from runner.harness import launch
+from runner.model.columns import exit_code
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Request:
         composition = Composition(
             overrides, [folder.expanduser() for folder in folders], config_name
         )
-        return cls(composition, f"{cluster.launcher()} -m runner {shlex.join(words)}")
+        return cls(composition, f"{launch.command()} -m runner {shlex.join(words)}")
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ class Finished:
     """One result folder. `stopped` is what ended the run early, for the caller to raise."""
 
     folder: Path
-    rows: Sequence[Row]
+    statuses: Counter[str]  # of its rows
     stopped: BaseException | None = None
     failed: bool = False  # a launcher or sweeper did, whatever the rows say
+    lost: Sequence[str] = ()  # nodes
+    host: str | None = None  # that the folder is on, in a job of several nodes
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.failed else exit_code(row["status"] for row in self.rows)
+        return 1 if self.failed else exit_code(self.statuses)

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from runner.model import axes
+from runner.model import axes, groups
 from runner.model.columns import COLUMNS, Row, cell, point_id
 from runner.model.errors import UsageError, brief
 from runner.model.point import Point
@@ -16,6 +16,8 @@ from runner.results import folder as files
 from runner.results.folder import Folder
 
 RETRIED = ("error", "timeout")
+_ALONG_A_CURVE = (*axes.BY_SIZE, "alone")
+_OF_THE_NODES = ("host_names", "hosts", "ranks", "hardware", "group_index", "alone")
 
 
 @dataclass
@@ -63,7 +65,8 @@ def _unterminated(path: Path) -> bool:
 def match(table: Table, planned: Sequence[Row]) -> list[Row | None]:
     """Each saved row with its id and all its axes, or None if it is on no planned curve.
 
-    An axis that the table has no column for matches any value, and takes the planned point's.
+    An axis that the table has no column for matches any value, and takes the planned point's. So
+    does the number of a group of nodes, which changes when a node is left out or comes back.
     """
     every = axes.of(_column_names([*table.rows[:1], *planned]))
     known = [axis for axis in every if axis in table.recorded]
@@ -71,21 +74,27 @@ def match(table: Table, planned: Sequence[Row]) -> list[Row | None]:
     size = "requested_bytes" if "requested_bytes" in table.recorded else "size_bytes"
 
     def curve(row: Row, but: Collection[str] = ()) -> tuple[str, ...]:
+        but = (*but, "group_index") if row["group"] in groups.OF_NODES else but
         return tuple(cell(row.get(axis)) for axis in known if axis not in but)
 
-    curves = {curve(row, axes.BY_SIZE): row for row in reversed(planned)}
+    def on_any_nodes(row: Row) -> tuple[object, ...]:
+        ranks_a_node = (row["ranks"] or 1) / (row["hosts"] or 1)
+        return curve(row, (*axes.BY_SIZE, *_OF_THE_NODES)), ranks_a_node
+
+    curves = {curve(row, _ALONG_A_CURVE): row for row in reversed(planned)}
+    names_nodes = any(row["host_names"] for row in table.rows)
+    elsewhere = {on_any_nodes(row) for row in planned} if names_nodes else set()
     waiting: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in planned:
         waiting[curve(row), row["n"] or row[size]].append(row)
     matched: list[Row | None] = []
     for row in table.rows:
         if candidates := waiting[curve(row), row["n"] or row[size]]:
-            row = row | {
-                axis: value for axis, value in candidates.pop(0).items() if axis in missing
-            }
-        elif like := curves.get(curve(row, axes.BY_SIZE)):  # a size that is not asked for now
-            row = row | {axis: like.get(axis) for axis in missing if axis in every}
-        else:
+            like = candidates.pop(0)
+            row = row | {axis: like.get(axis) for axis in (*missing, "group_index")}
+        elif near := curves.get(curve(row, _ALONG_A_CURVE)):  # a size that is not asked for now
+            row = row | {a: near.get(a) for a in (*missing, "group_index") if a in every}
+        elif on_any_nodes(row) not in elsewhere:
             matched.append(None)
             continue
         matched.append(row | {"point": point_id(row)})
@@ -98,16 +107,22 @@ def reopen(folder: Folder, points: Mapping[str, Point], strict: bool = True) -> 
     A row of another run is refused, or unless `strict` left out.
     """
     table, planned = Table.read(folder.path), [point.columns() for point in points.values()]
-    kept, renamed = [], {}
+    kept, renamed, nodes = [], {}, {name for row in planned for name in _nodes(row)}
     for saved, row in zip(table.rows, match(table, planned), strict=True):
         if strict and row is None and not stands_for_a_job(saved):
             raise _another_run(folder.path, saved, planned, table.recorded)
-        if row and (table.is_finished(saved) or row["point"] not in points):
+        # A failure that cannot be retried stays, unless it was on a node that is left out now.
+        stays = row and row["point"] not in points and nodes.issuperset(_nodes(row))
+        if row and (table.is_finished(saved) or stays):
             kept.append(row)
             renamed[saved["point"] or row["point"]] = row["point"]
     samples = [s | {"point": renamed[s["point"]]} for s in table.samples if s["point"] in renamed]
     rewrite(folder, kept, samples, _column_names([*kept[:1], *planned]))
     return kept
+
+
+def _nodes(row: Row) -> list[str]:
+    return str(row["host_names"] or "").split()
 
 
 def stands_for_a_job(row: Row) -> bool:

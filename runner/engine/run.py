@@ -1,9 +1,11 @@
 """Run a request: in this process, or through one of Hydra's launchers and sweepers."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
-from runner.engine import loop, merging, records, resume, saved_config
+from runner.engine import merging, records, resume, saved_config
+from runner.engine.loop import Loop
 from runner.engine.planning import Plan
 from runner.engine.progress import Observer
 from runner.engine.request import Finished, Request
@@ -11,7 +13,7 @@ from runner.harness import supervisor
 from runner.harness.pool import Pool, PoolError
 from runner.model.errors import UsageError
 from runner.model.job import Job
-from runner.model.topology import Process
+from runner.model.topology import Process, of_nodes
 from runner.model.units import counted
 
 
@@ -27,9 +29,9 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
     if composition.has_launcher or composition.searches:
         from runner.engine import launching
 
-        if pool.launched:
+        if pool.launcher:
             raise UsageError(
-                "torchrun is a launcher already; leave out hydra/launcher and hydra/sweeper"
+                f"{pool.launcher} is a launcher already; leave out hydra/launcher and hydra/sweeper"
             )
         pool.halt()  # each job has its own
         launching.check(composition)
@@ -37,7 +39,7 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
             yield launching.run(request, jobs, observer)
         return
     processes = supervisor.survey(pool)
-    plans = [Plan(jobs, processes, pool.launched) for jobs in by_folder.values()]
+    plans = [Plan(jobs, processes, pool.launcher) for jobs in by_folder.values()]
     for plan, jobs in zip(plans, by_folder.values(), strict=True):
         yield _run_here(request, jobs, plan, processes, pool, observer)
 
@@ -52,7 +54,7 @@ def _run_here(
 ) -> Finished:
     stopped: BaseException | None = None
     with closing(records.open_folder(jobs[0])) as folder:
-        machines = {process.node: process.machine for process in processes}.values()
+        machines = of_nodes(processes)
         merging.merge_leftovers(folder)
         environment = records.environment(
             folder, jobs, request.command, records.machine_facts(machines)
@@ -60,7 +62,8 @@ def _run_here(
         if jobs[0].resume:
             saved_config.check_same_method(folder.path, jobs)
         rows = {row["point"]: row for row in resume.reopen(folder, plan.points)}
-        environment["planned_points"] = len(plan.points)
+        environment.pop("lost", None)
+        environment |= {"planned_points": len(plan.points), "finished": False}
         records.write(folder, jobs, environment)
         missing = len(plan.points.keys() - rows.keys())
         try:
@@ -74,12 +77,19 @@ def _run_here(
                     f"resuming: {counted(len(rows), 'row')} kept, {missing:,} to measure"
                 )
             observer.expect(missing)
-            loop.measure(plan, pool, folder, rows, observer.measured)
-            folder.write_environment(environment | {"finished": True})
+            Loop(pool, folder, observer.measured).measure(plan.jobs, rows)
+            environment["finished"] = True
+            folder.write_environment(environment)
             pool.stop()
         except (KeyboardInterrupt, PoolError, OSError) as error:
             stopped = error
             pool.halt()
+            pool.call_the_roll(ending=True)
         finally:
             observer.expect(0)
-    return Finished(folder.path, list(rows.values()), stopped)
+        if lost := list(dict.fromkeys(pool.lost.values())):
+            with suppress(OSError):
+                folder.write_environment(environment | {"lost": lost})
+    statuses = Counter(row["status"] for row in rows.values())
+    host = machines[0].host if len(machines) > 1 else None
+    return Finished(folder.path, statuses, stopped, lost=lost, host=host)

@@ -10,7 +10,10 @@ from runner.model.errors import UsageError, brief
 from runner.model.job import Job, flattened, keys
 from runner.results import folder as files
 
-_NOT_IN_ROWS = "jobs sizes n sweep out resume report repeats figures objective function".split()  # noqa: SIM905
+_NOT_IN_ROWS = (
+    *("jobs", "sizes", "n", "sweep", "out", "resume", "report", "repeats", "rounds"),
+    *("figures", "objective", "function"),
+)
 _NOT_AXES = [name for name, key in keys().items() if not key.sweepable]
 _METHOD = [name for name in _NOT_AXES if name.startswith("timing.") or name == "check_every"]
 

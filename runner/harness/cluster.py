@@ -1,131 +1,234 @@
-"""Many nodes under torchrun. Rank 0 supervises; the other processes run workers for it.
+"""Many processes under a launcher. Rank 0 supervises, and commands them all through a store."""
 
-Commands and events travel through the key-value store that torchrun already has, so no other
-port is opened.
-"""
-
-import itertools
 import os
 import pickle
-import signal
 import threading
-from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
-from runner.harness.messages import Start, Stop, Task
-from runner.harness.pool import START_UP_TIMEOUT, Pool
+from runner.harness import stores
+from runner.harness.launch import Launch, rendezvous
+from runner.harness.messages import Failed, Heard, Idle, Meeting, Open, Start, Stop, Task
+from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.machine import network
+from runner.model.errors import brief
+from runner.model.topology import Process
 
-_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
-_FOREVER = timedelta(days=20)
-
-
-def launched_rank() -> int | None:
-    """This process's rank, if torchrun started it."""
-    present = all(name in os.environ for name in _VARIABLES)
-    return int(os.environ["RANK"]) if present else None
-
-
-def launcher() -> str:
-    """The start of the command that launches a run like this one."""
-    if launched_rank() is None:
-        return "python"
-    nodes, each = (os.environ.get(name, "1") for name in ("GROUP_WORLD_SIZE", "LOCAL_WORLD_SIZE"))
-    meeting = "--standalone" if nodes == "1" else "--rdzv-backend=c10d --rdzv-endpoint=$FIRST_NODE"
-    return f"torchrun --nnodes={nodes} --nproc-per-node={each} {meeting}"
+PULSE_SECONDS = 20.0
+_ANSWER_SECONDS = (10.0, 30.0)  # for a process to read a command: the job's timeout, within these
+_PARTING_SECONDS = 2.0
+_REPORTS_A_SECOND = (
+    1000  # of progress, from all workers together; the store takes several times that
+)
 
 
-def connect(name: str, serve: bool = False) -> Any:
-    """A client of the job's store, under a prefix. `get` blocks it, so use one a thread."""
-    import torch.distributed as dist
+@dataclass(frozen=True)
+class Assign:
+    """Like `Start`, but each process fetches only its own task: the one that lists it."""
 
-    hosted = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-    store = dist.TCPStore(
-        os.environ["MASTER_ADDR"],
-        int(os.environ["MASTER_PORT"]),
-        is_master=serve and not hosted,
-        timeout=timedelta(seconds=START_UP_TIMEOUT),
-        wait_for_workers=False,
-    )
-    store.set_timeout(_FOREVER)
-    restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    return dist.PrefixStore(f"busbench/{restart}/{name}", store)
+    attempt: int
+    workers: Sequence[Sequence[int]] | None  # of each task; None for the survey
+    timeout: float
+    report_every: float
 
 
-def _post(store: Any, message: object) -> None:
-    store.set(str(store.add("count", 1)), pickle.dumps(message))
+@dataclass(frozen=True)
+class Exit:
+    attempt: int
+    code: int
+    farewell: str | None
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """Rank 0 is alive."""
+
+    node: str
+
+
+def prefix() -> str:
+    return f"busbench/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+
+
+def described(process: Process, launch: Launch, store_host: str) -> Process:
+    """A worker's survey, with what only the launcher's process knows."""
+    machine = replace(process.machine, host=launch.node_name)
+    return Process(machine, launch.node_number, 0, network.address_towards(store_host))
 
 
 class ClusterPool(Pool):
-    launched = True
-
-    def __init__(self) -> None:
+    def __init__(self, launch: Launch) -> None:
         super().__init__()
-        self.size = int(os.environ["WORLD_SIZE"])
+        self.launch, self.launcher, self.size = launch, launch.launcher, launch.size
         self.warm()
-        self._down = connect("down", serve=True)
-        self._stop_timeout = START_UP_TIMEOUT
-        self._collector = threading.Thread(target=self._collect, daemon=True)
-        self._collector.start()
+        self._host, self._port, listener = rendezvous(launch)
+        with self._talking():
+            self._server = listener and stores.serve(listener)
+            self._store = stores.connect(self._host, self._port, prefix(), patient=False)
+        self._processes: Sequence[Process] = ()
+        self._lost: dict[int, str] = {}
+        self._left: set[int] = set()  # those that a signal has ended
+        self._read_keys: list[str] = []  # of no use once all have answered the next `Stop`
+        self._timeout = START_UP_TIMEOUT
+        self._over = threading.Event()
+        self._threads = [
+            threading.Thread(target=work, daemon=True) for work in (self._collect, self._pulse)
+        ]
+        for thread in self._threads:
+            thread.start()
 
-    def start(self, task: Task | None, processes: int, timeout: float) -> None:
-        self.stop()
-        self._stop_timeout = max(timeout, 60.0)
+    @property
+    def lost(self) -> Mapping[int, str]:
+        return self._lost
+
+    def start(self, tasks: Sequence[Task], timeout: float) -> None:
         self.attempt += 1
-        command = Start(self.attempt, (0,), task, timeout)
-        _post(self._down, command)
-        self.send(command)
+        self._timeout = timeout
+        tasks = [replace(task, meeting=self._meeting()) for task in tasks]
+        workers = [task.points[0].workers for task in tasks]
+        report_every = min(self.size / _REPORTS_A_SECOND, timeout / 5)
+        with self._talking():
+            for number, task in enumerate(tasks):
+                self._read_keys.append(key := f"tasks/{self.attempt}/{number}")
+                self._store.set(key, pickle.dumps(replace(task, log=None)))
+        self._post(Assign(self.attempt, workers or None, timeout, report_every))
+        own = [task for task, its in zip(tasks, workers, strict=True) if self.rank in its]
+        if own or not tasks:
+            self.send(Start(self.attempt, {0: own[0] if own else None}, timeout, report_every))
+
+    def open(self, gate: int) -> None:
+        self._post(Open(self.attempt, gate))
+        super().open(gate)
+
+    def introduce(self, processes: Sequence[Process]) -> list[Process]:
+        """Number the nodes and the ranks on each, and give every node a name of its own."""
+        nodes: dict[tuple[int, str], list[int]] = {}
+        found = [described(processes[0], self.launch, self._host), *processes[1:]]
+        for rank, process in enumerate(found):
+            nodes.setdefault((process.node, process.machine.host), []).append(rank)
+        names: set[str] = set()
+        for number, ((_, name), ranks) in enumerate(nodes.items()):
+            names.add(name := f"{name}-{number}" if name in names else name)
+            for local_rank, rank in enumerate(ranks):
+                machine = replace(found[rank].machine, host=name)
+                found[rank] = Process(machine, number, local_rank, found[rank].address)
+        self._processes = found
+        return found
 
     def stop(self) -> None:
+        """A node whose processes do not answer, or whose workers do not end, is lost."""
+        read, self._read_keys = self._read_keys, []
+        started = self.attempt
         self.attempt += 1
-        _post(self._down, Stop(self.attempt, 0))
+        self._post(Stop(self.attempt, 0))
         self.send(Stop(self.attempt, 0))
-        self._await_idle(self._stop_timeout)
+        busy = set(range(self.size)) - self._lost.keys()
+        silent, began = busy - {0}, time.monotonic()
+        low, high = _ANSWER_SECONDS if self._processes else (START_UP_TIMEOUT,) * 2
+        while busy:
+            patience = min(max(self._timeout, low), high) if silent else max(self._timeout, 60.0)
+            event = self.receive(began + patience)
+            if event is None:
+                self._lose(silent or busy, patience)
+                silent, busy = set(), busy - self._lost.keys()
+            elif isinstance(event.body, Heard | Idle) and event.attempt:
+                silent.discard(event.rank)
+                busy -= {event.rank} if isinstance(event.body, Idle) else set()
+            elif event.attempt is None and isinstance(event.body, Failed):
+                where = self._name(event.rank)
+                raise PoolError(f"the process that starts {where}'s workers {event.body.what}")
+        with self._talking():  # a soak would otherwise fill the store
+            if hasattr(self._store, "list_keys"):
+                read += [k for k in self._store.list_keys() if k.startswith(f"workers/{started}/")]
+            for key in read:
+                self._store.delete_key(key)
+
+    def call_the_roll(self, ending: bool = False) -> None:
+        """Launchers end a job that has lost a node. The other processes then say goodbye."""
+        if not ending:
+            return self.stop()
+        with suppress(PoolError):
+            self.attempt += 1
+            self._post(Stop(self.attempt, 0))
+            silent = self._await_answers()
+            self._post(Pulse(self.launch.node_name))  # the silence is not the store's
+            nodes = {
+                process.node for rank, process in enumerate(self._processes) if rank not in silent
+            }
+            gone = [
+                rank for rank, process in enumerate(self._processes) if process.node not in nodes
+            ]
+            if 2 * len(gone) <= self.size:
+                self._lose(gone, _PARTING_SECONDS)
 
     def close(self, exit_code: int) -> None:
         self.halt()
-        with suppress(RuntimeError):
-            _post(self._down, exit_code)
-            _post(connect("up"), None)
-            self._collector.join(5)
+        self._over.set()
+        with suppress(PoolError, RuntimeError):
+            self.attempt += 1
+            self._post(Exit(self.attempt, exit_code, self.farewell))
+            if self._server:  # it must outlast the others' reading of the exit code
+                self._await_answers(_PARTING_SECONDS if self._processes else 60.0)
+            stores.post(self._store, "up", None)
+        for thread in self._threads:
+            thread.join(5)
+
+    def _await_answers(self, patience: float = _PARTING_SECONDS) -> set[int]:
+        """Those that have not answered the last command when no more answers come."""
+        silent = set(range(1, self.size)) - self._lost.keys() - self._left
+        while silent and (event := self.receive(time.monotonic() + patience)):
+            silent -= {event.rank} if isinstance(event.body, Heard) else set()
+        return silent
+
+    def _lose(self, ranks: Iterable[int], seconds: float) -> None:
+        if not self._processes:
+            ranks = sorted(ranks)
+            listed = brief(", ".join(map(str, ranks)))
+            raise PoolError(f"rank {listed} did not reach {self._address()} in {seconds:g} s")
+        nodes = {self._processes[rank].node for rank in ranks}
+        for rank, process in enumerate(self._processes):
+            if process.node in nodes:
+                self._lost[rank] = process.machine.host
+
+    def _name(self, rank: int) -> str:
+        return self._processes[rank].machine.host if self._processes else f"rank {rank}"
+
+    def _address(self) -> str:
+        return f"the job's store at {self._host}:{self._port}"
+
+    def _meeting(self) -> Meeting:
+        """The store's host may know itself by a loopback address, which no other node reaches."""
+        addresses = (process.address for process in self._processes if process.address)
+        towards = next((a for a in addresses if not network.is_loopback(a)), self._host)
+        nodes = len({process.node for process in self._processes})
+        return Meeting(self._host, self._port, f"{prefix()}/workers/{self.attempt}", towards, nodes)
+
+    def _post(self, command: object) -> None:
+        with self._talking():
+            key = stores.post(self._store, "down", command)
+        self._read_keys.append(key)
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            raise PoolError(f"{self._address()} is lost ({brief(error)})") from None
 
     def _collect(self) -> None:
         with suppress(RuntimeError):
-            store = connect("up")
-            for number in itertools.count(1):
-                if (event := pickle.loads(store.get(str(number)))) is None:
+            store = stores.connect(self._host, self._port, prefix())
+            for event in stores.read(store, "up", consume=True):
+                if event is None:
                     return
+                if event.attempt is None and isinstance(event.body, Heard):
+                    self._left.add(event.rank)
                 self.events.put(event)
-                store.delete_key(str(number))
 
-
-def serve(rank: int) -> int:
-    """Run workers as rank 0 commands, until it sends the exit code."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler cannot interrupt the store
-    pool = Pool(rank)
-    pool.warm()
-    down, up = connect("down"), connect("up")
-
-    def relay() -> None:
-        with suppress(RuntimeError):
-            while True:
-                _post(up, pool.events.get())
-
-    threading.Thread(target=relay, daemon=True).start()
-    try:
-        for number in itertools.count(1):
-            command = pickle.loads(down.get(str(number)))
-            if isinstance(command, int):
-                return command
-            pool.attempt = command.attempt
-            if isinstance(command, Start):
-                task = command.task and replace(command.task, log=None)
-                pool.send(replace(command, ranks=(rank,), task=task))
-            else:
-                pool.send(replace(command, rank=rank))
-    except RuntimeError:
-        pass  # the store is gone, and with it rank 0
-    finally:
-        pool.halt()
-    return 1
+    def _pulse(self) -> None:
+        with suppress(PoolError):
+            self._post(Pulse(self.launch.node_name))
+            while not self._over.wait(PULSE_SECONDS):
+                self._post(Pulse(self.launch.node_name))

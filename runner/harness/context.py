@@ -4,13 +4,14 @@ import gc
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import torch
 
 from runner.gpu.program import Program
 from runner.gpu.streams import Streams
+from runner.harness.gates import Gates
 from runner.harness.messages import STAGES
 from runner.machine import host
 from runner.model.errors import Unsupported
@@ -53,6 +54,7 @@ class Context:
     streams: Streams
     cleanup: ExitStack
     check_every: int | None = None
+    gates: Gates = field(default_factory=Gates)
 
     @property
     def rank(self) -> int:

@@ -1,19 +1,17 @@
 """How a job's processes agree with each other, and the library's communicator for their data."""
 
 import os
-import socket
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-import psutil
 import torch
 import torch.distributed as dist
 
-from runner.harness import cluster
+from runner.harness import stores
 from runner.harness.context import Heartbeat
 from runner.harness.messages import Task
 from runner.harness.shared import Counters
+from runner.machine import network
 
 
 class Group:
@@ -61,13 +59,17 @@ class _Joined(Group):
             dist.barrier()
 
 
-def join(task: Task, rank: int, rendezvous: str, attempt: int, heartbeat: Heartbeat) -> Group:
+def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
     point = task.points[0]
     topology = point.topology
     if not point.process_per_rank:
         return Group()
     _set_variables(task, rank)
-    store = cluster.connect(str(attempt)) if topology.launched else dist.FileStore(rendezvous, -1)
+    if meeting := task.meeting:
+        store = stores.connect(meeting.host, meeting.port, meeting.prefix)
+    else:
+        store = dist.FileStore(rendezvous, -1)
+    store = dist.PrefixStore(f"group-{topology.members[0]}", store)
     timeout = timedelta(seconds=10 * task.timeout + 600)  # the deadline is the supervisor's
     heartbeat.beat()
     dist.init_process_group(
@@ -88,28 +90,20 @@ def join(task: Task, rank: int, rendezvous: str, attempt: int, heartbeat: Heartb
 def _set_variables(task: Task, rank: int) -> None:
     """Libraries read these when they start, which in a fresh worker is still to come."""
     topology = task.points[0].topology
-    if not topology.launched:
+    if task.meeting is None:
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    elif interface := _interface_towards(os.environ["MASTER_ADDR"]):
+    elif interface := network.interface_towards(task.meeting.towards):
         # Gloo otherwise goes by the host's name, which often resolves to a loopback address.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-        if interface == "lo":
+        if interface == "lo" and task.meeting.nodes == 1:
             os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
     if topology.placement == "shared":
         # NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
-        os.environ.update(NCCL_HOSTID=f"busbench-rank-{rank}", NCCL_IB_DISABLE="1")
+        os.environ.update(
+            NCCL_HOSTID=f"busbench-rank-{topology.members[rank]}", NCCL_IB_DISABLE="1"
+        )
     for name, value in task.env.items():
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-
-
-def _interface_towards(host: str) -> str | None:
-    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.connect((host, 9))  # picks a route; nothing is sent
-        address = probe.getsockname()[0]
-        for name, entries in psutil.net_if_addrs().items():
-            if any(entry.address == address for entry in entries):
-                return name
-    return None

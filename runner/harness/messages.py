@@ -12,6 +12,21 @@ from runner.model.topology import Process
 STAGES = ("start-up", "set-up", "checking", "warm-up", "timing", "clean-up")
 
 
+# Groups that run at once pass three gates for each point, so that all are timed under the
+# others' load: before its set-up, before its samples and after them.
+GATES = 3
+
+
+class Meeting(NamedTuple):
+    """Where workers that a launcher's processes started find each other."""
+
+    host: str
+    port: int
+    prefix: str  # of their keys in the store
+    towards: str  # an address on the network that joins the nodes
+    nodes: int
+
+
 @dataclass(frozen=True)
 class Task:
     """Points that one set of workers measures in turn."""
@@ -23,16 +38,26 @@ class Task:
     env: Mapping[str, str | None]  # library settings; None unsets one
     log: str | None = None  # where workers' own output goes
     check_every: int | None = None
+    in_step: bool = False  # other groups run at the same time, and all wait for each other
+    meeting: Meeting | None = None  # under a launcher
 
 
 @dataclass(frozen=True)
 class Start:
-    """Fork a worker for each of `ranks`. With no task they describe their machine."""
+    """Fork a worker for each of `tasks`, by process. With no task it describes its machine."""
 
     attempt: int
-    ranks: tuple[int, ...]
-    task: Task | None
+    tasks: Mapping[int, Task | None]
     timeout: float
+    report_every: float = 0.0  # seconds between a worker's reports of progress, at least
+
+
+@dataclass(frozen=True)
+class Open:
+    """Let the workers pass every gate up to this one."""
+
+    attempt: int
+    gate: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +71,16 @@ class Stop:
 @dataclass(frozen=True)
 class Idle:
     pass
+
+
+@dataclass(frozen=True)
+class Heard:
+    """A launcher's process is alive and has read a `Stop`."""
+
+
+@dataclass(frozen=True)
+class Arrived:
+    gate: int
 
 
 @dataclass(frozen=True)
@@ -87,5 +122,5 @@ class Measured:
 
 class Event(NamedTuple):
     attempt: int | None  # None: it concerns whichever attempt is running
-    rank: int
-    body: Idle | Progress | Refused | Failed | Measured | Process
+    rank: int  # of the process, in the whole job
+    body: Idle | Heard | Arrived | Progress | Refused | Failed | Measured | Process

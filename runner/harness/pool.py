@@ -9,13 +9,15 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import psutil
 
-from runner.harness.messages import STAGES, Event, Failed, Idle, Start, Stop, Task
+from runner.harness.messages import STAGES, Event, Failed, Idle, Open, Start, Stop, Task
+from runner.model.topology import Process
 
 # Seconds for importing torch from a slow disk, or freeing much pinned memory.
 START_UP_TIMEOUT = 300.0
@@ -35,8 +37,9 @@ class PoolError(Exception):
 class Pool:
     """Starts and stops workers through a zygote, which it replaces if that dies."""
 
-    launched = False
+    launcher: str | None = None
     size = 1
+    farewell: str | None = None  # for the other nodes' terminals, when the job ends
 
     def __init__(self, rank: int = 0) -> None:
         self.rank = rank
@@ -44,16 +47,38 @@ class Pool:
         self.attempt = 0
         self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self, task: Task | None, processes: int, timeout: float) -> None:
-        self.stop()
+    @property
+    def lost(self) -> Mapping[int, str]:
+        """The processes that no longer answer, each with its node's name."""
+        return {}
+
+    def start(self, tasks: Sequence[Task], timeout: float) -> None:
+        """The workers of `tasks`; with none, one that describes its machine. Call `stop` first."""
         self.attempt += 1
-        self.send(Start(self.attempt, tuple(range(processes)), task, timeout))
+        own = {worker: task for task in tasks for worker in task.points[0].workers}
+        self.send(Start(self.attempt, own or {self.rank: None}, timeout))
+
+    def open(self, gate: int) -> None:
+        self.send(Open(self.attempt, gate))
+
+    def introduce(self, processes: Sequence[Process]) -> list[Process]:
+        """Takes what the survey found, and adds where each process is."""
+        return list(processes)
+
+    def call_the_roll(self, ending: bool = False) -> None:
+        """Bring `lost` up to date. This may end the workers."""
 
     def stop(self) -> None:
         """End all workers, and return once their memory is free."""
         self.attempt += 1
         self.send(Stop(self.attempt, self.rank))
-        self._await_idle()
+        deadline = time.monotonic() + START_UP_TIMEOUT
+        while event := self.receive(deadline):
+            if isinstance(event.body, Idle):
+                return
+            if event.attempt is None and isinstance(event.body, Failed):
+                raise PoolError(f"the process that starts workers {event.body.what}")
+        raise PoolError(f"the workers did not end in {START_UP_TIMEOUT:g} s")
 
     def receive(self, deadline: float) -> Event | None:
         """The current attempt's next event, or None at `deadline` (`time.monotonic`)."""
@@ -64,7 +89,7 @@ class Pool:
                     return event
         return None
 
-    def send(self, command: Start | Stop) -> None:
+    def send(self, command: Start | Stop | Open) -> None:
         if self._process is None or self._process.poll() is not None:
             self._spawn()
         with suppress(OSError):  # its death arrives as an event
@@ -90,17 +115,6 @@ class Pool:
 
     def close(self, exit_code: int) -> None:
         self.halt()
-
-    def _await_idle(self, timeout: float = START_UP_TIMEOUT) -> None:
-        missing, deadline = set(range(self.size)), time.monotonic() + timeout
-        while missing:
-            event = self.receive(deadline)
-            if event is None:
-                raise PoolError(f"rank {min(missing)}'s workers did not end in {timeout:g} s")
-            if isinstance(event.body, Idle):
-                missing.discard(event.rank)
-            elif event.attempt is None and isinstance(event.body, Failed):
-                raise PoolError(f"the process that starts workers {event.body.what}")
 
     def _spawn(self) -> None:
         self.halt()

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from runner.harness.messages import Measured, Refused
@@ -16,8 +17,12 @@ class Outcome(NamedTuple):
     samples: list[Row]
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
 def unmeasured(point: Point, status: str, reason: str | None) -> Outcome:
-    row = point.columns() | {"point": point.id, "status": status}
+    row = point.columns() | {"point": point.id, "status": status, "started_at": now()}
     return Outcome(row | {"reason": reason and brief(reason, 600)}, [])
 
 
@@ -29,8 +34,9 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
     first = measured[0]
     wrong = None if first.wrong is None else sum(answer.wrong or 0 for answer in measured)
     if wrong:
-        where = [f"rank {rank}" for rank, answer in enumerate(measured) if answer.wrong]
-        suffix = f" on {', '.join(where[:8])}" if len(measured) > 1 else ""
+        where = [rank for rank, answer in enumerate(measured) if answer.wrong]
+        names = ", ".join(map(point.topology.name, where[:8]))
+        suffix = f" on {names}" if len(measured) > 1 else ""
         row = unmeasured(point, "wrong", counted(wrong, "wrong element") + suffix).row
         return Outcome(
             row | {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes}, []

@@ -1,101 +1,137 @@
 """Run a job's points in fresh workers and turn whatever happens into rows. It measures nothing."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from runner.harness import rows
-from runner.harness.messages import STAGES, Failed, Measured, Progress, Refused, Task
+from runner.harness.messages import GATES, STAGES, Failed, Task
 from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.harness.watch import Watch
 from runner.model.point import Point
 from runner.model.topology import Process
 
-# A rank that dies makes its peers fail, and their reports can arrive first. Wait this many
-# seconds for the report of the death itself.
-_GRACE = 0.6
 _START_UP_TRIES = 2
+_LOOK_SECONDS = 0.05  # between two looks at all groups' deadlines
 
 
 def survey(pool: Pool) -> list[Process]:
     """Ask a worker in each process what its machine has."""
-    pool.start(None, 1, START_UP_TIMEOUT)
+    pool.stop()
+    pool.start([], START_UP_TIMEOUT)
     processes: dict[int, Process] = {}
     deadline = time.monotonic() + START_UP_TIMEOUT
     while len(processes) < pool.size:
         event = pool.receive(deadline)
         if event is None:
-            raise PoolError(f"the GPU driver did not answer in {START_UP_TIMEOUT:g} s")
+            rank = min(set(range(pool.size)) - processes.keys())
+            where = f" of rank {rank}" * (pool.size > 1)
+            raise PoolError(f"the GPU driver{where} did not answer in {START_UP_TIMEOUT:g} s")
         if isinstance(event.body, Failed):
             raise PoolError(f"rank {event.rank} {event.body.what} while looking for devices")
         if isinstance(event.body, Process):
             processes[event.rank] = event.body
-    return [processes[rank] for rank in sorted(processes)]
+    return pool.introduce([processes[rank] for rank in sorted(processes)])
 
 
-def supervise(pool: Pool, task: Task) -> Iterator[rows.Outcome]:
-    """An outcome for every point, as soon as it is known. A failure costs only its own point."""
-    yield from (rows.unmeasured(p, "unsupported", p.reason) for p in task.points if p.refused)
-    waiting = deque(point for point in task.points if not point.refused)
-    failed_starts = 0
-    while waiting:
-        watch = _Watch(pool, waiting[0], task.timeout)
-        pool.start(replace(task, points=list(waiting)), waiting[0].processes, task.timeout)
-        while waiting and (answers := watch.next_answers()):
-            yield rows.answered(waiting.popleft(), answers)
-        if waiting:
-            status, reason, stage = watch.verdict()
-            failed_starts = failed_starts + 1 if stage == STAGES[0] else 0
-            for _ in range(len(waiting) if failed_starts == _START_UP_TRIES else 1):
-                yield rows.unmeasured(waiting.popleft(), status, reason)
+@dataclass
+class _Group:
+    task: Task
+    waiting: deque[Point]
+    failed_starts: int = 0
+
+    def give_up(self, status: str, reason: str, count: int | None = None) -> list[rows.Outcome]:
+        points = [self.waiting.popleft() for _ in range(count or len(self.waiting))]
+        return [rows.unmeasured(point, status, reason) for point in points]
+
+    def lost_nodes(self, pool: Pool) -> str:
+        workers = self.waiting[0].workers if pool.lost else ()
+        return ", ".join(dict.fromkeys(pool.lost[rank] for rank in workers if rank in pool.lost))
 
 
-class _Watch:
-    """Follows one set of workers until all have answered, one fails or none makes progress."""
+def supervise(pool: Pool, tasks: Sequence[Task]) -> Iterator[list[rows.Outcome]]:
+    """An outcome for every point, as soon as it is known. A failure costs only its own point.
 
-    def __init__(self, pool: Pool, point: Point, timeout: float) -> None:
-        self.pool, self.timeout = pool, timeout
-        self.ranks, self.processes = point.ranks, point.processes
-        self.answers: dict[int, deque[Measured | Refused]] = defaultdict(deque)
-        self.progress = {rank: Progress(0, STAGES[0], False) for rank in range(self.processes)}
-        self.failures: list[tuple[int, Failed]] = []
+    Each task is a group's. All groups take their first points at once, then their second.
+    """
+    points = (point for task in tasks for point in task.points)
+    yield [rows.unmeasured(point, "unsupported", point.reason) for point in points if point.refused]
+    groups = [_Group(task, deque(p for p in task.points if not p.refused)) for task in tasks]
+    while groups := [group for group in groups if group.waiting]:
+        pool.stop()
+        for group in groups:
+            if nodes := group.lost_nodes(pool):
+                yield group.give_up("error", f"node {nodes} was lost")
+        if running := [group for group in groups if group.waiting]:
+            yield from _with_one_set_of_workers(pool, running)
 
-    def next_answers(self) -> list[Measured | Refused] | None:
-        deadline = time.monotonic() + (_GRACE if self.failures else self.timeout)
-        while not all(self.answers[rank] for rank in range(self.processes)):
-            event = self.pool.receive(deadline)
-            if event is None:
-                return None
-            body, advanced = event.body, True
-            if isinstance(body, Failed):
-                self.failures.append((event.rank, body))
-                deadline = min(deadline, time.monotonic() + _GRACE)
-            elif isinstance(body, Progress):
-                advanced = body.ticks != self.progress[event.rank].ticks
-                self.progress[event.rank] = body
-            elif isinstance(body, Measured | Refused):
-                self.answers[event.rank].append(body)
-            if advanced and not self.failures:
-                deadline = time.monotonic() + self.timeout
-        return [self.answers[rank].popleft() for rank in range(self.processes)]
 
-    def verdict(self) -> tuple[str, str, str]:
-        """Status, reason and stage of the failure that ended the watch."""
-        if self.failures:
-            # A dead rank makes the others fail too; one that raised stays alive, so it does not.
-            rank, failure = min(self.failures, key=lambda item: not item[1].died)
-            reason = f"during {failure.stage}, {self._name([rank])} {failure.what}"
-            return "timeout" if failure.timed_out else "error", reason, failure.stage
-        least = min(progress.ticks for progress in self.progress.values())
-        behind = [rank for rank, progress in self.progress.items() if progress.ticks == least]
-        behind = [rank for rank, progress in self.progress.items() if progress.stopped] or behind
-        stage = self.progress[behind[0]].stage
-        reason = f"during {stage}, {self._name(behind)} made no progress for {self.timeout:g} s"
-        return "timeout", reason, stage
+def _with_one_set_of_workers(pool: Pool, groups: list[_Group]) -> Iterator[list[rows.Outcome]]:
+    """Until a group fails, or its next point needs other processes."""
+    steps = min(map(_steps_with_the_same_workers, groups))
+    tasks = [
+        replace(group.task, points=list(group.waiting)[:steps], in_step=len(groups) > 1)
+        for group in groups
+    ]
+    pool.start(tasks, tasks[0].timeout)
+    watches = [Watch(task.points[0], task.timeout) for task in tasks]
+    for step in range(steps):
+        began = rows.now()
+        _follow(pool, watches, step)
+        answers = [watch.answers() for watch in watches]
+        outcomes = []
+        for group, own in zip(groups, answers, strict=True):
+            if own:
+                group.failed_starts = 0
+                outcomes.append(rows.answered(group.waiting.popleft(), own))
+        yield _started(began, outcomes)
+        if all(answers):
+            continue
+        pool.call_the_roll()
+        for group, watch, own in zip(groups, watches, answers, strict=True):
+            if not own:
+                yield _started(began, _failure(pool, group, watch))
+        return
 
-    def _name(self, ranks: list[int]) -> str:
-        if self.ranks > 1 and len(ranks) == self.processes:
-            everyone = f"rank 0 to {self.ranks - 1}"
-            return f"the worker of {everyone}" if self.processes == 1 else f"all of {everyone}"
-        more = f" and {len(ranks) - 8} more" if len(ranks) > 8 else ""
-        return ", ".join(f"rank {rank}" for rank in ranks[:8]) + more
+
+def _steps_with_the_same_workers(group: _Group) -> int:
+    first = group.waiting[0].workers
+    return sum(1 for _ in takewhile(lambda point: point.workers == first, group.waiting))
+
+
+def _follow(pool: Pool, watches: list[Watch], step: int) -> None:
+    """Until every group has answered for its point or has failed, opening gates on the way."""
+    owners = {worker: watch for watch in watches for worker in watch.workers}
+    running, gate = set(watches), GATES * step
+    for watch in watches:
+        watch.begin()
+    if len(watches) > 1:
+        pool.open(gate)
+    while running := {watch for watch in running if not watch.over()}:
+        arrived = min(watch.gate for watch in running)
+        if arrived > gate:
+            pool.open(gate := arrived)
+        deadline = time.monotonic() + _LOOK_SECONDS
+        while event := pool.receive(deadline):
+            deadline = 0.0  # only what has come already
+            # Without a launcher, one zygote's death is the end of every group's workers.
+            everyone = event.attempt is None and not pool.launcher
+            for watch in watches if everyone else filter(None, [owners.get(event.rank)]):
+                watch.hear(event.rank, event.body)
+
+
+def _failure(pool: Pool, group: _Group, watch: Watch) -> list[rows.Outcome]:
+    status, reason, stage = watch.verdict()
+    if nodes := group.lost_nodes(pool):
+        status, reason = "error", f"during {stage}, node {nodes} was lost"
+    group.failed_starts = group.failed_starts + 1 if stage == STAGES[0] else 0
+    return group.give_up(status, reason, None if group.failed_starts == _START_UP_TRIES else 1)
+
+
+def _started(began: str, outcomes: list[rows.Outcome]) -> list[rows.Outcome]:
+    """By the supervisor's clock, since the nodes' clocks may differ."""
+    for outcome in outcomes:
+        outcome.row["started_at"] = began
+    return outcomes

@@ -4,7 +4,9 @@ import gc
 import math
 import statistics
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from runner.harness import threads
 from runner.harness.checking import Checker, Wrong
@@ -76,8 +78,6 @@ def _sample(
     if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
         fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
     calls = min(calls, clock.most_calls or calls)
-    context.heartbeat.enter("timing")
-    controls.append(_control())
 
     def take(count: int) -> list[Sample]:
         taken = []
@@ -87,8 +87,18 @@ def _sample(
         controls.append(_control())
         return taken
 
-    if fixed:
-        return calls, take(fixed)
+    context.gates.pass_under_load(partial(clock.sample, calls))
+    context.heartbeat.enter("timing")
+    controls.append(_control())
+    samples = take(fixed) if fixed else _until_steady(take, estimate, checker, context)
+    context.gates.pass_under_load(partial(clock.sample, calls))
+    return calls, samples
+
+
+def _until_steady(
+    take: Callable[[int], list[Sample]], estimate: float, checker: Checker, context: Context
+) -> list[Sample]:
+    settings, group = context.timing, context.group
     samples: list[Sample] = []
     slowest: list[float] = []
     count, start = 3 if estimate > _SLOW_CALL_SECONDS else _FIRST_ROUND, time.perf_counter()
@@ -104,7 +114,7 @@ def _sample(
         affordable = int((settings.budget - spent) / spent * len(samples))
         count = min(len(samples), affordable, _ENOUGH_SAMPLES - len(samples))
         if steady or count < 1:
-            return calls, samples
+            return samples
 
 
 def _calls(estimate: float, case: Case) -> int:

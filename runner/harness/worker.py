@@ -16,7 +16,8 @@ import torch
 from runner.gpu.streams import Streams
 from runner.harness import group, timing
 from runner.harness.context import Context, Heartbeat
-from runner.harness.messages import Event, Failed, Measured, Refused, Start, Task
+from runner.harness.gates import Gates, SharedGates
+from runner.harness.messages import Arrived, Event, Failed, Measured, Refused, Start, Task
 from runner.machine import probe
 from runner.model.errors import Unsupported, UsageError, brief
 from runner.model.point import Point
@@ -41,18 +42,18 @@ def run(
     """Never returns: the zygote ends a worker, so its peers never see a connection drop."""
     heartbeat, event = Heartbeat(counters), partial(Event, command.attempt, rank)
     try:
-        if (task := command.task) is None:
-            node, local_rank = (
-                int(os.environ.get(name, 0)) for name in ("GROUP_RANK", "LOCAL_RANK")
-            )
-            send(event(Process(probe.probe(), node, local_rank)))
+        if (task := command.tasks[rank]) is None:
+            send(event(Process(probe.probe())))
         else:
             _redirect_output(task.log)
             os.environ.update(task.points[0].variables)
-            peers = group.join(task, rank, rendezvous, command.attempt, heartbeat)
-            streams = Streams()
+            peers = group.join(task, task.points[0].workers.index(rank), rendezvous, heartbeat)
+            streams, gates = Streams(), Gates()
+            if task.in_step:
+                gates = SharedGates(counters, peers, lambda gate: send(event(Arrived(gate))))
             for point in task.points:
-                send(event(answer(task, point, peers, heartbeat, streams)))
+                gates.next_point()
+                send(event(answer(task, point, peers, heartbeat, streams, gates)))
     except BaseException as error:
         memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
         what = "ran out of memory" if memory else "failed"
@@ -66,7 +67,12 @@ def run(
 
 
 def answer(
-    task: Task, point: Point, peers: group.Group, heartbeat: Heartbeat, streams: Streams
+    task: Task,
+    point: Point,
+    peers: group.Group,
+    heartbeat: Heartbeat,
+    streams: Streams,
+    gates: Gates | None = None,
 ) -> Measured | Refused:
     """Prepare and measure a point. An error skips the clean-up, which could wait for peers."""
     context = Context(
@@ -78,6 +84,7 @@ def answer(
         streams,
         ExitStack(),
         task.check_every,
+        gates or Gates(),
     )
     context.heartbeat.enter("set-up")
     torch.set_num_threads(point.threads or max(1, point.topology.machine.cores // point.processes))

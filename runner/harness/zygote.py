@@ -10,6 +10,7 @@ import os
 import pickle
 import signal
 import socket
+import time
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from types import ModuleType
 
 import psutil
 
-from runner.harness.messages import STAGES, Event, Failed, Idle, Progress, Start
+from runner.harness.messages import STAGES, Event, Failed, Idle, Open, Progress, Start
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _IDLE_SECONDS = 1.0
@@ -27,16 +28,17 @@ _IDLE_SECONDS = 1.0
 @dataclass
 class _Child:
     pid: int
-    counters: memoryview  # ticks and stage, which the worker writes and this process watches
+    counters: memoryview  # the worker's ticks and stage, then the last gate that is open to it
     stopped: bool = False
     reported: Progress | None = None
+    reported_at: float = 0.0
 
 
 class _Zygote:
     def __init__(self, events: socket.socket, worker: ModuleType) -> None:
         self.events, self.worker = events, worker
         self.children: dict[int, _Child] = {}
-        self.attempt, self.interval = 0, 0.25
+        self.attempt, self.interval, self.report_every = 0, 0.25, 0.0
 
     def serve(self, commands: Connection, parent: int) -> None:
         while os.getppid() == parent:  # a fork of the supervisor may keep `commands` open
@@ -44,6 +46,10 @@ class _Zygote:
                 self.watch()
             elif isinstance(command := commands.recv(), Start):
                 self.start(command)
+            elif isinstance(command, Open):
+                for child in self.children.values():
+                    child.counters[2] = command.gate
+                self.watch()  # gates may follow each other with no pause in which to look
             else:
                 self.stop()
                 self.send(Event(command.attempt, command.rank, Idle()))
@@ -53,9 +59,10 @@ class _Zygote:
 
     def start(self, command: Start) -> None:
         self.attempt, self.interval = command.attempt, min(0.25, command.timeout / 5)
-        rendezvous, parent = os.memfd_create("busbench-rendezvous"), os.getpid()
-        for rank in command.ranks:
-            counters = memoryview(mmap.mmap(-1, 16)).cast("q")
+        self.report_every, parent = command.report_every, os.getpid()
+        rendezvous = os.memfd_create("busbench-rendezvous")
+        for rank in command.tasks:
+            counters = memoryview(mmap.mmap(-1, 24)).cast("q")
             try:
                 pid = os.fork()
             except OSError as error:
@@ -85,8 +92,9 @@ class _Zygote:
                 continue
             child.stopped = os.WIFSTOPPED(status) if pid else child.stopped
             progress = Progress(child.counters[0], stage, child.stopped)
-            if progress != child.reported:
-                child.reported = progress
+            now = time.monotonic()
+            if progress != child.reported and now >= child.reported_at + self.report_every:
+                child.reported, child.reported_at = progress, now
                 self.send(Event(self.attempt, rank, progress))
 
     def stop(self) -> None:

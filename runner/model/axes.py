@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from runner.model import limits
+from runner.model import groups, limits
 from runner.model.dtypes import DTYPE_ALIASES, ITEMSIZE, REDUCE_OP_ALIASES, REDUCE_OPS
 from runner.model.errors import UsageError, brief
 from runner.model.keys import Key
@@ -114,6 +114,14 @@ _DECLARED = (
     Axis("timing", str, label="{} timing"),
     Axis("placement", str),
     Axis("hosts", int, label=_count("host"), title="Hosts"),
+    Axis(
+        "group",
+        str,
+        label="group={}",
+        key=Key(
+            groups.ALL, f"groups that run at once: {', '.join(groups.KINDS)}", None, groups.KINDS
+        ),
+    ),
     Axis("library_env", str, Role.METHOD, key_name="env"),
     Axis(
         "straggler_delay_s",
@@ -161,6 +169,8 @@ _DECLARED = (
     Axis("library_version", str, Role.METHOD),
     Axis("hardware", str),
     Axis("host_names", str),
+    Axis("group_index", int, label="group {}"),
+    Axis("alone", bool, label=_switch("beside others", "alone")),
     Axis("experiment", str, Role.PROVENANCE),
     Axis("run", str, Role.PROVENANCE, _end_of_path),
     Axis("repeat", int, Role.PROVENANCE, "repeat {}"),

@@ -35,6 +35,7 @@ _OTHER_COLUMNS: dict[str, type] = {
     "point": str,
     "checks": int,
     "graph_calls": int,
+    "started_at": str,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}

@@ -89,6 +89,10 @@ class Config(_AxisKeys):
     check_every: int | None = _count(
         None, "also check one poisoned call for every N timed ones", 1, limits.CALLS
     )
+    group_size: int | None = key(None, "ranks in each block or stride", (1, limits.RANKS))
+    rounds: int | None = _count(
+        None, "the most rounds of group=node_pairs (default: all pairs)", 1, limits.RANKS
+    )
     repeats: int = key(1, "run everything this many times, with fresh workers", (1, 100))
     objective: str | None = key(
         None, "the column that hydra/sweeper=optuna optimises", choices=METRICS

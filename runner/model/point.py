@@ -1,6 +1,6 @@
 """A point is one row to be: everything that will run, with no `auto` left in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -31,6 +31,9 @@ class Point:
     backend: str
     source: str = "busbench"
     host_names: str | None = None
+    group: str | None = None
+    group_index: int | None = None
+    alone: bool | None = None
     variant: str | None = None
     graph: bool = False
     in_place: bool = False
@@ -59,7 +62,9 @@ class Point:
             "hosts": hosts,
             "timing": job.timing.name,
             "hardware": topology.hardware,
-            "host_names": " ".join(topology.host_names) if hosts > 1 else None,
+            "host_names": " ".join(topology.host_names) if hosts > 1 or topology.group else None,
+            "group": topology.group,
+            "group_index": topology.group_index,
             "flush_l2": job.timing.flush_l2 if job.timing.name == "device" else None,
             "backend": "cpu" if topology.on_cpu else "cuda",
             "other_axes": {axis.name: getattr(job, axis.set_by) for axis in _COMMON}
@@ -96,6 +101,17 @@ class Point:
     @property
     def processes(self) -> int:
         return self.ranks if self.process_per_rank else 1
+
+    @property
+    def used_ranks(self) -> Sequence[int]:
+        """Those whose devices it needs."""
+        return range(self.ranks)
+
+    @property
+    def workers(self) -> tuple[int, ...]:
+        """The job's processes that run it."""
+        members = self.topology.members
+        return members if self.process_per_rank else (members[self.used_ranks[0]],)
 
     @property
     def variables(self) -> Mapping[str, str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.model.job import Job
 from runner.model.machine import Machine
@@ -16,22 +16,40 @@ CAVEATS = {
 
 @dataclass(frozen=True)
 class Process:
-    """A process that can run ranks: the only one, or one of those that torchrun started."""
+    """A process that can run ranks: the only one, or one of those that a launcher started."""
 
     machine: Machine
     node: int = 0
     local_rank: int = 0
+    address: str | None = None  # from which it reaches the job's store
+
+
+def of_nodes(processes: Iterable[Process]) -> list[Machine]:
+    """Each node's machine, with every GPU that one of its processes sees."""
+    found: dict[int, Machine] = {}
+    for process in processes:
+        machine = found.setdefault(process.node, process.machine)
+        known = {gpu.uuid for gpu in machine.gpus}
+        if more := [gpu for gpu in process.machine.gpus if gpu.uuid not in known]:
+            found[process.node] = replace(machine, gpus=[*machine.gpus, *more])
+    return list(found.values())
 
 
 @dataclass(frozen=True)
 class Topology:
+    """Of one group. Its ranks count from 0."""
+
     machine: Machine  # rank 0's
     placement: str
     gpus: tuple[int | None, ...]  # each rank's GPU, as its own process numbers them
     nodes: tuple[tuple[int, ...], ...]  # the ranks on each node
     host_names: tuple[str, ...]
     hardware: str
-    launched: bool  # by torchrun
+    launched: bool  # its ranks are a launcher's processes
+    members: tuple[int, ...]  # each rank's process, as the whole job numbers them
+    group: str | None = None  # None for all of the job's ranks
+    group_index: int | None = None
+    views: tuple[Machine, ...] = ()  # each rank's machine, if on one node they see different GPUs
 
     @property
     def ranks(self) -> int:
@@ -51,6 +69,17 @@ class Topology:
         assert index is not None
         return index
 
+    def machine_of(self, rank: int) -> Machine:
+        """On one node: the machine whose GPUs `gpu(rank)` counts."""
+        return self.views[rank] if self.views else self.machine
+
+    def name(self, rank: int) -> str:
+        """For messages. Where it could be on several nodes, with its own."""
+        if not (self.group or len(self.nodes) > 1):
+            return f"rank {rank}"
+        nodes = zip(self.host_names, self.nodes, strict=True)
+        return f"rank {rank} of {next(name for name, ranks in nodes if rank in ranks)}"
+
     def needs_gpu(self) -> str | None:
         """The reason why GPU work cannot run here, if it cannot."""
         if self.on_cpu:
@@ -67,7 +96,8 @@ class Topology:
         """Where host memory for copies from and to `rank` belongs."""
         if self.on_cpu:
             return None
-        return self.machine.nearest_node(self.gpu(rank)) if job.numa_node is None else job.numa_node
+        nearest = self.machine_of(rank).nearest_node(self.gpu(rank))
+        return nearest if job.numa_node is None else job.numa_node
 
     def sizes(self, job: Job) -> list[int]:
         name = "cpu_sizes" if self.on_cpu and job.sweep.cpu_sizes else "sizes"

@@ -96,7 +96,7 @@ def test_a_rank_that_dies_on_another_node_costs_one_point(nodes, tmp_path, patch
     results = launch(nodes, tmp_path, 1, "sizes=[1KiB,4KiB]", env=variables)
     rows = read_rows(tmp_path / "0" / "out")
     assert column(rows, "status") == ["error", "ok"]
-    assert "rank 1 was killed" in rows[0]["reason"]
+    assert "rank 1 of " in rows[0]["reason"] and "was killed" in rows[0]["reason"]
     assert all(code for *_, code in results)
 
 

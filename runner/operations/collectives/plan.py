@@ -176,8 +176,6 @@ def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:
             return "strategy=library runs only with executor=distributed"
         if point.operation == "sendrecv" and point.ranks == 1:
             return "the library cannot send to the same rank"
-    if not executor.process_per_rank and point.topology.launched:
-        return f"executor={executor.name} is one process; under torchrun use distributed or mapped"
     if not executor.library and point.hosts > 1:
         return "memory cannot be mapped between hosts; use executor=distributed"
     if point.straggler_delay_s and not executor.process_per_rank:

@@ -1,6 +1,6 @@
 """Plan the copies: every route that a variant involves, in one transfer mode."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from runner.model.errors import UsageError
@@ -43,6 +43,11 @@ class CopyPoint(Point):
     def mode(self) -> TransferMode | None:
         """None on the CPU."""
         return modes.known().get(self.transfer or "")
+
+    @property
+    def used_ranks(self) -> Sequence[int]:
+        routes = (*self.timed, *self.background)
+        return sorted({rank for route in routes for rank in route.ranks}) or [0]
 
 
 def plan(job: Job, topology: Topology) -> Iterator[Point]:
@@ -123,7 +128,7 @@ def _link(topology: Topology, pattern: Traffic, mode: TransferMode) -> float | N
         return None
     gpus = [topology.gpu(rank) for rank in pattern.timed[0].ranks]
     if len(gpus) == 1:
-        return topology.machine.link_gb_s(gpus[0], None)
+        return topology.machine_of(pattern.timed[0].ranks[0]).link_gb_s(gpus[0], None)
     return topology.machine.link_gb_s(gpus[0], gpus[1]) if mode.peers == "direct" else None
 
 

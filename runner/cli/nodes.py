@@ -1,0 +1,21 @@
+"""Run a command that needs workers: on this machine, or as one of a launcher's processes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from runner.cli.exits import guarded
+from runner.harness import cluster, follower, launch
+from runner.harness.pool import Pool
+
+
+def on_every_node(command: Callable[[Pool], int]) -> int:
+    """Rank 0 runs `command`. The others exit as it does, once any error has been printed."""
+    launched = launch.detect()
+    if launched and launched.rank:
+        return follower.serve(launched)
+    pool, code = cluster.ClusterPool(launched) if launched else Pool(), 1
+    try:
+        code = guarded(partial(command, pool))
+    finally:
+        pool.close(code)
+    return code

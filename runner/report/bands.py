@@ -1,0 +1,193 @@
+"""Rows that are drawn as one line with a band: a point's repeats, and many nodes, pairs or groups.
+
+The rows come with `y`, `low` and `high`, and leave with `outlier`: empty, or the name under which
+a node or pair is drawn apart from its band.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from runner.analysis import axes
+from runner.model.axes import SIZE_AXES
+from runner.model.columns import RATES
+from runner.model.errors import brief
+from runner.report import captions
+from runner.results.saved import Saved
+
+FOLDER = "saved:folder"  # a column: which of several result folders a row is from
+OTHER_OUTLIERS = "other outliers"
+_NODES, _DEVICES = ("host_names", "group_index"), ("src", "dst")
+_LEAST_NODES, _LEAST_DEVICES = 5, 9  # a band's members; one node's eight GPUs are drawn apart
+_MOST_NAMED = 4
+_FAR = -np.log(0.8)  # what `diagnose` calls slow
+_MODIFIED_Z = 3.5 / 0.6745  # Iglewicz and Hoaglin's limit, in median absolute deviations
+
+
+@dataclass(frozen=True)
+class Pooled:
+    rows: pd.DataFrame
+    spread: list[str]  # what lines and bands stand for
+    outliers: list[str]  # worst first
+
+
+def measured(saved: Saved) -> pd.DataFrame:
+    """An import's `run` names the log as well as the folder, so the folder gets a column."""
+    rows = axes.measured(saved.table)
+    if len(saved.files) < 2:
+        return rows
+    labels = sorted(saved.files, key=len, reverse=True)
+    folders = {
+        run: next((label for label in labels if f"{run}/".startswith(f"{label}/")), run)
+        for run in rows["run"].dropna().unique()
+    }
+    return rows.assign(**{FOLDER: rows["run"].map(folders)})
+
+
+def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collection[str]) -> Pooled:
+    """`every` has the rows' axes. Those that are `placed` in the figure stay apart."""
+    scaling = x in ("ranks", "hosts")
+    member = _member_axes(rows, every, placed, 2 if scaling else _LEAST_NODES)
+    if "run" not in placed and (scaling or {*member} & {*_NODES}):
+        rows = rows.assign(run=_folders(rows, [*member, x]))
+    keys = [axis for axis in (*every, *SIZE_AXES) if axis != "repeat" or axis in placed]
+    spread = ["the spread is the 99% interval"] if y == "ratio" else captions.quartiles(rows)
+    points = axes.codes(rows, keys)
+    if (runs := np.bincount(points).max()) > 1:
+        rows = _merged(rows, points, y)
+        spread = [f"median and range of {_up_to(points)} runs"]
+    rows = rows.assign(outlier="", repeat=rows["repeat"] if "repeat" in placed else 0)
+    if not member:
+        return Pooled(rows, spread, [])
+    keys = [axis for axis in keys if axis not in member]
+    points = axes.codes(rows, keys)
+    curves = axes.codes(rows, [k for k in keys if k != x and (scaling or k not in SIZE_AXES)])
+    ends, noun = _ends(rows, member)
+    outlier, named = _outliers(rows, ends, points, curves)
+    rows = rows.assign(outlier=outlier, member=axes.codes(rows, member), **dict.fromkeys(member))
+    usual = outlier == ""
+    note = f"median and range of {_up_to(points)} {noun}"
+    note += ", outliers apart" * bool(named) + ", each the median of its runs" * bool(runs > 1)
+    rows = pd.concat([_merged(rows[usual], points[usual], y), rows[~usual]])
+    return Pooled(rows, [note] if np.bincount(points).max() > 1 else spread, named)
+
+
+def outliers_merged(rows: pd.DataFrame, by: list[str], y: str) -> pd.DataFrame:
+    """One row for each name, as a bar needs."""
+    return _merged(rows, axes.codes(rows, [*by, "outlier"]), y)
+
+
+def _member_axes(
+    rows: pd.DataFrame, every: list[str], placed: Collection[str], least_nodes: int
+) -> list[str]:
+    found = []
+    for kind, least in ((_NODES, least_nodes), (_DEVICES, _LEAST_DEVICES)):
+        own = axes.varying(rows, [axis for axis in kind if axis in every])
+        if not own or {*kind} & {*placed} or ("run" in placed and kind == _NODES):
+            continue
+        # A device's NUMA node follows from the device.
+        alike = [axis for axis in every if axis not in (*kind, "run", "repeat", "numa_node")]
+        members = pd.Series(axes.codes(rows, own)).groupby(axes.codes(rows, alike)).nunique()
+        if members.max() >= least:
+            found += own
+            if kind == _DEVICES and not axes.distinguishing(rows, ["numa_node"], [*alike, *own]):
+                found += axes.varying(rows, ["numa_node"])
+    return found
+
+
+def _folders(rows: pd.DataFrame, by: list[str]) -> "pd.Series[str] | None":
+    """Folders stay apart if they measured the same thing, as before and after a change do."""
+    return rows[FOLDER] if FOLDER in rows and axes.distinguishing(rows, [FOLDER], by) else None
+
+
+def _up_to(points: axes.Positions) -> str:
+    counts = np.bincount(points)
+    return f"{'up to ' * bool(counts.min() < counts.max())}{counts.max():,}"
+
+
+def _merged(rows: pd.DataFrame, points: axes.Positions, y: str) -> pd.DataFrame:
+    """Each point's first row, with the median of its rows and their range."""
+    first = rows.iloc[np.unique(points, return_index=True)[1]]
+    values = rows["y"].groupby(points)
+    # A rate is taken at the median time, as in the tables.
+    is_rate = y in (*RATES, "link_share", "speedup")
+    middle = 1 / (1 / rows["y"]).groupby(points).median() if is_rate else values.median()
+    alone = values.size().to_numpy() == 1
+    return first.assign(
+        y=np.where(alone, first["y"], middle),
+        low=np.where(alone, first["low"], values.min()),
+        high=np.where(alone, first["high"], values.max()),
+        time_s=rows["time_s"].groupby(points).median().to_numpy(),
+    )
+
+
+def _ends(rows: pd.DataFrame, member: list[str]) -> tuple["pd.Series[str]", str]:
+    """Each row's nodes or devices with tabs between them, and the word for several such rows."""
+    nodes = [axis for axis in member if axis in _NODES]
+    if len(nodes) < len(member):
+        where = rows["host_names"].fillna("") + " " if nodes else ""
+        src, dst = (
+            where + rows[end].fillna("").str.replace(r"^(?=\d)", "GPU ", regex=True)
+            for end in _DEVICES
+        )
+        totals = rows["src"].str.contains("+", regex=False)
+        return (src + "\t" + dst).mask(totals, src.str.replace("+", "\tGPU ")), "pairs"
+    hosts = rows["host_names"].fillna("").astype("str")
+    counts = hosts.str.count(" ") + 1
+    noun = {1: "nodes", 2: "pairs"}.get(counts.max(), "groups")
+    ends = hosts.str.replace(" ", "\t")
+    if "group_index" in member and axes.count(rows, ["host_names"]) < axes.count(rows, member):
+        group = "group " + rows["group_index"].astype("str").fillna("")
+        if axes.distinguishing(rows, ["group_index"], ["host_names", "ranks"]) and noun != "pairs":
+            return group.mask(counts == 1, (hosts + " " + group).str.strip()), "groups"
+    return ends, noun
+
+
+def _outliers(
+    rows: pd.DataFrame, ends: "pd.Series[str]", points: axes.Positions, curves: axes.Positions
+) -> tuple[axes.Labels, list[str]]:
+    """Each row's name as an outlier, and the names, worst first.
+
+    A member is judged by its median distance from the others over each third of its curve, so that
+    one slow point is noise, and a fall at large sizes is not.
+    """
+    logs = np.log(rows["time_s"].to_numpy(float))
+    frame = pd.DataFrame({"curve": curves, "ends": ends.to_numpy(object), "log": logs})
+    at_point = frame["log"].groupby(points)
+    typical = at_point.transform("median")
+    frame["distance"] = (frame["log"] - typical).where(at_point.transform("size") >= _LEAST_NODES)
+    frame["third"] = np.ceil(3 * typical.groupby(curves).rank(method="dense", pct=True))
+    distance = frame.groupby(["curve", "third", "ends"])["distance"].median().abs()
+    limit = _MODIFIED_Z * distance.groupby(["curve", "third"]).transform("median")
+    worst = distance.where(distance > limit.clip(lower=_FAR)).groupby(["curve", "ends"]).max()
+    names: dict[tuple[int, str], str] = {}
+    weights = Counter[str]()
+    for curve, own in worst.groupby("curve"):
+        members = own.droplevel("curve")
+        for each, name in _named(list(members.dropna().index), list(members.index)).items():
+            names[curve, each] = name  # type: ignore[index]
+            weights[name] += members[each]
+    named = [name for name, _ in weights.most_common()]
+    if len(named) > _MOST_NAMED + 1:
+        named[_MOST_NAMED:] = [OTHER_OUTLIERS]
+        names = {key: name if name in named else OTHER_OUTLIERS for key, name in names.items()}
+    found = [names.get(key, "") for key in zip(curves, frame["ends"], strict=True)]
+    return np.array(found, dtype=object), named
+
+
+def _named(outliers: list[str], everyone: list[str]) -> dict[str, str]:
+    """Pairs go by the end that they share, if most of that end's pairs are outliers."""
+    far, total = (
+        Counter(end for each in members for end in each.split("\t"))
+        for members in (outliers, everyone)
+    )
+    names = {}
+    for each in outliers:
+        ends = each.split("\t")
+        end = max(ends, key=lambda end: (far[end] / total[end], far[end]))
+        shared = len(ends) > 1 and far[end] > max(1, total[end] / 2)
+        names[each] = brief(f"with {end}" if shared else " – ".join(ends), 50)
+    return names

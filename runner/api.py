@@ -177,36 +177,50 @@ def plot(
     facets: str | Sequence[str] | None = None,
     filter: str | Mapping[str, object] | None = None,
     baseline: str | Mapping[str, object] | None = None,
-    size: tuple[float, float] | None = None,
+    size: str | float | tuple[float, float] | None = None,
     title: str | None = None,
+    kind: str | None = None,
+    style: PathLike | Sequence[PathLike] | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    labels: Mapping[Any, str] | None = None,
+    order: Sequence[object] | None = None,
+    legend: str | bool | None = None,
+    xscale: str | None = None,
+    yscale: str | None = None,
+    xlim: str | Sequence[float | str | None] | None = None,
+    ylim: str | Sequence[float | str | None] | None = None,
+    ideal: bool | None = None,
     ax: Axes | Iterable[Axes] | None = None,
 ) -> Figure:
     """One figure of `y` against `x` (by default the size), with the keys of a declared figure.
 
     A column that you added may be named too. `ax` is the axes to draw into, or one for each panel.
+    A new figure has its caption's text as the attribute `caption`.
     """
+    keys = {key: value for key, value in locals().items() if key not in ("table", "ax")}
+
     import numpy as np
 
-    from runner.analysis.axes import measured
     from runner.config.keywords import plain
     from runner.model.axes import OWN
-    from runner.report import charts, style
+    from runner.report import bands, figures, layout
     from runner.report.figure_spec import FigureSpec
     from runner.report.own_columns import own_columns
     from runner.results import saved
 
-    if ax is not None and size is not None:
-        raise UsageError("size is for a new figure; with ax, your own figure has its size")
-    keys = {"x": x, "y": y, "series": series, "facets": facets, "size": size, "title": title}
-    given = plain(keys | {"filter": filter, "baseline": baseline})
-    spec = FigureSpec.parse(given, own_columns(table))
+    for key in ("size", "style"):
+        if ax is not None and keys[key] is not None:
+            raise UsageError(f"{key} is for a new figure; with ax, your own figure has its {key}")
+    spec = FigureSpec.parse(plain(keys), own_columns(table), files=True)
     own = [
         name.removeprefix(OWN) for name in spec.columns if name.startswith(OWN) and name != spec.y
     ]
-    own = [name for name in own if name in table]
-    panels = [] if ax is None else list(np.ravel(np.array(ax, dtype=object)))
-    with style.styled():
-        return charts.draw(measured(saved.of_table(table, own).table), spec, "plot", panels).figure
+    rows = bands.measured(saved.of_table(table, [name for name in own if name in table]))
+    sheet = figures.sheet(rows, spec, "plot")
+    if ax is None:
+        return layout.drawing(sheet, spec).figure
+    return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
 
 
 def _results(results: Results) -> Saved:

@@ -11,7 +11,8 @@ from runner.model.variables import LIBRARY_VARIABLE
 
 # Keys under which users choose the names. Hydra needs `++` in front of these.
 OPEN = re.compile(
-    r"env\.\w+|figure\.(filter\.|baseline\.)?[\w-]+|tags\.[\w-]{1,60}|strategy\.\w+", re.ASCII
+    r"env\.\w+|figure\.(filter\.|baseline\.|labels\.)?[\w-]+|tags\.[\w-]{1,60}|strategy\.\w+",
+    re.ASCII,
 )
 _RENAMED = {"hydra.run.dir": "out", "hydra.sweep.dir": "out"} | {
     f"{group}.name": group for group in GROUPS

@@ -1,127 +1,117 @@
 """Figures that mark a finding: offload's crossovers, and the late rank."""
 
-import textwrap
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
+from matplotlib.axes import Axes
 
 from runner.analysis import crossover
 from runner.analysis.ranks import RankTimes
 from runner.model.units import format_time
-from runner.report import style
-from runner.report.style import Drawing
+from runner.report import captions, legends, palette, ticks
+from runner.report.sheet import Panel, Sheet
 
 _MOST_PANELS = 6
-_LOOKS = {"numpy": ("#888888", "h"), "cpu": ("#000000", "X"), crossover.RESIDENT: style.OTHERS[4]}
+_LOOKS = {"numpy": ("#888888", "h"), "cpu": ("#000000", "X"), crossover.RESIDENT: ("#E69F00", "*")}
+_WINS = "wins from here on"
 
 
-def offload(rows: pd.DataFrame) -> Drawing:
+def offload(rows: pd.DataFrame) -> Sheet:
     studies = crossover.studies(rows)
     shown = studies[:_MOST_PANELS]
     on_gpu = any(study.gpus for study in shown)
-    title = f"Offload: time per call on the CPU{' and on the GPU' if on_gpu else ''}"
-    figure, plots = style.page(
-        title, pd.concat(study.rows for study in shown), len(shown), (4.6, 3.6), across=2
+    names = list(dict.fromkeys(name for study in shown for name in study.times))
+    bracketed = any(_bracket(study, name) for study in shown for name in study.gpus)
+    return Sheet(
+        "offload",
+        f"Offload: time per call on the CPU{' and on the GPU' if on_gpu else ''}",
+        [Panel(study.name, partial(_offload, study, names)) for study in shown],
+        pd.concat(study.rows for study in shown),
+        [*captions.quartiles(rows), *["a bar at the top brackets each crossover"] * bracketed],
+        left_out=_left_out(len(studies)),
+        legend_order=names,
+        width=38,
+        across=2,
     )
-    for plot, study in zip(plots, shown, strict=True):
-        marked = 0
-        for name, times in study.times.items():
-            colour, marker = _LOOKS.get(name) or style.look("transfer", (name.split(", ") * 2)[1])
-            sizes = sorted(times)
-            median, _, low, high = zip(*(times[n] for n in sizes), strict=True)
-            dash = "--" if name in crossover.CPU_VARIANTS else "-"
-            plot.plot(sizes, median, dash, color=colour, marker=marker, label=style.labelled(name))
-            plot.fill_between(sizes, low, high, color=colour, alpha=0.16, lw=0)
-            if (
-                name in study.gpus
-                and (found := study.crossover(name))
-                and found.below
-                and found.above
-            ):
-                height = 0.97 - 0.055 * marked  # above the curves, which rise to the right
-                plot.plot(
-                    [found.below, found.above],
-                    [height] * 2,
-                    color=colour,
-                    lw=4,
-                    solid_capstyle="butt",
-                    transform=plot.get_xaxis_transform(),
-                )
-                plot.axvspan(found.below, found.above, color=colour, alpha=0.1, lw=0)
-                plot.plot(
-                    found.above, times[found.above].median, "o", ms=11, mfc="none", color=colour
-                )
-                marked += 1
-        if marked:
+
+
+def _left_out(count: int) -> str | None:
+    return f"{count - _MOST_PANELS} more are not shown" if count > _MOST_PANELS else None
+
+
+def _bracket(study: crossover.Study, name: str) -> tuple[int, int] | None:
+    found = study.crossover(name) if name in study.gpus else None
+    return (found.below, found.above) if found and found.below and found.above else None
+
+
+def _offload(study: crossover.Study, names: list[str], plot: Axes, width: float) -> None:
+    trips = [name for name in names if name not in _LOOKS]
+    transfers = [(name.split(", ") * 2)[1] for name in trips]
+    looks = _LOOKS | dict(zip(trips, palette.distinct("transfer", transfers), strict=True))
+    marked = 0
+    for name, times in study.times.items():
+        (colour, marker), sizes = looks[name], sorted(times)
+        median, _, low, high = zip(*(times[n] for n in sizes), strict=True)
+        dash = "--" if name in crossover.CPU_VARIANTS else "-"
+        plot.plot(sizes, median, dash, color=colour, marker=marker, label=legends.labelled(name))
+        plot.fill_between(sizes, low, high, color=colour, alpha=0.2, lw=0)
+        if bracket := _bracket(study, name):
+            height = 0.97 - 0.055 * marked  # above the curves, which rise to the right
+            along = plot.get_xaxis_transform()
             plot.plot(
-                [],
-                [],
-                "o",
-                ms=9,
-                mfc="none",
-                color="#555555",
-                label="wins from here on; the bar brackets the crossover",
+                bracket, [height] * 2, color=colour, lw=3, solid_capstyle="butt", transform=along
             )
-        plot.set(
-            xscale="log",
-            yscale="log",
-            xlabel="Problem size n",
-            ylabel="Time per call",
-            title=textwrap.fill(study.name, 50),
-        )
-        plot.set_ylim(top=plot.get_ylim()[1] * 1.6**marked)
-        style.log_ticks(plot.xaxis, style.count_tick)
-        style.log_ticks(plot.yaxis, style.time_tick)
-    style.legend(figure, plots)
-    hidden = len(studies) - len(shown)
-    return Drawing("offload", title, figure, f"{hidden} more are not shown." if hidden else None)
+            plot.axvspan(*bracket, color=colour, alpha=0.1, lw=0)
+            plot.plot(bracket[1], times[bracket[1]].median, "o", ms=10, mfc="none", color=colour)
+            marked += 1
+    if marked:
+        plot.plot([], [], "o", ms=8, mfc="none", color=palette.GREY, label=_WINS)
+    plot.set(xscale="log", yscale="log", xlabel="Problem size n", ylabel="Time per call")
+    plot.set_ylim(top=plot.get_ylim()[1] * 1.6**marked)
+    ticks.place(plot.xaxis, ticks.logarithmic, ticks.count_text)
+    ticks.place(plot.yaxis, ticks.logarithmic, ticks.time_text)
 
 
-def per_rank(points: list[RankTimes]) -> Drawing:
-    shown = points[:_MOST_PANELS]
-    title = "Each rank's time, from the common start"
-    figure, plots = style.page(
-        title, pd.concat(times.row for times in shown), len(shown), (5.0, 3.2), across=2
-    )
-    for plot, times in zip(plots, shown, strict=True):
-        ranks = np.arange(len(times.total))
-        before = np.median(times.total - times.in_call, axis=1)
-        low, middle, high = np.percentile(times.in_call, [25, 50, 75], axis=1)
-        plot.bar(
-            ranks,
-            before,
-            0.7,
-            color="#CC6677",
-            hatch="//",
-            edgecolor="white",
-            lw=0,
-            label="not yet in the call",
-        )
-        plot.bar(
-            ranks,
-            middle,
-            0.7,
-            before,
-            color="#332288",
-            yerr=[middle - low, high - middle],
-            ecolor="#999999",
-            label="in the call",
-        )
+def per_rank(points: list[RankTimes]) -> Sheet:
+    shown, panels = points[:_MOST_PANELS], []
+    for times in shown:
         late = times.late()
         verdict = (
             f"rank {late[0]} is late by {format_time(late[1])}" if late else "no rank stands out"
         )
-        plot.set(
-            title=f"{textwrap.fill(times.name, 50)}\n{verdict}",
-            xlabel="Rank",
-            ylabel="Time per call",
-        )
-        plot.xaxis.set_major_locator(ticker.MaxNLocator(16, integer=True))
-        plot.yaxis.set_major_formatter(
-            ticker.FuncFormatter(lambda value, _: style.time_tick(value))
-        )
-        plot.grid(False, axis="x")
-    style.legend(figure, plots)
-    hidden = len(points) - len(shown)
-    return Drawing("ranks", title, figure, f"{hidden} more are not shown." if hidden else None)
+        panels.append(Panel(f"{times.name}: {verdict}", partial(_per_rank, times)))
+    rows = pd.concat(times.row for times in shown)
+    return Sheet(
+        "ranks",
+        "Each rank's time, from the common start",
+        panels,
+        rows,
+        captions.quartiles(rows),
+        left_out=_left_out(len(points)),
+        width=40,
+        across=2,
+    )
+
+
+def _per_rank(times: RankTimes, plot: Axes, width: float) -> None:
+    ranks = np.arange(len(times.total))
+    before = np.median(times.total - times.in_call, axis=1)
+    low, middle, high = np.percentile(times.in_call, [25, 50, 75], axis=1)
+    waiting = "not yet in the call"
+    plot.bar(ranks, before, 0.7, color="#CC6677", hatch="//", ec="white", lw=0, label=waiting)
+    spread = [middle - low, high - middle]
+    plot.bar(
+        ranks,
+        middle,
+        0.7,
+        before,
+        color="#332288",
+        yerr=spread,
+        ecolor="#999999",
+        label="in the call",
+    )
+    plot.set(xlabel="Rank", ylabel="Time per call")
+    ticks.place(plot.xaxis, ticks.whole, ticks.count_text)
+    ticks.place(plot.yaxis, ticks.linear, ticks.time_text)
+    plot.grid(False, axis="x")

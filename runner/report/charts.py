@@ -1,130 +1,257 @@
-"""Lines or bars of any measure against any axis. Rows that differ in an axis are never joined."""
+"""Lines or bars of any measure against any axis: which rows share a line, and which a panel."""
 
-import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
-from matplotlib.axes import Axes
 
 from runner.analysis import axes
-from runner.model.axes import METHOD, OWN, PROVENANCE, SIZE_AXES, find, tags
+from runner.analysis.findings import caveats
+from runner.model.axes import OWN, SIZE_AXES, find, tags
+from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
-from runner.model.units import counted, format_number, format_time
-from runner.report import style
+from runner.report import bands, layout, measures, palette, scales
+from runner.report.bars import Bars
 from runner.report.figure_spec import FigureSpec
+from runner.report.lines import IDEAL, WITH_IDEAL, Lines
+from runner.report.naming import Naming, no_effect, refuse_keys
 from runner.report.own_columns import with_own_columns
+from runner.report.sheet import MOST_PANELS, Sheet
 from runner.report.style import Drawing
 
-MOST_PANELS, _MOST_SERIES, _MOST_BARS = 12, 10, 32
-_MEASURES = {  # in a title, and on an axis
-    "time_s": ("time per call", "Time per call"),
-    "time_min_s": ("best time per call", "Best time per call"),
-    "algbw_gb_s": ("bandwidth", "Bandwidth (GB/s)"),
-    "busbw_gb_s": ("bus bandwidth", "Bus bandwidth (GB/s)"),
-    "gflop_s": ("arithmetic rate", "GFLOP/s"),
-    "link_share": ("share of the link's rate", "Share of the link's nominal rate"),
-    "ratio": ("new / base time", "Time ratio (above 1 is slower)"),
-    "speedup": ("speed-up", "Speed-up (times as fast)"),
-}
+_MOST_SERIES, _MOST_BARS = 10, 32
+_MOST_SIZES = 5  # as the series of a figure over something else
+_SCALES = ("ranks", "hosts")
+_FOLLOW_THE_SCALE = ("host_names", "group_index", "threads", *_SCALES, "run")
 
 
-def _x_title(rows: pd.DataFrame, x: str) -> str | None:
-    """None where x is not a quantity, and gives bars."""
-    is_own_number = x.startswith(OWN) and pd.api.types.is_numeric_dtype(rows[x])
-    return x.removeprefix(OWN) if is_own_number else find(x).title
+def draw(table: pd.DataFrame, spec: FigureSpec, name: str) -> Drawing:
+    """One figure, which is never split."""
+    return layout.drawing(sheet(table, spec, name), spec)
 
 
-def _y_titles(y: str) -> tuple[str, str]:
-    return _MEASURES.get(y) or (y.removeprefix(OWN), y.removeprefix(OWN))
+def sheet(table: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
+    """From measured rows. Axes that `spec` does not place go to the series, or else the facets."""
+    return _Chart(table, spec, spec.name or name).sheet()
 
 
-def draw(table: pd.DataFrame, spec: FigureSpec, name: str, into: Sequence[Axes] = ()) -> Drawing:
-    """From measured rows. Axes that `spec` does not place go to the series, or else the facets.
-
-    With `into`, the panels are the caller's and not a new figure's.
-    """
-    rows = _matching(with_own_columns(table, spec, name), spec.filter)
-    x = spec.x or ("n" if rows["n"].notna().all() and len(rows) else "size_bytes")
-    y = "speedup" if spec.baseline else spec.y
-    rows = (
-        _with_speedups(rows, spec.baseline)
-        if spec.baseline and len(rows)
-        else _with_values(rows, spec.y)
-    )
-    rows = rows[rows["y"].notna() & (rows[x].fillna(0) > 0 if find(x).title else True)]
-    rows = rows.dropna(subset=[x] if x.startswith(OWN) else [])
-    if rows.empty:
-        raise UsageError(f"figure {name}: no measured row has {y} and {x} and passes the filter")
-    sized = x in ("size_bytes", *SIZE_AXES)
-    free = [axis for axis in (*_axes(rows, spec.y), *(() if sized else SIZE_AXES)) if axis != x]
-    if x.startswith(OWN) and _x_title(rows, x):
-        free = _without_source_of(x, rows, free)
-    lines = bool(_x_title(rows, x)) and rows[x].nunique() > 1 and axes.count(rows, free) < len(rows)
-    facets = axes.varying(rows, spec.facets)
-    order = list(dict.fromkeys([*spec.series, *free, *([] if lines else [x])]))
-    if lines:
-        facets = _enough_facets(rows, order, facets, spec.series)
-    series = axes.distinguishing(rows, order, given=facets)
-    if not lines and not sized:
-        series = [x, *axes.distinguishing(rows, order, given=[*facets, x])]
-    if not lines and sized and axes.varying(rows, SIZE_AXES):
-        series = list(dict.fromkeys([*series, x]))
-    everywhere = axes.groups(rows, facets)
-    most = MOST_PANELS if lines else MOST_PANELS // 2
-    panels = [rows.iloc[at if lines else at[:_MOST_BARS]] for at in everywhere[:most]]
-    shown = pd.concat(panels)
-    title = spec.title or _title(shown, x if lines else None, y, spec)
-    if into:
-        if len(into) != len(panels) or len(shown) < len(rows):
+class _Chart:
+    def __init__(self, table: pd.DataFrame, spec: FigureSpec, name: str) -> None:
+        self._spec, self._name, self._naming = spec, name, Naming(spec, name)
+        self._left_out: list[str] = []
+        rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
+        self._x = x = spec.x or ("n" if rows["n"].notna().all() and len(rows) else "size_bytes")
+        self._y = "speedup" if spec.baseline else spec.y
+        self._sized = x in ("size_bytes", *SIZE_AXES)
+        self._placed = {x, *spec.series, *spec.facets, *spec.baseline}
+        rows = measures.with_values(rows, spec.y)
+        rows, self._warning = rows[rows["y"].notna()], None
+        if spec.baseline and len(rows):
+            rows, self._warning = measures.with_speedups(rows, spec)
+        rows = rows[rows[x].fillna(0) > 0] if find(x).title else rows
+        rows = rows.dropna(subset=[x] if x.startswith(OWN) else [])
+        if rows.empty:
             raise UsageError(
-                f"these rows need {counted(len(everywhere), 'panel')} of up to {_MOST_BARS} bars "
-                f"or {_MOST_SERIES} lines, and ax has {len(into)}. Pass a list of axes, or a filter"
+                f"figure {name}: no measured row has {spec.y.removeprefix(OWN)} and "
+                f"{x.removeprefix(OWN)} and passes the filter"
             )
-        figure, plots = into[0].get_figure(root=True), list(into)
-        assert figure
-    elif lines:
-        panel = (5.4, 3.3) if len(panels) == 1 else (3.8, 2.6)
-        figure, plots = style.page(title, shown, len(panels), panel, spec.size)
-    else:
-        panel = (6.0, 0.25 * max(map(len, panels)) + 0.8)
-        figure, plots = style.page(title, shown, len(panels), panel, spec.size, across=2)
-    looks = _looks(shown, series) if lines else {}
-    for plot, part in zip(plots, panels, strict=True):
-        if lines:
-            _lines(plot, part, x, y, series, looks)
+        is_own_number = x.startswith(OWN) and pd.api.types.is_numeric_dtype(rows[x])
+        self._x_title = x.removeprefix(OWN) if is_own_number else find(x).title
+        if not self._sized and self._x_title:
+            rows = self._with_few_sizes(rows)
+        if not {"src", "dst"} & self._placed:
+            rows = _without_totals(rows)
+        every = measures.axes_of(rows, spec.y)
+        self._pooled = bands.pooled(rows, every, x, self._y, self._placed)
+        self._free = self._free_axes(every)
+
+    def sheet(self) -> Sheet:
+        rows, x, spec = self._usual(self._pooled.rows), self._x, self._spec
+        for axis in {*spec.series} & {x, *spec.facets} | {*spec.facets} & {x}:
+            no_effect(self._name, f"{axis} is named twice among x, series and facets")
+        joined = x in _SCALES or axes.count(rows, self._free) < len(rows)
+        lines = self._x_title and rows[x].nunique() > 1 and joined
+        sheet = self._lines() if lines else self._bars()
+        self._naming.check()
+        return sheet
+
+    def _with_few_sizes(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Of a whole sweep, a few of the sizes that were measured at the most values of x."""
+        named = {*self._spec.filter, *self._spec.series} & {"size_bytes", *SIZE_AXES}
+        if self._x in _SCALES:
+            rows = rows.assign(requested_bytes=_nominal(rows["requested_bytes"]))
+        reach = rows[self._x].groupby(rows["requested_bytes"]).nunique()
+        if named or len(reach) <= _MOST_SIZES:
+            return rows
+        sizes = reach.index[(reach == reach.max()) & (reach.index > 0)]
+        picked = sizes[sorted({0, len(sizes) // 2, len(sizes) - 1})]
+        self._left_out.append(f"Shows {len(picked)} of {len(reach)} sizes; a filter picks others")
+        return rows[rows["requested_bytes"].isin(picked)]
+
+    def _free_axes(self, every: list[str]) -> list[str]:
+        """Those that are constant along a line."""
+        rows, x = self._usual(self._pooled.rows), self._x
+        free = [axis for axis in (*every, *(() if self._sized else SIZE_AXES)) if axis != x]
+        if x.startswith(OWN) and self._x_title:
+            return _without_source_of(x, rows, free)
+        if x in _SCALES:  # more ranks take other nodes, and are in another log
+            loose = [
+                axis for axis in _FOLLOW_THE_SCALE if axis in free and axis not in self._placed
+            ]
+            fixed = [axis for axis in free if axis not in loose]
+            return [*fixed, *axes.distinguishing(rows, loose[::-1], given=[*fixed, x])]
+        return free
+
+    @staticmethod
+    def _usual(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[rows["outlier"] == ""]
+
+    def _lines(self) -> Sheet:
+        rows, x, y, spec = self._pooled.rows, self._x, self._y, self._spec
+        scales.check("x", scales.of_x(x, spec), spec.xlim, rows[x].min(), rows[x].max())
+        if spec.xlim:
+            low, high = (-np.inf if spec.xlim[0] is None else spec.xlim[0]), spec.xlim[1]
+            # Sizes that were rounded down to whole elements are within a limit of their name.
+            rows = rows[(rows[x] >= low - 0.01 * abs(low)) & (high is None or rows[x] <= high)]
+            if rows.empty:
+                raise UsageError(f"figure {self._name}: no measured row is within xlim")
+        scales.check("y", scales.of_y(y, spec), spec.ylim, rows["y"].min(), rows["y"].max())
+        order = [axis for axis in dict.fromkeys([*spec.series, *self._free]) if axis != x]
+        facets = [axis for axis in axes.varying(rows, spec.facets) if axis != x]
+        facets = _enough_facets(rows, order, facets, spec.series)
+        series = axes.distinguishing(rows, order, given=facets)
+        titles, rows = self._panels(rows, facets, MOST_PANELS)
+        named = self._naming.groups(rows, series)
+        numbers = np.empty(len(rows), int)
+        for number, (_, positions) in enumerate(named):
+            numbers[positions] = number
+        rows = rows.assign(series=numbers)
+        outliers = {name: self._naming.renamed(name) for name in self._pooled.outliers}
+        ideal = self._naming.renamed(IDEAL) if self._has_ideal(rows) else None
+        unnamed = "median" if outliers else "measured" if ideal else ""
+        names = [name or self._naming.renamed(unnamed) for name, _ in named]
+        if not any(names):
+            refuse_keys(spec, self._name, "one line, which has no legend", "legend")
+        labels = str(self._x_title if spec.xlabel is None else spec.xlabel), self._y_label()
+        firsts = rows.iloc[[positions[0] for _, positions in named]]
+        lines = Lines(spec, x, y, labels, series, firsts, names, outliers, ideal)
+        return Sheet(
+            self._name,
+            self._title(rows, f" against {str(self._x_title).lower()}"),
+            [lines.panel(title, rows[rows["panel"] == at]) for at, title in enumerate(titles)],
+            rows,
+            [
+                *self._pooled.spread,
+                *["the ideal keeps the fewest ranks' bus bandwidth"] * bool(ideal),
+            ],
+            self._warning,
+            ". ".join(self._left_out) or None,
+            [*names, *outliers.values()],
+        )
+
+    def _has_ideal(self, rows: pd.DataFrame) -> bool:
+        possible = self._x in _SCALES and self._y in WITH_IDEAL
+        if not (possible and rows["operation"].isin(list(COLLECTIVES)).any()):
+            what = "this figure: it is for a collective's time or bandwidth against ranks or hosts"
+            refuse_keys(self._spec, self._name, what, *["ideal"] * bool(self._spec.ideal))
+            return False
+        # Ranks that share a GPU or a CPU have no links whose rate they could keep.
+        return not caveats(rows) if self._spec.ideal is None else self._spec.ideal
+
+    def _bars(self) -> Sheet:
+        rows, x, spec = self._pooled.rows, self._x, self._spec
+        refuse_keys(spec, self._name, "bars", "xscale", "xlim", "legend", "ideal")
+        scales.check("y", spec.yscale or "linear", spec.ylim, rows["y"].min(), rows["y"].max())
+        facets = [axis for axis in axes.varying(rows, spec.facets) if axis != x]
+        order = list(dict.fromkeys([*spec.series, *self._free, x]))
+        if self._sized:
+            series = axes.distinguishing(rows, order, given=facets)
+            series += [x] if x not in series and axes.varying(rows, SIZE_AXES) else []
         else:
-            _bars(plot, part, y, series or [x])
-        own_title = axes.labels(part[:1], facets)[0]
-        plot.set_title(
-            textwrap.fill(
-                ", ".join(
-                    filter(None, [title if into and (spec.title or not facets) else "", own_title])
-                ),
-                48,
-            )
+            series = [x, *axes.distinguishing(rows, order, given=[*facets, x])]
+        if self._pooled.outliers:
+            rows = bands.outliers_merged(rows, [*facets, *series], self._y)
+        titles, rows = self._panels(rows, facets, MOST_PANELS // 2)
+        bars, panels, shown = Bars(spec, self._y, self._y_label()), [], []
+        for number, title in enumerate(titles):
+            part = rows[rows["panel"] == number]
+            named = self._naming.groups(part, series or [x])
+            names = [name for name, positions in named for _ in positions]
+            part = part.iloc[np.concatenate([positions for _, positions in named])][:_MOST_BARS]
+            outliers = map(self._naming.renamed, part["outlier"])
+            names = [", ".join(filter(None, both)) for both in zip(names, outliers, strict=False)]
+            shown.append(part.assign(name=names))
+            panels.append(bars.panel(title, shown[-1]))
+        if (count := sum(map(len, shown))) < len(rows):
+            self._left_out.append(f"Shows {count:,} of {len(rows):,} bars; a filter picks others")
+        rows = pd.concat(shown)
+        return Sheet(
+            self._name,
+            self._title(rows, ""),
+            panels,
+            rows,
+            self._pooled.spread,
+            self._warning,
+            ". ".join(self._left_out) or None,
+            width=48,
+            least_width=24,
+            across=2,
         )
-    if into:
-        style.within(plots, shown)
-    elif lines:
-        style.legend(figure, plots)
-    left_out = None
-    if len(shown) < len(rows):
-        left_out = f"Shows {len(shown):,} of {len(rows):,} rows; a figure's filter picks others."
-        figure.suptitle(
-            f"{figure.get_suptitle()}\n({len(shown):,} of {len(rows):,} rows)",
-            fontsize=11,
-            fontweight="bold",
-        )
-    return Drawing(spec.name or name, title, figure, left_out)
+
+    def _panels(
+        self, rows: pd.DataFrame, facets: list[str], most: int
+    ) -> tuple[list[str], pd.DataFrame]:
+        """Their titles, and their rows with the column `panel`."""
+        named = self._naming.groups(rows, facets)
+        if len(named) > most:
+            self._left_out.append(f"Shows {most} of {len(named):,} panels; a filter picks others")
+        parts = [rows.iloc[at].assign(panel=number) for number, (_, at) in enumerate(named[:most])]
+        return [title for title, _ in named[:most]], pd.concat(parts)
+
+    def _measure(self) -> str:
+        spec, base = self._spec, self._naming.renamed(measures.baseline_name(self._spec))
+        if not spec.baseline:
+            return measures.titles(spec.y)[0]
+        if spec.y.startswith(OWN):
+            return f"{measures.titles(spec.y)[0]} relative to {base}"
+        return f"speed-up over {base}" + " (best times)" * (spec.y == "time_min_s")
+
+    def _y_label(self) -> str:
+        if self._spec.ylabel is not None:
+            return self._spec.ylabel
+        if self._spec.baseline:
+            return self._measure().replace("speed-up", "Speed-up", 1)
+        return measures.titles(self._y)[1]
+
+    def _title(self, rows: pd.DataFrame, against: str) -> str:
+        # A step without a size, such as the tour's first, does not make the size vary.
+        fixed = {
+            axis: rows[axis].dropna().iloc[0]
+            for axis in ("operation", "variant", *SIZE_AXES)
+            if rows[axis].nunique() == 1
+        }
+        if "operation" not in fixed or rows["variant"].isna().any():
+            fixed.pop("variant", None)
+        subject, text = self._naming.renamed(axes.label(fixed)), self._measure() + against
+        return f"{subject}: {text}" if subject else text[0].upper() + text[1:]
 
 
-def _axes(rows: pd.DataFrame, y: str | None = None) -> list[str]:
-    """With those of the user's own columns that the figure names, apart from the one it shows."""
-    own = [name for name in map(str, rows) if name.startswith(OWN) and name != y]
-    return [*own, *axes.of(rows)]
+def _nominal(sizes: "pd.Series[int]") -> "pd.Series[int]":
+    """nccl-tests prints a size after rounding it down to the ranks, so each count has its own."""
+    exact = sizes.astype(float)
+    power = pd.Series(2 ** np.ceil(np.log2(exact.where(exact > 0))), sizes.index)
+    return exact.mask(exact > 0.99 * power, power).astype("Int64")
+
+
+def _without_totals(rows: pd.DataFrame) -> pd.DataFrame:
+    """A copy both ways is drawn once: by direction where a log gives those, or as its total."""
+    if rows["src"].isna().all():
+        return rows
+    total = rows["src"].str.contains("+", regex=False)
+    kinds = axes.codes(
+        rows, [axis for axis in axes.of(rows) if axis not in ("src", "dst", "repeat")]
+    )
+    return rows[~total | total.groupby(kinds).transform("all")]
 
 
 def _without_source_of(x: str, rows: pd.DataFrame, free: list[str]) -> list[str]:
@@ -138,48 +265,6 @@ def _without_source_of(x: str, rows: pd.DataFrame, free: list[str]) -> list[str]
     return free
 
 
-def _matching(rows: pd.DataFrame, conditions: dict[str, list[Any]]) -> pd.DataFrame:
-    for column, values in conditions.items():
-        columns = (
-            ("size_bytes", "requested_bytes")
-            if column in ("size_bytes", "requested_bytes")
-            else (column,)
-        )
-        rows = rows[rows[list(columns)].isin(values).any(axis=1)]
-    return rows
-
-
-def _with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:
-    if y == "ratio":
-        return rows.assign(y=rows[y], low=rows["ratio_low"], high=rows["ratio_high"])
-    if y.startswith(OWN):  # how it depends on the time is unknown, so it has no band
-        return rows.assign(**dict.fromkeys(("y", "low", "high"), rows[y].astype(float)))
-    quick, slow = ((rows[name] / rows["time_s"]).fillna(1) for name in ("time_p25_s", "time_p75_s"))
-    if y.startswith("time"):
-        low, high = (quick, slow) if y == "time_s" else (1, 1)
-        return rows.assign(y=rows[y], low=rows[y] * low, high=rows[y] * high)
-    return rows.assign(y=rows[y], low=rows[y] / slow, high=rows[y] / quick)
-
-
-def _with_speedups(rows: pd.DataFrame, baseline: dict[str, list[Any]]) -> pd.DataFrame:
-    base = _matching(rows, baseline)
-    if base.empty:
-        wanted = ", ".join(f"{column}={values[0]}" for column, values in baseline.items())
-        raise UsageError(f"no measured row is the baseline {wanted}")
-    # Divide by the baseline of the same job. If it ran by several methods, take the row's own.
-    follows = (*METHOD, "placement", "hardware", "host_names")
-    loose = [
-        *baseline,
-        *PROVENANCE,
-        *(follows if {*baseline} & {"variant", "run", "source"} else METHOD),
-    ]
-    keys = [axis for axis in (*_axes(rows), *SIZE_AXES) if axis not in loose]
-    keys += axes.distinguishing(base, loose, given=keys)
-    rows = rows.assign(match=axes.codes(rows, keys))
-    times = rows.loc[base.index].groupby("match")["time_s"].first()
-    return _with_values(rows.assign(speedup=rows["match"].map(times) / rows["time_s"]), "speedup")
-
-
 def _enough_facets(
     rows: pd.DataFrame, order: list[str], facets: list[str], kept: Sequence[str]
 ) -> list[str]:
@@ -188,130 +273,7 @@ def _enough_facets(
         preferred = [
             axis
             for axis in series
-            if axis not in (*kept, *style.FIXED, "strategy_params", "in_place")
+            if axis not in (*kept, *palette.FIXED, "strategy_params", "in_place")
         ]
         facets = [*facets, (preferred or series[::-1])[0]]
     return facets
-
-
-def _title(rows: pd.DataFrame, x: str | None, y: str, spec: FigureSpec) -> str:
-    # A step without a size, such as the tour's first, does not make the size vary.
-    fixed = {
-        a: rows[a].dropna().iloc[0]
-        for a in ("operation", "variant", *SIZE_AXES)
-        if rows[a].nunique() == 1
-    }
-    if "operation" not in fixed or rows["variant"].isna().any():
-        fixed.pop("variant", None)
-    subject = axes.label(fixed)
-    measure = _y_titles(y)[0]
-    if spec.baseline:
-        measure += " over " + axes.label(
-            {column: values[0] for column, values in spec.baseline.items()}
-        )
-    text = measure + (f" against {str(_x_title(rows, x)).lower()}" if x else "")
-    return f"{subject}: {text}" if subject else text[0].upper() + text[1:]
-
-
-def _can_colour(firsts: pd.DataFrame, axis: str) -> bool:
-    """Whether `axis` can choose the colours. Two series without a value would share one."""
-    return bool(firsts[axis].isna().sum() <= 1)
-
-
-def _looks(rows: pd.DataFrame, series: list[str]) -> dict[str, dict[str, Any]]:
-    """By label. A strategy keeps its colour and marker; further axes show as dashes."""
-    firsts = rows.iloc[[at[0] for at in axes.groups(rows, series)]]
-    leading = next(
-        (axis for axis in style.FIXED if axis in series and _can_colour(firsts, axis)), None
-    )
-    if leading is None and len(firsts) <= 2 and firsts["strategy"].notna().all():
-        leading = "strategy"
-    dashes = (
-        axes.codes(firsts, axes.distinguishing(firsts, series, given=[leading]))
-        if leading
-        else None
-    )
-    palette = style.looks(leading, firsts[leading]) if leading else {}
-    looks = {}
-    for number, name in enumerate(axes.labels(firsts, series)):
-        colour, marker = style.OTHERS[number % len(style.OTHERS)]
-        dash = 0
-        if leading and dashes is not None and dashes.max() < len(style.DASHES):
-            colour, marker = palette[str(firsts[leading].iloc[number])]
-            dash = dashes[number]
-        face = "white" if dash % 2 else colour
-        looks[name] = {
-            "color": colour,
-            "marker": marker,
-            "linestyle": style.DASHES[dash],
-            "mfc": face,
-        }
-    return looks
-
-
-def _lines(
-    plot: Axes,
-    rows: pd.DataFrame,
-    x: str,
-    y: str,
-    series: list[str],
-    looks: dict[str, dict[str, Any]],
-) -> None:
-    names = axes.labels(rows, series)
-    for positions in axes.groups(rows, series):
-        line, name = rows.iloc[positions].sort_values(x), names[positions[0]]
-        across, look = line[x].to_numpy(float), looks[name]
-        plot.plot(across, line["y"], label=style.labelled(name), **look)
-        plot.fill_between(across, line["low"], line["high"], color=look["color"], alpha=0.16, lw=0)
-    values = sorted(rows[x].astype(float).unique())
-    if x in ("size_bytes", "requested_bytes"):
-        style.size_axis(plot, values)
-    elif not x.startswith(OWN):
-        plot.set_xscale("log")
-        if len(values) <= 8:
-            style.fixed_ticks(plot.xaxis, values, style.count_tick)
-        else:
-            style.log_ticks(plot.xaxis, style.count_tick)
-    plot.set(xlabel=_x_title(rows, x), ylabel=_y_titles(y)[1])
-    if y in ("speedup", "ratio"):
-        plot.axhline(1, color="#777777", lw=0.8, zorder=1)
-        style.ratio_axis(plot)
-    elif y.startswith("time"):
-        plot.set_yscale("log")
-        style.log_ticks(plot.yaxis, style.time_tick)
-    elif not y.startswith(OWN):
-        plot.set_ylim(0, 1.06 * rows["high"].max() or 1)
-
-
-def _bars(plot: Axes, rows: pd.DataFrame, y: str, series: list[str]) -> None:
-    places, values = np.arange(len(rows)), rows["y"].to_numpy(float)
-    leading = next((axis for axis in style.FIXED if rows[axis].notna().any()), None)
-    kinds = rows[leading] if leading else [None] * len(rows)
-    palette = style.looks(leading, kinds) if leading else {}
-    colours = [palette[str(kind)][0] if pd.notna(kind) else "#777777" for kind in kinds]
-    spread = np.clip([values - rows["low"], rows["high"] - values], 0, None)
-    plot.barh(
-        places, values, 0.7, color=colours, xerr=spread, error_kw={"lw": 0.8, "ecolor": "#555555"}
-    )
-    names = [textwrap.shorten(name, 70, placeholder="...") for name in axes.labels(rows, series)]
-    plot.set_yticks(places, names)
-    plot.set(xlabel=_y_titles(y)[1], ylim=(len(rows) - 0.4, -0.6))
-    plot.grid(False, axis="y")
-    is_time, ends = y.startswith("time"), values + spread[1]
-    for place, value, end in zip(places, values, ends, strict=True):
-        text = format_time(value) if is_time else format_number(value)
-        plot.annotate(
-            text, (end, place), (3, 0), textcoords="offset points", va="center", fontsize=8
-        )
-    if is_time and ends.max() > 100 * values.min():
-        plot.set(xscale="log", xlim=(values.min() / 3, ends.max() * 6))
-        style.log_ticks(plot.xaxis, style.time_tick)
-        return
-    plot.set_xlim(min(0, 1.2 * values.min()), max(0, 1.2 * ends.max()) or 1)
-    if is_time:
-        plot.xaxis.set_major_locator(ticker.MaxNLocator(5))
-        plot.xaxis.set_major_formatter(
-            ticker.FuncFormatter(lambda value, _: style.time_tick(value))
-        )
-    if y in ("speedup", "ratio"):
-        plot.axvline(1, color="#222222", lw=0.8)

@@ -12,7 +12,7 @@ from runner.analysis import diagnose
 from runner.analysis.changes import flatten
 from runner.analysis.findings import OFFLOAD_SCOPE, Findings, unmeasured
 from runner.model.errors import brief
-from runner.report import style, tables
+from runner.report import captions, style, tables
 from runner.report.figures import Options, of_report, save
 from runner.report.style import Drawing
 from runner.results.folder import replace, writable
@@ -50,7 +50,9 @@ def write_report(
     title = (
         ", ".join(brief(name) for name in table["experiment"].dropna().unique()[:6]) or "results"
     )
-    notes = style.footer(table) if len(table) else ["There are no rows."]
+    notes = (
+        captions.footer(table, captions.quartiles(table)) if len(table) else ["There are no rows."]
+    )
     write(
         Document(title, notes, sections, listed, unmeasured(table), saved.environments),
         of_report(saved, findings.per_rank, options, problems),

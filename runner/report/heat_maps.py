@@ -1,7 +1,9 @@
 """Pair matrices."""
 
-import textwrap
+import os
+import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,96 +14,145 @@ from runner.analysis.diagnosis import Matrix
 from runner.analysis.tiers import Rates
 from runner.model.errors import brief
 from runner.model.units import format_number
-from runner.report import style
-from runner.report.style import Drawing
+from runner.report import layout, lettering, ticks
+from runner.report.sheet import Finish, Panel, Sheet
+from runner.report.style import Drawing, em
 
-_MOST_PANELS, _MOST_ANNOTATED, _MOST_TICKS = 6, 16, 40
+_MOST_PANELS = 6
+_MOST_ANNOTATED = 24  # rows; more never have room for their numbers
 
 
-def rates(rows: pd.DataFrame, hosts: bool) -> Drawing:
+def rates(rows: pd.DataFrame, hosts: bool, name: str) -> Sheet:
     """Measured pair rows: a panel for each kind of copy or collective, at its largest size."""
-    like, column = pairs.alike(rows, hosts), axes.rate_column(rows)
-    everywhere = axes.groups(rows, like)
-    panels = []
+    like = [axis for axis in pairs.alike(rows, hosts) if axis != "repeat"]
+    column, everywhere, parts = axes.rate_column(rows), axes.groups(rows, like), []
     for positions in everywhere[:_MOST_PANELS]:
         part = rows.iloc[positions]
         counts = part["requested_bytes"].value_counts()
-        panels.append(part[part["requested_bytes"] == counts[counts == counts.max()].index.max()])
-    shown = pd.concat(panels)
-    title = f"Bandwidth between each pair of {'nodes' if hosts else 'ranks'}"
-    figure, plots = style.page(title, shown, len(panels), _panel(shown), across=2)
+        parts.append(part[part["requested_bytes"] == counts[counts == counts.max()].index.max()])
+    shown, panels = pd.concat(parts), []
     named = [*axes.distinguishing(shown, like), "requested_bytes"]
-    for plot, part in zip(plots, panels, strict=True):
+    for part in parts:
         best = part.groupby(["a", "b"])[column].max()
         names = sorted({*part["a"], *part["b"]}, key=pairs.natural)
         grid = best.unstack().reindex(index=names, columns=names).to_numpy(float)
         unit = "Bus bandwidth (GB/s)" if column == "busbw_gb_s" else "Bandwidth (GB/s)"
-        if totals := bool(part["src"].str.contains("+", regex=False).any()):
-            unit = "Both directions together (GB/s)"
-        _matrix(
-            plot, names, np.fmin(grid, grid.T) if hosts or totals else grid, hosts, unit, best.max()
+        unit = "Both directions (GB/s)" if _are_totals(part) else unit
+        title = axes.labels(part[:1], named)[0] + " (each pair's best run)" * (
+            len(best) < len(part)
         )
-        repeated = " (each pair's best run)" if len(best) < len(part) else ""
-        plot.set_title(textwrap.fill(axes.labels(part[:1], named)[0] + repeated, 50))
-    hidden = len(everywhere) - len(panels)
-    left_out = f"{hidden} more matrices are not shown." if hidden else None
-    return Drawing("node_pairs" if hosts else "pairs", title, figure, left_out)
+        panels.append(_Map(names, grid, hosts, _are_totals(part), unit, best.max()).panel(title))
+    hidden = len(everywhere) - len(parts)
+    return _sheet(
+        name,
+        f"Bandwidth between each pair of {'nodes' if hosts else 'ranks'}",
+        panels,
+        shown,
+        f"{hidden} more matrices are not shown" if hidden else None,
+    )
 
 
 def shares(matrix: Matrix, name: str) -> Drawing:
+    return layout.drawing(sheet_of_shares(matrix, name))
+
+
+def sheet_of_shares(matrix: Matrix, name: str) -> Sheet:
+    totals, grid = _are_totals(matrix.rows), matrix.rates / matrix.baseline
+    drawn = _Map(
+        matrix.ends, grid, matrix.hosts, totals, "Share of the baseline", 1.1, matrix.failed
+    )
     title = f"Each pair's share of the baseline, {format_number(matrix.baseline)} GB/s"
-    figure, (plot,) = style.page(title, matrix.rows, 1, _panel(matrix.rows))
-    grid = matrix.rates / matrix.baseline
-    _matrix(plot, matrix.ends, grid, matrix.hosts, "Share of the baseline", 1.1, matrix.failed)
-    legend = "\n× marks a pair with a failed run" if matrix.failed else ""
-    plot.set_title(textwrap.fill(matrix.name, 70) + legend)
-    return Drawing(name, f"{title}: {matrix.name}", figure)
+    title += " in both directions together" * totals
+    panel = drawn.panel(matrix.name + "; × marks a pair with a failed run" * bool(matrix.failed))
+    return _sheet(name, title, [panel], matrix.rows, None)
 
 
-def _panel(rows: pd.DataFrame) -> tuple[float, float]:
-    side = min(8.0, 2.6 + 0.28 * len({*rows["a"], *rows["b"]}))
-    return side + 0.9, side
+def _are_totals(rows: pd.DataFrame) -> bool:
+    return bool(rows["src"].str.contains("+", regex=False).any())
 
 
-def _matrix(
-    plot: Axes,
-    names: list[str],
-    grid: Rates,
-    symmetric: bool,
-    unit: str,
-    top: float,
-    failed: Collection[tuple[str, ...]] = (),
-) -> None:
-    marks = np.zeros(grid.shape, bool)
-    for a, b in failed:
-        marks[names.index(a), names.index(b)] = True
-    marks |= marks.T & symmetric
-    image = plot.imshow(grid, cmap="cividis", vmin=0, vmax=top)
-    plot.figure.colorbar(image, ax=plot, label=unit, shrink=0.85)
-    step = -(-len(names) // _MOST_TICKS)
-    texts = [brief(name, 24) for name in names[::step]]
-    plot.set_xticks(
-        range(0, len(names), step), texts, rotation=90 if max(map(len, texts)) > 3 else 0
+def _sheet(
+    name: str, title: str, panels: list[Panel], rows: pd.DataFrame, left_out: str | None
+) -> Sheet:
+    width = min(72, 32 + 1.8 * len({*rows["a"].unique(), *rows["b"].unique()}))
+    return Sheet(
+        name, title, panels, rows, left_out=left_out, width=width, least_width=26, across=2
     )
-    plot.set_yticks(range(0, len(names), step), texts)
-    plot.set(
-        xlabel="Node" if symmetric else "Destination", ylabel="Node" if symmetric else "Source"
-    )
-    plot.grid(False)
-    if len(names) > _MOST_ANNOTATED:
-        plot.scatter(*np.nonzero(marks)[::-1], marker="x", color="#D55E00")
-        return
-    for (row, column), value in np.ndenumerate(grid):
-        text = ("" if np.isnan(value) else format_number(value, 2 if top < 10 else 3)) + "×" * int(
-            marks[row, column]
+
+
+@dataclass(frozen=True)
+class _Map:
+    names: list[str]
+    grid: Rates
+    hosts: bool
+    totals: bool  # of both directions: a pair has one cell, above the diagonal
+    unit: str
+    top: float
+    failed: Collection[tuple[str, ...]] = ()
+
+    def panel(self, title: str) -> Panel:
+        return Panel(title, self._paint, lambda width: (14, 0.85 * width))
+
+    def _paint(self, plot: Axes, width: float) -> Finish:
+        grid, marks = self.grid, np.zeros(self.grid.shape, bool)
+        for a, b in self.failed:
+            marks[self.names.index(a), self.names.index(b)] = True
+        if self.hosts or self.totals:
+            grid, marks = np.fmin(grid, grid.T), marks | marks.T
+        if self.totals:
+            below = np.tri(len(grid), dtype=bool)
+            grid, marks = np.where(below, np.nan, grid), marks & ~below
+        image = plot.imshow(
+            grid, "cividis", vmin=0, vmax=self.top, aspect="auto", interpolation="none"
         )
-        colour = "white" if value < 0.55 * top else "black"
-        plot.text(
-            column,
-            row,
-            text,
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=7 if len(names) > 6 else 9,
+        bar = plot.figure.colorbar(
+            image, ax=plot, label=self.unit, fraction=0.04, pad=0.02, aspect=35
         )
+        bar.outline.set_visible(False)
+        ticks.place(bar.ax.yaxis, ticks.linear, ticks.count_text)
+        self._label(plot, width)
+        return lambda: self._annotate(plot, grid, marks)
+
+    def _label(self, plot: Axes, width: float) -> None:
+        """What all names start with is said once, in the axes' labels."""
+        start = os.path.commonprefix(self.names)  # noqa: RUF071 (these are no paths)
+        shared = re.sub(r"[^\W_]*$", "", start)
+        if not shared and max(map(len, self.names)) > 6:
+            shared = start.rstrip("0123456789")
+        shared = shared if all(name != shared for name in self.names) else ""
+        face, count = lettering.font(), len(self.names)
+        texts = [brief(name.removeprefix(shared), 200) for name in self.names]
+        texts = [lettering.shortened(text, 0.2 * width * em(), face) for text in texts]
+        widest = max(lettering.width(text, face) for text in texts) / em()
+        ticks.cells(plot.xaxis, texts, turned=widest + 0.5 > 0.7 * width / count and widest > 1.5)
+        ticks.cells(plot.yaxis, texts)
+        if self.hosts:
+            labels = [f"Node {brief(shared, 30)}…" if shared else "Node"] * 2
+        else:
+            noun = brief(shared, 30).strip() or "rank"
+            plain = noun[0].upper() + noun[1:]
+            labels = [plain] * 2 if self.totals else [f"Destination {noun}", f"Source {noun}"]
+        plot.set(xlabel=labels[0], ylabel=labels[1])
+        if self.totals:
+            plot.set(xlim=(0.5, count - 0.5), ylim=(count - 1.5, -0.5))
+        plot.grid(False)
+
+    def _annotate(self, plot: Axes, grid: Rates, marks: Rates) -> None:
+        face, cells = lettering.small(), {}
+        for (row, column), value in np.ndenumerate(grid if len(grid) <= _MOST_ANNOTATED else []):
+            number = f"{value:.2f}" if self.top < 10 else format_number(value)
+            if text := number * (not np.isnan(value)) + "×" * int(marks[row, column]):
+                cells[row, column] = text
+        width, height = np.array(plot.bbox.size) / plot.figure.dpi / (len(grid) - self.totals)
+        widest = max((lettering.width(text, face) for text in cells.values()), default=np.inf)
+        if widest > 0.9 * width or lettering.height(face) > height:
+            side = min(width, height, em()) * 72
+            if marks.any():
+                y, x = np.nonzero(marks)
+                plot.scatter(x, y, (0.7 * side) ** 2, "#D55E00", marker="x", lw=1)
+            return
+        for (row, column), text in cells.items():
+            colour = "white" if grid[row, column] < 0.55 * self.top else "black"
+            plot.text(
+                column, row, text, ha="center", va="center", color=colour, fontproperties=face
+            )

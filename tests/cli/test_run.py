@@ -57,6 +57,7 @@ def test_a_sweep_merges_its_jobs_and_compares_them(run):
         "bandwidth",
         "speedup",
         "scaling",
+        "winners",
     }
 
 

@@ -18,14 +18,10 @@ def lines(figure):
 
 
 def test_rows_that_differ_in_any_axis_get_their_own_line():
-    rows = curve(dtype="float32") + curve(2, dtype="float16") + curve(3, dtype="float16")
+    rows = curve(dtype="float32") + curve(2, dtype="float16")
     drawn = lines(runner.plot(from_rows(rows), series="strategy"))
-    assert [line.get_label() for line in drawn] == [
-        "float32, repeat 0",
-        "float16, repeat 0",
-        "float16, repeat 1",
-    ]
-    assert [list(line.get_xdata()) for line in drawn] == [SIZES] * 3
+    assert [line.get_label() for line in drawn] == ["float32", "float16"]
+    assert [list(line.get_xdata()) for line in drawn] == [SIZES] * 2
 
 
 def test_a_strategy_looks_the_same_in_every_figure():

@@ -1,0 +1,75 @@
+"""A figure's keys as options of the command line."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from runner.cli.parser import Parser
+from runner.model.errors import UsageError
+from runner.report.figure_spec import LEGENDS, FigureSpec
+from runner.report.figures import Options
+
+_LOOK = {
+    "style": ("NAME,...", "paper, slides, or a matplotlib style's name or file"),
+    "size": ("WIDTHxHEIGHT", "in inches; or a width alone, or column (3.3) or double (7)"),
+}
+_CONTENT = {
+    "kind": ("KIND", "chart (default), or winners: the fastest at each size and rank count"),
+    "x": ("COLUMN", "default: the size"),
+    "y": ("COLUMN", "default: time_s"),
+    "series": ("COLUMN,...", "a line for each value; repeat shows the runs apart"),
+    "facets": ("COLUMN,...", "a panel for each value"),
+    "filter": ("COLUMN=VALUE,...", "as in ranks=4,8,dtype=fp16"),
+    "baseline": ("COLUMN=VALUE", "draw speed-ups over these rows"),
+    "title": ("TEXT", "'' for none"),
+    "xlabel": ("TEXT", None),
+    "ylabel": ("TEXT", None),
+    "labels": ("OLD=NEW,...", "rename series and panels, as in library=NCCL"),
+    "order": ("NAME,...", "the series, bars or panels that come first"),
+    "legend": ("PLACE", ", ".join(LEGENDS)),
+    "xscale": ("SCALE", "linear or log"),
+    "yscale": ("SCALE", "linear or log"),
+    "xlim": ("LOW..HIGH", "as in 1MiB..1GiB; an end may be left out"),
+    "ylim": ("LOW..HIGH", "as in 0..400 or 10us..1ms"),
+    "ideal": ("BOOLEAN", "the line of constant bus bandwidth, with --x ranks"),
+    "name": ("NAME", "of its files (default: custom)"),
+}
+_WITH_COMMAS = ("style", "series", "facets", "order")
+_WITH_PAIRS = ("filter", "baseline", "labels")
+
+
+def add_to(parser: Parser) -> None:
+    look = parser.add_argument_group(
+        "every figure (--size is only the added one's, if there is one)"
+    )
+    for key in _LOOK:
+        add(look, key)
+    content = parser.add_argument_group("one more figure")
+    for key in _CONTENT:
+        add(content, key)
+
+
+def add(parser: Parser | argparse._ArgumentGroup, key: str) -> None:
+    metavar, text = (_LOOK | _CONTENT)[key]
+    parser.add_argument(f"--{key}", action="append", metavar=metavar, help=text)
+
+
+def spec(
+    given: Mapping[str, list[str] | None], own: Mapping[str, type] | None = None
+) -> FigureSpec:
+    """An option that takes a list gains from being repeated. Any other may be given once."""
+    keys: dict[str, Any] = {}
+    for key, values in given.items():
+        if not values:
+            continue
+        if len(values) > 1 and key not in (*_WITH_COMMAS, *_WITH_PAIRS):
+            raise UsageError(f"--{key} is given {len(values)} times, and takes one value")
+        keys[key] = values if key in _WITH_PAIRS else ",".join(values)
+    return FigureSpec.parse(keys, own, files=True)
+
+
+def read(given: Mapping[str, list[str] | None], own: Mapping[str, type]) -> Options:
+    asked = spec(given, own)
+    if any(given[key] for key in _CONTENT) or asked.filter:
+        return Options(asked, asked.style)
+    return Options(asked if asked.size else None, asked.style, asked.size)

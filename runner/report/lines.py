@@ -1,0 +1,102 @@
+"""A panel of lines, with their bands, their outliers and the ideal."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from runner.model.collectives import COLLECTIVES
+from runner.report import bands, legends, palette, scales
+from runner.report.figure_spec import FigureSpec
+from runner.report.measures import RATIOS
+from runner.report.sheet import Panel, halved
+
+IDEAL = "ideal"
+WITH_IDEAL = ("time_s", "time_min_s", "algbw_gb_s", "busbw_gb_s")
+_MOST_MARKERS = 16  # on one line
+_OUTLIER_LOOKS = [
+    ("#D55E00", "x"),
+    ("#E69F00", "+"),
+    ("#009E73", "1"),
+    ("#56B4E9", "2"),
+    ("#CC79A7", "3"),
+]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What a figure's panels share. Rows have the column `series`, a place in `names`."""
+
+    spec: FigureSpec
+    x: str
+    y: str
+    labels: tuple[str, str]  # of the two axes
+    axes: list[str]  # those that tell the series apart
+    firsts: pd.DataFrame  # a row of each series
+    names: list[str]
+    outliers: dict[str, str]  # the name in the legend, by the name in the rows
+    ideal: str | None  # its name in the legend
+
+    def panel(self, title: str, rows: pd.DataFrame) -> Panel:
+        def halves() -> list[Panel]:
+            parts = halved(sorted(rows["series"].unique()))
+            return [self.panel(title, rows[rows["series"].isin(part)]) for part in parts]
+
+        return Panel(title, partial(self._paint, rows), halves=halves)
+
+    def _paint(self, rows: pd.DataFrame, plot: Axes, width: float) -> None:
+        looks = palette.of_series(self.firsts, self.axes)
+        columns = rows[[self.x, "y", "low", "high"]].to_numpy(float)
+        usual = (rows["outlier"] == "").to_numpy()
+        for number, look in enumerate(looks):
+            own = (rows["series"] == number).to_numpy()
+            if (own & usual).any():
+                part = columns[own & usual]
+                x, y, low, high = part[np.argsort(part[:, 0], kind="stable")].T
+                every = -(-len(x) // _MOST_MARKERS)
+                label = legends.labelled(self.names[number])
+                plot.plot(x, y, label=label, markevery=every, zorder=3, **look)
+                plot.fill_between(x, low, high, color=look["color"], alpha=0.2, lw=0)
+                if len(x) == 1 and low < high:
+                    plot.vlines(x, low, high, color=look["color"], alpha=0.4)
+                if self.ideal and len(x) > 1:
+                    self._ideal(plot, rows[own & usual].sort_values(self.x), look["color"])
+            if (own & ~usual).any():
+                self._outliers(plot, rows[own & ~usual], look["ls"])
+        if self.y in RATIOS:
+            plot.axhline(1, color=palette.GREY, lw=0.8, zorder=1)
+        plot.set(xlabel=self.labels[0], ylabel=self.labels[1])
+        scales.across(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
+        scales.upright(plot, self.y, self.spec)
+
+    def _outliers(self, plot: Axes, rows: pd.DataFrame, dash: Any) -> None:
+        for (name, label), look in zip(self.outliers.items(), _OUTLIER_LOOKS, strict=False):
+            own = rows[rows["outlier"] == name].sort_values(["member", self.x])
+            if own.empty:
+                continue
+            # One artist for all of a name's lines, with a gap after each.
+            gaps = np.flatnonzero(np.diff(own["member"])) + 1
+            x, y = (np.insert(own[each].to_numpy(float), gaps, np.nan) for each in (self.x, "y"))
+            colour, marker = (palette.GREY, ".") if name == bands.OTHER_OUTLIERS else look
+            label = legends.labelled(label)
+            plot.plot(x, y, color=colour, marker=marker, ls=dash, lw=0.7, label=label, zorder=2)
+
+    def _ideal(self, plot: Axes, line: pd.DataFrame, colour: str) -> None:
+        """The line if it kept the bus bandwidth that it has with its fewest ranks."""
+        line = line[line["ranks"] > 1]
+        if len(line) < 2 or line["operation"].iloc[0] not in COLLECTIVES:
+            return
+        factor = COLLECTIVES[line["operation"].iloc[0]].bus_factor
+        growth = np.array([factor(ranks) for ranks in line["ranks"]]) / factor(
+            line["ranks"].iloc[0]
+        )
+        power = {"busbw_gb_s": 0, "algbw_gb_s": -1}.get(self.y, 1)
+        look: dict[str, Any] = {"ls": (0, (1, 1.5)), "lw": 1, "zorder": 2}
+        label = legends.labelled(str(self.ideal))
+        if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
+            plot.plot([], [], color=palette.GREY, label=label, **look)
+        x, y = line[self.x].to_numpy(float), line["y"].iloc[0] * growth**power
+        plot.plot(x, y, color=colour, label=label if len(self.names) == 1 else "_ideal", **look)

@@ -1,0 +1,137 @@
+"""The rows of a chart: filtered, each with its value `y` and the spread `low` to `high`."""
+
+from typing import Any
+
+import pandas as pd
+
+from runner.analysis import axes
+from runner.model.axes import METHOD, OWN, PROVENANCE, SIZE_AXES
+from runner.model.errors import UsageError, brief
+from runner.report.figure_spec import ARGUMENT, FigureSpec
+from runner.report.naming import no_effect
+
+RATIOS = ("speedup", "ratio")
+_TITLES = {  # in a title, and on an axis
+    "time_s": ("time per call", "Time per call"),
+    "time_min_s": ("best time per call", "Best time per call"),
+    "algbw_gb_s": ("bandwidth", "Bandwidth (GB/s)"),
+    "busbw_gb_s": ("bus bandwidth", "Bus bandwidth (GB/s)"),
+    "gflop_s": ("arithmetic rate", "GFLOP/s"),
+    "link_share": ("share of the link's rate", "Share of the link's nominal rate"),
+    "ratio": ("new / base time", "Time ratio (above 1 is slower)"),
+    "speedup": ("speed-up", "Speed-up"),
+}
+_PROCESSES = {
+    "local": "one process",
+    "mapped": "a process per rank",
+    "distributed": "a process per rank",
+}
+
+
+def titles(y: str) -> tuple[str, str]:
+    return _TITLES.get(y) or (y.removeprefix(OWN), y.removeprefix(OWN))
+
+
+def axes_of(rows: pd.DataFrame, y: str | None = None) -> list[str]:
+    """With those of the user's own columns that the figure names, apart from the one it shows."""
+    own = [name for name in map(str, rows) if name.startswith(OWN) and name != y]
+    return [*own, *axes.of(rows)]
+
+
+def filtered(rows: pd.DataFrame, spec: FigureSpec, name: str) -> pd.DataFrame:
+    kept = _matching(rows, spec.filter)
+    for column, values in spec.filter.items() if len(kept) else ():
+        argument = ARGUMENT.fullmatch(column.removeprefix(OWN))
+        for value in values:
+            if argument and not isinstance(value, str):
+                continue  # an argument's value is listed as text, and again as a number
+            spellings = [v for v in values if v == value or (argument and _same_number(v, value))]
+            if not _is_among(kept, column, spellings).any():
+                shown = f"{column.removeprefix(OWN)}={brief(value)}"
+                no_effect(name, f"no measured row has {shown} and passes the rest of the filter")
+    return kept
+
+
+def _same_number(number: object, text: str) -> bool:
+    return isinstance(number, float) and bool(pd.to_numeric(text, errors="coerce") == number)
+
+
+def _is_among(rows: pd.DataFrame, column: str, values: list[Any]) -> "pd.Series[bool]":
+    sizes = ["size_bytes", "requested_bytes"]
+    return rows[sizes if column in sizes else [column]].isin(values).any(axis=1)
+
+
+def _matching(rows: pd.DataFrame, conditions: dict[str, list[Any]]) -> pd.DataFrame:
+    for column, values in conditions.items():
+        rows = rows[_is_among(rows, column, values)]
+    return rows
+
+
+def with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:
+    values = rows[y].astype(float)
+    if y == "ratio":
+        return rows.assign(y=values, low=rows["ratio_low"], high=rows["ratio_high"])
+    if y.startswith(OWN) or y == "time_min_s":  # the samples' quartiles say nothing of these
+        return rows.assign(y=values, low=values, high=values)
+    quick, slow = ((rows[name] / rows["time_s"]).fillna(1) for name in ("time_p25_s", "time_p75_s"))
+    if y == "time_s":
+        return rows.assign(y=values, low=values * quick, high=values * slow)
+    return rows.assign(y=values, low=values / slow, high=values / quick)
+
+
+def baseline_name(spec: FigureSpec) -> str:
+    return axes.label({column: values[0] for column, values in spec.baseline.items()})
+
+
+def with_speedups(rows: pd.DataFrame, spec: FigureSpec) -> tuple[pd.DataFrame, str | None]:
+    """From rows with values. Also returns how their set-ups differ from their baselines'."""
+    base = _matching(rows, spec.baseline)
+    if base.empty:
+        wanted = ", ".join(f"{column}={values[0]}" for column, values in spec.baseline.items())
+        raise UsageError(f"no measured row is the baseline {wanted}")
+    if several := axes.varying(base, [c for c in spec.baseline if c != "size_bytes"]):
+        raise UsageError(f"the baseline has several values of {several[0]}; name one")
+    # Divide by the baseline of the same job. If it ran by several methods, take the row's own.
+    follows = (*METHOD, "placement", "hardware", "host_names")
+    loose = [
+        *spec.baseline,
+        *(["requested_bytes"] if "size_bytes" in spec.baseline else []),
+        *PROVENANCE,
+        *(follows if {*spec.baseline} & {"variant", "run", "source"} else METHOD),
+        *(["hosts", "host_names"] if {*spec.baseline} & {"ranks", "hosts"} else []),
+        *(["ranks"] if "hosts" in spec.baseline else []),
+    ]
+    keys = [axis for axis in (*axes_of(rows, spec.y), *SIZE_AXES) if axis not in loose]
+    apart = [axis for axis in loose if axis != "repeat" or axis in spec.columns]
+    keys += axes.distinguishing(base, apart, given=keys)
+    rows = rows.assign(match=axes.codes(rows, keys))
+    base = rows.loc[base.index]
+    rows = rows[rows["match"].isin(base["match"])]
+    y, low, high = (rows[name] for name in ("y", "low", "high"))
+    if spec.y.startswith("time"):
+        time = rows["match"].map(base.groupby("match")["y"].median())
+        rows = rows.assign(y=time / y, low=time / high, high=time / low)
+    else:
+        value = rows["match"].map(base.groupby("match")["y"].median().replace(0, float("nan")))
+        rows = rows.assign(y=y / value, low=low / value, high=high / value)
+    return rows[rows["y"] > 0], _unlike(rows, base, spec)
+
+
+def _unlike(rows: pd.DataFrame, base: pd.DataFrame, spec: FigureSpec) -> str | None:
+    def set_ups(part: pd.DataFrame) -> pd.DataFrame:
+        processes = part["executor"].map(_PROCESSES)
+        placement = "placement " + part["placement"].astype("str")
+        found = part[["hardware", "source"]].assign(processes=processes, placement=placement)
+        return found[[name for name in found if name not in spec.baseline]]
+
+    own = set_ups(rows)
+    theirs = set_ups(base).groupby(base["match"]).first().loc[rows["match"]].set_axis(own.index)
+    differences = []
+    for name in own:
+        pairs = pd.concat([own[name], theirs[name]], axis=1).dropna().drop_duplicates()
+        differences += [
+            f"{brief(mine, 40)} against the baseline's {brief(other, 40)}".replace("'s a ", "'s ")
+            for mine, other in pairs.to_numpy(object)
+            if mine != other
+        ]
+    return f"Unlike set-ups: {'; '.join(differences[:3])}" if differences else None

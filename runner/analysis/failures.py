@@ -1,0 +1,91 @@
+"""Rows without a measurement, grouped by cause."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import pandas as pd
+
+from runner.analysis import axes
+from runner.analysis.summary import Level, Summary, joined
+from runner.model.columns import FAILED
+from runner.model.errors import brief
+from runner.model.units import counted
+
+_ORDER = ("wrong", "error", "timeout", "unsupported")
+
+
+@dataclass(frozen=True)
+class Cause:
+    status: str
+    reason: str
+    rows: pd.DataFrame
+    first: str  # the name of the first point
+
+    def nodes(self) -> list[str]:
+        """Those in most of the rows first, each with its count."""
+        found = by_node(self.rows)
+        return [f"{name} ({count})" for name, count in found.most_common()] if found else []
+
+
+def by_node(rows: pd.DataFrame) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for names, count in rows["host_names"].value_counts(sort=False).items():
+        found.update(dict.fromkeys(str(names).split(), count))
+    return found
+
+
+def causes(table: pd.DataFrame) -> list[Cause]:
+    """Failures first, and the most frequent first. Reasons that differ only in hosts and in words
+    with digits, such as ranks, sizes and source lines, are one cause."""
+    rows = table[table["status"] != "ok"]
+    if rows.empty:
+        return []
+    hosts, reasons = by_node(rows), rows["reason"].fillna("")
+
+    def masked(reason: str) -> str:
+        words = reason.split()
+        return " ".join("" if re.search(r"\d", w) or w.strip(":,") in hosts else w for w in words)
+
+    rows = rows.assign(cause=reasons.map({text: masked(text) for text in reasons.unique()}))
+    named = ["operation", *axes.distinguishing(table, axes.of(table)[1:]), "requested_bytes", "n"]
+    named = [axis for axis in named if axis not in ("run", "repeat")]
+    found = []
+    for positions in axes.groups(rows, ["status", "cause"]):
+        own = rows.iloc[positions]
+        columns = zip(*(text.split() for text in reasons.iloc[positions].unique()), strict=False)
+        reason = " ".join(words[0] if len(set(words)) == 1 else "…" for words in columns)
+        first = axes.label({axis: own[axis].iloc[0] for axis in named})
+        found.append(Cause(own["status"].iloc[0], reason, own, first))
+    return sorted(found, key=lambda cause: (_ORDER.index(cause.status), -len(cause.rows)))
+
+
+def add(summary: Summary, found: list[Cause]) -> None:
+    wrong = [cause for cause in found if cause.status == "wrong"]
+    failed = [cause for cause in found if cause.status in FAILED and cause.status != "wrong"]
+    for heading, noun, some in (
+        ("Wrong results", "wrong result", wrong),
+        ("Failures", "failure", failed),
+    ):
+        if count := sum(len(cause.rows) for cause in some):
+            lines = [_failure(cause, noun) for cause in some]
+            summary.add(heading, Level.FAULT, lines, f"{counted(count, noun)}.")
+    if refused := [cause for cause in found if cause.status == "unsupported"]:
+        lines = [
+            f"{counted(len(cause.rows), 'point')} cannot run here: {cause.reason or cause.first}"
+            for cause in refused
+        ]
+        others = sum(len(cause.rows) for cause in refused[1:])
+        rest = f"; {others:,} more for other reasons" if others else ""
+        summary.add("Not measured", Level.NOTE, lines, leading=[brief(lines[0], 130) + rest])
+
+
+def _failure(cause: Cause, noun: str) -> str:
+    count, nodes = len(cause.rows), cause.nodes()
+    if count == 1:
+        where = f" ({cause.first})"
+    elif len(nodes) > 2:
+        where = f", most on {joined(nodes[:2])}"
+    else:
+        where = f" ({cause.first} and {count - 1:,} more)"
+    return f"{counted(count, noun)}{where}: {brief(cause.reason or cause.status, 200)}"

@@ -1,0 +1,62 @@
+"""Each job's rows by size and by way of doing it: what a pivot and an explorable plot show."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from runner.analysis import axes, crossover, winners
+from runner.model.axes import PROVENANCE, tags
+
+MOST_GRIDS = 60
+_MOST_COLUMNS = 12  # of an axis that stands in for the methods
+_RIVALS = ("hardware", "host_names", *PROVENANCE)  # do the same job, as methods and tags do
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    size: str  # the column along which the curves run
+    rows: pd.DataFrame  # pooled, with `heading`, and `competes` if it may be called the fastest
+
+    def series(self) -> list[tuple[str, pd.DataFrame]]:
+        by_heading = self.rows.groupby("heading", sort=False)
+        return [(str(heading), rows.sort_values(self.size)) for heading, rows in by_heading]
+
+
+def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
+    """The first of the jobs with several sizes or ways, and how many more there are."""
+    found, total = list[Grid](), 0
+    for family, rows in axes.families(points).items():
+        size = "n" if family == "offload" else "requested_bytes"
+        rows = rows[rows[size].fillna(0) > 0]
+        if family == "tour" or rows.empty:
+            continue
+        job, across, rivals = _layout(rows, family)
+        names = axes.names(rows, job)
+        rows = rows.assign(
+            competes=rivals & ~axes.over_sockets(rows) & (rows["variant"] != crossover.RESIDENT)
+        )
+        jobs = [positions for positions in axes.groups(rows, job) if len(positions) > 1]
+        total += len(jobs)
+        for positions in jobs[: MOST_GRIDS - len(found)]:
+            own = rows.iloc[positions]
+            named = axes.distinguishing(own, [*across, *axes.of(own)])
+            headings = axes.labels(
+                own, named or (["strategy"] if own["strategy"].notna().all() else across)
+            )
+            found.append(Grid(names[positions[0]], size, own.assign(heading=headings)))
+    return found, total - len(found)
+
+
+def _layout(rows: pd.DataFrame, family: str) -> tuple[list[str], list[str], bool]:
+    """The axes of a job, those of its columns, and whether the columns do the same work."""
+    job, methods = winners.split(rows, family)
+    if methods not in ([], ["in_place"]):
+        return job, methods, True
+    rivals = (*_RIVALS, *tags(job))
+    varying = axes.distinguishing(rows, job, ["operation"])
+    for axis in sorted(varying, key=lambda axis: axis not in rivals):
+        if axes.count(rows, [axis, *methods]) <= _MOST_COLUMNS:
+            others = axes.distinguishing(rows, job, [axis])
+            return ["operation", *others], [axis, *methods], axis in rivals and not methods
+    return job, methods, False

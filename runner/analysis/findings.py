@@ -1,19 +1,31 @@
-"""The analyses in sentences. There is never a mean over sizes."""
+"""What a set of results comes to. There is never a mean over sizes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
 
 import pandas as pd
 
-from runner.analysis import axes, crossover, curves, ranks, winners
-from runner.model.columns import FAILED
+from runner.analysis import (
+    axes,
+    crossover,
+    curve_findings,
+    curves,
+    failures,
+    nodes,
+    pooling,
+    ranks,
+    slow_parts,
+    winners,
+)
+from runner.analysis.diagnose import diagnose
+from runner.analysis.diagnosis import Diagnosis
+from runner.analysis.summary import Level, Summary
 from runner.model.topology import CAVEATS
-from runner.model.units import counted, format_number, format_size, format_time
+from runner.model.units import counted, format_time
 from runner.results.saved import Saved
 
-_MOST = 60
-OFFLOAD_SCOPE = (
+_WITH_CURVES = ("collectives", "copies", "memcpy", "operations")
+_OFFLOAD_SCOPE = (
     "Each time is one call on otherwise idle hardware, repeated on the same data, so small inputs "
     "stay in caches. Creating the CUDA context, and allocating or pinning the pipelines' buffers, "
     "is not included. 'pinned' needs inputs that lie in pinned memory; 'gpu_kernel' applies "
@@ -22,46 +34,67 @@ OFFLOAD_SCOPE = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Findings:
-    sections: dict[str, list[str]] = field(default_factory=dict)
-    fastest: dict[int, str] = field(default_factory=dict)  # index label -> "fastest" or "tie"
-    per_rank: list[ranks.RankTimes] = field(default_factory=list)
-
-    def add(self, section: str, lines: Iterator[str] | list[str]) -> None:
-        if listed := list(lines):
-            self.sections.setdefault(section, []).extend(listed[:_MOST])
-            if len(listed) > _MOST:
-                self.sections[section].append(f"... and {len(listed) - _MOST:,} more.")
+    summary: Summary
+    points: pd.DataFrame  # one row for a point's repeats
+    typical: pd.DataFrame  # and one for the same point on many nodes, pairs or groups
+    rankings: list[winners.Ranking]  # of `typical`
+    falling: list[curves.Curve]
+    per_rank: list[ranks.RankTimes]
+    causes: list[failures.Cause]
+    diagnosis: Diagnosis
 
 
 def find(saved: Saved) -> Findings:
-    findings, table = Findings(), saved.table
-    findings.add(
-        "Failures", [f"{counted(n, 'point')}: {s}." for s, n in _statuses(table) if s in FAILED]
-    )
-    parts = axes.families(axes.measured(table))
-    for family, rows in parts.items():
-        rankings = winners.rankings(rows, family)
-        findings.add("Fastest", _winners(rankings))
-        for ranking in rankings:
-            findings.fastest |= dict.fromkeys(
-                ranking.rows, "tie" if ranking.winners[1:] else "fastest"
-            )
+    table, points = saved.table, pooling.over_repeats(saved)
+    typical, located = pooling.over_members(points), nodes.located(saved)
+    parts, causes = axes.families(typical), failures.causes(located)
+    diagnosis = diagnose(saved, thorough=nodes.is_cluster(located))
+    summary = Summary(_all_clear(table, diagnosis))
+    if points.empty:
+        summary.add("Nothing measured", Level.FAULT, [], "Nothing was measured.")
+    slow_parts.add(summary, diagnosis)
+    failures.add(summary, causes)
+    if unfinished := [f"{sentence}." for sentence in saved.unfinished()]:
+        summary.add("Unfinished", Level.FAULT, unfinished, "The run stopped early.")
+    per_rank = [t for t in ranks.per_rank(saved) if t.late() or t.row["straggler_delay_s"].any()]
+    if unasked := [times for times in per_rank if not times.row["straggler_delay_s"].any()]:
+        lines = list(_late(unasked))
+        summary.add("Late ranks", Level.WARNING, lines, "A rank is late.", lines[:2], "ranks")
+    delayed = [times for times in per_rank if times.row["straggler_delay_s"].any()]
+    summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
+    rankings = winners.of(typical)
+    summary.add("Fastest", Level.RESULT, winners.sentences(rankings), winners.verdict(rankings))
     if "offload" in parts:
-        findings.add("Crossovers", _crossovers(parts["offload"]))
-    findings.per_rank = [
-        t for t in ranks.per_rank(saved) if t.late() or t.row["straggler_delay_s"].any()
-    ]
-    findings.add("Late ranks", _late(findings.per_rank))
+        summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]))
+        summary.add("What offload does and does not show", Level.DETAIL, [_OFFLOAD_SCOPE])
     if "tour" in parts:
-        findings.add("Tour", _tour(table[table["operation"] == "tour"]))
-    for family in ("collectives", "copies", "memcpy", "operations"):
-        if family in parts:
-            summaries = curves.summarise(parts[family][~axes.over_sockets(parts[family])])
-            findings.add("Curves", map(_curve, summaries))
-            findings.add("Dips", _dips(summaries))
-    return findings
+        summary.add("Tour", Level.RESULT, _tour(table[table["operation"] == "tour"]))
+    falling = _add_curves(summary, parts)
+    return Findings(summary, points, typical, rankings, falling, per_rank, causes, diagnosis)
+
+
+def _all_clear(table: pd.DataFrame, diagnosis: Diagnosis) -> str:
+    measured = counted(int((table["status"] == "ok").sum()), "measured point")
+    return f"No fault found in {measured}." + (
+        " No device, node or link stands out as slow." if diagnosis.baselines else ""
+    )
+
+
+def _add_curves(summary: Summary, parts: dict[str, pd.DataFrame]) -> list[curves.Curve]:
+    """Returns those that fall."""
+    found, single = [], list[str]()
+    for family in (name for name in parts if name in (*_WITH_CURVES, "latency")):
+        rows = parts[family][~axes.over_sockets(parts[family])]
+        own = curves.summarise(rows) if family in _WITH_CURVES else []
+        rows = rows.drop([label for curve in own for label in curve.rows])
+        rows = rows[(rows["size_bytes"].fillna(0) > 0) | axes.is_latency(rows)]
+        single += curve_findings.single_sizes(rows)
+        found += own
+    curve_findings.add(summary, found)
+    summary.add("Single sizes", Level.RESULT, single)
+    return curve_findings.falling(found)
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
@@ -75,53 +108,6 @@ def caveats(table: pd.DataFrame) -> list[str]:
     if axes.over_sockets(table).any():
         notes.append("NCCL ran over sockets, as ranks share a GPU: not NCCL's speed")
     return notes
-
-
-def _statuses(table: pd.DataFrame) -> list[tuple[str, int]]:
-    return [(str(status), int(count)) for status, count in table["status"].value_counts().items()]
-
-
-def _winners(rankings: list[winners.Ranking]) -> Iterator[str]:
-    order = {job: place for place, job in enumerate(dict.fromkeys(c.job for c in rankings))}
-    ordered = sorted(rankings, key=lambda ranking: order[ranking.job])
-    for (job, names), members in groupby(
-        ordered, key=lambda ranking: (ranking.job, ranking.winners)
-    ):
-        run = list(members)
-        sizes = " to ".join(
-            dict.fromkeys(format_size(ranking.size) for ranking in (run[0], run[-1]))
-        )
-        if len(names) > 1:
-            yield f"{job}, {sizes}: a tie within noise between {'; '.join(names[:8])}."
-        else:
-            margins = sorted(ranking.margin or 1 for ranking in run)
-            span = " to ".join(dict.fromkeys(format_number(m) for m in (margins[0], margins[-1])))
-            yield f"{job}, {sizes}: {names[0]} is fastest, {span} times as fast as the next."
-
-
-def _curve(curve: curves.Curve) -> str:
-    half = (
-        f"at about {_rough(curve.half_size)}"
-        if curve.half_size
-        else f"already at {format_size(curve.smallest)}"
-    )
-    return (
-        f"{curve.name}: latency {format_time(curve.latency)} at {format_size(curve.smallest)}; "
-        f"peak {format_number(curve.peak)} GB/s at {format_size(curve.peak_size)}"
-        f"{' and still rising' if curve.still_rising else ''}; half of it {half}."
-    )
-
-
-def _rough(size: int) -> str:
-    unit = 1 << (size.bit_length() - 1) // 10 * 10
-    return format_size(float(f"{size / unit:.2g}") * unit)
-
-
-def _dips(summaries: list[curves.Curve]) -> Iterator[str]:
-    for curve in summaries:
-        if curve.dips:
-            dips = ", ".join(f"{format_size(size)} ({share:.0%})" for size, share in curve.dips[:6])
-            yield f"{curve.name}: dips below its neighbours at {dips}."
 
 
 def _crossovers(rows: pd.DataFrame) -> Iterator[str]:
@@ -157,21 +143,3 @@ def _tour(rows: pd.DataFrame) -> Iterator[str]:
     if len(sums):
         right = int((sums["wrong"].fillna(1) == 0).sum())
         yield f"{right} of {counted(len(sums), 'sum')} agree with the expected value."
-
-
-def unmeasured(table: pd.DataFrame) -> list[tuple[str, str, str]]:
-    """(status, which points, reason) for rows that are not ok. Failures come first."""
-    rows = table[table["status"] != "ok"]
-    rows = rows.iloc[(rows["status"] == "unsupported").to_numpy().argsort(kind="stable")]
-    names = axes.labels(
-        rows, ["operation", *axes.distinguishing(table, axes.of(table)[1:]), "requested_bytes", "n"]
-    )
-    statuses, reasons = rows["status"].to_numpy(), rows["reason"].fillna("").to_numpy()
-    return [
-        (
-            statuses[at[0]],
-            names[at[0]] + (f" and {len(at) - 1:,} more" if len(at) > 1 else ""),
-            reasons[at[0]],
-        )
-        for at in axes.groups(rows, ["status", "reason"])
-    ]

@@ -1,20 +1,28 @@
 """Which way of doing a job is fastest at each size."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from runner.analysis import axes
+from runner.analysis.summary import joined
 from runner.model.axes import METHOD
+from runner.model.units import counted, format_number, format_size
 
 _TIE = 1.03  # closer than this is a tie, however tight the samples
+_MOST_TIES = 3  # named for one job
 _ALSO_METHOD = {
     "collectives": ("variant",),
     "copies": (),
     "operations": ("variant",),
     "memcpy": ("variant", "ranks", "placement", "hardware"),
 }
+_OFFLOAD_METHOD = ("variant", "placement", "hardware")
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,27 @@ class Ranking:
     size: int
     winners: tuple[str, ...]  # several are a tie within noise
     margin: float | None  # how many times slower the best of the rest is
+    contenders: frozenset[str]
     rows: list[int]  # the winners' index labels
+
+
+def split(table: pd.DataFrame, family: str) -> tuple[list[str], list[str]]:
+    """The axes that make a job, and those that tell its ways apart."""
+    also = _OFFLOAD_METHOD if family == "offload" else _ALSO_METHOD.get(family, ())
+    method = [axis for axis in axes.of(table) if axis in (*METHOD, *also)]
+    job = axes.comparable(table, but=method)
+    return job, axes.distinguishing(table, method, given=job)
+
+
+def of(points: pd.DataFrame) -> list[Ranking]:
+    """From pooled rows, so that repeats have one winner."""
+    parts = axes.families(points).items()
+    return [ranking for family, rows in parts for ranking in rankings(rows, family)]
+
+
+def by_row(found: list[Ranking]) -> dict[int, str]:
+    """A winner's index label -> "fastest" or "tie"."""
+    return {row: "tie" if each.rows[1:] else "fastest" for each in found for row in each.rows}
 
 
 def rankings(table: pd.DataFrame, family: str) -> list[Ranking]:
@@ -32,9 +60,7 @@ def rankings(table: pd.DataFrame, family: str) -> list[Ranking]:
     table = table[~axes.over_sockets(table) & (table["requested_bytes"].fillna(0) > 0)]
     table = table.assign(place=axes.codes(table, ["operation"]))
     table = table.sort_values(["place", "requested_bytes", "time_s"], kind="stable")
-    method = [axis for axis in axes.of(table) if axis in (*METHOD, *_ALSO_METHOD[family])]
-    job = axes.comparable(table, but=method)
-    differing = axes.distinguishing(table, method, given=job)
+    job, differing = split(table, family)
     if differing in ([], ["in_place"]):
         return []
     names = axes.labels(table, differing)
@@ -47,12 +73,65 @@ def rankings(table: pd.DataFrame, family: str) -> list[Ranking]:
     for rows in axes.groups(table, [*job, "requested_bytes"]):
         if len(rows) > 1:
             best = rows[0]
-            tied = (low[rows] <= high[best]) | (times[rows] <= _TIE * times[best])
+            tied = _tied(times[rows], low[rows], times[best], high[best])
             margin = float(times[rows[~tied][0]] / times[best]) if not tied.all() else None
             winners = tuple(sorted(names[rows[tied]]))
+            contenders, labels = frozenset(names[rows]), list(table.index[rows[tied]])
             result.append(
-                Ranking(
-                    jobs[best], int(sizes[best]), winners, margin, list(table.index[rows[tied]])
-                )
+                Ranking(jobs[best], int(sizes[best]), winners, margin, contenders, labels)
             )
     return result
+
+
+def marks(rows: pd.DataFrame, size: str) -> "pd.Series[str]":
+    """Of one job's rows, where a size has several: "best", or "tie" for those within its noise."""
+    rows = rows[rows.duplicated(size, keep=False)].sort_values("time_s", kind="stable")
+    first = rows.groupby(size)[["time_s", "time_p75_s"]].transform("first", skipna=False)
+    tied = _tied(rows["time_s"], rows["time_p25_s"], first["time_s"], first["time_p75_s"])
+    found = pd.Series("tie", rows.index).where(rows.duplicated(size), "best")
+    return found[np.asarray(tied, bool)]
+
+
+def _tied(time: Any, low: Any, best: Any, best_high: Any) -> Any:
+    """From medians and quartiles."""
+    return (time <= _TIE * best) | (low <= best_high)
+
+
+def sentences(found: list[Ranking]) -> Iterator[str]:
+    """One for each job, which names each winner once."""
+    jobs: dict[str, list[Ranking]] = {}
+    for ranking in found:
+        jobs.setdefault(ranking.job, []).append(ranking)
+    for job, own in jobs.items():
+        spans: dict[tuple[str, ...], list[str]] = {}
+        for names, members in groupby(own, key=lambda ranking: ranking.winners):
+            run = list(members)
+            ends = dict.fromkeys(format_size(ranking.size) for ranking in (run[0], run[-1]))
+            spans.setdefault(names, []).append(" to ".join(ends))
+        parts = []
+        for names, sizes in spans.items():
+            margins = sorted(ranking.margin or 1 for ranking in own if ranking.winners == names)
+            span = " to ".join(dict.fromkeys(map(format_number, (margins[0], margins[-1]))))
+            if len(names) == 1:
+                parts.append(f"{names[0]} is fastest at {joined(sizes)} (by {span}×)")
+        ties = [(names, sizes) for names, sizes in spans.items() if len(names) > 1]
+        parts += [f"{_listed(names)} tie at {joined(sizes)}" for names, sizes in ties[:_MOST_TIES]]
+        parts += ["other sizes are ties too"] if ties[_MOST_TIES:] else []
+        yield f"{job}: {'; '.join(parts)}."
+
+
+def verdict(found: list[Ranking]) -> str:
+    """Who wins most often. Where the contenders differ from job to job, nothing."""
+    if not found or not frozenset.intersection(*(ranking.contenders for ranking in found)):
+        return ""
+    wins = Counter(ranking.winners[0] for ranking in found if len(ranking.winners) == 1)
+    if not wins:
+        return "The fastest are within noise of each other."
+    total = counted(len(found), "size" if len({each.job for each in found}) == 1 else "case")
+    (name, count), *others = wins.most_common(3)
+    rest = "".join(f"; {other} in {number}" for other, number in others)
+    return f"{name} is fastest in {count} of {total}{rest}."
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return joined([f"({name})" if "," in name else name for name in names], 4)

@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.analysis import compare
 from runner.analysis.intervals import ASSUMED_NOISE
 from runner.analysis.verdicts import Rules
-from runner.cli import terminal
+from runner.cli import summary, terminal
 from runner.cli.parser import Parser
 from runner.report import document
 from runner.report.comparison import comparison
@@ -53,12 +53,9 @@ def main(arguments: list[str]) -> int:
     result = compare.compare(base, new, rules, ignore)
     out = options.out or files.new_path("compare")
     files.writable(out)
-    page, drawings = comparison(result)
-    for note in page.notes:
-        terminal.print_line(note)
-    terminal.show_tables(page.tables)
-    terminal.show_sections(page.findings)
-    page.findings = {"Verdict": page.findings["Verdict"]} | page.findings
+    sides = {"BASE": (options.base, base), "NEW": (options.new, new)}
+    page, drawings = comparison(result, sides)
+    summary.show(page)
     document.write(page, drawings, out, _PAGE)
     files.replace(
         out / "comparison.csv", files.table_bytes(saved.to_rows(result.points), result.columns)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from runner.analysis.diagnose import diagnose
-from runner.cli import terminal
+from runner.cli import summary
 from runner.cli.parser import Parser
 from runner.engine.reporting import destination
 from runner.report import document
@@ -35,13 +35,12 @@ def main(arguments: list[str]) -> int:
     options = parser.parse(arguments)
     results = saved.load(options.folders)
     result = diagnose(results).unless_empty()
-    page, drawings = diagnosis(result, results.table)
+    page, drawings = diagnosis(result, results)
     out = destination(results, options.out, "diagnose")
     if options.json:
         print(json.dumps(result.as_json(), indent=1))
     else:
-        for line in (*page.notes, *page.findings["Diagnosis"]):
-            terminal.print_line(line)
+        summary.show(page)
     document.write(page, drawings, out, _PAGE)
     print(f"Diagnosis: {out / _PAGE}", file=sys.stderr if options.json else sys.stdout)
     return int(result.found)

@@ -44,9 +44,9 @@ def main(arguments: list[str]) -> int:
     rows, logs = counted(done.statuses.total(), "row"), counted(done.logs, "log")
     terminal.print_line(f"Imported {rows} from {logs}: {tally}")
     if not options.no_report:
-        from runner.engine.reporting import write_report
+        from runner.cli.summary import summarise
 
-        write_report(done.folder)
+        summarise(done.folder)
     terminal.print_line(f"Results: {done.folder}")
     return exit_code(done.statuses)
 

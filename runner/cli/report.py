@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from runner.analysis.findings import caveats
 from runner.cli import figure_options, summary, terminal
 from runner.cli.parser import Parser
 from runner.engine import reporting
@@ -29,8 +28,6 @@ def main(arguments: list[str]) -> int:
     results = saved.load(folders)
     options = figure_options.read(given, own_columns(results.table))
     out = reporting.destination(results, out, "report")
-    for note in caveats(results.table):
-        terminal.print_line(note)
     summary.shown(results).write(out, options)
     terminal.print_line()
     terminal.print_line(f"Report: {out / document.PAGE}")

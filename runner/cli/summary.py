@@ -1,25 +1,89 @@
-"""Print what a set of results comes to."""
+"""Print what a set of results comes to: its tables if they are short, then one screen's summary."""
 
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
-from runner.analysis.findings import unmeasured
-from runner.cli import terminal
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from runner.analysis.summary import MOST_FINDINGS
+from runner.cli.terminal import print_line
 from runner.engine import reporting
+from runner.model.errors import brief
+from runner.model.units import counted
+from runner.report.document import Document
+from runner.report.tables import Table
 from runner.results import saved
 
-_MOST_REASONS = 20
+_MOST_ROWS = 40  # of all tables together
+_OTHER_LINES = 4  # of the screen: the page's path, a blank line, and the shell's prompt
+_LABEL = 10  # characters before a finding
 
 
 def summarise(folder: Path) -> None:
-    """The end of a run: print its tables and findings, and write its report."""
+    """The end of a run: print its summary, and write its report."""
     shown(saved.load([folder])).write(folder)
 
 
-def shown(results: saved.Saved) -> reporting.Summary:
-    summary = reporting.Summary.of(results)
-    terminal.show_tables(summary.tables)
-    reasons = [f"{status}: {points}: {why}" for status, points, why in unmeasured(results.table)]
-    if len(reasons) > _MOST_REASONS:
-        reasons[_MOST_REASONS:] = [f"... and {len(reasons) - _MOST_REASONS:,} more in the report"]
-    terminal.show_sections(summary.findings.sections | {"Not measured": reasons})
-    return summary
+def shown(results: saved.Saved) -> reporting.Report:
+    report = reporting.Report.of(results)
+    show(report.page)
+    return report
+
+
+def show(page: Document) -> None:
+    if sum(map(len, page.tables)) <= _MOST_ROWS:
+        _show_tables(page.tables)
+    print_line()
+    for line in _fitted(page) if sys.stdout.isatty() else _lines(page, MOST_FINDINGS, None):
+        print_line(line)
+
+
+def _fitted(page: Document) -> list[str]:
+    """With as many findings as the terminal has room for, and at least one."""
+    width, height = shutil.get_terminal_size()
+    for most in range(MOST_FINDINGS, 0, -1):
+        if len(lines := _lines(page, most, max(width, 4 * _LABEL))) <= height - _OTHER_LINES:
+            break
+    return lines
+
+
+def _lines(page: Document, most: int, width: int | None) -> list[str]:
+    findings = page.summary.leading(most)
+    texts = [("", text) for text in (page.title, *page.facts, *page.caveats, page.summary.verdict)]
+    texts += [(f"  {level.name.lower()}".ljust(_LABEL), text) for level, text in findings]
+    if more := len(page.summary.leading()) - len(findings):
+        texts.append((" " * _LABEL, f"... and {counted(more, 'more finding')} on the page"))
+    lines = []
+    for label, text in texts:
+        lines += textwrap.wrap(
+            brief(text, 1000),
+            width or sys.maxsize,
+            initial_indent=label,
+            subsequent_indent=" " * len(label),
+            break_on_hyphens=False,
+        )
+    return lines
+
+
+def _show_tables(tables: Sequence[Table]) -> None:
+    console = Console(width=10_000)  # a cut number is a wrong number; let the terminal wrap
+    for table in tables:
+        grid = RichTable(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+        )
+        for column in table.columns:
+            grid.add_column(
+                Text(column.heading), justify="left" if column.values is None else "right"
+            )
+        for row in table.rows():
+            grid.add_row(*map(Text, row))
+        print_line()
+        print_line(table.title)
+        for segments in console.render_lines(grid, pad=False):
+            print_line("".join(segment.text for segment in segments).rstrip())

@@ -1,24 +1,13 @@
-"""What the user sees: a progress bar on a terminal, plain lines in a pipe, tables and findings."""
+"""What the user sees: a progress bar on a terminal, and plain lines in a pipe."""
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING
 
-from rich import box, progress
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
+from rich import progress
 
 from runner.engine.progress import Observer, describe, unused_key
 from runner.model.columns import FAILED, Row
 from runner.model.errors import brief
-
-if TYPE_CHECKING:
-    from runner.report.tables import Table
-
-_MOST_ROWS = 200
 
 
 def print_line(line: str = "") -> None:
@@ -64,32 +53,3 @@ class Progress(Observer):
         self._bar.update(self._task, completed=self._done, total=total, description=line[:90])
         if self._bar.disable or row["status"] in FAILED:
             print_line(f"[{self._done}/{total}] {line}")
-
-
-def show_tables(tables: Sequence["Table"]) -> None:
-    console = Console(width=10_000)  # a cut number is a wrong number; let the terminal wrap
-    for table in tables[:20]:
-        grid = RichTable(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-        )
-        for column in table.columns:
-            grid.add_column(
-                Text(column.heading), justify="left" if column.values is None else "right"
-            )
-        for row in islice(table.rows(), _MOST_ROWS):
-            grid.add_row(*map(Text, row))
-        print_line()
-        print_line(table.title)
-        for segments in console.render_lines(grid, pad=False):
-            print_line("".join(segment.text for segment in segments).rstrip())
-        if len(table) > _MOST_ROWS:
-            print_line(f"... and {len(table) - _MOST_ROWS:,} more rows")
-
-
-def show_sections(sections: Mapping[str, Sequence[str]]) -> None:
-    for heading, lines in sections.items():
-        if lines:
-            print_line()
-            print_line(heading)
-            for line in lines:
-                print_line(f"  {line}")

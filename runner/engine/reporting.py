@@ -7,33 +7,34 @@ from pathlib import Path
 
 from runner.analysis.findings import Findings, find
 from runner.model.errors import InputWarning, UsageError
-from runner.report import document, tables
+from runner.report import document, results_page
 from runner.report.figures import Options
 from runner.results import folder as files
 from runner.results import saved
 
 
 @dataclass(frozen=True)
-class Summary:
+class Report:
     results: saved.Saved
     findings: Findings
-    tables: list[tables.Table]
+    page: document.Document
 
     @classmethod
-    def of(cls, results: saved.Saved) -> "Summary":
+    def of(cls, results: saved.Saved) -> "Report":
         findings = find(results)
-        return cls(results, findings, tables.of_results(results.table, findings.fastest))
+        return cls(results, findings, results_page.document(results, findings))
 
     def write(self, out: Path, options: Options | None = None) -> None:
         """A declared figure that cannot be drawn is an `InputWarning`."""
-        for problem in document.write_report(
-            self.results, self.findings, self.tables, out, options
-        ):
+        problems = list[str]()
+        drawings = results_page.drawings(self.results, self.findings, options, problems)
+        document.write(self.page, drawings, out)
+        for problem in problems:
             warnings.warn(problem, InputWarning, stacklevel=1)
 
 
 def write_report(folder: Path) -> None:
-    Summary.of(saved.load([folder])).write(folder)
+    Report.of(saved.load([folder])).write(folder)
 
 
 def destination(results: saved.Saved, out: Path | None, name: str) -> Path:

@@ -1,6 +1,6 @@
 """A comparison as a document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,43 +9,51 @@ import pandas as pd
 from runner.analysis import axes
 from runner.analysis.compare import Comparison
 from runner.analysis.findings import caveats
+from runner.analysis.summary import Level, Summary, joined
 from runner.analysis.verdicts import VERDICTS
+from runner.model.axes import find
 from runner.model.errors import brief
-from runner.model.units import counted, format_size, format_time
-from runner.report import charts, tables
+from runner.model.units import counted, format_number, format_size, format_time
+from runner.report import heading, ratios, tables
 from runner.report.document import Document
-from runner.report.figure_spec import FigureSpec
 from runner.report.style import Drawing
+from runner.results.saved import Saved
 
-_MOST_LISTED = 30
+_MOST_LISTED = 100
 
 
-def comparison(result: Comparison) -> tuple[Document, Iterator[Drawing]]:
-    points = result.points
-    everything = pd.concat(
-        [points, result.only_base, result.only_new, result.newly_failing, result.still_failing]
-    )
-    named = [
-        "operation",
-        *axes.distinguishing(everything, [key for key in result.keys if key != "operation"]),
-    ]
-    sections = {
-        "Newly failing": _listed(result.newly_failing, named, reasons=True),
-        "Failing on both sides": _listed(result.still_failing, named, reasons=True),
-        "Erratic": _erratic(points, named),
-        "Only in BASE": _listed(result.only_base, named),
-        "Only in NEW": _listed(result.only_new, named),
-        "Environment changes": [
-            f"{brief(name)}: {brief(old, 150)} -> {brief(new, 150)}"
-            for name, old, new in result.changes[:100]
+def comparison(
+    result: Comparison, sides: Mapping[str, tuple[str, Saved]]
+) -> tuple[Document, Iterator[Drawing]]:
+    """`sides` has what the user typed for BASE and NEW, and what that holds."""
+    listed = [_table(result)] if len(result.points) else []
+    (base, _), (new, _) = sides.values()
+    page = Document(
+        f"Comparison of {brief(new)} with {brief(base)}",
+        _summary(result),
+        facts=[
+            f"{side} is {brief(name, 200)}: {heading.origin(saved)}"
+            for side, (name, saved) in sides.items()
         ],
-        "Verdict": [*_verdict(result), *_advice(result)],
-    }
+        caveats=caveats(pd.concat(saved.table for _, saved in sides.values())),
+        tables=listed,
+        table_files=listed,
+    )
+    return page, ratios.drawings(result)
+
+
+def _table(result: Comparison) -> tables.Table:
+    """Regressions first, and the worst of those first."""
+    points = result.points
+    order = points["verdict"].map(VERDICTS.index)
+    worst = -np.log(points["ratio"]).abs().where(points["verdict"].isin(VERDICTS[:2]), 0)
+    points = points.iloc[np.lexsort((worst, order))]
     columns = tables.axis_columns(
         points, ["operation", *axes.distinguishing(points, result.keys, ["operation"])]
     )
     if points["n"].notna().any():
         columns.append(tables.numbers("n", points["n"], "{:,}".format))
+    slower = dict.fromkeys(range((points["verdict"] == "slower").sum()), "fault")
     columns += [
         tables.numbers("size", points["size_bytes"], format_size),
         tables.numbers("base", points["base_s"], format_time),
@@ -54,41 +62,120 @@ def comparison(result: Comparison) -> tuple[Document, Iterator[Drawing]]:
         tables.Column(
             "99% interval", list(map(_interval, points["ratio_low"], points["ratio_high"]))
         ),
-        tables.Column("verdict", list(points["verdict"])),
+        tables.Column("verdict", list(points["verdict"]), marks=slower),
         tables.Column("reason", list(points["reason"])),
     ]
-    listed = [tables.Table("Time per call", columns)] if len(points) else []
-    findings = {name: lines for name, lines in sections.items() if lines}
-    return Document("comparison", caveats(points), findings, listed), _ratios(result)
+    return tables.Table("Time per call", columns)
 
 
-def _verdict(result: Comparison) -> Iterator[str]:
-    points, rules = result.points, result.rules
-    only_base, only_new = len(result.only_base), len(result.only_new)
-    for sentence in result.unfinished[:_MOST_LISTED]:
-        yield f"NEW stopped early: {sentence}. Finish it with resume=true."
-    if len(result.newly_failing):
-        yield f"{counted(len(result.newly_failing), 'point')} newly failing."
-    if rules.strict and only_base:
-        yield f"{counted(only_base, 'point')} missing from NEW, which --strict fails."
-    counts = points["verdict"].value_counts()
+def _summary(result: Comparison) -> Summary:
+    points, summary = result.points, Summary("No regression found.")
+    everything = pd.concat(
+        [points, result.only_base, result.only_new, result.newly_failing, result.still_failing]
+    )
+    named = [
+        "operation",
+        *axes.distinguishing(everything, [key for key in result.keys if key != "operation"]),
+    ]
+    _add_regressions(summary, result, named)
+    erratic = [
+        f"{side} is erratic at {counted(count, 'point')}: its runs fall into two groups."
+        for side in ("NEW", "BASE")
+        if (count := points["erratic"].str.contains(side).sum())
+    ]
+    summary.add("Erratic", Level.WARNING, _erratic(points, named), " ".join(erratic))
+    summary.add("Matched", Level.RESULT, [], _tally(result))
+    summary.add("Faster", Level.RESULT, _changed(points, "faster", named))
+    large = points[np.log(points["ratio"]).abs() > np.log1p(result.rules.threshold)]
+    lines = _changed(large, "inconclusive", named)
+    summary.add(
+        "Inconclusive", Level.NOTE, lines, leading=[f"Inconclusive: {x}" for x in lines[:2]]
+    )
+    summary.add("Advice", Level.NOTE, _advice(result))
+    changes = [
+        f"{brief(name)}: {brief(old, 150)} -> {brief(new, 150)}"
+        for name, old, new in result.changes
+    ]
+    _add_note(summary, "Environment changes", changes, len(changes))
+    for title, rows in (
+        ("Failing on both sides", result.still_failing),
+        ("Only in BASE", result.only_base),
+        ("Only in NEW", result.only_new),
+    ):
+        _add_note(summary, title, _listed(rows, named), len(rows))
+    return summary
+
+
+def _add_regressions(summary: Summary, result: Comparison, named: list[str]) -> None:
+    """Whatever makes the exit code 1."""
+    points, failing, missing = result.points, result.newly_failing, result.only_base
+    if points.empty:
+        summary.add("No match", Level.FAULT, [], "No point was measured on both sides.")
+    if len(failing):
+        verdict = f"{counted(len(failing), 'point')} newly failing."
+        lines = _listed(failing, named)
+        leading = [f"Newly failing: {line}" for line in lines[:3]]
+        summary.add("Newly failing", Level.FAULT, lines, verdict, leading)
+    if len(slower := points[points["verdict"] == "slower"]):
+        worst = format_number(slower["ratio"].max())
+        verdict = f"NEW is slower at {counted(len(slower), 'point')}, up to {worst}× the time."
+        lines = _changed(points, "slower", named)
+        summary.add("Slower", Level.FAULT, lines, verdict, figure=ratios.worst(result))
+    if result.unfinished:
+        lines = [f"NEW stopped early: {s}. Finish it with resume=true." for s in result.unfinished]
+        summary.add("Unfinished", Level.FAULT, lines, "NEW is unfinished.")
+    if result.rules.strict and len(missing):
+        verdict = f"{counted(len(missing), 'point')} missing from NEW, which --strict fails."
+        summary.add("Missing", Level.FAULT, [], verdict)
+
+
+def _add_note(summary: Summary, title: str, lines: list[str], count: int) -> None:
+    """Leads as one finding."""
+    more = f"; and {count - 3:,} more" if count > 3 else ""
+    leading = f"{title}: {'; '.join(brief(line, 120) for line in lines[:3])}{more}"
+    summary.add(title, Level.NOTE, lines, leading=[leading])
+
+
+def _tally(result: Comparison) -> str:
+    points, counts = result.points, result.points["verdict"].value_counts()
     tally = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in VERDICTS)
     runs = [counted(max(points[side], default=0), "run") for side in ("base_runs", "new_runs")]
-    yield (
+    text = (
         f"{counted(len(points), 'point')} matched: {tally} "
-        f"(threshold {100 * rules.threshold:g}%; {runs[0]} against {runs[1]})."
+        f"(threshold {100 * result.rules.threshold:g}%; {runs[0]} against {runs[1]})."
     )
-    for side in ("NEW", "BASE"):
-        if count := points["erratic"].str.contains(side).sum():
-            yield f"{side} is erratic at {counted(count, 'point')}: its runs fall into two groups."
+    only_base, only_new = len(result.only_base), len(result.only_new)
     if only_base or only_new:
-        yield f"Unmatched: {only_base} only in BASE, {only_new} only in NEW."
+        text += f" Unmatched: {only_base} only in BASE, {only_new} only in NEW."
+    return text
+
+
+def _changed(points: pd.DataFrame, verdict: str, named: list[str]) -> list[str]:
+    """A line for each curve with such points, the largest change first."""
+    rows = points[points["verdict"] == verdict]
+    largest = rows.iloc[np.argsort(-np.log(rows["ratio"]).abs(), kind="stable")]
+    largest = largest.drop_duplicates("curve")
+    shown, lines = largest[:_MOST_LISTED], []
+    for name, (_, worst) in zip(axes.labels(shown, named), shown.iterrows(), strict=True):
+        own = rows["size"][rows["curve"] == worst["curve"]].dropna()
+        text = find("requested_bytes" if pd.isna(worst["n"]) else "n").text
+        line = f"{name}: {format_number(worst['ratio'])}× the time"
+        line += "" if pd.isna(worst["size"]) else f" at {text(int(worst['size']))}"
+        line += f" ({format_time(worst['base_s'])} → {format_time(worst['new_s'])})"
+        if len(own) > 3:
+            line += f"; {verdict} at {len(own)} sizes from {text(own.min())} to {text(own.max())}"
+        elif len(own) > 1:
+            line += f"; also {joined([text(size) for size in own if size != worst['size']])}"
+        lines.append(line + ".")
+    return lines + _rest(len(largest))
+
+
+def _rest(count: int) -> list[str]:
+    return [f"... and {count - _MOST_LISTED:,} more."] if count > _MOST_LISTED else []
 
 
 def _advice(result: Comparison) -> Iterator[str]:
     points, base, new = result.points, result.only_base, result.only_new
-    if points.empty:
-        yield "No point was measured on both sides."
     in_the_way, more = result.axes_in_the_way()
     for axis in in_the_way:
         old, now = (_values(rows[axis]) for rows in (base, new))
@@ -129,22 +216,12 @@ def _erratic(points: pd.DataFrame, named: list[str]) -> list[str]:
     ]
 
 
-def _listed(rows: pd.DataFrame, named: list[str], reasons: bool = False) -> list[str]:
+def _listed(rows: pd.DataFrame, named: list[str]) -> list[str]:
     shown = rows[:_MOST_LISTED]
-    lines = list(axes.labels(shown, [*named, "size_bytes", "n"]))
-    if reasons:
-        why = zip(lines, shown["status"], shown["reason"].fillna(""), strict=True)
-        lines = [f"{line}: {status}: {reason}".removesuffix(": ") for line, status, reason in why]
-    return lines + ([f"... and {len(rows) - len(shown):,} more."] if len(rows) > len(shown) else [])
-
-
-def _ratios(result: Comparison) -> Iterator[Drawing]:
-    # A point stands for all its runs, so what told those apart is no longer an axis.
-    pooled = [
-        axis for axis in axes.of(result.points) if axis not in (*result.keys, "hardware", "source")
-    ]
-    parts = axes.families(result.points.assign(**dict.fromkeys(pooled)))
-    for family, rows in parts.items():
-        x = "variant" if family in ("tour", "latency") or rows["size_bytes"].isna().all() else None
-        spec = FigureSpec(x, "ratio", facets=("operation",))
-        yield charts.draw(rows, spec, "ratio" if len(parts) == 1 else f"{family}_ratio")
+    names = axes.labels(shown, [*named, "size_bytes", "n"])
+    return [
+        name if status == "ok" else f"{name}: {status}: {brief(reason, 300)}".removesuffix(": ")
+        for name, status, reason in zip(
+            names, shown["status"], shown["reason"].fillna(""), strict=True
+        )
+    ] + _rest(len(rows))

@@ -1,30 +1,44 @@
 """A diagnosis as a document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
-from runner.analysis.diagnosis import Diagnosis
+from runner.analysis import failures, nodes, slow_parts
+from runner.analysis.diagnosis import Diagnosis, Matrix
 from runner.analysis.findings import caveats
-from runner.report import heat_maps
+from runner.analysis.summary import Level, Summary
+from runner.model.columns import FAILED
+from runner.report import fault_tables, heading, heat_maps
 from runner.report.document import Document
 from runner.report.style import Drawing
+from runner.results.saved import Saved
 
 _MOST_MAPS = 12
 
 
-def diagnosis(result: Diagnosis, table: pd.DataFrame) -> tuple[Document, Iterator[Drawing]]:
-    lines = list(result.findings()) or [
+def diagnosis(result: Diagnosis, saved: Saved) -> tuple[Document, Iterator[Drawing]]:
+    table = nodes.located(saved)
+    causes = [cause for cause in failures.causes(table) if cause.status in FAILED]
+    summary = Summary(
         f"No finding among {result.compared:,} pairs, links, nodes and per-rank points."
-    ]
-    lines += result.remarks()
-    matrices = sorted(result.matrices, key=lambda matrix: not matrix.has_finding)
-    if len(matrices) > _MOST_MAPS:
-        lines.append(
-            f"{_MOST_MAPS} of {len(matrices)} heat maps are drawn, those with findings first."
-        )
-    drawings = (
-        heat_maps.shares(matrix, "diagnosis" + (f"_{number}" if number else ""))
-        for number, matrix in enumerate(matrices[:_MOST_MAPS])
     )
-    return Document("diagnosis", caveats(table), {"Diagnosis": lines}, []), drawings
+    slow_parts.add(summary, result)
+    failures.add(summary, causes)
+    if len(result.matrices) > _MOST_MAPS:
+        line = f"{_MOST_MAPS} of {len(result.matrices)} are drawn, those with findings first."
+        summary.add("Heat maps", Level.DETAIL, [line])
+    page = Document(
+        f"Diagnosis of {heading.title(table)}",
+        summary,
+        facts=[heading.counts(saved, table)],
+        caveats=caveats(table),
+        setting=heading.setting(table),
+        faults=fault_tables.of_nodes(table, result)
+        + fault_tables.of_causes("Failures by cause", causes),
+        unmeasured=fault_tables.of_failed(table),
+    )
+    return page, _heat_maps(slow_parts.worst_first(result)[:_MOST_MAPS])
+
+
+def _heat_maps(matrices: Sequence[Matrix]) -> Iterator[Drawing]:
+    for number, matrix in enumerate(matrices):
+        yield heat_maps.shares(matrix, slow_parts.FIGURE + (f"_{number}" if number else ""))

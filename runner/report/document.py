@@ -1,64 +1,44 @@
-"""Write a report: figures in three formats, tables in two, and one self-contained HTML page."""
+"""Write a page that stands alone, with its figures and tables as files beside it."""
 
 import base64
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from runner.analysis import diagnose
 from runner.analysis.changes import flatten
-from runner.analysis.findings import OFFLOAD_SCOPE, Findings, unmeasured
-from runner.model.errors import brief
-from runner.report import captions, style, tables
-from runner.report.figures import Options, of_report, save
+from runner.analysis.summary import Summary
+from runner.report import explorer, latex, markdown, style
+from runner.report.figures import save
 from runner.report.style import Drawing
+from runner.report.tables import Table
 from runner.results.folder import replace, writable
-from runner.results.saved import Saved
 
 PAGE = "report.html"
 _MOST_ROWS = 3000  # of one table on the page; a browser sorts that many at once
+_MOST_ENVIRONMENTS, _MOST_FACTS = 20, 500
 
 
 @dataclass
 class Document:
+    """In the order of the page. From `pivots` on, all is folded away."""
+
     title: str
-    notes: list[str]
-    findings: dict[str, list[str]]
-    tables: list[tables.Table]
-    unmeasured: list[tuple[str, str, str]] = field(default_factory=list)
+    summary: Summary
+    facts: list[str] = field(default_factory=list)  # what the results are
+    caveats: list[str] = field(default_factory=list)
+    setting: str = ""  # how they were measured
+    faults: list[Table] = field(default_factory=list)
+    curves: list[explorer.View] = field(default_factory=list)
+    pivots: dict[str, Table] = field(default_factory=dict)  # by the name of their files
+    more_jobs: int = 0  # that have neither curves nor pivots
+    tables: list[Table] = field(default_factory=list)
+    table_files: list[Table] = field(default_factory=list)  # may have more rows than `tables`
+    unmeasured: list[Table] = field(default_factory=list)
     environments: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-
-def write_report(
-    saved: Saved,
-    findings: Findings,
-    listed: list[tables.Table],
-    out: Path,
-    options: Options | None = None,
-) -> list[str]:
-    """Returns what it has to say of declared figures that could not be drawn."""
-    table, problems = saved.table, list[str]()
-    sections = dict(findings.sections)
-    if lines := list(diagnose.diagnose(saved, thorough=False).findings()):
-        sections["Slow parts"] = lines[:60]
-    if table["n"].notna().any():
-        sections["What offload does and does not show"] = [OFFLOAD_SCOPE]
-
-    title = (
-        ", ".join(brief(name) for name in table["experiment"].dropna().unique()[:6]) or "results"
-    )
-    notes = (
-        captions.footer(table, captions.quartiles(table)) if len(table) else ["There are no rows."]
-    )
-    write(
-        Document(title, notes, sections, listed, unmeasured(table), saved.environments),
-        of_report(saved, findings.per_rank, options, problems),
-        out,
-    )
-    return problems
 
 
 def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str = PAGE) -> None:
@@ -69,25 +49,41 @@ def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str 
             name = drawing.name + (f"_{len(figures)}" if drawing.name in figures else "")
             picture = base64.b64encode(save(drawing, out / "figures", name)).decode()
             figures[name] = {"title": drawing.title, "left_out": drawing.left_out, "data": picture}
-    if document.tables:
-        writable(out / "tables")
-        stem = "results" if page == PAGE else Path(page).stem
-        replace(
-            out / "tables" / f"{stem}.md", tables.markdown(document.tables, document.notes).encode()
-        )
-        replace(
-            out / "tables" / f"{stem}.tex", tables.latex(document.tables, document.notes).encode()
-        )
+    _write_tables(document, out / "tables", "results" if page == PAGE else Path(page).stem)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    facts = {
-        label: list(flatten(environment)) for label, environment in document.environments.items()
+    environments = {
+        label: list(islice(flatten(environment), _MOST_FACTS))
+        for label, environment in islice(document.environments.items(), _MOST_ENVIRONMENTS)
     }
+    wanted = document.summary.figure
     html = templates.get_template("page.html").render(
-        document=document, figures=figures, facts=facts, most_rows=_MOST_ROWS
+        document=document,
+        figures=figures,
+        lead=wanted if wanted in figures else next(iter(figures), None),
+        environments=environments,
+        most_rows=_MOST_ROWS,
+        most_facts=_MOST_FACTS,
+        plotly=explorer.library,
     )
     replace(out / page, html.encode(errors="replace"))
+
+
+def _write_tables(document: Document, folder: Path, stem: str) -> None:
+    if not document.table_files:
+        return
+    writable(folder)
+    notes = list(filter(None, [*document.facts, document.setting, *document.caveats]))
+    texts = {
+        f"{stem}.md": markdown.tables(document.table_files, notes),
+        f"{stem}.tex": latex.plain(document.table_files, notes),
+    }
+    for name, pivot in document.pivots.items():
+        texts[f"{name}.md"] = markdown.tables([pivot])
+        texts[f"{name}.tex"] = latex.booktabs(pivot, name)
+    for name, text in texts.items():
+        replace(folder / name, text.encode(errors="replace"))

@@ -13,7 +13,7 @@ import pandas as pd
 from runner.analysis import axes
 from runner.model.axes import find
 from runner.model.units import counted
-from runner.report import style
+from runner.report import palette, style
 from runner.report.grids import Grid
 
 View = dict[str, Any]
@@ -40,15 +40,17 @@ def _view(grid: Grid) -> View:
     sizes = sorted(map(int, grid.rows[grid.size].unique()))
     text = "{:,}".format if grid.size == "n" else find(grid.size).text
     has_rate = (grid.rows[rate] > 0).all() and not axes.is_latency(grid.rows).any()
-    looks = style.OTHERS
+    axis = next((axis for axis in palette.FIXED if grid.rows[axis].nunique() > 1), None)
+    with style.styled():
+        looks = palette.distinct(axis, [rows[axis].iloc[0] if axis else None for _, rows in series])
     return {
         "name": grid.name,
         "x": find(grid.size).title,
         "rate": _RATES[rate] if has_rate else None,
         "sizes": {size: text(size) for size in sizes},
         "series": [
-            _series(name or grid.name, rows, grid.size, rate) | {"look": looks[at % len(looks)]}
-            for at, (name, rows) in enumerate(series)
+            _series(name or grid.name, rows, grid.size, rate) | {"look": look}
+            for (name, rows), look in zip(series, looks, strict=True)
         ],
     }
 

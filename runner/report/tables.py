@@ -1,13 +1,12 @@
 """Results as tables of text, for the terminal, HTML, Markdown and LaTeX alike."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from runner.analysis import axes, crossover
+from runner.analysis import axes, crossover, pooling
 from runner.model.axes import AXES
 from runner.model.errors import brief
 from runner.model.units import format_number, format_size, format_time
@@ -21,25 +20,6 @@ _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "gflop_s": ("GFLOP/s", format_number),
     "link_share": ("of link", "{:.0%}".format),
 }
-_LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "µ": r"\textmu{}",
-    "×": r"$\times$",
-    "→": r"$\rightarrow$",
-    "↔": r"$\leftrightarrow$",
-}
-_LATEX_TABLE = str.maketrans(_LATEX)
-_MARKDOWN_TABLE = str.maketrans(
-    {"<": "&lt;", ">": "&gt;", "&": "&amp;"} | {c: "\\" + c for c in "\\`*[]|#~$!"}
-)
 
 
 @dataclass(frozen=True)
@@ -47,12 +27,22 @@ class Column:
     heading: str
     cells: list[str]
     values: list[Any] | None = None  # a column of numbers sorts by these, and is set right
+    marks: dict[int, str] = field(default_factory=dict)  # by row: "best", "tie" or "fault"
+
+    def written(self, escaped: Callable[[str], str], marked: Mapping[str, str]) -> list[str]:
+        """The cells in a markup language. `marked` has the format of each mark."""
+        known = {text: escaped(text) for text in set(self.cells)}
+        cells = [known[text] for text in self.cells]
+        for row, mark in self.marks.items():
+            cells[row] = marked.get(mark, "{}").format(cells[row])
+        return cells
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     columns: list[Column]
+    note: str = ""  # how to read it
 
     def __len__(self) -> int:
         return len(self.columns[0].cells)
@@ -83,9 +73,10 @@ def axis_columns(rows: pd.DataFrame, names: list[str]) -> list[Column]:
     ]
 
 
-def of_results(table: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
+def of_results(points: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
+    """From pooled rows."""
     tables = []
-    for family, rows in axes.families(axes.measured(table)).items():
+    for family, rows in axes.families(points).items():
         if family == "offload":
             tables += [_offload(study) for study in crossover.studies(rows)]
             continue
@@ -102,6 +93,7 @@ def of_results(table: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
                 name != "time_min_s" or (rows["timing"] == "call").any()
             ):
                 columns.append(numbers(heading, rows[name], text))
+        columns += _pooled_columns(rows)
         if any(marks := [fastest.get(label, "") for label in rows.index]):
             columns.append(Column("winner", marks))
         fixed = [
@@ -117,6 +109,20 @@ def of_results(table: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
         placements = ", ".join(rows["placement"].dropna().unique())
         tables.append(Table(f"{title} (placement {placements})", columns))
     return tables
+
+
+def _pooled_columns(rows: pd.DataFrame) -> list[Column]:
+    columns = []
+    if (rows["runs"] > 1).any():
+        columns.append(numbers("runs", rows["runs"], str))
+    if has_members := (rows["members"] > 1).any():
+        texts = list(map(pooling.members, rows["members"], rows["member"]))
+        columns.append(Column("median of", texts, list(rows["members"])))
+    if columns:
+        columns += [numbers(end, rows[f"{end}_s"], format_time) for end in ("fastest", "slowest")]
+    if has_members:
+        columns.append(Column("slowest is", [brief(name, 100) for name in rows["slowest"]]))
+    return columns
 
 
 def _offload(study: crossover.Study) -> Table:
@@ -146,43 +152,3 @@ def _offload(study: crossover.Study) -> Table:
         f"{study.name}: median (best) time per call, and speed-up over the faster CPU variant",
         columns,
     )
-
-
-def markdown(tables: list[Table], notes: list[str]) -> str:
-    def escaped(text: str) -> str:  # an underscore inside a word is not emphasis
-        return re.sub(r"(?<![^\W_])_|_(?![^\W_])", r"\\_", text.translate(_MARKDOWN_TABLE))
-
-    lines = [f"{escaped(note)}\n" for note in notes]
-    for table in tables:
-        lines += [f"## {escaped(table.title)}", ""]
-        columns = [_escaped_column(column, escaped) for column in table.columns]
-        rows = [f"| {' | '.join(row)} |" for row in zip(*columns, strict=True)]
-        rule = "|".join("---" if column.values is None else "--:" for column in table.columns)
-        lines += [rows[0], f"|{rule}|", *rows[1:], ""]
-    return "\n".join(lines)
-
-
-def latex(tables: list[Table], notes: list[str]) -> str:
-    """Plain `tabular`s, which need no package."""
-
-    def escaped(text: str) -> str:
-        return text.translate(_LATEX_TABLE)
-
-    lines = [f"% {escaped(brief(note, 1000))}" for note in notes]
-    for table in tables:
-        columns = [_escaped_column(column, escaped) for column in table.columns]
-        rows = [" & ".join(row) + r" \\" for row in zip(*columns, strict=True)]
-        layout = "".join("l" if column.values is None else "r" for column in table.columns)
-        lines += [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{escaped(brief(table.title, 300))}}}",
-        ]
-        lines += [rf"\begin{{tabular}}{{{layout}}}", r"\hline", rows[0], r"\hline", *rows[1:]]
-        lines += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
-
-
-def _escaped_column(column: Column, escaped: Callable[[str], str]) -> list[str]:
-    known = {text: escaped(text) for text in {column.heading, *column.cells}}
-    return [known[text] for text in (column.heading, *column.cells)]

@@ -228,9 +228,9 @@ def test_unmatched_and_newly_failing_points(compared):
     result, verdicts = compared([run_of()[:3]], [new])
     assert (result.code, verdicts) == (1, ["same"])
     for expected in (
-        "Newly failing\n  all_reduce, 16 KiB: timeout: rank 3 hung",
-        "BASE\n  all_reduce, 256 KiB",
-        "NEW\n  all_reduce, 4 KiB",
+        "Newly failing: all_reduce, 16 KiB: timeout: rank 3 hung",
+        "BASE: all_reduce, 256 KiB",
+        "NEW: all_reduce, 4 KiB",
     ):
         assert expected in result.out
 

@@ -9,7 +9,8 @@ SIZES = [4**power for power in range(5, 16)]
 
 
 def findings(tmp_path, rows):
-    return find(saved.load([save(tmp_path, rows)])).sections
+    summary = find(saved.load([save(tmp_path, rows)])).summary
+    return {section.heading: section.lines for section in summary.sections}
 
 
 def offload(variant, cost, sizes=(10**3, 10**4, 10**5, 10**6), **more):
@@ -40,10 +41,9 @@ def test_latency_peak_half_size_and_dips(tmp_path):
 def test_winners_by_range_with_ties(tmp_path):
     rows = [made_up(size, 1e-5 + size / 1e10, strategy="naive") for size in SIZES]
     rows += [made_up(size, 1e-5 + 4**9 * 9e-11 + size / 1e11) for size in SIZES]
-    assert [line.partition(" is fastest")[0] for line in findings(tmp_path, rows)["Fastest"]] == [
-        "all_reduce, 1 KiB to 64 KiB: naive",
-        "all_reduce, 256 KiB: a tie within noise between naive; ring.",
-        "all_reduce, 1 MiB to 1 GiB: ring",
+    assert findings(tmp_path, rows)["Fastest"] == [
+        "all_reduce: naive is fastest at 1 KiB to 64 KiB (by 2.07 to 3.33×); "
+        "ring is fastest at 1 MiB to 1 GiB (by 2.61 to 9.97×); naive and ring tie at 256 KiB."
     ]
 
 

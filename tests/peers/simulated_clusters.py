@@ -39,6 +39,6 @@ def main(machine):
         table = cluster(np.random.default_rng(0), [0.5] * 100 + [1] * 156).table
         save(f"{folder}/pairs", to_rows(table))
         start = time.perf_counter()
-        assert busbench("diagnose", "pairs", cwd=folder).out.count("Slow: ") == 100
+        assert " and 97 more are slow" in busbench("diagnose", "pairs", cwd=folder).out
         seconds = time.perf_counter() - start
     show(f"the command on {len(table):,} pairs", f"{seconds:.1f} s", "10 s", seconds / 10, most=1)

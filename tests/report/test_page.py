@@ -11,13 +11,13 @@ from tests.support import made_up, save
 
 NASTY = r"<img src=x onerror=document.title=1>$\frac{$_|*&%\input{x}"
 PROBE = """<script>addEventListener("load", () => {
-  const body = document.querySelector("table.sortable").tBodies[0];
+  const body = document.querySelector("#results table").tBodies[0];
   const sizes = () => [...body.rows].map(row => row.cells[1].textContent);
-  const heading = document.querySelectorAll("table.sortable th")[1];
+  const heading = document.querySelectorAll("#results th")[1];
   heading.click(); const up = sizes(); heading.click();
   document.body.textContent = JSON.stringify({
     up, down: sizes(), title: document.title,
-    headings: [...document.querySelectorAll("h2")].map(h => h.id),
+    headings: [...document.querySelectorAll("details")].map(h => h.id || h.className),
     images: [...document.images].map(image => image.naturalWidth > 0),
     fetched: performance.getEntriesByType("resource").length,
   });
@@ -76,11 +76,11 @@ def test_the_page_in_a_browser(report, tmp_path):
         seen["up"] == seen["down"][::-1] == ["512 B", "512 B", "4 KiB", "4 KiB", "1 MiB", "1 MiB"]
     )
     assert seen["headings"] == [
-        "findings",
+        "all-findings",
         "figures",
+        "pivots",
         "results",
         "unmeasured",
         "environment",
-        "command",
     ]
     assert (seen["images"], seen["fetched"], seen["title"]) == ([True] * 3, 0, f"busbench: {NASTY}")

@@ -1,0 +1,67 @@
+"""The tables that say where to look: a cluster's nodes, and failures by cause."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from runner.analysis import axes, nodes
+from runner.analysis.diagnosis import Diagnosis
+from runner.analysis.failures import Cause
+from runner.analysis.summary import joined
+from runner.model.axes import SIZE_AXES
+from runner.model.columns import FAILED
+from runner.model.errors import brief
+from runner.report.tables import Column, Table, axis_columns, numbers
+
+_SHARES = {"alone": "alone", "median_pair": "median pair", "slowest_pair": "slowest pair"}
+_COUNTS = {"slow_links": "slow links", "failures": "failures", "group": "group"}
+
+
+def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis) -> list[Table]:
+    if not nodes.is_cluster(table):
+        return []
+    found = nodes.of(table, diagnosis)
+    faults = dict.fromkeys(range((found["order"] == 0).sum()), "fault")
+    columns = [
+        Column("node", [brief(name) for name in found.index]),
+        Column("state", [brief(state) for state in found["state"]], marks=faults),
+        *(numbers(text, found[name], "{:.0%}".format) for name, text in _SHARES.items()),
+        Column("with", [brief(name) for name in found["partner"].fillna("")]),
+        *(
+            numbers(text, found[name].where(found[name] > 0), "{:,.0f}".format)
+            for name, text in _COUNTS.items()
+        ),
+    ]
+    columns = [column for column in columns if any(column.cells)]
+    note = "Worst first."
+    if found[list(_SHARES)].notna().any(axis=None):
+        note += " Rates are shares of what is usual here, in the test where the node does worst."
+    if found["group"].notna().any():
+        note += " Pairs across groups are slow for all their nodes."
+    return [Table("Nodes", columns, note)]
+
+
+def of_causes(title: str, causes: Sequence[Cause]) -> list[Table]:
+    columns = [
+        numbers("rows", [len(cause.rows) for cause in causes], "{:,}".format),
+        Column("status", [cause.status for cause in causes]),
+        Column("cause", [brief(cause.reason, 1000) for cause in causes]),
+        Column("nodes (rows)", [joined(cause.nodes(), 8) for cause in causes]),
+        Column("first", [cause.first for cause in causes]),
+    ]
+    return [Table(title, [column for column in columns if any(column.cells)])] if causes else []
+
+
+def of_failed(table: pd.DataFrame) -> list[Table]:
+    """Each failed row, with its reason in full and its log."""
+    rows = table[table["status"].isin(FAILED)]
+    if rows.empty:
+        return []
+    named = [axis for axis in axes.distinguishing(table, axes.of(table)) if axis != "run"]
+    columns = [
+        Column("point", list(axes.labels(rows, ["operation", *named, *SIZE_AXES]))),
+        *axis_columns(rows, ["status"]),
+        Column("reason", [brief(reason, 1000) for reason in rows["reason"].fillna("")]),
+        Column("run", list(axes.labels(rows, ["run"])) if rows["run"].notna().any() else []),
+    ]
+    return [Table("Failed points", [c for c in columns if any(c.cells)])]

@@ -1,0 +1,63 @@
+"""A set of results as a document."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from runner.analysis import axes, curve_findings, nodes, slow_parts, winners
+from runner.analysis.findings import Findings, caveats
+from runner.model.columns import FAILED
+from runner.report import charts, explorer, fault_tables, heading, heat_maps, pivots, tables
+from runner.report.document import Document
+from runner.report.figure_spec import FigureSpec
+from runner.report.figures import Options, of_report
+from runner.report.grids import grids
+from runner.report.style import Drawing
+from runner.results.saved import Saved
+
+_MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over nodes and pairs
+_MOST_FALLS = 6  # in their figure
+
+
+def document(saved: Saved, findings: Findings) -> Document:
+    table = nodes.located(saved)
+    failed = [cause for cause in findings.causes if cause.status in FAILED]
+    refused = [cause for cause in findings.causes if cause.status not in FAILED]
+    listed = every = tables.of_results(findings.typical, winners.by_row(findings.rankings))
+    if len(points := findings.points) > len(findings.typical):
+        every = tables.of_results(points, winners.by_row(winners.of(points)))
+        listed = every if len(points) <= _MOST_MEMBER_ROWS else listed
+    jobs, more_jobs = grids(findings.typical)
+    return Document(
+        heading.title(table),
+        findings.summary,
+        facts=[heading.counts(saved, table)],
+        caveats=caveats(table),
+        setting=heading.setting(table),
+        faults=fault_tables.of_nodes(table, findings.diagnosis)
+        + fault_tables.of_causes("Failures by cause", failed),
+        curves=explorer.views(jobs),
+        pivots=pivots.of_grids(jobs),
+        more_jobs=more_jobs,
+        tables=listed,
+        table_files=every,
+        unmeasured=fault_tables.of_failed(table)
+        + fault_tables.of_causes("Unsupported points", refused),
+        environments=saved.environments,
+    )
+
+
+def drawings(
+    saved: Saved, findings: Findings, options: Options | None, problems: list[str]
+) -> Iterator[Drawing]:
+    """The report's figures, and those that show its findings."""
+    options = options or Options()
+    yield from of_report(saved, findings.per_rank, options, problems)
+    for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
+        if matrix.has_finding:
+            sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
+            yield from options.drawings(sheet, problems)
+    if falling := findings.falling[:_MOST_FALLS]:
+        rows = pd.concat(findings.typical.loc[curve.rows] for curve in falling)
+        spec = FigureSpec(y=axes.rate_column(rows), facets=("operation",))
+        yield from options.drawings(charts.sheet(rows, spec, curve_findings.FIGURE), problems)

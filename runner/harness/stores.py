@@ -1,6 +1,7 @@
 """The key-value store through which a launcher's processes talk, and queues of messages in it."""
 
 import itertools
+import os
 import pickle
 import socket
 from collections.abc import Iterator
@@ -14,8 +15,7 @@ _FOREVER = timedelta(days=20)
 
 def serve(listener: socket.socket) -> Any:
     """The store lasts as long as the object that is returned."""
-    import torch.distributed as dist
-
+    dist = _distributed()
     host, port = listener.getsockname()[:2]
     return dist.TCPStore(
         "::1" if host == "::" else "127.0.0.1",
@@ -28,12 +28,22 @@ def serve(listener: socket.socket) -> Any:
 
 def connect(host: str, port: int, prefix: str, patient: bool = True) -> Any:
     """A client. `get` blocks it, so use one a thread."""
-    import torch.distributed as dist
-
+    dist = _distributed()
     store = dist.TCPStore(host, port, timeout=timedelta(seconds=START_UP_TIMEOUT))
     if patient:
         store.set_timeout(_FOREVER)
     return dist.PrefixStore(prefix, store)
+
+
+def _distributed() -> Any:
+    """Without its warning for each client that has no name in DNS, which is every worker's."""
+    quiet = "TORCH_CPP_LOG_LEVEL" not in os.environ
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # read as torch loads
+    import torch.distributed as dist
+
+    if quiet:  # workers keep their warnings
+        del os.environ["TORCH_CPP_LOG_LEVEL"]
+    return dist
 
 
 def post(store: Any, queue: str, message: object) -> str:

@@ -1,29 +1,54 @@
-"""Show devices, links, versions, and what can run here."""
+"""Show devices, links, versions, and what can run here. Under a launcher, for every node."""
 
+from collections.abc import Iterator
+from functools import partial
+
+from runner.cli.nodes import on_every_node
 from runner.cli.parser import Parser
 from runner.harness import supervisor
 from runner.harness.pool import Pool, PoolError
 from runner.machine import host, nvml
+from runner.model import differences
 from runner.model.machine import Machine
+from runner.model.topology import of_nodes
 from runner.model.units import counted, format_size
 
 
 def main(arguments: list[str]) -> int:
+    return on_every_node(partial(_command, arguments))
+
+
+def _command(arguments: list[str], pool: Pool) -> int:
     Parser("info", __doc__).parse(arguments)
-    pool, broken = Pool(), None
     try:  # a worker asks torch, so a broken installation is something to report
-        machine = supervisor.survey(pool)[0].machine
+        machines = of_nodes(supervisor.survey(pool))
+        abilities = _abilities(machines[0])
     except PoolError as error:
-        machine, broken = host.survey(), str(error)
-        machine.gpus = nvml.survey()[1]
-    finally:
-        pool.halt()
-    print(f"Host      {machine.host}: {machine.system}")
-    memory = f"{format_size(machine.memory_bytes)} ({format_size(host.free_memory())} free)"
-    print(
-        f"CPU       {machine.cpu}, {counted(machine.cores, 'core')}, {memory}, "
-        f"{counted(len(machine.numa_nodes), 'NUMA node')}"
-    )
+        if pool.launcher:
+            raise
+        machines, abilities = [host.survey()], {"nothing": f"torch is missing or broken: {error}"}
+        machines[0].gpus = nvml.survey()[1]
+    free = "" if pool.launcher else f" ({format_size(host.free_memory())} free)"
+    alike: dict[tuple[str, str], list[str]] = {}
+    for machine in machines:
+        text = "\n".join(_description(machine, free))
+        alike.setdefault((machine.system, text), []).append(machine.host)
+    for (system, text), names in alike.items():
+        print(f"Host      {', '.join(names)}: {system}\n{text}\n")
+    if len(machines) > 1:
+        print("What differs between nodes")
+        for line in [each.text for each in differences.between(machines)] or ["nothing"]:
+            print(f"  {line}")
+        print()
+    print(f"What can run {f'on {machines[0].host}' if machines[1:] else 'here'}")
+    for what, answer in abilities.items():
+        print(f"  {what:<22}{answer}")
+    return 0
+
+
+def _description(machine: Machine, free: str) -> Iterator[str]:
+    cores, nodes = counted(machine.cores, "core"), counted(len(machine.numa_nodes), "NUMA node")
+    yield f"CPU       {machine.cpu}, {cores}, {format_size(machine.memory_bytes)}{free}, {nodes}"
     for index, gpu in enumerate(machine.gpus):
         links = [f"{gpu.pcie} ({gpu.pcie_gb_s} GB/s)"] if gpu.pcie else []
         links += [f"C2C to the host ({gpu.c2c_gb_s:g} GB/s)"] if gpu.c2c_gb_s else []
@@ -31,20 +56,14 @@ def main(arguments: list[str]) -> int:
         peers = f"addresses GPUs {gpu.peers}" if gpu.peers else "addresses no other GPU"
         node = "" if gpu.numa_node is None else f"NUMA node {gpu.numa_node}"
         facts = [gpu.name, format_size(gpu.memory_bytes), gpu.bus_id, node, *links, peers]
-        print(f"GPU {index:<5} {', '.join(fact for fact in facts if fact)}")
+        yield f"GPU {index:<5} {', '.join(fact for fact in facts if fact)}"
     if not machine.gpus:
-        print(f"GPU       none: {machine.no_gpu or 'no driver answers'}")
-    print(
-        "Versions  " + ", ".join(f"{name} {version}" for name, version in machine.versions.items())
-    )
+        yield f"GPU       none: {machine.no_gpu or 'no driver answers'}"
+    for card in machine.cards:
+        yield f"Network   {card.name}: {card.text}"
+    yield "Versions  " + ", ".join(f"{name} {text}" for name, text in machine.versions.items())
     for name, value in machine.variables.items():
-        print(f"Variable  {name}={value}")
-    print("\nWhat can run here")
-    for what, answer in (
-        {"nothing": f"torch is missing or broken: {broken}"} if broken else _abilities(machine)
-    ).items():
-        print(f"  {what:<22}{answer}")
-    return 0
+        yield f"Variable  {name}={value}"
 
 
 def _abilities(machine: Machine) -> dict[str, str]:

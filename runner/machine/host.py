@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from runner.machine import numa
+from runner.machine import cards, numa
 from runner.model.machine import Machine
 from runner.model.variables import allowed
 
@@ -35,6 +35,7 @@ def survey() -> Machine:
         numa_nodes=numa.nodes(),
         versions=versions,
         variables=allowed(os.environ),
+        cards=cards.survey(),
     )
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 SWITCH = "switch"
+ETHERNET = "Ethernet"  # without RDMA
 
 
 class Path(IntEnum):
@@ -31,6 +33,30 @@ class Gpu:
     c2c_gb_s: float | None = None  # each way; this link to the host then replaces PCIe
 
 
+class Reading(NamedTuple):
+    """A GPU's state at the end of a point's samples."""
+
+    bus_id: str
+    temperature_c: int | None
+    throttling: tuple[str, ...]
+    link_errors: int | None  # since the point's warm-up
+
+
+@dataclass
+class Card:
+    """A network card's port."""
+
+    name: str
+    kind: str
+    up: bool
+    gb_s: float | None = None  # each way
+
+    @property
+    def text(self) -> str:
+        rate = f"at {self.gb_s * 8:g} Gb/s ({self.gb_s:g} GB/s)" if self.gb_s else "of unknown rate"
+        return f"{self.kind} {rate if self.up else 'that is down'}"
+
+
 @dataclass
 class Machine:
     host: str
@@ -46,10 +72,19 @@ class Machine:
     no_triton: str | None = None
     backends: list[str] = field(default_factory=list)
     closed_numa_nodes: list[int] = field(default_factory=list)  # a container allows no memory there
+    cards: list[Card] = field(default_factory=list)
 
     @property
     def rocm(self) -> bool:
         return "rocm" in self.versions
+
+    def fastest_cards(self) -> list[Card]:
+        """Those that a library would use: the fastest RDMA ports of one kind, or else one card."""
+        working = [card for card in self.cards if card.gb_s]
+        if not (rdma := [card for card in working if card.kind != ETHERNET]):
+            return sorted(working, key=lambda card: card.gb_s or 0)[-1:]
+        alike = ([c for c in rdma if (c.kind, c.gb_s) == (card.kind, card.gb_s)] for card in rdma)
+        return max(alike, key=lambda cards: sum(card.gb_s or 0 for card in cards))
 
     def nearest_node(self, gpu: int) -> int | None:
         """The GPU's NUMA node, if memory can be put there."""

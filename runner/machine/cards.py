@@ -1,0 +1,36 @@
+"""The host's network cards and their rates, as Linux lists them."""
+
+import re
+from pathlib import Path
+
+from runner.model.machine import ETHERNET, Card
+
+_CLASSES = Path("/sys/class")
+
+
+def survey(classes: Path = _CLASSES) -> list[Card]:
+    """Each RDMA port, and each physical interface that is not one of those."""
+    ports = map(_rdma_port, sorted(classes.glob("infiniband/*/ports/*")))
+    interfaces = (path.parent for path in sorted(classes.glob("net/*/device")))
+    plain = (path for path in interfaces if not (path / "device" / "infiniband").exists())
+    return [*ports, *map(_interface, plain)]
+
+
+def _rdma_port(port: Path) -> Card:
+    name = port.parents[1].name + (f":{port.name}" if port.name != "1" else "")
+    kind = {"InfiniBand": "InfiniBand", "Ethernet": "RoCE"}.get(_read(port / "link_layer"), "RDMA")
+    rate = re.match(r"([\d.]+) Gb/sec", _read(port / "rate"))
+    up = "ACTIVE" in _read(port / "state")
+    return Card(name, kind, up, float(rate[1]) / 8 if up and rate else None)
+
+
+def _interface(path: Path) -> Card:
+    up, megabits = _read(path / "operstate") != "down", _read(path / "speed")
+    return Card(path.name, ETHERNET, up, int(megabits) / 8e3 if up and megabits.isdigit() else None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:  # a link that is down refuses to give its speed
+        return ""

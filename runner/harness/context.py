@@ -16,6 +16,7 @@ from runner.harness.messages import STAGES
 from runner.machine import host
 from runner.model.errors import Unsupported
 from runner.model.job import Timing
+from runner.model.point import Point
 from runner.model.topology import Topology
 from runner.model.units import format_size
 
@@ -73,6 +74,13 @@ class Context:
         self.streams.home(device)
         return device
 
+    def gpu_uuids(self, point: Point) -> list[str]:
+        """Of the GPUs that this worker drives in `point`."""
+        if point.placement == "cpu":
+            return []
+        ranks = [self.rank] if point.process_per_rank else point.used_ranks
+        return [_uuid(index) for index in sorted({self.topology.gpu(rank) for rank in ranks})]
+
     def program(self, device: torch.device) -> Program:
         """An empty program on `device`'s current stream. The device becomes the current one."""
         torch.cuda.set_device(device)
@@ -111,5 +119,8 @@ class Context:
         """A memory's identity across processes, its name, and its free bytes."""
         if device.type == "cpu":
             return host.boot_id(), "host memory", host.free_memory()
-        uuid = str(torch.cuda.get_device_properties(device).uuid)
-        return uuid, f"GPU {device.index}'s memory", torch.cuda.mem_get_info(device)[0]
+        return _uuid(device), f"GPU {device.index}'s memory", torch.cuda.mem_get_info(device)[0]
+
+
+def _uuid(device: torch.device | int) -> str:
+    return str(torch.cuda.get_device_properties(device).uuid)

@@ -1,11 +1,12 @@
 """What passes between the supervisor and its workers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from runner.model.case import Case
 from runner.model.job import Timing
+from runner.model.machine import Reading
 from runner.model.point import Point
 from runner.model.topology import Process
 
@@ -118,6 +119,7 @@ class Measured:
     bus_factor: float | None
     remark: str | None = None
     graph_calls: int | None = None
+    readings: Sequence[Reading] = ()
 
 
 class Event(NamedTuple):

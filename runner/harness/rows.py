@@ -11,6 +11,8 @@ from runner.model.errors import brief
 from runner.model.point import Point
 from runner.model.units import counted
 
+_MOST_AFFECTED = 64
+
 
 class Outcome(NamedTuple):
     row: Row
@@ -38,9 +40,8 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
         names = ", ".join(map(point.topology.name, where[:8]))
         suffix = f" on {names}" if len(measured) > 1 else ""
         row = unmeasured(point, "wrong", counted(wrong, "wrong element") + suffix).row
-        return Outcome(
-            row | {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes}, []
-        )
+        row |= {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes}
+        return Outcome(row | _telemetry(point, measured), [])
     row = unmeasured(
         point, "ok", (point.remark(first.remark) if first.remark else point).reason
     ).row
@@ -52,7 +53,7 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
     row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
     controls = [answer.control for answer in measured if answer.control]
     row |= {"calls": first.calls, "checks": first.checks, "control_s": max(controls, default=None)}
-    row["graph_calls"] = first.graph_calls
+    row |= {"graph_calls": first.graph_calls} | _telemetry(point, measured)
     # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.
     if point.link_gb_s and (share := row["algbw_gb_s"] / point.link_gb_s) < 1.05:
         row["link_share"] = share
@@ -68,6 +69,24 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
         for number, (seconds, late) in enumerate(zip(answer.times, answer.late, strict=True))
     ]
     return Outcome(row, samples)
+
+
+def _telemetry(point: Point, measured: Sequence[Measured]) -> Row:
+    """Over all of the row's GPUs, each once however many ranks share it."""
+    gpus = {
+        f"{point.topology.node_of(rank)}/{reading.bus_id}": reading
+        for rank, answer in enumerate(measured)
+        for reading in answer.readings
+    }
+    errors = [gpu.link_errors for gpu in gpus.values() if gpu.link_errors is not None]
+    reasons = {reason for gpu in gpus.values() for reason in gpu.throttling}
+    affected = [name for name, gpu in gpus.items() if gpu.throttling or gpu.link_errors]
+    return {
+        "temperature_c": max(filter(None, (g.temperature_c for g in gpus.values())), default=None),
+        "throttling": " ".join(sorted(reasons)) or None,
+        "link_errors": sum(errors) if errors else None,
+        "affected_gpus": " ".join(affected[:_MOST_AFFECTED]) or None,
+    }
 
 
 def quartiles(values: Sequence[float]) -> Sequence[float]:

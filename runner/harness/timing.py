@@ -14,8 +14,10 @@ from runner.harness.clocks import GRAPH_CALLS, DeviceClock, HostClock, Sample
 from runner.harness.context import Context
 from runner.harness.messages import Measured
 from runner.harness.rows import quartiles
+from runner.machine.telemetry import Monitor
 from runner.model import limits
 from runner.model.case import Case
+from runner.model.machine import Reading
 from runner.model.point import Point
 
 _SAMPLE_SECONDS = 0.005  # long enough to hide the wait at its end
@@ -34,7 +36,8 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
     checker = Checker(case, clock, context)
     samples: list[Sample] = []
     controls: list[float] = []
-    calls = 1
+    calls, monitor = 1, Monitor(context.gpu_uuids(point))
+    readings: list[Reading] = []
     if case.once:
         context.heartbeat.enter("timing")
         samples = [clock.sample(1)]
@@ -46,6 +49,7 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
                 calls, samples = _sample(clock, checker, point, context, controls)
             finally:
                 gc.enable()
+                readings = monitor.read()  # while the GPUs are still as the samples left them
             checker.after()
     in_a_graph = 1 if point.straggler_delay_s else min(calls, GRAPH_CALLS)
     ignored = context.check_every and not checker.checks
@@ -60,6 +64,7 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
         nbytes=case.nbytes,
         flops=case.flops,
         bus_factor=case.bus_factor,
+        readings=readings,
         remark="check_every has no effect: this has no check" if ignored else None,
     )
 

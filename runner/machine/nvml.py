@@ -26,13 +26,13 @@ def survey() -> tuple[str | None, list[Gpu]]:
     return driver, gpus
 
 
-def _bus_id(pci: Any) -> str:
+def bus_id_of(pci: Any) -> str:
     text = pci.busId.decode() if isinstance(pci.busId, bytes) else str(pci.busId)
     return text.lower()[-12:]
 
 
 def _gpu(handle: Any) -> Gpu:
-    bus_id = _bus_id(pynvml.nvmlDeviceGetPciInfo(handle))
+    bus_id = bus_id_of(pynvml.nvmlDeviceGetPciInfo(handle))
     name, uuid = pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle)
     gpu = Gpu(name, uuid.removeprefix("GPU-"), 0, bus_id, numa.of_device(bus_id))
     gpu.host_bridge = numa.host_bridge(bus_id)
@@ -64,7 +64,7 @@ def _far_end(handle: Any, link: int) -> str:
         if kind == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
             return SWITCH
     with suppress(pynvml.NVMLError):
-        if (far := _bus_id(pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link))) != _NO_BUS_ID:
+        if (far := bus_id_of(pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link))) != _NO_BUS_ID:
             return far
     return SWITCH  # only a switch can be on no bus of this machine
 

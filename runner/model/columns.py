@@ -36,6 +36,10 @@ _OTHER_COLUMNS: dict[str, type] = {
     "checks": int,
     "graph_calls": int,
     "started_at": str,
+    "temperature_c": int,
+    "throttling": str,
+    "link_errors": int,
+    "affected_gpus": str,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}

@@ -77,8 +77,11 @@ class Topology:
         """For messages. Where it could be on several nodes, with its own."""
         if not (self.group or len(self.nodes) > 1):
             return f"rank {rank}"
+        return f"rank {rank} of {self.node_of(rank)}"
+
+    def node_of(self, rank: int) -> str:
         nodes = zip(self.host_names, self.nodes, strict=True)
-        return f"rank {rank} of {next(name for name, ranks in nodes if rank in ranks)}"
+        return next(name for name, ranks in nodes if rank in ranks)
 
     def needs_gpu(self) -> str | None:
         """The reason why GPU work cannot run here, if it cannot."""

@@ -73,11 +73,29 @@ class Saved:
         return sentences
 
     @cached_property
+    def configs(self) -> dict[str, dict[str, Any]]:
+        return {label: companion(file.with_name(CONFIG)) for label, file in self.files.items()}
+
+    def asks(self, key: str) -> bool:
+        """Whether any run's config sets `key`."""
+        return any(config.get(key) for config in self.configs.values())
+
+    def origins(self) -> "pd.Series[str]":
+        """Each row's label in `files`, or an empty text."""
+        runs = self.table["run"].fillna("")
+        if len(self.files) < 2:
+            return pd.Series(next(iter(self.files), ""), runs.index, "str")
+
+        def label(run: str) -> str:
+            ends = [len(run), *(at for at, letter in enumerate(run) if letter == "/")]
+            return next((run[:end] for end in ends if run[:end] in self.files), "")
+
+        return runs.map({run: label(run) for run in runs.unique()}).astype("str")
+
+    @cached_property
     def figures(self) -> list[Any]:
         """The figures that the runs declared."""
-        declared = [
-            companion(file.with_name(CONFIG)).get("figures") for file in self.files.values()
-        ]
+        declared = [config.get("figures") for config in self.configs.values()]
         every = [figure for figures in declared if isinstance(figures, list) for figure in figures]
         return [figure for index, figure in enumerate(every) if figure not in every[:index]]
 

@@ -31,7 +31,8 @@ class Document(NamedTuple):
     package: str | None  # from Hydra's `# @package` line
 
 
-def read(path: Path, may_be_empty: bool = False) -> Document:
+def read(path: Path, may_be_empty: bool = False, bare_list: str | None = None) -> Document:
+    """A file that is one list counts as the value of the key `bare_list`."""
     with open_text(path, limits.PRESET_BYTES) as file:
         text = file.read(limits.PRESET_BYTES + 1)
     if len(text) > limits.PRESET_BYTES:
@@ -56,6 +57,8 @@ def read(path: Path, may_be_empty: bool = False) -> Document:
         raise UsageError(f"{path}, line {line}: {problem}") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # explicit tags too
         raise UsageError(f"{path} is not valid YAML: {brief(error)}") from None
+    if bare_list and isinstance(content, list):
+        content = {bare_list: content}
     if not isinstance(content, dict):
         raise UsageError(f"{path} must hold keys and values, such as 'gpus: 8'")
     package = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)", text[:2000])

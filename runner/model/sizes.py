@@ -1,4 +1,4 @@
-"""Sizes and counts as people type them: `1MiB`, `[4K,1e6]`, `1KiB..1GiB`."""
+"""Sizes, counts and durations as people type them: `1MiB`, `[4K,1e6]`, `1KiB..1GiB`, `2h`."""
 
 import re
 from decimal import Decimal
@@ -20,6 +20,10 @@ _SPELLINGS = {
     "bytes": ("B", "KiB", "MiB", "GiB", "KB", "MB", "GB", "K", "M", "G"),
     "count": ("K", "M", "G"),
 }
+
+
+_SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(sec|min|[smhd]) ?", re.ASCII)
 
 
 class TooMany(UsageError):
@@ -90,3 +94,15 @@ def _span(first: int, last: int, factor: float, text: str) -> list[int]:
     while (value := round(first * factor ** len(values))) < last:
         values.append(value)
     return [*values, last]
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from `90s`, `1h30m` or a bare number of them."""
+    text = str(value).strip().lower()
+    text += "s" * bool(re.fullmatch(r"[\d.]+", text))
+    seconds = sum(float(count) * _SECONDS[unit] for count, unit in _SPAN.findall(text))
+    if _SPAN.sub("", text) or not seconds:
+        raise UsageError(f"duration={brief(value)} is not a time such as 90s, 30m, 2h or 1h30m")
+    if seconds > limits.DURATION_DAYS * _SECONDS["d"]:
+        raise UsageError(f"duration={brief(value)} is above the limit of {limits.DURATION_DAYS}d")
+    return seconds

@@ -26,11 +26,19 @@ def format_size(nbytes: float) -> str:
     return f"{nbytes:g} B"
 
 
-def format_time(seconds: float) -> str:
+def format_time(seconds: float, digits: int = 3) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= 0.9995 * scale:
-            return f"{format_number(seconds / scale)} {unit}"
-    return f"{format_number(seconds * 1e9)} ns"
+            return f"{format_number(seconds / scale, digits)} {unit}"
+    return f"{format_number(seconds * 1e9, digits)} ns"
+
+
+def format_duration(seconds: float) -> str:
+    """`40 s`, `3 min 20 s` or `2 h 5 min`."""
+    minutes, whole = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "min"), (0 if hours else whole, "s")]
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 s"
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from runner.analysis import axes, pair_model, pairs, ranks, slow_pairs
 from runner.analysis.diagnosis import Diagnosis
 from runner.analysis.kinds import Kind, kinds
+from runner.model import groups
 from runner.model.axes import PROVENANCE
 from runner.model.columns import FAILED
 from runner.model.units import format_time
@@ -16,7 +17,8 @@ from runner.results.saved import Saved, to_rows
 
 def diagnose(saved: Saved, thorough: bool = True) -> Diagnosis:
     """Unless `thorough`, only pairs and host links: a report has the rest in other places."""
-    diagnosis, table = Diagnosis(), saved.table
+    diagnosis = Diagnosis(notes=list(pairs.retest_notes(saved.table)))
+    table = pairs.after_retests(saved.table, level=True)
     slow_pairs.add(diagnosis, pairs.of_hosts(table), hosts=True)
     copies = table[table["src"].notna()]
     named = axes.distinguishing(copies, ["host_names", "run"])
@@ -28,6 +30,7 @@ def diagnose(saved: Saved, thorough: bool = True) -> Diagnosis:
         devices = devices.assign(a=devices["a"].map(name), b=devices["b"].map(name))
         slow_pairs.add(diagnosis, devices, hosts=False)
         _host_links(diagnosis, rows, name)
+    _groups(diagnosis, table)
     if thorough:
         _single_nodes(diagnosis, saved)
         _ranks(diagnosis, saved)
@@ -61,10 +64,20 @@ def _single_nodes(diagnosis: Diagnosis, saved: Saved) -> None:
     rows = table.assign(node=table["host_names"].fillna(table["run"].map(hosts).astype("str")))
     if rows["node"].nunique() > 2:
         rows = rows.assign(cell=axes.codes(rows, ["src", "dst"]))
-        loose = (*PROVENANCE, "host_names", "src", "dst", "numa_node", *pairs.incidental(rows))
+        place = "host_names", "group_index", "src", "dst", "numa_node"
+        loose = (*PROVENANCE, *place, *pairs.incidental(rows))
         like = [axis for axis in axes.of(rows) if axis not in loose]
         for kind in kinds(rows[rows["node"].notna()], like, ["node"]):
             _one_by_one(diagnosis, kind, str)
+
+
+def _groups(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
+    """Rails, blocks and strides that ran side by side."""
+    rows = table[table["group"].isin([groups.RAIL, *groups.SIZED])]
+    rows = rows.assign(name=rows["group"] + " " + rows["group_index"].astype("str"))
+    like = [axis for axis in axes.of(rows) if axis not in ("host_names", "group_index", "repeat")]
+    for kind in kinds(rows, like, ["name"]):
+        _one_by_one(diagnosis, kind, str)
 
 
 def _one_by_one(diagnosis: Diagnosis, kind: Kind, name: Callable[[str], str]) -> None:
@@ -88,7 +101,7 @@ def _ranks(diagnosis: Diagnosis, saved: Saved) -> None:
                 evidence = f"it {how.format(format_time(found[1]))} in {times.name}"
                 (row,) = to_rows(times.row)
                 diagnosis.suspect(
-                    f"rank {found[0]}",
+                    ranks.name(row, found[0]),
                     {"share": round(share, 3), "evidence": evidence, "kind": times.name}
                     | {"operation": row["operation"], "ranks": row["ranks"]}
                     | {"gb_s": row[axes.rate_column(times.row)], "baseline_gb_s": None},

@@ -11,9 +11,9 @@ from runner.analysis.diagnosis import Diagnosis, Finding, listed
 from runner.analysis.pair_model import Limits
 from runner.model.units import format_number, format_size
 
-_SLOW = 0.8  # of the expected rate; healthy clusters differ by a tenth between pairs
+SLOW = 0.8  # of the expected rate; healthy clusters differ by a tenth between pairs
 _SLOW_WITHOUT_LINKS = 0.5  # between CPU ranks or on a shared GPU, where caches matter more
-_LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
+LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 _LATENCY_BOUND = 1 << 20  # bytes
 
 
@@ -69,7 +69,7 @@ def kinds(rows: pd.DataFrame, like: Sequence[str], subject: list[str]) -> Iterat
         sizes = own["requested_bytes"].astype(float)
         # A median of the largest sizes, since a slow subject's run often ends early.
         last = sizes.groupby(subjects := axes.codes(own, subject)).transform("max")
-        least = float(last.groupby(subjects).first().quantile(interpolation="higher")) / _LARGE
+        least = float(last.groupby(subjects).first().quantile(interpolation="higher")) / LARGE
         # A subject that ended below those is compared at its last size.
         judged = last >= min(least, _LATENCY_BOUND)
         left_out = [
@@ -80,7 +80,7 @@ def kinds(rows: pd.DataFrame, like: Sequence[str], subject: list[str]) -> Iterat
         if len(rates) < 3:
             continue
         linkless = own["placement"].isin(["cpu", "shared"]) & (own["hosts"].fillna(1) == 1)
-        slow = _SLOW_WITHOUT_LINKS if linkless.any() else _SLOW
+        slow = _SLOW_WITHOUT_LINKS if linkless.any() else SLOW
         limits = Limits(np.log(slow), scatter.of_samples(own).median())
         name = axes.labels(
             own[:1], ["operation", *(a for a in named if a != "link_gb_s"), "ranks"]

@@ -1,9 +1,13 @@
 """Rows that measure a pair: two GPUs, or two nodes."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from runner.analysis import axes
-from runner.model.axes import PROVENANCE
+from runner.analysis.diagnosis import listed
+from runner.analysis.kinds import SLOW
+from runner.model.axes import PROVENANCE, SIZE_AXES
 
 
 def of_devices(table: pd.DataFrame) -> pd.DataFrame:
@@ -28,9 +32,44 @@ def of_hosts(table: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["a"] != rows["b"]]
 
 
+def after_retests(table: pd.DataFrame, level: bool = False) -> pd.DataFrame:
+    """A pair that was measured again alone counts with that row only.
+
+    With `level` it counts as no faster than healthy pairs were beside each other, since those
+    were not given the network to themselves.
+    """
+    if not (alone := table["alone"].fillna(False).astype(bool)).any():
+        return table
+    replaced = _times_alone(table).notna() & ~alone & (table["status"] == "ok")
+    if level:
+        kind = axes.codes(table, [*(a for a in alike(table, True) if a != "alone"), *SIZE_AXES])
+        usual = table["time_s"].where(~alone).groupby(kind).transform("quantile", 0.25)
+        table = table.assign(time_s=table["time_s"].mask(alone & (table["time_s"] < usual), usual))
+    return table.assign(alone=table["alone"].mask(alone))[~replaced]
+
+
+def retest_notes(table: pd.DataFrame) -> Iterator[str]:
+    if not table["alone"].fillna(False).any():
+        return
+    large = table["requested_bytes"].fillna(0)
+    large = large == large.groupby(axes.codes(table, axes.of(table))).transform("max")
+    rows = table[large & (_times_alone(table) / table["time_s"] < SLOW)]
+    if names := [text.replace(" ", " - ") for text in rows["host_names"].dropna().unique()]:
+        yield (
+            "Faster alone than beside other pairs, as if they share a switch or an uplink with "
+            f"those, and judged by the rate alone: {listed(names)}."
+        )
+
+
+def _times_alone(table: pd.DataFrame) -> "pd.Series[float]":
+    """For each row, its point's time when it was measured again alone."""
+    points = axes.codes(table, [*(axis for axis in axes.of(table) if axis != "alone"), *SIZE_AXES])
+    return table["time_s"].where(table["alone"].fillna(False)).groupby(points).transform("min")
+
+
 def alike(table: pd.DataFrame, hosts: bool) -> list[str]:
     """The axes in which pairs must agree to be compared, apart from the size."""
-    loose = ["host_names", *PROVENANCE] if hosts else ["src", "dst", "numa_node"]
+    loose = ["host_names", "group_index", *PROVENANCE] if hosts else ["src", "dst", "numa_node"]
     return [axis for axis in axes.of(table) if axis not in (*loose, *incidental(table))]
 
 

@@ -7,6 +7,8 @@ import numpy.typing as npt
 import pandas as pd
 
 from runner.analysis import axes
+from runner.model import groups
+from runner.model.columns import Row
 from runner.results.saved import Saved
 
 # No rank can leave these before all have entered, so all do the same work and the same waiting.
@@ -41,6 +43,15 @@ class RankTimes:
         if self.row["operation"].iloc[0] in _SYMMETRIC and self.total.shape[1] >= _SAMPLES_TO_TRUST:
             return _standing_out(self.in_call, np.median(self.in_call.max(axis=0)) / 4)
         return None
+
+
+def name(row: Row, rank: int) -> str:
+    """A group's ranks count from 0, so its name or their node's goes in front."""
+    nodes = (row["host_names"] or "").split()
+    if row["group"] in groups.OF_NODES and nodes and not row["ranks"] % len(nodes):
+        node, own = divmod(rank, row["ranks"] // len(nodes))
+        return f"{nodes[node]} rank {own}"
+    return f"{row['group']} {row['group_index']} " * bool(row["group"]) + f"rank {rank}"
 
 
 def _standing_out(values: Times, least: float) -> tuple[int, float] | None:

@@ -11,10 +11,12 @@ from runner.analysis import (
     curve_findings,
     curves,
     failures,
+    health,
     nodes,
     pooling,
     ranks,
     slow_parts,
+    soak,
     winners,
 )
 from runner.analysis.diagnose import diagnose
@@ -44,13 +46,14 @@ class Findings:
     per_rank: list[ranks.RankTimes]
     causes: list[failures.Cause]
     diagnosis: Diagnosis
+    soak: soak.Soak | None
 
 
 def find(saved: Saved) -> Findings:
     table, points = saved.table, pooling.over_repeats(saved)
     typical, located = pooling.over_members(points), nodes.located(saved)
     parts, causes = axes.families(typical), failures.causes(located)
-    diagnosis = diagnose(saved, thorough=nodes.is_cluster(located))
+    diagnosis = diagnose(saved, thorough=nodes.is_cluster(located) or saved.asks("verdict"))
     summary = Summary(_all_clear(table, diagnosis))
     if points.empty:
         summary.add("Nothing measured", Level.FAULT, [], "Nothing was measured.")
@@ -58,6 +61,9 @@ def find(saved: Saved) -> Findings:
     failures.add(summary, causes)
     if unfinished := [f"{sentence}." for sentence in saved.unfinished()]:
         summary.add("Unfinished", Level.FAULT, unfinished, "The run stopped early.")
+    if soaked := soak.of(saved):
+        soaked.add_to(summary)
+    health.add(summary, saved)
     per_rank = [t for t in ranks.per_rank(saved) if t.late() or t.row["straggler_delay_s"].any()]
     if unasked := [times for times in per_rank if not times.row["straggler_delay_s"].any()]:
         lines = list(_late(unasked))
@@ -72,7 +78,9 @@ def find(saved: Saved) -> Findings:
     if "tour" in parts:
         summary.add("Tour", Level.RESULT, _tour(table[table["operation"] == "tour"]))
     falling = _add_curves(summary, parts)
-    return Findings(summary, points, typical, rankings, falling, per_rank, causes, diagnosis)
+    return Findings(
+        summary, points, typical, rankings, falling, per_rank, causes, diagnosis, soaked
+    )
 
 
 def _all_clear(table: pd.DataFrame, diagnosis: Diagnosis) -> str:

@@ -7,7 +7,16 @@ import pandas as pd
 from runner.analysis import axes, curve_findings, nodes, slow_parts, winners
 from runner.analysis.findings import Findings, caveats
 from runner.model.columns import FAILED
-from runner.report import charts, explorer, fault_tables, heading, heat_maps, pivots, tables
+from runner.report import (
+    charts,
+    explorer,
+    fault_tables,
+    heading,
+    heat_maps,
+    pivots,
+    soak_figure,
+    tables,
+)
 from runner.report.document import Document
 from runner.report.figure_spec import FigureSpec
 from runner.report.figures import Options, of_report
@@ -57,6 +66,8 @@ def drawings(
         if matrix.has_finding:
             sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
             yield from options.drawings(sheet, problems)
+    if findings.soak:
+        yield from options.drawings(soak_figure.sheet(findings.soak), problems)
     if falling := findings.falling[:_MOST_FALLS]:
         rows = pd.concat(findings.typical.loc[curve.rows] for curve in falling)
         spec = FigureSpec(y=axes.rate_column(rows), facets=("operation",))

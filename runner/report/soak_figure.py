@@ -1,0 +1,47 @@
+"""A soak's rows against time."""
+
+from functools import partial
+
+from matplotlib.axes import Axes
+
+from runner.analysis import soak
+from runner.model.columns import FAILED
+from runner.report import legends, palette, ticks
+from runner.report.sheet import Panel, Sheet
+
+_MOST_DOTS = 3000
+_UNITS = (("h", 3600), ("min", 60))
+
+
+def sheet(soaked: soak.Soak) -> Sheet:
+    rows = soaked.rows
+    thinned = [f"ordinary rows are a sample of {_MOST_DOTS:,}"] * (len(rows) > _MOST_DOTS)
+    panel = Panel("", partial(_paint, soaked))
+    return Sheet(
+        soak.FIGURE, "Soak: every point's rate against time", [panel], rows, thinned, width=50
+    )
+
+
+def _paint(soaked: soak.Soak, plot: Axes, width: float) -> None:
+    rows = soaked.rows
+    unit, seconds = next((u for u in _UNITS if rows["elapsed_s"].max() > 3 * u[1]), ("s", 1))
+    rows = rows.assign(x=rows["elapsed_s"] / seconds)
+    usual = rows[rows["share"].notna() & ~rows["is_dip"]]
+    usual = usual.sample(min(len(usual), _MOST_DOTS), random_state=0)
+    wrong = rows["status"] == "wrong"
+    for name, own, colour, marker in (
+        ("a row", usual, palette.GREY, "."),
+        ("dip", rows[rows["is_dip"]], "#E69F00", "v"),
+        ("wrong value", rows[wrong].assign(share=0), "#D55E00", "X"),
+        ("failure", rows[rows["status"].isin(FAILED) & ~wrong].assign(share=0), "#000000", "s"),
+    ):
+        if len(own):
+            many = len(own) > _MOST_DOTS
+            plot.plot(own["x"], own["share"], marker, color=colour, label=name, rasterized=many)
+    for (name, _), colour in zip(soaked.drifts, ("#0072B2", "#009E73"), strict=False):
+        own = rows[(rows["name"] == name) & rows["share"].notna()]
+        plot.plot(own["x"], own["share"], color=colour, label=legends.labelled(f"drift: {name}"))
+    plot.set(xlabel=f"Time since the start ({unit})", ylabel="Rate / the point's median")
+    plot.set_ylim(-0.05, max(1.2, plot.get_ylim()[1]))
+    ticks.place(plot.xaxis, ticks.linear, ticks.number_text)
+    ticks.place(plot.yaxis, ticks.linear, ticks.number_text)

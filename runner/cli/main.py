@@ -19,6 +19,7 @@ SUBCOMMANDS = {  # each is `main(arguments) -> exit code` in a module that is im
     "compare": "compare",
     "import": "importing",
     "diagnose": "diagnose",
+    "check": "check",
 }
 
 

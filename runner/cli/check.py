@@ -1,0 +1,39 @@
+"""Pass or fail: hold results to `expect:` rules, or else to what their hardware should give.
+
+Exits with 0 only on a pass. A missed limit, a failed row, a rule that matches nothing, an
+unfinished run and results without any reference all give 1.
+"""
+
+import json
+from pathlib import Path
+
+from runner.analysis.checked import PASS
+from runner.analysis.findings import caveats
+from runner.cli.parser import Parser
+from runner.cli.terminal import print_line
+from runner.config import expectations
+from runner.engine import checking
+from runner.results import saved
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("check", __doc__)
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
+    parser.add_argument(
+        "--expect",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="YAML with `expect:` rules (default: those that each run was made with)",
+    )
+    parser.add_argument("--json", action="store_true", help="print an object with a `verdict`")
+    options = parser.parse(arguments)
+    rules = options.expect and [rule for path in options.expect for rule in expectations.read(path)]
+    results = saved.load(options.folders)
+    checked = checking.against(results, rules)
+    if options.json:
+        print(json.dumps(checked.as_json(), indent=1))
+    else:
+        for line in (*caveats(results.table), *checked.lines()):
+            print_line(line)
+    return int(checked.verdict != PASS)

@@ -69,8 +69,13 @@ def run(
             folders.append(finished.folder)
     finally:
         pool.halt()
-    for folder in folders if request.composition.jobs[0].report else ():
-        _write_report(folder)
+    for folder in folders:
+        if request.composition.jobs[0].report:
+            _write_report(folder)
+        elif request.is_judged:
+            from runner.engine import verdict
+
+            verdict.without_a_report(folder)
     return load(*folders)
 
 
@@ -166,6 +171,19 @@ def diagnose(results: Results) -> dict[str, Any]:
     from runner.analysis import diagnose as analysis
 
     return analysis.diagnose(_timed(results)).unless_empty().as_json()
+
+
+def check(
+    results: Results, expect: PathLike | Sequence[Mapping[str, Any]] | None = None
+) -> dict[str, Any]:
+    """What `check --json` prints. `expect` is a list of rules, or a YAML file of them."""
+    from runner.config import expectations
+    from runner.config.keywords import plain
+    from runner.engine import checking
+
+    is_file = isinstance(expect, str | os.PathLike)
+    rules = expectations.read(Path(str(expect))) if is_file else plain(expect)
+    return checking.against(_timed(results), rules).as_json()
 
 
 def plot(

@@ -30,6 +30,7 @@ class Section:
 class Summary:
     all_clear: str = ""  # opens the verdict unless there is a fault or a warning
     sections: list[Section] = field(default_factory=list)
+    outcome: str = ""  # a pass or a fail, which opens it in any case
 
     def add(
         self,
@@ -62,7 +63,7 @@ class Summary:
 
     @property
     def verdict(self) -> str:
-        opening = self.all_clear if self.level > Level.WARNING else ""
+        opening = self.outcome or (self.all_clear if self.level > Level.WARNING else "")
         return " ".join(filter(None, [opening, *(section.verdict for section in self.sections)]))
 
     @property

@@ -14,6 +14,7 @@ Run
   busbench +experiment=ring gpus=8
   busbench -m +experiment=ring gpus=2,4,8 strategy=naive,ring,all2all
   busbench +experiment=acceptance            everything, for a new machine
+  srun -N16 --ntasks-per-node=8 busbench +experiment=cluster
   busbench +experiment=path/to/mine.yaml     a preset of your own
   busbench strategy=mine.py strategy.group=2,4 tags.driver=580
   busbench +experiment=scaling hydra/launcher=submitit_slurm
@@ -27,6 +28,7 @@ Use saved results (each has a --help)
   busbench compare BASE NEW                  faster, slower, same or inconclusive
   busbench import LOG... --out DIR           logs of nccl-tests, nvbandwidth and others
   busbench diagnose DIR... [--json]          the GPU or node that slow pairs share
+  busbench check DIR... [--expect FILE]      pass or fail, by your limits or the hardware's
 
 Experiments
   {experiments}
@@ -46,8 +48,8 @@ Options
   --completion SHELL       bash, zsh or fish: eval "$(busbench --completion bash)"
   --version
 
-Exit codes: 0 measured and nothing failed; 1 a failed point, nothing measured, a regression or a
-finding; 2 bad usage or input; 130 Ctrl-C."""
+Exit codes: 0 measured and nothing failed; 1 a failed point, nothing measured, a regression, a
+finding or no pass; 2 bad usage or input; 130 Ctrl-C."""
 _COMMON = (
     "operation",
     "gpus",

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from functools import partial
+from pathlib import Path
 
 from runner.cli import terminal
 from runner.cli.nodes import on_every_node
@@ -35,12 +36,12 @@ def _command(arguments: list[str], pool: Pool) -> int:
         if finished.host:
             place = f"{finished.host}, the node of rank 0: {finished.folder.resolve()}"
             pool.farewell = f"The results are on {place}"
-        _conclude(finished, pool, request.composition.jobs[0].report)
-        code = max(code, finished.exit_code)
+        code = max(code, _conclude(finished, pool, request))
     return code
 
 
-def _conclude(finished: Finished, pool: Pool, report: bool) -> None:
+def _conclude(finished: Finished, pool: Pool, request: Request) -> int:
+    """Returns the exit code."""
     folder, stopped = finished.folder, finished.stopped
     advice = f"add out={shlex.quote(str(folder))} resume=true"
     if stopped:
@@ -49,13 +50,30 @@ def _conclude(finished: Finished, pool: Pool, report: bool) -> None:
     if finished.lost:
         names = ", ".join(finished.lost)
         print(f"\nlost node {names}; to go on with or without it, {advice}", file=sys.stderr)
-    if report and not isinstance(stopped, OSError):
-        from runner.cli.summary import summarise  # pandas and matplotlib take a second
-
-        summarise(folder)
+    failed = not isinstance(stopped, OSError) and _judge(folder, request)
     terminal.print_line()
     if pool.farewell:
         terminal.print_line(pool.farewell)
     terminal.print_line(f"Results: {folder}")
     if stopped:
         raise stopped
+    return max(finished.exit_code, int(failed))
+
+
+def _judge(folder: Path, request: Request) -> bool:
+    """Print and write what the results come to. Returns whether a verdict was asked for and fails.
+
+    The imports wait until here, since pandas and matplotlib take a second.
+    """
+    verdict = None
+    if request.composition.jobs[0].report:
+        from runner.cli.summary import summarise
+
+        verdict = summarise(folder).verdict
+    elif request.is_judged:
+        from runner.engine.verdict import without_a_report
+
+        verdict = without_a_report(folder)
+        for line in verdict.lines() if verdict else ():
+            terminal.print_line(line)
+    return bool(verdict and verdict.failed)

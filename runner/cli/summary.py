@@ -25,9 +25,11 @@ _OTHER_LINES = 4  # of the screen: the page's path, a blank line, and the shell'
 _LABEL = 10  # characters before a finding
 
 
-def summarise(folder: Path) -> None:
+def summarise(folder: Path) -> reporting.Report:
     """The end of a run: print its summary, and write its report."""
-    shown(saved.load([folder])).write(folder)
+    report = shown(saved.load([folder]))
+    report.write(folder)
+    return report
 
 
 def shown(results: saved.Saved) -> reporting.Report:

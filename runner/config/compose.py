@@ -21,7 +21,7 @@ from runner.model.errors import UsageError, brief, hint
 from runner.model.job import Job, keys
 from runner.schedules.strategy import Strategy
 
-_ONE_FOR_THE_RUN = ("resume", "report", "repeats", "objective")
+_ONE_FOR_THE_RUN = ("resume", "report", "repeats", "duration", "verdict", "objective")
 _BUILT_IN = "hydra._internal."  # the basic launcher's and the basic sweeper's targets
 
 
@@ -203,6 +203,11 @@ class Composition:
                     f"{key} applies to the whole run, so it cannot differ between jobs"
                 )
         made.check_job_count(len(self.jobs) * first.repeats)
+        if first.duration and (self.has_launcher or self.searches):
+            raise UsageError(
+                "duration repeats one run; leave out hydra/launcher and hydra/sweeper, and start "
+                "it with srun, mpirun or torchrun"
+            )
         if self.searches and not first.objective:
             raise UsageError("the sweeper needs a column to optimise, such as objective=time_s")
         if first.objective and not self.searches:

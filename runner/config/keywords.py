@@ -22,10 +22,10 @@ def overrides(keys: Mapping[str, object], prefix: str = "") -> Iterator[str]:
     """A list is a sweep, except for keys that take lists. Text is read as on the command line."""
     for name, value in plain(keys).items():
         key = f"{prefix}{name}"
-        if isinstance(value, dict):
-            yield from overrides(value, f"{key}.")
-        elif key == "figures":
+        if key in ("figures", "expect") and isinstance(value, list | dict):
             yield f"{key}={Text.of(value).text}"
+        elif isinstance(value, dict):
+            yield from overrides(value, f"{key}.")
         elif isinstance(value, list) and key.startswith("tags."):  # its items may have commas
             yield f"{key}=choice({Text.of(*map(str, value)).text})"
         elif isinstance(value, list):

@@ -126,7 +126,7 @@ class CommandLine:
 
 def as_text(key: str, text: str) -> Text:
     """Paths, file names and tags need no quotes, whatever their alphabet and punctuation."""
-    if key in _PATHS:
+    if key in _PATHS or (key == "expect" and not text.lstrip().startswith(("[", "{"))):
         if not text:
             raise UsageError(f"{key}= has no value")
         quoted = re.fullmatch(r"'[^']*'|\"[^\"]*\"|null", text)

@@ -68,8 +68,9 @@ def _merged(configs: list[dict[str, Any]]) -> dict[str, Any]:
     content = {key: value for key, value in first.items() if all(c[key] == value for c in configs)}
     if len(configs) > 1:
         content["jobs"] = [{k: v for k, v in each.items() if k not in content} for each in configs]
-        figures = {json.dumps(figure): figure for each in configs for figure in each["figures"]}
-        content["figures"] = list(figures.values())
+        for key in ("figures", "expect"):  # these are for the whole table
+            every = {json.dumps(item): item for each in configs for item in each[key]}
+            content[key] = list(every.values())
     return content
 
 

@@ -3,18 +3,19 @@
 import math
 import re
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from runner import operations
-from runner.config import catalog, names
+from runner.config import catalog, expectations, names
 from runner.config.overrides import CommandLine
 from runner.model import axes, code, groups, limits
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import Config, Job, keys
-from runner.model.sizes import TooMany, parse_counts, parse_sizes
+from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.model.variables import LIBRARY_VARIABLE
 from runner.report.figure_spec import FigureSpec
 from runner.schedules import strategy
@@ -47,6 +48,14 @@ def job_of(config: DictConfig, typed: CommandLine) -> Job:
         raise UsageError("timing.flush_l2=true needs timing=device")
     if job.group in groups.SIZED and job.group_size is None:
         raise UsageError(f"group={job.group} needs group_size=, the ranks in each group")
+    if job.duration is not None:
+        job.duration = parse_duration(job.duration)
+        if job.repeats > 1:
+            raise UsageError("duration repeats the run until the time is up; leave out repeats")
+    if isinstance(job.expect, str):
+        job.expect = expectations.read(Path(job.expect))
+    job.expect = expectations.listed(job.expect or [])
+    expectations.parse(job.expect)
     if job.out == "":
         raise UsageError("out= has no value")
     _options(job, typed)

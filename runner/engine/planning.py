@@ -15,7 +15,11 @@ from runner.model.topology import CAVEATS, Process, Topology
 from runner.model.units import counted
 
 _COLUMN_OF = {axis.set_by: name for name, axis in axes.DECLARED.items()}
-_FOR_GROUPS = {"group_size": groups.SIZED, "rounds": (groups.NODE_PAIRS,)}
+_FOR_GROUPS = {
+    "group_size": groups.SIZED,
+    "rounds": [groups.NODE_PAIRS],
+    "retest": [groups.NODE_PAIRS],
+}
 
 
 Round = list[list[Point]]  # the points of each group that runs in it

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.analysis.findings import Findings, find
+from runner.engine.verdict import Verdict
 from runner.model.errors import InputWarning, UsageError
 from runner.report import document, results_page
 from runner.report.figures import Options
@@ -18,17 +19,23 @@ class Report:
     results: saved.Saved
     findings: Findings
     page: document.Document
+    verdict: Verdict | None
 
     @classmethod
     def of(cls, results: saved.Saved) -> "Report":
         findings = find(results)
-        return cls(results, findings, results_page.document(results, findings))
+        if verdict := Verdict.of(results, findings.diagnosis):
+            verdict.checked.add_to(findings.summary)
+            findings.summary.outcome = verdict.sentence()
+        return cls(results, findings, results_page.document(results, findings), verdict)
 
     def write(self, out: Path, options: Options | None = None) -> None:
         """A declared figure that cannot be drawn is an `InputWarning`."""
         problems = list[str]()
         drawings = results_page.drawings(self.results, self.findings, options, problems)
         document.write(self.page, drawings, out)
+        if self.verdict:
+            self.verdict.write(out)
         for problem in problems:
             warnings.warn(problem, InputWarning, stacklevel=1)
 

@@ -28,6 +28,10 @@ class Request:
         )
         return cls(composition, f"{launch.command()} -m runner {shlex.join(words)}")
 
+    @property
+    def is_judged(self) -> bool:
+        return any(job.expect or job.verdict for job in self.composition.jobs)
+
 
 @dataclass(frozen=True)
 class Finished:

@@ -62,14 +62,15 @@ def _unterminated(path: Path) -> bool:
         return not file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 
-def match(table: Table, planned: Sequence[Row]) -> list[Row | None]:
+def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row | None]:
     """Each saved row with its id and all its axes, or None if it is on no planned curve.
 
     An axis that the table has no column for matches any value, and takes the planned point's. So
     does the number of a group of nodes, which changes when a node is left out or comes back.
+    A `soak` has any number of repeats.
     """
     every = axes.of(_column_names([*table.rows[:1], *planned]))
-    known = [axis for axis in every if axis in table.recorded]
+    known = [axis for axis in every if axis in table.recorded and not (soak and axis == "repeat")]
     missing = [axis for axis in (*every, "requested_bytes") if axis not in table.recorded]
     size = "requested_bytes" if "requested_bytes" in table.recorded else "size_bytes"
 
@@ -101,14 +102,16 @@ def match(table: Table, planned: Sequence[Row]) -> list[Row | None]:
     return matched
 
 
-def reopen(folder: Folder, points: Mapping[str, Point], strict: bool = True) -> list[Row]:
+def reopen(
+    folder: Folder, points: Mapping[str, Point], strict: bool = True, soak: bool = False
+) -> list[Row]:
     """Start the folder's table, with the saved rows that need not be measured again.
 
     A row of another run is refused, or unless `strict` left out.
     """
     table, planned = Table.read(folder.path), [point.columns() for point in points.values()]
     kept, renamed, nodes = [], {}, {name for row in planned for name in _nodes(row)}
-    for saved, row in zip(table.rows, match(table, planned), strict=True):
+    for saved, row in zip(table.rows, match(table, planned, soak), strict=True):
         if strict and row is None and not stands_for_a_job(saved):
             raise _another_run(folder.path, saved, planned, table.recorded)
         # A failure that cannot be retried stays, unless it was on a node that is left out now.

@@ -1,7 +1,7 @@
 """Run a request: in this process, or through one of Hydra's launchers and sweepers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
 from runner.engine import merging, records, resume, saved_config
@@ -9,8 +9,10 @@ from runner.engine.loop import Loop
 from runner.engine.planning import Plan
 from runner.engine.progress import Observer
 from runner.engine.request import Finished, Request
+from runner.engine.soak import Soak
 from runner.harness import supervisor
 from runner.harness.pool import Pool, PoolError
+from runner.model.columns import Row
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.topology import Process, of_nodes
@@ -53,6 +55,7 @@ def _run_here(
     observer: Observer,
 ) -> Finished:
     stopped: BaseException | None = None
+    duration = jobs[0].duration
     with closing(records.open_folder(jobs[0])) as folder:
         machines = of_nodes(processes)
         merging.merge_leftovers(folder)
@@ -61,25 +64,32 @@ def _run_here(
         )
         if jobs[0].resume:
             saved_config.check_same_method(folder.path, jobs)
-        rows = {row["point"]: row for row in resume.reopen(folder, plan.points)}
+        rows = {
+            row["point"]: row for row in resume.reopen(folder, plan.points, soak=bool(duration))
+        }
         environment.pop("lost", None)
         environment |= {"planned_points": len(plan.points), "finished": False}
+        environment |= {"duration_s": duration} if duration else {}
         records.write(folder, jobs, environment)
-        missing = len(plan.points.keys() - rows.keys())
+        statuses = Counter(row["status"] for row in rows.values())
+        soak = Soak(duration or 0, environment.get("soaked_s"))
+
+        def measured(row: Row) -> None:
+            statuses[row["status"]] += 1
+            observer.measured(row)
+
+        def record(**facts: object) -> None:
+            soaked = {"soaked_s": round(soak.seconds, 1)} if duration else {}
+            folder.write_environment(environment | soaked | facts)
+
         try:
-            observer.message(plan.headline())
-            for remark in plan.remarks():
-                observer.message(f"note: {remark}")
-            for key in plan.unused(request.composition.typed.settings):
-                observer.unused(key)
-            if rows:
-                observer.message(
-                    f"resuming: {counted(len(rows), 'row')} kept, {missing:,} to measure"
-                )
-            observer.expect(missing)
-            Loop(pool, folder, observer.measured).measure(plan.jobs, rows)
-            environment["finished"] = True
-            folder.write_environment(environment)
+            _announce(request, plan, rows, observer)
+            loop = Loop(pool, folder, measured, machines)
+            loop.measure(plan.jobs, rows)
+            for _ in soak.further_passes(loop, plan, rows, observer) if duration else ():
+                record()
+            environment["finished"] = soak.seconds >= soak.duration
+            record()
             pool.stop()
         except (KeyboardInterrupt, PoolError, OSError) as error:
             stopped = error
@@ -87,9 +97,20 @@ def _run_here(
             pool.call_the_roll(ending=True)
         finally:
             observer.expect(0)
-        if lost := list(dict.fromkeys(pool.lost.values())):
-            with suppress(OSError):
-                folder.write_environment(environment | {"lost": lost})
-    statuses = Counter(row["status"] for row in rows.values())
+        lost = list(dict.fromkeys(pool.lost.values()))
+        with suppress(OSError):
+            record(**{"lost": lost} if lost else {})
     host = machines[0].host if len(machines) > 1 else None
     return Finished(folder.path, statuses, stopped, lost=lost, host=host)
+
+
+def _announce(request: Request, plan: Plan, rows: Mapping[str, Row], observer: Observer) -> None:
+    observer.message(plan.headline())
+    for remark in plan.remarks():
+        observer.message(f"note: {remark}")
+    for key in plan.unused(request.composition.typed.settings):
+        observer.unused(key)
+    missing = len(plan.points.keys() - rows.keys())
+    if rows:
+        observer.message(f"resuming: {counted(len(rows), 'row')} kept, {missing:,} to measure")
+    observer.expect(missing)

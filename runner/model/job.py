@@ -93,7 +93,11 @@ class Config(_AxisKeys):
     rounds: int | None = _count(
         None, "the most rounds of group=node_pairs (default: all pairs)", 1, limits.RANKS
     )
+    retest: int = _count(0, "the most slow node_pairs to measure again alone", 0, limits.POINTS)
     repeats: int = key(1, "run everything this many times, with fresh workers", (1, 100))
+    duration: Any = key(None, "a soak: repeat the run for this long, such as 90s, 30m or 2h")
+    expect: Any = key(list, "limits that decide a pass or a fail: rules, or a YAML file of them")
+    verdict: bool = key(False, "end with diagnose and check, and exit with 1 on what they find")
     objective: str | None = key(
         None, "the column that hydra/sweeper=optuna optimises", choices=METRICS
     )

@@ -1,0 +1,53 @@
+"""The end of a run that has `expect:` rules or `verdict=true`: a pass or a fail, and its files."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.analysis.checked import FAIL, Checked
+from runner.analysis.diagnose import diagnose
+from runner.analysis.diagnosis import Diagnosis
+from runner.engine import checking
+from runner.results import folder as files
+from runner.results import saved
+from runner.results.saved import Saved
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checked: Checked
+    diagnosis: Diagnosis | None  # with verdict=true
+
+    @classmethod
+    def of(cls, results: Saved, diagnosis: Diagnosis | None = None) -> "Verdict | None":
+        """None unless a run asked for one. `diagnosis` is a thorough one that is at hand."""
+        if not (results.asks("expect") or results.asks("verdict")):
+            return None
+        diagnosis = (diagnosis or diagnose(results)) if results.asks("verdict") else None
+        return cls(checking.against(results), diagnosis)
+
+    @property
+    def failed(self) -> bool:
+        """Having no reference fails no run: nothing went wrong in it."""
+        return self.checked.verdict == FAIL or bool(self.diagnosis and self.diagnosis.found)
+
+    def sentence(self) -> str:
+        if self.failed and self.checked.verdict != FAIL:
+            return "Fail: the diagnosis has a finding."
+        return self.checked.sentence()
+
+    def lines(self) -> list[str]:
+        *details, _ = self.checked.lines()
+        found = [*self.diagnosis.remarks(), *self.diagnosis.findings()] if self.diagnosis else []
+        return [*details, *found, self.sentence()]
+
+    def write(self, out: Path) -> None:
+        for name, part in (("check.json", self.checked), ("diagnosis.json", self.diagnosis)):
+            if part:
+                files.replace(out / name, (json.dumps(part.as_json(), indent=1) + "\n").encode())
+
+
+def without_a_report(folder: Path) -> Verdict | None:
+    if verdict := Verdict.of(saved.load([folder])):
+        verdict.write(folder)
+    return verdict

@@ -1,0 +1,15 @@
+# @package _global_
+description: A new cluster in one job - each node, pairs of nodes, then all; ends in a pass or a fail
+verdict: true
+strategy: library
+timing:
+  budget: 0.15
+parts:
+  - {operation: host_to_device, group: node, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
+  - {operation: device_to_host, group: node, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
+  - {operation: device_to_device, group: node, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
+  - {group: node, sweep: {sizes: [4KiB, 1GiB, 8GiB], cpu_sizes: [4KiB, 4MiB]}}
+  - {operation: all_to_all, group: node, sweep: {sizes: 1GiB, cpu_sizes: 4MiB}}
+  # Up to 32 nodes, 31 rounds are all pairs.
+  - {group: node_pairs, rounds: 31, retest: 100, sweep: {sizes: 1GiB, cpu_sizes: 4MiB}}
+  - {sweep: {sizes: [64KiB, 1GiB, 8GiB], cpu_sizes: [64KiB, 4MiB]}}

@@ -17,6 +17,7 @@ _SECTIONS = {  # and whether each needs a GPU
     "simulated_runs": False,
     "simulated_clusters": False,
     "false_alarms": False,
+    "large_cluster": False,
 }
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def fault(figure: Figure, plots: Sequence[Axes]) -> str | None:
 def _texts(figure: Figure) -> Iterator[Text]:
     yield from figure.texts
     for plot in figure.axes:
+        plot.get_tightbbox(bbox_extra_artists=[])  # moves labels to where a draw would put them
         yield from (plot.title, *plot.texts)
         for axis in (plot.xaxis, plot.yaxis):
-            axis.get_tightbbox()  # moves the label to where the layout has left the ticks
             yield from (axis.label, *axis.get_majorticklabels())

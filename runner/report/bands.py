@@ -15,6 +15,7 @@ from runner.analysis import axes
 from runner.model.axes import SIZE_AXES
 from runner.model.columns import RATES
 from runner.model.errors import brief
+from runner.model.groups import OF_NODES
 from runner.report import captions
 from runner.results.saved import Saved
 
@@ -22,7 +23,7 @@ FOLDER = "saved:folder"  # a column: which of several result folders a row is fr
 OTHER_OUTLIERS = "other outliers"
 _NODES, _DEVICES = ("host_names", "group_index"), ("src", "dst")
 _LEAST_NODES, _LEAST_DEVICES = 5, 9  # a band's members; one node's eight GPUs are drawn apart
-_MOST_NAMED = 4
+_MOST_NAMED, _MOST_LISTED = 4, 6  # outliers in the legend, and further ones in the footer
 _FAR = -np.log(0.8)  # what `diagnose` calls slow
 _MODIFIED_Z = 3.5 / 0.6745  # Iglewicz and Hoaglin's limit, in median absolute deviations
 
@@ -56,7 +57,7 @@ def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collect
     keys = [axis for axis in (*every, *SIZE_AXES) if axis != "repeat" or axis in placed]
     spread = ["the spread is the 99% interval"] if y == "ratio" else captions.quartiles(rows)
     points = axes.codes(rows, keys)
-    if (runs := np.bincount(points).max()) > 1:
+    if (runs := int(np.bincount(points).max())) > 1:
         rows = _merged(rows, points, y)
         spread = [f"median and range of {_up_to(points)} runs"]
     rows = rows.assign(outlier="", repeat=rows["repeat"] if "repeat" in placed else 0)
@@ -64,20 +65,21 @@ def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collect
         return Pooled(rows, spread, [])
     keys = [axis for axis in keys if axis not in member]
     points = axes.codes(rows, keys)
-    curves = axes.codes(rows, [k for k in keys if k != x and (scaling or k not in SIZE_AXES)])
+    if np.bincount(points).max() == 1:
+        return Pooled(rows.assign(**dict.fromkeys(member)), spread, [])
     ends, noun = _ends(rows, member)
+    curves = axes.codes(rows, [axis for axis in keys if axis not in SIZE_AXES])
     outlier, named = _outliers(rows, ends, points, curves)
-    rows = rows.assign(outlier=outlier, member=axes.codes(rows, member), **dict.fromkeys(member))
-    usual = outlier == ""
     note = f"median and range of {_up_to(points)} {noun}"
-    note += ", outliers apart" * bool(named) + ", each the median of its runs" * bool(runs > 1)
-    rows = pd.concat([_merged(rows[usual], points[usual], y), rows[~usual]])
-    return Pooled(rows, [note] if np.bincount(points).max() > 1 else spread, named)
-
-
-def outliers_merged(rows: pd.DataFrame, by: list[str], y: str) -> pd.DataFrame:
-    """One row for each name, as a bar needs."""
-    return _merged(rows, axes.codes(rows, [*by, "outlier"]), y)
+    notes = [note + ", outliers apart" * bool(named) + ", each the median of its runs" * (runs > 1)]
+    if len(named) > _MOST_NAMED + 1:
+        named, others = named[:_MOST_NAMED], named[_MOST_NAMED:]
+        outlier[~np.isin(outlier, ["", *named])] = OTHER_OUTLIERS
+        more = f" and {len(others) - _MOST_LISTED:,} more" * (len(others) > _MOST_LISTED)
+        notes.append(f"{OTHER_OUTLIERS}: {', '.join(others[:_MOST_LISTED])}{more}")
+        named.append(OTHER_OUTLIERS)
+    rows = rows.assign(outlier=outlier, **dict.fromkeys(member))
+    return Pooled(_merged(rows, axes.codes(rows, [*keys, "outlier"]), y), notes, named)
 
 
 def _member_axes(
@@ -137,13 +139,13 @@ def _ends(rows: pd.DataFrame, member: list[str]) -> tuple["pd.Series[str]", str]
         return (src + "\t" + dst).mask(totals, src.str.replace("+", "\tGPU ")), "pairs"
     hosts = rows["host_names"].fillna("").astype("str")
     counts = hosts.str.count(" ") + 1
-    noun = {1: "nodes", 2: "pairs"}.get(counts.max(), "groups")
-    ends = hosts.str.replace(" ", "\t")
-    if "group_index" in member and axes.count(rows, ["host_names"]) < axes.count(rows, member):
-        group = "group " + rows["group_index"].astype("str").fillna("")
-        if axes.distinguishing(rows, ["group_index"], ["host_names", "ranks"]) and noun != "pairs":
-            return group.mask(counts == 1, (hosts + " " + group).str.strip()), "groups"
-    return ends, noun
+    # Rails and blocks share their nodes with each other, or have too many to name.
+    numbered = rows["group_index"].notna() & ~rows["group"].isin(OF_NODES)
+    group = rows["group"].astype("str") + " " + rows["group_index"].astype("str")
+    ends = hosts.str.replace(" ", "\t").mask(numbered, group)
+    ends = ends.mask(numbered & (counts == 1), hosts + " " + group)
+    kinds = counts.map({1: "nodes", 2: "pairs"}).mask(numbered).fillna("groups")
+    return ends, " or ".join(kinds.unique())
 
 
 def _outliers(
@@ -170,12 +172,8 @@ def _outliers(
         for each, name in _named(list(members.dropna().index), list(members.index)).items():
             names[curve, each] = name  # type: ignore[index]
             weights[name] += members[each]
-    named = [name for name, _ in weights.most_common()]
-    if len(named) > _MOST_NAMED + 1:
-        named[_MOST_NAMED:] = [OTHER_OUTLIERS]
-        names = {key: name if name in named else OTHER_OUTLIERS for key, name in names.items()}
     found = [names.get(key, "") for key in zip(curves, frame["ends"], strict=True)]
-    return np.array(found, dtype=object), named
+    return np.array(found, dtype=object), [name for name, _ in weights.most_common()]
 
 
 def _named(outliers: list[str], everyone: list[str]) -> dict[str, str]:

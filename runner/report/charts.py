@@ -169,8 +169,6 @@ class _Chart:
             series += [x] if x not in series and axes.varying(rows, SIZE_AXES) else []
         else:
             series = [x, *axes.distinguishing(rows, order, given=[*facets, x])]
-        if self._pooled.outliers:
-            rows = bands.outliers_merged(rows, [*facets, *series], self._y)
         titles, rows = self._panels(rows, facets, MOST_PANELS // 2)
         bars, panels, shown = Bars(spec, self._y, self._y_label()), [], []
         for number, title in enumerate(titles):

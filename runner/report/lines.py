@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from runner.model.axes import SIZE_AXES
 from runner.model.collectives import COLLECTIVES
 from runner.report import bands, legends, palette, scales
 from runner.report.figure_spec import FigureSpec
@@ -74,15 +75,24 @@ class Lines:
 
     def _outliers(self, plot: Axes, rows: pd.DataFrame, dash: Any) -> None:
         for (name, label), look in zip(self.outliers.items(), _OUTLIER_LOOKS, strict=False):
-            own = rows[rows["outlier"] == name].sort_values(["member", self.x])
+            own = rows[rows["outlier"] == name].sort_values(self.x)
             if own.empty:
                 continue
-            # One artist for all of a name's lines, with a gap after each.
-            gaps = np.flatnonzero(np.diff(own["member"])) + 1
-            x, y = (np.insert(own[each].to_numpy(float), gaps, np.nan) for each in (self.x, "y"))
             colour, marker = (palette.GREY, ".") if name == bands.OTHER_OUTLIERS else look
-            label = legends.labelled(label)
-            plot.plot(x, y, color=colour, marker=marker, ls=dash, lw=0.7, label=label, zorder=2)
+            x, y, low, high = own[[self.x, "y", "low", "high"]].to_numpy(float).T
+            # Outliers are judged along the sizes. At another x, they may be like the rest.
+            along = self.x in ("size_bytes", *SIZE_AXES)
+            look_of: dict[str, Any] = {
+                "color": colour,
+                "marker": marker,
+                "ls": dash if along else "",
+                "lw": 0.8,
+            }
+            plot.plot(x, y, label=legends.labelled(label), zorder=2.5, **look_of)
+            if along:
+                plot.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+            else:
+                plot.vlines(x, low, high, color=colour, alpha=0.4)
 
     def _ideal(self, plot: Axes, line: pd.DataFrame, colour: str) -> None:
         """The line if it kept the bus bandwidth that it has with its fewest ranks."""

@@ -142,7 +142,7 @@ class _Chart:
             rows,
             [
                 *self._pooled.spread,
-                *["the ideal keeps the fewest ranks' bus bandwidth"] * bool(ideal),
+                *["the ideal keeps a line's best bus bandwidth"] * bool(ideal),
             ],
             self._warning,
             ". ".join(self._left_out) or None,

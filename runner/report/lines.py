@@ -95,18 +95,18 @@ class Lines:
                 plot.vlines(x, low, high, color=colour, alpha=0.4)
 
     def _ideal(self, plot: Axes, line: pd.DataFrame, colour: str) -> None:
-        """The line if it kept the bus bandwidth that it has with its fewest ranks."""
+        """The line if it had its best bus bandwidth at every rank count."""
         line = line[line["ranks"] > 1]
         if len(line) < 2 or line["operation"].iloc[0] not in COLLECTIVES:
             return
         factor = COLLECTIVES[line["operation"].iloc[0]].bus_factor
-        growth = np.array([factor(ranks) for ranks in line["ranks"]]) / factor(
-            line["ranks"].iloc[0]
-        )
+        # At a constant bus bandwidth, y is in proportion to this.
         power = {"busbw_gb_s": 0, "algbw_gb_s": -1}.get(self.y, 1)
+        shape = np.array([float(factor(ranks)) for ranks in line["ranks"]]) ** power
+        best = np.min if power == 1 else np.max
+        x, y = line[self.x].to_numpy(float), best(line["y"] / shape) * shape
         look: dict[str, Any] = {"ls": (0, (1, 1.5)), "lw": 1, "zorder": 2}
         label = legends.labelled(str(self.ideal))
         if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
             plot.plot([], [], color=palette.GREY, label=label, **look)
-        x, y = line[self.x].to_numpy(float), line["y"].iloc[0] * growth**power
         plot.plot(x, y, color=colour, label=label if len(self.names) == 1 else "_ideal", **look)

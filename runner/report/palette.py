@@ -38,7 +38,7 @@ OTHERS = [
 ]
 _MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memory", "push")
 FIXED = {"strategy": _STRATEGIES, "transfer": dict(zip(_MODES, OTHERS, strict=False))}
-DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3))]
+DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]  # dots are the ideal's
 GREY = "#777777"
 _SPARE_MARKERS = "<>hpd"  # no shipped strategy has these
 _DISTINCT = 0.25  # the distance in RGB from which two thin lines can be told apart

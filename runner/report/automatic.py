@@ -13,6 +13,7 @@ from runner.report.figure_spec import FigureSpec
 from runner.report.sheet import Sheet
 
 _PAIRS_AS_BARS = 12
+_MOST_BOTH_WAYS = 3  # curves of an operation that are drawn in place as well as out of place
 
 
 def sheets(measured: pd.DataFrame, per_rank: list[RankTimes]) -> Iterator[Sheet]:
@@ -33,12 +34,30 @@ def sheets(measured: pd.DataFrame, per_rank: list[RankTimes]) -> Iterator[Sheet]
                 (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
             ]
             rows = rows[rows["algbw_gb_s"].notna()]
-            if family in ("collectives", "operations"):
-                yield from _node_pairs(rows, "" if family == "collectives" else prefix)
-            if len(rows):
-                yield from (_collectives if family == "collectives" else _copies)(rows, prefix)
+            shown = _without_in_place(rows)
+            for sheet in _of_sizes(shown, family, prefix) if len(shown) else ():
+                notes = [sheet.left_out, "In-place runs are not shown" * (len(shown) < len(rows))]
+                yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
     if per_rank:
         yield annotated.per_rank(per_rank)
+
+
+def _without_in_place(rows: pd.DataFrame) -> pd.DataFrame:
+    """nccl-tests runs everything both ways, which doubles the lines of many logs for little."""
+    if not axes.varying(rows, ["in_place"]):
+        return rows
+    others = [axis for axis in axes.of(rows) if axis not in ("in_place", "repeat")]
+    curves = pd.Series(axes.codes(rows, others), rows.index)
+    if curves.groupby(rows["operation"]).nunique().max() <= _MOST_BOTH_WAYS:
+        return rows
+    in_place = rows["in_place"].fillna(False).astype(bool)
+    return rows[~in_place | in_place.groupby(curves).transform("all")]
+
+
+def _of_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[Sheet]:
+    if family in ("collectives", "operations"):
+        yield from _node_pairs(rows, "" if family == "collectives" else prefix)
+    yield from (_collectives if family == "collectives" else _copies)(rows, prefix)
 
 
 def _time_and_bandwidth(rows: pd.DataFrame, spec: FigureSpec, prefix: str) -> Iterator[Sheet]:

@@ -51,9 +51,9 @@ def measured(saved: Saved) -> pd.DataFrame:
 def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collection[str]) -> Pooled:
     """`every` has the rows' axes. Those that are `placed` in the figure stay apart."""
     scaling = x in ("ranks", "hosts")
-    member = _member_axes(rows, every, placed, 2 if scaling else _LEAST_NODES)
-    if "run" not in placed and (scaling or {*member} & {*_NODES}):
-        rows = rows.assign(run=_folders(rows, [*member, x]))
+    nodes = _node_axes(rows, every, placed, 2 if scaling else _LEAST_NODES)
+    if "run" not in placed and (scaling or nodes):
+        rows = rows.assign(run=_folders(rows, [*nodes, x]))
     keys = [axis for axis in (*every, *SIZE_AXES) if axis != "repeat" or axis in placed]
     spread = ["the spread is the 99% interval"] if y == "ratio" else captions.quartiles(rows)
     points = axes.codes(rows, keys)
@@ -61,14 +61,16 @@ def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collect
         rows = _merged(rows, points, y)
         spread = [f"median and range of {_up_to(points)} runs"]
     rows = rows.assign(outlier="", repeat=rows["repeat"] if "repeat" in placed else 0)
-    if not member:
-        return Pooled(rows, spread, [])
-    keys = [axis for axis in keys if axis not in member]
-    points = axes.codes(rows, keys)
-    if np.bincount(points).max() == 1:
-        return Pooled(rows.assign(**dict.fromkeys(member)), spread, [])
-    ends, noun = _ends(rows, member)
-    curves = axes.codes(rows, [axis for axis in keys if axis not in SIZE_AXES])
+    unnamed = rows.assign(**dict.fromkeys(nodes))
+    if not {*_DEVICES} & {*placed}:
+        unnamed = _with_any_rank(unnamed, every, axes.codes(rows, nodes))
+    points = axes.codes(unnamed, keys)
+    several = np.bincount(points)[points] > 1
+    if not several.any():
+        return Pooled(unnamed if nodes else rows, spread, [])
+    ends, nouns = _ends(rows, bool(nodes))
+    noun = " or ".join(nouns[several].unique())
+    curves = axes.codes(unnamed, [axis for axis in keys if axis not in SIZE_AXES])
     outlier, named = _outliers(rows, ends, points, curves)
     note = f"median and range of {_up_to(points)} {noun}"
     notes = [note + ", outliers apart" * bool(named) + ", each the median of its runs" * (runs > 1)]
@@ -78,25 +80,34 @@ def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collect
         more = f" and {len(others) - _MOST_LISTED:,} more" * (len(others) > _MOST_LISTED)
         notes.append(f"{OTHER_OUTLIERS}: {', '.join(others[:_MOST_LISTED])}{more}")
         named.append(OTHER_OUTLIERS)
-    rows = rows.assign(outlier=outlier, **dict.fromkeys(member))
+    rows = unnamed.assign(outlier=outlier)
     return Pooled(_merged(rows, axes.codes(rows, [*keys, "outlier"]), y), notes, named)
 
 
-def _member_axes(
-    rows: pd.DataFrame, every: list[str], placed: Collection[str], least_nodes: int
+def _node_axes(
+    rows: pd.DataFrame, every: list[str], placed: Collection[str], least: int
 ) -> list[str]:
-    found = []
-    for kind, least in ((_NODES, least_nodes), (_DEVICES, _LEAST_DEVICES)):
-        own = axes.varying(rows, [axis for axis in kind if axis in every])
-        if not own or {*kind} & {*placed} or ("run" in placed and kind == _NODES):
-            continue
-        # A device's NUMA node follows from the device.
-        alike = [axis for axis in every if axis not in (*kind, "run", "repeat", "numa_node")]
-        members = pd.Series(axes.codes(rows, own)).groupby(axes.codes(rows, alike)).nunique()
-        if members.max() >= least:
-            found += own
-            if kind == _DEVICES and not axes.distinguishing(rows, ["numa_node"], [*alike, *own]):
-                found += axes.varying(rows, ["numa_node"])
+    """Those that tell a band's nodes, pairs or groups apart; none if they are few."""
+    own = axes.varying(rows, _NODES)
+    if not own or {*_NODES, "run"} & {*placed}:
+        return []
+    alike = [axis for axis in every if axis not in (*_NODES, "run", "repeat", "numa_node")]
+    members = pd.Series(axes.codes(rows, own)).groupby(axes.codes(rows, alike)).nunique()
+    return own if members.max() >= least else []
+
+
+def _with_any_rank(rows: pd.DataFrame, every: list[str], nodes: axes.Positions) -> pd.DataFrame:
+    """Where many ranks made the same copy, its ends lose their numbers. Totals stay apart."""
+    if not axes.varying(rows, _DEVICES):
+        return rows
+    ends = {end: rows[end].str.replace(r"\d+", "rank", regex=True) for end in _DEVICES}
+    alike = [axis for axis in every if axis not in ("repeat", "numa_node")]
+    members = pd.Series(axes.codes(rows.assign(node=nodes), ["node", *_DEVICES]), rows.index)
+    kinds = axes.codes(rows.assign(**ends), alike)
+    many = members.groupby(kinds).transform("nunique") >= _LEAST_DEVICES
+    found = rows.assign(**{end: rows[end].mask(many, ends[end]) for end in _DEVICES})
+    if not axes.distinguishing(rows.assign(node=nodes), ["numa_node"], [*alike, "node"]):
+        found["numa_node"] = rows["numa_node"].mask(many)  # it follows from the device
     return found
 
 
@@ -126,17 +137,8 @@ def _merged(rows: pd.DataFrame, points: axes.Positions, y: str) -> pd.DataFrame:
     )
 
 
-def _ends(rows: pd.DataFrame, member: list[str]) -> tuple["pd.Series[str]", str]:
+def _ends(rows: pd.DataFrame, of_nodes: bool) -> tuple["pd.Series[str]", "pd.Series[str]"]:
     """Each row's nodes or devices with tabs between them, and the word for several such rows."""
-    nodes = [axis for axis in member if axis in _NODES]
-    if len(nodes) < len(member):
-        where = rows["host_names"].fillna("") + " " if nodes else ""
-        src, dst = (
-            where + rows[end].fillna("").str.replace(r"^(?=\d)", "GPU ", regex=True)
-            for end in _DEVICES
-        )
-        totals = rows["src"].str.contains("+", regex=False)
-        return (src + "\t" + dst).mask(totals, src.str.replace("+", "\tGPU ")), "pairs"
     hosts = rows["host_names"].fillna("").astype("str")
     counts = hosts.str.count(" ") + 1
     # Rails and blocks share their nodes with each other, or have too many to name.
@@ -144,8 +146,19 @@ def _ends(rows: pd.DataFrame, member: list[str]) -> tuple["pd.Series[str]", str]
     group = rows["group"].astype("str") + " " + rows["group_index"].astype("str")
     ends = hosts.str.replace(" ", "\t").mask(numbered, group)
     ends = ends.mask(numbered & (counts == 1), hosts + " " + group)
-    kinds = counts.map({1: "nodes", 2: "pairs"}).mask(numbered).fillna("groups")
-    return ends, " or ".join(kinds.unique())
+    nouns = counts.map({1: "nodes", 2: "pairs"}).mask(numbered).fillna("groups")
+    if not axes.varying(rows, _DEVICES):
+        return ends, nouns
+    where = (hosts + " ").where(counts == 1, "") if of_nodes else ""
+    src, dst = (
+        (where + rows[end].str.replace(r"^(?=\d)", "rank ", regex=True)).str.strip()
+        for end in _DEVICES
+    )
+    totals = rows["src"].str.contains("+", regex=False)
+    paths = (src + "\t" + dst).mask(totals, src.str.replace(r"\+(?=\d)", "\trank ", regex=True))
+    # A copy to or from the host goes by its one device.
+    paths = paths.mask(rows["src"] == "host", dst).mask(rows["dst"] == "host", src)
+    return paths.fillna(ends), nouns.mask(paths.notna(), "paths")
 
 
 def _outliers(

@@ -26,17 +26,21 @@ class Bars:
     y: str
     label: str
 
-    def panel(self, title: str, rows: pd.DataFrame) -> Panel:
+    def panel(self, title: str, rows: pd.DataFrame, whole: pd.DataFrame | None = None) -> Panel:
+        """`rows` may be a part of `whole`, and then has its scale."""
+        whole = rows if whole is None else whole
+
         def heights(width: float) -> tuple[float, float]:
             each = 1.25 if _names_fit(rows, width) else 2.2
             return 4 + each * len(rows), max(14, 5 + 1.3 * each * len(rows))
 
         def halves() -> list[Panel]:
-            return [self.panel(title, rows.iloc[list(at)]) for at in halved(range(len(rows)))]
+            parts = halved(range(len(rows)))
+            return [self.panel(title, rows.iloc[list(at)], whole) for at in parts]
 
-        return Panel(title, partial(self._paint, rows), heights, halves)
+        return Panel(title, partial(self._paint, rows, whole), heights, halves)
 
-    def _paint(self, rows: pd.DataFrame, plot: Axes, width: float) -> None:
+    def _paint(self, rows: pd.DataFrame, whole: pd.DataFrame, plot: Axes, width: float) -> None:
         beside, face = _names_fit(rows, width), lettering.small()
         places, values = np.arange(len(rows)), rows["y"].to_numpy(float)
         spread = np.clip([values - rows["low"], rows["high"] - values], 0, None)
@@ -60,7 +64,7 @@ class Bars:
         texts = list(map(format_time if self.y.startswith("time") else format_number, values))
         room = (max(lettering.width(text, face) for text in texts) / em() + 1) / width
         ends = values + spread[1]
-        self._scale(plot, values, ends, min(0.5, room / (1 - _BESIDE * beside)))
+        self._scale(plot, whole, min(0.5, room / (1 - _BESIDE * beside)))
         for place, (text, end) in enumerate(zip(texts, ends, strict=True)):
             at = (float(np.clip(max(end, 0), *plot.get_xlim())), place)
             plot.annotate(
@@ -69,8 +73,9 @@ class Bars:
         if self.y in RATIOS:
             plot.axvline(1, color=palette.GREY, lw=0.8, zorder=0.9)
 
-    def _scale(self, plot: Axes, values: np.ndarray, ends: np.ndarray, room: float) -> None:
+    def _scale(self, plot: Axes, rows: pd.DataFrame, room: float) -> None:
         """`room` is the share of the axis that the values' texts need."""
+        values, ends = rows["y"], rows[["y", "high"]].max(axis=1)
         wide = self.y.startswith("time") and ends.max() > 100 * values.min()
         starts_at_0 = self.spec.ylim and any(end is not None and end <= 0 for end in self.spec.ylim)
         scale = self.spec.yscale or ("log" if wide and not starts_at_0 else "linear")

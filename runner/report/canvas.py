@@ -113,7 +113,7 @@ def _title_and_footer(
         face = lettering.font(settings["figure.titlesize"], settings["figure.titleweight"])
         above.append(figure.suptitle(wrapped([content.title], face), va="top"))
     if content.footer:
-        face = lettering.font(7) if style.titled else lettering.small()
+        face = lettering.font(7) if style.titled or style.compact else lettering.small()
         text, left = wrapped(content.footer, face), _PAD * em() / figure.get_figwidth()
         below.append(
             figure.supxlabel(text, x=left, ha="left", va="top", fontproperties=face, alpha=0.8)
@@ -147,7 +147,7 @@ def _arrange(
         right -= (beside.get_window_extent().width / figure.dpi + pad) / grid.width
     engine: Any = figure.get_layout_engine()
     rectangle = (0, bottom, right, max(top - bottom, 0.01))
-    engine.set(rect=rectangle, w_pad=pad, h_pad=pad, wspace=0, hspace=0)
+    engine.set(rect=rectangle, w_pad=pad, h_pad=pad, wspace=0, hspace=0.3 * em() / height)
     engine.execute(figure)
 
 

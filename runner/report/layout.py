@@ -117,8 +117,7 @@ class _Fitter:
 
     def fitted(self, panels: Sequence[Panel], whole: bool) -> _Part:
         fault: str | None = f"there is no room for {counted(len(panels), 'panel')}"
-        compact = [self._style.compacted()] if self._style.titled and self._sizes else []
-        for style in (self._style, *compact):
+        for style in (self._style, *(self._style.compacted() if self._sizes else ())):
             content = self._content(panels, style, whole)
             with styled(style):
                 for grid in self._grids(panels):
@@ -143,7 +142,7 @@ class _Fitter:
 
     def _content(self, panels: Sequence[Panel], style: Style, whole: bool) -> Content:
         sheet, footer = self._sheet, list[str]()
-        if style.titled and sheet.rows is not None:
+        if self._style.titled and sheet.rows is not None:
             footer = [captions.placement(sheet.rows)] if style.compact else self.footer
         left_out = [sheet.left_out] if style.titled and sheet.left_out else []
         if whole and len(panels) == 1 and not style.titled:

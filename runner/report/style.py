@@ -52,7 +52,7 @@ _COMMON: Settings = _GUARANTEED | {
 _SMALL: Settings = {
     "font.size": 8,
     "figure.titlesize": "medium",
-    "axes.labelpad": 2,
+    "axes.labelpad": 3,
     "axes.titlepad": 3,
     "axes.linewidth": 0.6,
     "grid.linewidth": 0.5,
@@ -71,9 +71,10 @@ class Style:
     sizes: tuple[Size, ...] = ()  # for a figure without one, in order; none lets it grow
     compact: bool = False  # the footer has only the placement, and the caption the rest
 
-    def compacted(self) -> "Style":
-        """For a titled figure that is too small for its type."""
-        return replace(self, settings=self.settings | _SMALL | {"font.size": 7.5}, compact=True)
+    def compacted(self) -> list["Style"]:
+        """For a titled figure that is too small: smaller type, and then no title either."""
+        smaller = replace(self, settings=self.settings | _SMALL | {"font.size": 7.5}, compact=True)
+        return [smaller, replace(smaller, titled=False)] if self.titled else []
 
 
 _REPORT = {"font.size": 9, "lines.markersize": 4.5, "lines.linewidth": 1.4, "savefig.dpi": 150}

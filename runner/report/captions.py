@@ -21,6 +21,7 @@ _IN_FOOTER = (
     "threads",
     "source",
 )
+_FORMS = {"executor": "executor {}", "transfer": "transfer {}", "hosts": "{} a run"}
 
 
 def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
@@ -33,7 +34,7 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
     steady = [axis for axis in _IN_FOOTER if axis not in axes.varying(rows, _IN_FOOTER)]
     first = rows.iloc[0]
     constants = [
-        (f"{axis} " if axis in ("executor", "transfer") else "") + find(axis).text(first[axis])
+        _FORMS.get(axis, "{}").format(find(axis).text(first[axis]))
         for axis in steady
         if not pd.isna(first[axis])
         and (axis, first[axis])

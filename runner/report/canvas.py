@@ -16,6 +16,7 @@ from runner.report.figure_spec import CORNERS, FigureSpec
 from runner.report.sheet import Panel
 from runner.report.style import Style, StyledFigure, em
 
+ANY_CORNER = "corner"  # a legend's place that users have no name for
 _PAD = 0.3  # ems, at the figure's edges and between its parts
 _BESIDE = 5  # ems of a panel's width that the y axis's ticks and label take, roughly
 
@@ -53,15 +54,16 @@ def draw(
     found = {} if spec.legend == "none" else legends.entries(plots, content.legend_order)
     above, below = _title_and_footer(figure, content, style)
     inside = bool(found) and (
-        spec.legend in CORNERS
+        spec.legend in (*CORNERS, ANY_CORNER)
         or (spec.legend == "auto" and count == 1 and (style.compact or not style.titled))
     )
     fault = None
     if inside:
         _arrange(figure, grid, above, below, None)
-        if spec.legend == "auto":
-            inside = legends.in_a_free_corner(plots[0], found)
-        elif not legends.in_corner(plots[0], found, spec.legend, spec.ylim is None):
+        corners = [spec.legend] if spec.legend in CORNERS else CORNERS
+        may_stretch = spec.legend != "auto" and spec.ylim is None
+        inside = legends.inside(plots[0], found, corners, may_stretch)
+        if not inside and spec.legend in CORNERS:
             fault = f"a legend at the {spec.legend} would cover data"
     if not inside:
         beside = None

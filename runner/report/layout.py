@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -120,13 +121,19 @@ class _Fitter:
         for style in (self._style, *(self._style.compacted() if self._sizes else ())):
             content = self._content(panels, style, whole)
             with styled(style):
-                for grid in self._grids(panels):
-                    figure, fault = canvas.draw(content, grid, style, self._spec)
+                for grid, spec in product(self._grids(panels), self._legend_places(panels, style)):
+                    figure, fault = canvas.draw(content, grid, style, spec)
                     if not fault:
                         return figure, style, panels
         if not self._sizes and self._spec.legend not in CORNERS:
             return figure, style, panels  # with no size to keep to, the largest is the best
         raise _DoesNotFit(fault)
+
+    def _legend_places(self, panels: Sequence[Panel], style: Style) -> list[FigureSpec]:
+        """Where a legend above one panel takes too much, the y axis makes room for it inside."""
+        if self._spec.legend == "auto" and len(panels) == 1 and not style.titled:
+            return [self._spec, replace(self._spec, legend=canvas.ANY_CORNER)]
+        return [self._spec]
 
     def advice(self, fault: str, split: bool) -> str:
         size = self._sizes[-1] if self._sizes else ()

@@ -12,9 +12,9 @@ from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox
 
 from runner.report import lettering
-from runner.report.figure_spec import CORNERS
 
 Entries = dict[str, Any]  # each handle by its text
+_STRETCHES = (0, 0.1, 0.25, 0.5, 0.75, 1)  # of the y axis, which the data keep half of at least
 
 
 def labelled(text: str) -> str:
@@ -56,36 +56,25 @@ def outside(figure: Figure, found: Entries, inches: float, most_columns: int) ->
     return legend
 
 
-def in_a_free_corner(plot: Axes, found: Entries) -> bool:
-    legend = _inside(plot, found, CORNERS[0])
-    corner: Any
-    for corner in CORNERS:
-        legend.set_loc(corner)
-        if _is_clear(plot, legend):
-            return True
+def inside(plot: Axes, found: Entries, corners: Sequence[Any], may_stretch: bool) -> bool:
+    """In the first free one of `corners`, or not at all. With `may_stretch`, the y axis grows until
+    the data are out of the way."""
+    legend = plot.legend(list(found.values()), list(found))
+    legend.set_in_layout(False)
+    limits, scale = plot.get_ylim(), plot.yaxis.get_transform()
+    low, high = scale.transform(np.array(limits))
+    for growth in _STRETCHES if may_stretch and not plot.images else _STRETCHES[:1]:
+        for corner in corners:
+            upper, more = corner.startswith("upper"), growth * (high - low)
+            if upper or not growth or plot.get_yscale() == "log":  # a linear axis starts at 0
+                ends = [low, high + more] if upper else [low - more, high]
+                plot.set_ylim(*(scale.inverted().transform(np.array(ends)) if growth else limits))
+                legend.set_loc(corner)
+                if _is_clear(plot, legend):
+                    return True
+    plot.set_ylim(*limits)
     legend.remove()
     return False
-
-
-def in_corner(plot: Axes, found: Entries, corner: str, may_stretch: bool) -> bool:
-    """With `may_stretch`, the y axis grows until the data are out of the legend's way."""
-    legend = _inside(plot, found, corner)
-    upper, scale = corner.startswith("upper"), plot.yaxis.get_transform()
-    may_stretch &= upper or plot.get_yscale() == "log"
-    for _ in range(8 if may_stretch else 0):
-        if _is_clear(plot, legend):
-            break
-        low, high = scale.transform(np.array(plot.get_ylim()))
-        more = 0.1 * (high - low)
-        ends = [low, high + more] if upper else [low - more, high]
-        plot.set_ylim(*scale.inverted().transform(np.array(ends)))
-    return _is_clear(plot, legend)
-
-
-def _inside(plot: Axes, found: Entries, corner: Any) -> Legend:
-    legend = plot.legend(list(found.values()), list(found), loc=corner)
-    legend.set_in_layout(False)
-    return legend
 
 
 def _is_clear(plot: Axes, legend: Legend) -> bool:

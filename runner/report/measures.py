@@ -130,7 +130,7 @@ def _unlike(rows: pd.DataFrame, base: pd.DataFrame, spec: FigureSpec) -> str | N
     for name in own:
         pairs = pd.concat([own[name], theirs[name]], axis=1).dropna().drop_duplicates()
         differences += [
-            f"{brief(mine, 40)} against the baseline's {brief(other, 40)}".replace("'s a ", "'s ")
+            f"{brief(mine, 40)} against {brief(other, 40)}"
             for mine, other in pairs.to_numpy(object)
             if mine != other
         ]

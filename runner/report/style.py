@@ -73,7 +73,7 @@ class Style:
 
     def compacted(self) -> list["Style"]:
         """For a titled figure that is too small: smaller type, and then no title either."""
-        smaller = replace(self, settings=self.settings | _SMALL | {"font.size": 7.5}, compact=True)
+        smaller = replace(self, settings=self.settings | _SMALL | {"font.size": 7}, compact=True)
         return [smaller, replace(smaller, titled=False)] if self.titled else []
 
 

@@ -32,7 +32,7 @@ _CONTENT = {
     "xlim": ("LOW..HIGH", "as in 1MiB..1GiB; an end may be left out"),
     "ylim": ("LOW..HIGH", "as in 0..400 or 10us..1ms"),
     "ideal": ("BOOLEAN", "the line of constant bus bandwidth, with --x ranks"),
-    "name": ("NAME", "of its files (default: custom)"),
+    "name": ("NAME", "of its files"),
 }
 _WITH_COMMAS = ("style", "series", "facets", "order")
 _WITH_PAIRS = ("filter", "baseline", "labels")

@@ -22,6 +22,7 @@ Run
 Look
   busbench list                              experiments, operations, options and keys
   busbench info                              devices, links, versions, what can run here
+  busbench draw STRATEGY [--ranks N]         a drawing of a schedule's steps
 
 Use saved results (each has a --help)
   busbench report DIR... [--out DIR]         figures, tables and report.html

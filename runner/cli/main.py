@@ -20,6 +20,7 @@ SUBCOMMANDS = {  # each is `main(arguments) -> exit code` in a module that is im
     "import": "importing",
     "diagnose": "diagnose",
     "check": "check",
+    "draw": "draw",
 }
 
 

@@ -101,7 +101,9 @@ class _Fitter:
         self._sizes = (spec.size,) if spec.size else self._style.sizes
         self._drawn = 0
         self.title = spec.title or sheet.title
-        self.footer = [] if sheet.rows is None else captions.footer(sheet.rows, sheet.spread)
+        self.footer = list(sheet.spread)
+        if sheet.rows is not None:
+            self.footer = captions.footer(sheet.rows, sheet.spread)
 
     def parts(self, panels: Sequence[Panel], whole: bool = True) -> list[_Part]:
         try:
@@ -138,7 +140,7 @@ class _Fitter:
     def advice(self, fault: str, split: bool) -> str:
         size = self._sizes[-1] if self._sizes else ()
         sides = " x ".join(f"{side:g}" for side in size if side)
-        ways = ["a larger size", "a filter that leaves less", "shorter labels"]
+        ways = ["a larger size", *self._sheet.less.split(", ")]
         ways += ["the style paper"] * (self._style.titled and bool(size))
         ways += ["the legend at the top"] * (self._spec.legend not in ("auto", "top", "none"))
         return (
@@ -149,8 +151,10 @@ class _Fitter:
 
     def _content(self, panels: Sequence[Panel], style: Style, whole: bool) -> Content:
         sheet, footer = self._sheet, list[str]()
-        if self._style.titled and sheet.rows is not None:
-            footer = [captions.placement(sheet.rows)] if style.compact else self.footer
+        if style.compact and sheet.rows is not None:
+            footer = [captions.placement(sheet.rows)]
+        elif style.titled and not style.compact:
+            footer = self.footer
         left_out = [sheet.left_out] if style.titled and sheet.left_out else []
         if whole and len(panels) == 1 and not style.titled:
             panels = [replace(panels[0], title="")]  # it is in the caption

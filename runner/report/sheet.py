@@ -32,13 +32,14 @@ class Sheet:
     title: str
     panels: list[Panel]
     rows: pd.DataFrame | None  # the footer's source; None where nothing was measured
-    spread: Sequence[str] = ()  # what bands mean
+    spread: Sequence[str] = ()  # what bands, or other marks, mean
     warning: str | None = None  # is on the figure in every style
     left_out: str | None = None
     legend_order: Sequence[str] = ()
     width: float = 32  # of a panel, in ems, where the figure may be as wide as it likes
     least_width: float = 16
     across: int = 3  # the most panels side by side
+    less: str = "a filter that leaves less, shorter labels"  # advice, if it does not fit
 
 
 def halved(items: Sequence[T]) -> list[Sequence[T]]:

@@ -112,7 +112,7 @@ def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], 
         "size": figure_values.size,
         "name": _file_name,
         "kind": lambda value: choose("figure kind", value, KINDS),
-        "style": lambda value: figure_values.styles(value, files),
+        "style": lambda value: _styles(value, files),
         "labels": figure_values.renamings,
         "order": lambda value: tuple(str(name).strip() for name in listed(value)),
         "legend": lambda value: choose("legend position", value, LEGENDS, places),
@@ -121,6 +121,15 @@ def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], 
         **{key: partial(figure_values.limits, key) for key in ("xlim", "ylim")},
         **{key: partial(choose, key, options=SCALES) for key in ("xscale", "yscale")},
     }
+
+
+def _styles(given: object, files: bool) -> tuple[str, ...]:
+    names = figure_values.styles(given, files)
+    if {*names} - {*figure_values.OWN_STYLES}:
+        from runner.report import style
+
+        style.check(names)
+    return names
 
 
 def _group(column: str) -> str:

@@ -99,20 +99,30 @@ def named(names: Sequence[str]) -> Style:
     own = next((name for name in names if name in _STYLES), "paper" if names else "report")
     style = _STYLES[own]
     for name in (name for name in names if name not in _STYLES):
-        library = matplotlib.style.library
-        settings = dict(library[name]) if name in library else _read(Path(name).expanduser())
+        settings = _settings(name)
+        sizes = (Size(*settings["figure.figsize"]),) if "figure.figsize" in settings else None
+        settings = style.settings | settings | _GUARANTEED
+        style = replace(style, settings=settings, sizes=sizes or style.sizes)
+    return style
+
+
+def check(names: Sequence[str]) -> None:
+    """Refuse a bad file, and say which of a style's settings are not used."""
+    for name in (name for name in names if name not in _STYLES):
+        settings = _settings(name)
         if fixed := [
-            key for key, value in _GUARANTEED.items() if settings.get(key, value) != value
+            key for key in _GUARANTEED if settings.get(key) not in (None, _GUARANTEED[key])
         ]:
             message = (
                 f"style {brief(name)}: {', '.join(fixed)} is not used, so that sizes stay exact, "
                 "fonts embedded and text as it was typed"
             )
             warnings.warn(message, InputWarning, stacklevel=1)
-        sizes = (Size(*settings["figure.figsize"]),) if "figure.figsize" in settings else None
-        settings = style.settings | settings | _GUARANTEED
-        style = replace(style, settings=settings, sizes=sizes or style.sizes)
-    return style
+
+
+def _settings(name: str) -> Settings:
+    library = matplotlib.style.library
+    return dict(library[name]) if name in library else _read(Path(name).expanduser())
 
 
 def _read(path: Path) -> Settings:

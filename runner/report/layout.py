@@ -16,6 +16,7 @@ from runner.report import style as styles
 from runner.report.canvas import Content, Grid
 from runner.report.figure_spec import CORNERS, FigureSpec
 from runner.report.figure_values import Size
+from runner.report.naming import no_effect
 from runner.report.sheet import Panel, Sheet, halved
 from runner.report.style import Drawing, Style, StyledFigure, em, styled
 
@@ -57,7 +58,10 @@ def drawings(sheet: Sheet, spec: FigureSpec, split: bool = True) -> list[Drawing
 
 
 def drawing(sheet: Sheet, spec: FigureSpec | None = None) -> Drawing:
-    return drawings(sheet, spec or FigureSpec(), split=False)[0]
+    (found,) = drawings(sheet, spec or FigureSpec(), split=False)
+    if sheet.left_out and found.caption:  # the figure itself may not say it
+        no_effect(sheet.name, sheet.left_out)
+    return found
 
 
 def within(sheet: Sheet, spec: FigureSpec, plots: Sequence[Axes]) -> Figure:

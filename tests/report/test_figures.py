@@ -2,19 +2,8 @@ import pytest
 
 import runner
 from runner.results.saved import from_rows
-from tests.support import made_up, save
-
-SIZES = [1 << 10, 1 << 20, 1 << 30]
-
-
-def curve(scale=1, **columns):
-    return [made_up(size, scale * (1e-5 + size / 1e11), **columns) for size in SIZES]
-
-
-def lines(figure):
-    return [
-        line for plot in figure.axes for line in plot.lines if not line.get_label().startswith("_")
-    ]
+from tests.report.drawn import SIZES, curve, lines
+from tests.support import save
 
 
 def test_rows_that_differ_in_any_axis_get_their_own_line():

@@ -46,6 +46,7 @@ def test_cells_fill_as_a_tree_sums_and_spreads():
     assert (4 * fills / frames).reshape(5, 4) == pytest.approx(np.array(inputs_held))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("operation", COLLECTIVES)
 def test_each_collective_fits_a_column(operation):
     (drawing,) = drawings("ring", operation, 4, style="paper")

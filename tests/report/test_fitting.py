@@ -1,0 +1,154 @@
+"""Sizes and styles. What fits is judged from the bounding boxes of a real draw."""
+
+import re
+import shutil
+import subprocess
+
+import matplotlib
+import pytest
+from matplotlib.text import Text
+
+import runner
+from runner.analysis.ranks import per_rank
+from runner.config import catalog
+from runner.model.errors import InputWarning, UsageError
+from runner.report import figures
+from runner.report.figure_values import Size
+from runner.results import saved
+from runner.results.saved import from_rows
+from tests.report.drawn import curve, faults, lines, saved_preset
+from tests.support import SCHEDULES, save
+
+PRESETS = sorted(path.stem for path in catalog.SHIPPED.glob("*.yaml"))
+EVERY_TIME = ("allreduce", "p2p")
+
+
+def strategies(**columns):
+    names = SCHEDULES.split(",")
+    return [r for at, s in enumerate(names, 1) for r in curve(at, strategy=s, **columns)]
+
+
+def drawn(folder, style, size):
+    results, problems = saved.load([folder]), []
+    options = figures.Options(style=(style,), size=size)
+    return list(figures.of_report(results, per_rank(results), options, problems)), problems
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [
+        name if name in EVERY_TIME else pytest.param(name, marks=pytest.mark.long)
+        for name in PRESETS
+    ],
+)
+def test_every_preset_fits_both_column_widths(preset, tmp_path):
+    folder = saved_preset(tmp_path / preset, f"+experiment={preset}")
+    for size in (Size(3.3, 2.4), Size(7)):
+        drawings, problems = drawn(folder, "paper", size)
+        assert drawings and all("is split into" in problem for problem in problems), problems
+        for drawing in drawings:
+            width, height = drawing.figure.get_size_inches()
+            assert (width, height) == (size.width, size.height or height)
+            assert faults(drawing.figure) == [], drawing.name
+
+
+@pytest.mark.parametrize("style", ["report", pytest.param("slides", marks=pytest.mark.long)])
+@pytest.mark.parametrize("size", [(1, 1), (3.3, 2.4), (2, 6), (12, 2), None])
+def test_any_size_is_clear_or_refused_with_advice(style, size):
+    table = from_rows(strategies(placement="shared"))
+    try:
+        figure = runner.plot(table, style=style, size=size)
+    except UsageError as error:
+        assert size and (style, size) != ("report", (3.3, 2.4))
+        assert "Try a larger size" in str(error)
+    else:
+        assert faults(figure) == []
+        assert size in (None, tuple(figure.get_size_inches()))
+        shown = figure.get_supxlabel().replace("\n", " ")
+        assert "not an interconnect" in (shown if style == "report" else figure.caption)
+
+
+def test_the_check_of_boxes_sees_a_crowded_figure():
+    figure = runner.plot(from_rows(strategies()))
+    figure.set_size_inches(3.3, 1.5)
+    assert any("overlaps" in fault for fault in faults(figure))
+    figure.axes[0].set_position((0.3, 0.3, 0.6, 0.6))
+    assert "the axes have 36%" in faults(figure)
+
+
+@pytest.mark.long
+def test_a_split_figure_loses_no_line(tmp_path):
+    rows = [row for ranks in (2, 4, 8) for row in strategies(ranks=ranks)]
+    drawings, problems = drawn(save(tmp_path / "r", rows), "paper", Size(3.3, 2.4))
+    parts = [each for each in drawings if each.name.startswith("time")]
+    assert sum(len(lines(part.figure)) for part in parts) == 18
+    assert any(f"figure time is split into {len(parts)}" in problem for problem in problems)
+    with pytest.raises(UsageError, match="the report command splits"):
+        runner.plot(from_rows(rows), facets="ranks", style="paper", size=(3.3, 2.4))
+
+
+@pytest.fixture
+def paper(call, tmp_path):
+    folder = save(tmp_path / "r", curve(placement="shared"))
+    assert call("report", folder, "--style", "paper").code == 0
+    return folder / "figures"
+
+
+def test_a_papers_caveat_is_in_its_caption_file_until_the_style_changes(call, paper):
+    assert "not an interconnect" in (paper / "time.caption.txt").read_text()
+    assert "interconnect" not in (paper / "time.svg").read_text()
+    call("report", paper.parent)
+    assert "interconnect" in (paper / "time.svg").read_text() and not [*paper.glob("*.caption.*")]
+
+
+@pytest.mark.skipif(not shutil.which("pdffonts"), reason="needs poppler")
+def test_a_papers_pdf_has_a_columns_width_and_embedded_fonts(paper):
+    def output(command):
+        return subprocess.check_output([command, paper / "time.pdf"], text=True)
+
+    assert float(re.search(r"Page size: +([\d.]+)", output("pdfinfo"))[1]) == pytest.approx(
+        3.3 * 72
+    )
+    fonts = output("pdffonts").splitlines()[2:]
+    assert fonts and all("TrueType" in font and font.split()[-5] == "yes" for font in fonts)
+
+
+@pytest.mark.parametrize(("style", "width", "points"), [("paper", 3.3, 7), ("slides", 10, 13)])
+def test_readable_type_and_no_title_or_footer(style, width, points):
+    figure = runner.plot(from_rows(strategies()), style=style)
+    assert (figure.get_figwidth(), figure.texts) == (width, [])
+    assert min(text.get_size() for text in figure.findobj(Text) if text.get_text()) >= points
+
+
+def test_a_users_style_lies_over_papers_and_leaves_matplotlib_alone(tmp_path):
+    style = tmp_path / "journal.mplstyle"
+    style.write_text(
+        "figure.figsize: 4, 3  # ours\nfont.size: 10\npdf.fonttype: 3\n"
+        "axes.prop_cycle: cycler(color=['112233', '445566'])\n"
+    )
+    before = dict(matplotlib.rcParams)
+    with pytest.warns(InputWarning, match="pdf.fonttype is not used"):
+        figure = runner.plot(from_rows(curve() + curve(2, strategy="tree")), style=style)
+    assert (*figure.get_size_inches(), figure.axes[0].xaxis.label.get_size()) == (4, 3, 10)
+    assert [line.get_color() for line in lines(figure)] == ["#112233", "#445566"]
+    assert dict(matplotlib.rcParams) == before
+
+
+@pytest.mark.parametrize(
+    ("style", "message"),
+    [
+        ("papr", "Did you mean paper?"),
+        ("paper,slides", "more than one of"),
+        ("absent.mplstyle", "absent.mplstyle"),
+        ("bad.mplstyle", "line 2: matplotlib has no setting 'font.sise'"),
+    ],
+)
+def test_a_bad_style_is_refused(call, write, tmp_path, style, message):
+    write("bad.mplstyle", "font.size: 9\nfont.sise: 9\n")
+    result = call("report", save(tmp_path / "r", curve()), "--style", style)
+    assert (result.code, message in result.err) == (2, True), result.err
+
+
+def test_a_preset_names_no_style_file(call, write):
+    result = call("+experiment=" + write("mine.yaml", "figures: [{style: ./x.mplstyle}]\n"))
+    assert (result.code, "stylelib" in result.err) == (2, True)

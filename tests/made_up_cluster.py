@@ -1,4 +1,4 @@
-"""A cluster that exists only as its workers' answers. All else is the real planner, loop and files."""
+"""A cluster that exists only as its workers' answers. The planner, loop and files are real."""
 
 import pickle
 import random

@@ -7,12 +7,15 @@ import pandas as pd
 
 from runner.analysis import axes, pair_model, pairs, ranks, slow_pairs
 from runner.analysis.diagnosis import Diagnosis
-from runner.analysis.kinds import Kind, kinds
+from runner.analysis.kinds import SLOW, Kind, kinds
+from runner.analysis.tiers import Rates
 from runner.model import groups
 from runner.model.axes import PROVENANCE
 from runner.model.columns import FAILED
 from runner.model.units import format_time
 from runner.results.saved import Saved, to_rows
+
+_ALWAYS_FITTED = 12  # machines, so that there are maps and baselines of healthy ones
 
 
 def diagnose(saved: Saved, thorough: bool = True) -> Diagnosis:
@@ -23,7 +26,12 @@ def diagnose(saved: Saved, thorough: bool = True) -> Diagnosis:
     copies = table[table["src"].notna()]
     named = axes.distinguishing(copies, ["host_names", "run"])
     rank_names = saved.rank_names()
-    for machine in axes.groups(copies, ["run", "host_names"]):
+    machines = axes.groups(copies, ["run", "host_names"])
+    even = _even_copies(copies) if len(machines) > _ALWAYS_FITTED else np.empty(0)
+    for number, machine in enumerate(machines):
+        if number >= _ALWAYS_FITTED and not np.isnan(subjects := even[machine].sum()):
+            diagnosis.compared += int(subjects)
+            continue
         rows = copies.iloc[machine]
         name = _namer(rows, named, rank_names.get(rows["run"].iloc[0], {}))
         devices = pairs.of_devices(rows)
@@ -37,6 +45,22 @@ def diagnose(saved: Saved, thorough: bool = True) -> Diagnosis:
         _failures(diagnosis, table)
     diagnosis.drop_what_suspects_explain()
     return diagnosis
+
+
+def _even_copies(copies: pd.DataFrame) -> Rates:
+    """NaN for the rows that could lead to a finding; for the others, 1 for each path's first.
+
+    A machine whose paths all ran, each within the limit of its fastest, needs no model fitted.
+    """
+    paths = ["src", "dst"]
+    like = [axis for axis in axes.of(copies) if axis not in (*paths, "numa_node")]
+    times = copies["time_s"].where(copies["status"] == "ok")
+    by_point = times.groupby(axes.codes(copies, [*like, "requested_bytes"]))
+    ranks = copies["ranks"].astype(float)
+    every_path = ranks * (ranks - 1).where(copies["operation"] == "device_to_device", 1)
+    even = (by_point.transform("min") / times > SLOW) & (by_point.transform("count") == every_path)
+    first = ~copies.duplicated(["run", "host_names", "operation", *paths])
+    return np.asarray(first.astype(float).where(even), np.float64)
 
 
 def _namer(rows: pd.DataFrame, named: list[str], known: dict[str, str]) -> Callable[[str], str]:

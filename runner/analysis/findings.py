@@ -64,11 +64,11 @@ def find(saved: Saved) -> Findings:
     if soaked := soak.of(saved):
         soaked.add_to(summary)
     health.add(summary, saved)
-    per_rank = [t for t in ranks.per_rank(saved) if t.late() or t.row["straggler_delay_s"].any()]
-    if unasked := [times for times in per_rank if not times.row["straggler_delay_s"].any()]:
+    per_rank = [t for t in ranks.per_rank(saved) if t.late() or t.delayed]
+    if unasked := [times for times in per_rank if not times.delayed]:
         lines = list(_late(unasked))
         summary.add("Late ranks", Level.WARNING, lines, "A rank is late.", lines[:2], "ranks")
-    delayed = [times for times in per_rank if times.row["straggler_delay_s"].any()]
+    delayed = [times for times in per_rank if times.delayed]
     summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
     rankings = winners.of(typical)
     summary.add("Fastest", Level.RESULT, winners.sentences(rankings), winners.verdict(rankings))

@@ -70,7 +70,8 @@ def _times_alone(table: pd.DataFrame) -> "pd.Series[float]":
 def alike(table: pd.DataFrame, hosts: bool) -> list[str]:
     """The axes in which pairs must agree to be compared, apart from the size."""
     loose = ["host_names", "group_index", *PROVENANCE] if hosts else ["src", "dst", "numa_node"]
-    return [axis for axis in axes.of(table) if axis not in (*loose, *incidental(table))]
+    loose += incidental(table)
+    return [axis for axis in axes.of(table) if axis not in loose]
 
 
 def incidental(table: pd.DataFrame) -> list[str]:

@@ -23,9 +23,16 @@ Times = npt.NDArray[np.float64]  # [rank, sample]
 @dataclass(frozen=True)
 class RankTimes:
     name: str
-    row: pd.DataFrame
+    table: pd.DataFrame
+    position: int
+    symmetric: bool
+    delayed: bool  # by the run's `straggler` keys
     total: Times  # from the common start
     in_call: Times
+
+    @property
+    def row(self) -> pd.DataFrame:
+        return self.table.iloc[self.position : self.position + 1]
 
     def late(self) -> tuple[int, float] | None:
         """The rank that the others wait for, and for how long.
@@ -34,13 +41,13 @@ class RankTimes:
         """
         if found := _standing_out(self.total - self.in_call, 0):
             return found
-        if self.row["operation"].iloc[0] in _SYMMETRIC and self.total.shape[1] >= _SAMPLES_TO_TRUST:
+        if self.symmetric and self.total.shape[1] >= _SAMPLES_TO_TRUST:
             return _standing_out(-self.in_call, np.median(self.in_call.max(axis=0)) / 2)
         return None
 
     def slow(self) -> tuple[int, float] | None:
         """The rank that ends long after all others, and by how much."""
-        if self.row["operation"].iloc[0] in _SYMMETRIC and self.total.shape[1] >= _SAMPLES_TO_TRUST:
+        if self.symmetric and self.total.shape[1] >= _SAMPLES_TO_TRUST:
             return _standing_out(self.in_call, np.median(self.in_call.max(axis=0)) / 4)
         return None
 
@@ -56,6 +63,8 @@ def name(row: Row, rank: int) -> str:
 
 def _standing_out(values: Times, least: float) -> tuple[int, float] | None:
     """The rank whose value exceeds every other's by `least` in nearly all samples."""
+    if np.ptp(values, axis=0).max() <= _LEAST_GAP:
+        return None
     rank = int(np.median(values, axis=1).argmax())
     gaps = values[rank] - np.delete(values, rank, axis=0).max(axis=0)
     return (
@@ -78,6 +87,8 @@ def per_rank(saved: Saved) -> list[RankTimes]:
         samples[name].to_numpy(float) for name in ("time_s", "in_call_s", "rank")
     )
     names = axes.names(table, axes.of(table), "size_bytes")
+    symmetric = table["operation"].isin(_SYMMETRIC).tolist()
+    delayed = (table["straggler_delay_s"].fillna(0) > 0).tolist()
     result = []
     keys = zip(table["run"].fillna(""), table["point"], strict=True)
     for position, (key, count) in enumerate(zip(keys, table["ranks"], strict=True)):
@@ -87,7 +98,6 @@ def per_rank(saved: Saved) -> list[RankTimes]:
             and len(set(np.bincount(ranks[rows].astype(int), minlength=count))) == 1
         ):
             total, in_call = times[rows].reshape(count, -1), inside[rows].reshape(count, -1)
-            result.append(
-                RankTimes(names[position], table.iloc[position : position + 1], total, in_call)
-            )
+            kind = symmetric[position], delayed[position]
+            result.append(RankTimes(names[position], table, position, *kind, total, in_call))
     return result

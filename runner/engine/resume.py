@@ -69,6 +69,8 @@ def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row 
     does the number of a group of nodes, which changes when a node is left out or comes back.
     A `soak` has any number of repeats.
     """
+    if not table.rows:
+        return []
     every = axes.of(_column_names([*table.rows[:1], *planned]))
     known = [axis for axis in every if axis in table.recorded and not (soak and axis == "repeat")]
     missing = [axis for axis in (*every, "requested_bytes") if axis not in table.recorded]

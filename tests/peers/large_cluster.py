@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from tests.peers.common import show
@@ -35,7 +36,7 @@ def simulate(out):
     peak = _peak()
     reporting.write_report(out)
     marks.append(time.perf_counter())
-    print(json.dumps([[b - a for a, b in zip(marks, marks[1:], strict=False)], peak, _peak()]))
+    print(json.dumps([[b - a for a, b in pairwise(marks)], peak, _peak()]))
 
 
 def _peak():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from runner.analysis import axes
+from runner.analysis import axes, failures
 from runner.analysis.compare import Comparison
 from runner.analysis.findings import caveats
 from runner.analysis.summary import Level, Summary, joined
@@ -20,6 +20,7 @@ from runner.report.style import Drawing
 from runner.results.saved import Saved
 
 _MOST_LISTED = 100
+_MOST_LEADING = 6  # slower curves, which leaves room for what changed in the environment
 
 
 def comparison(
@@ -32,8 +33,11 @@ def comparison(
         f"Comparison of {brief(new)} with {brief(base)}",
         _summary(result),
         facts=[
-            f"{side} is {brief(name, 200)}: {heading.origin(saved)}"
-            for side, (name, saved) in sides.items()
+            *(
+                f"{side} is {brief(name, 200)} ({heading.origin(saved)})"
+                for side, (name, saved) in sides.items()
+            ),
+            _tally(result),
         ],
         caveats=caveats(pd.concat(saved.table for _, saved in sides.values())),
         tables=listed,
@@ -69,7 +73,8 @@ def _table(result: Comparison) -> tables.Table:
 
 
 def _summary(result: Comparison) -> Summary:
-    points, summary = result.points, Summary("No regression found.")
+    points = result.points
+    summary = Summary(f"No regression found in {counted(len(points), 'point')}.")
     everything = pd.concat(
         [points, result.only_base, result.only_new, result.newly_failing, result.still_failing]
     )
@@ -84,13 +89,13 @@ def _summary(result: Comparison) -> Summary:
         if (count := points["erratic"].str.contains(side).sum())
     ]
     summary.add("Erratic", Level.WARNING, _erratic(points, named), " ".join(erratic))
-    summary.add("Matched", Level.RESULT, [], _tally(result))
-    summary.add("Faster", Level.RESULT, _changed(points, "faster", named))
+    summary.add(
+        "Faster", Level.RESULT, _changed(points, "faster", named), _so_many(points, "faster")
+    )
     large = points[np.log(points["ratio"]).abs() > np.log1p(result.rules.threshold)]
     lines = _changed(large, "inconclusive", named)
-    summary.add(
-        "Inconclusive", Level.NOTE, lines, leading=[f"Inconclusive: {x}" for x in lines[:2]]
-    )
+    leading = [f"Inconclusive: {line}" for line in lines[:2]]
+    summary.add("Inconclusive", Level.NOTE, lines, _so_many(points, "inconclusive"), leading)
     summary.add("Advice", Level.NOTE, _advice(result))
     changes = [
         f"{brief(name)}: {brief(old, 150)} -> {brief(new, 150)}"
@@ -118,15 +123,38 @@ def _add_regressions(summary: Summary, result: Comparison, named: list[str]) -> 
         summary.add("Newly failing", Level.FAULT, lines, verdict, leading)
     if len(slower := points[points["verdict"] == "slower"]):
         worst = format_number(slower["ratio"].max())
-        verdict = f"NEW is slower at {counted(len(slower), 'point')}, up to {worst}× the time."
+        verdict = (
+            f"NEW is slower at {len(slower):,} of {counted(len(points), 'point')}, "
+            f"taking up to {worst}× the time.{_in_common(slower, points, named)}"
+        )
         lines = _changed(points, "slower", named)
-        summary.add("Slower", Level.FAULT, lines, verdict, figure=ratios.worst(result))
+        leading = lines[:_MOST_LEADING]
+        summary.add("Slower", Level.FAULT, lines, verdict, leading, ratios.worst(result))
     if result.unfinished:
         lines = [f"NEW stopped early: {s}. Finish it with resume=true." for s in result.unfinished]
         summary.add("Unfinished", Level.FAULT, lines, "NEW is unfinished.")
     if result.rules.strict and len(missing):
         verdict = f"{counted(len(missing), 'point')} missing from NEW, which --strict fails."
         summary.add("Missing", Level.FAULT, [], verdict)
+
+
+def _so_many(points: pd.DataFrame, verdict: str) -> str:
+    count = (points["verdict"] == verdict).sum()
+    return f"{counted(count, 'point')} {'is' if count == 1 else 'are'} {verdict}." * bool(count)
+
+
+def _in_common(slower: pd.DataFrame, points: pd.DataFrame, named: list[str]) -> str:
+    """What several slower curves share, and other points lack: a node, or an axis's value."""
+    if slower["curve"].nunique() < 2:
+        return ""
+    here, anywhere = failures.by_node(slower), failures.by_node(points)
+    shared = [node for node, n in here.items() if n == len(slower) and anywhere[node] < len(points)]
+    shared += [
+        axes.label({axis: slower[axis].iloc[0]})
+        for axis in axes.varying(points, named)
+        if axis != "host_names" and slower[axis].notna().all() and slower[axis].nunique() == 1
+    ]
+    return f" They have in common: {joined(shared)}." if shared else ""
 
 
 def _add_note(summary: Summary, title: str, lines: list[str], count: int) -> None:
@@ -138,7 +166,7 @@ def _add_note(summary: Summary, title: str, lines: list[str], count: int) -> Non
 
 def _tally(result: Comparison) -> str:
     points, counts = result.points, result.points["verdict"].value_counts()
-    tally = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in VERDICTS)
+    tally = ", ".join(f"{counts.get(verdict, 0):,} {verdict}" for verdict in VERDICTS)
     runs = [counted(max(points[side], default=0), "run") for side in ("base_runs", "new_runs")]
     text = (
         f"{counted(len(points), 'point')} matched: {tally} "

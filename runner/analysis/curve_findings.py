@@ -27,22 +27,28 @@ def add(summary: Summary, curves: list[Curve]) -> None:
             f" on {counted(len(lines), 'curve')}." if lines[1:] else "."
         )
         summary.add("Falls", Level.WARNING, lines, verdict, lines[:_MOST_FALLS], FIGURE)
-    best: dict[int, Curve] = {}
-    for curve in curves:
-        best[curve.job] = max(best.get(curve.job, curve), curve, key=lambda each: each.peak)
-    leading = [_curve(curve) for curve in (best.values() if curves[_FEW_CURVES:] else curves)]
-    summary.add("Curves", Level.RESULT, map(_curve, curves), leading=leading)
+    leading = _best_of_each(curves, lambda curve: curve.twin)
+    if leading[_FEW_CURVES:]:
+        leading = _best_of_each(leading, lambda curve: curve.job)
+    summary.add("Curves", Level.RESULT, map(_curve, curves), leading=list(map(_curve, leading)))
     dipping = sorted((c for c in curves if c.dips), key=lambda c: min(s for _, s in c.dips))
     if lines := _once_for_twins(dipping, _dips):
         more = f" Dips on {counted(len(lines) - 1, 'more curve')}." if lines[1:] else ""
         summary.add("Dips", Level.NOTE, lines, leading=[lines[0] + more])
 
 
+def _best_of_each(curves: list[Curve], key: Callable[[Curve], int]) -> list[Curve]:
+    best: dict[int, Curve] = {}
+    for curve in curves:
+        best[key(curve)] = max(best.get(key(curve), curve), curve, key=lambda each: each.peak)
+    return list(best.values())
+
+
 def _once_for_twins(curves: list[Curve], text: Callable[[Curve], str]) -> list[str]:
     lines: dict[int, str] = {}
     for curve in curves:
         if curve.twin in lines:
-            lines[curve.twin] += " Both in place and out of place."
+            lines[curve.twin] += f" It does so {curve.place} too."
         else:
             lines[curve.twin] = f"{curve.name}: {text(curve)}."
     return list(lines.values())
@@ -83,7 +89,8 @@ def _rough(size: int) -> str:
 
 
 def single_sizes(rows: pd.DataFrame) -> Iterator[str]:
-    """For pooled rows of one family that are on no curve."""
+    """For pooled rows of one family that are on no curve. Operations take turns."""
+    rows = rows.iloc[rows.groupby("operation").cumcount().argsort(kind="stable")]
     names = axes.names(rows, axes.of(rows), "requested_bytes")
     rates = rows[axes.rate_column(rows)].where(~axes.is_latency(rows))
     spans = rows[["time_s", "fastest_s", "slowest_s", "members", "member"]].to_numpy(object)

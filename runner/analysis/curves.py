@@ -26,6 +26,7 @@ class Curve:
     rows: pd.Index
     job: int  # the same number for curves of one operation over as many nodes
     twin: int  # the same number for a curve in place and out of place
+    place: str  # "in place", "out of place", or neither
     through_caches: bool  # no link is measured, so a fall is that of leaving a cache
     smallest: int
     first_time: float
@@ -50,10 +51,13 @@ def summarise(table: pd.DataFrame) -> list[Curve]:
     counts, nouns = table.reindex(columns=["members", "member"]).fillna(1).to_numpy(object).T
     jobs = axes.codes(table, ["operation", "hosts"])
     twins = axes.codes(table, [axis for axis in own if axis != "in_place"])
+    places = axes.labels(table, ["in_place"])
     through_caches = _through_caches(table).to_numpy(bool)
     all_sizes, times = table["size_bytes"].to_numpy(np.int64), table["time_s"].to_numpy()
     all_rates = table["busbw_gb_s"].where(table["busbw_gb_s"] > 0, table["algbw_gb_s"]).to_numpy()
     upper_rates = all_rates * times / table["time_p25_s"].fillna(table["time_s"]).to_numpy()
+    # Many nodes' quartiles are no noise: what half of the nodes show is a finding.
+    upper_rates = np.where(counts > 1, all_rates, upper_rates)
     curves = []
     for rows in axes.groups(table, ["curve"]):
         first, sizes, rates = rows[0], all_sizes[rows], all_rates[rows]
@@ -76,6 +80,7 @@ def summarise(table: pd.DataFrame) -> list[Curve]:
                 table.index[rows],
                 int(jobs[first]),
                 int(twins[first]),
+                places[first],
                 bool(through_caches[first]),
                 int(sizes[0]),
                 float(times[first]),

@@ -98,11 +98,13 @@ def _tied(time: Any, low: Any, best: Any, best_high: Any) -> Any:
 
 
 def sentences(found: list[Ranking]) -> Iterator[str]:
-    """One for each job, which names each winner once."""
+    """One for each job, which names each winner once. Operations take turns."""
     jobs: dict[str, list[Ranking]] = {}
     for ranking in found:
         jobs.setdefault(ranking.job, []).append(ranking)
-    for job, own in jobs.items():
+    operations = pd.Series([job.partition(",")[0] for job in jobs], list(jobs))
+    for job in operations.groupby(operations).cumcount().sort_values(kind="stable").index:
+        own = jobs[job]
         spans: dict[tuple[str, ...], list[str]] = {}
         for names, members in groupby(own, key=lambda ranking: ranking.winners):
             run = list(members)

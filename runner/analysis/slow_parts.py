@@ -39,7 +39,8 @@ def add(summary: Summary, diagnosis: Diagnosis) -> None:
         ]
     level = Level.FAULT if links else Level.NOTE
     summary.add("Slow links", level, listed, verdict, leading, FIGURE)
-    summary.add("Limits of the diagnosis", Level.NOTE, diagnosis.remarks())
+    level = Level.NOTE if diagnosis.compared else Level.DETAIL
+    summary.add("Limits of the diagnosis", level, diagnosis.remarks())
 
 
 def worst_first(diagnosis: Diagnosis) -> list[Matrix]:

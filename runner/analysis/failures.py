@@ -72,7 +72,7 @@ def add(summary: Summary, found: list[Cause]) -> None:
             summary.add(heading, Level.FAULT, lines, f"{counted(count, noun)}.")
     if refused := [cause for cause in found if cause.status == "unsupported"]:
         lines = [
-            f"{counted(len(cause.rows), 'point')} cannot run here: {cause.reason or cause.first}"
+            f"{counted(len(cause.rows), 'point')} unsupported: {cause.reason or cause.first}"
             for cause in refused
         ]
         others = sum(len(cause.rows) for cause in refused[1:])

@@ -39,7 +39,10 @@ def counts(saved: Saved, table: pd.DataFrame) -> str:
 
 def setting(table: pd.DataFrame) -> str:
     """How the rows were measured."""
-    parts = [
+    ranks = sorted(table["ranks"].dropna().unique())
+    counted_ranks = f"{joined([f'{count:,}' for count in ranks], 8)} rank" + "s" * (ranks != [1])
+    parts = [counted_ranks] * bool(ranks)
+    parts += [
         f"{word} {joined(values, 4)}".strip()
         for word, axis in (
             ("placement", "placement"),

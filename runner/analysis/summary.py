@@ -82,6 +82,11 @@ class Summary:
         chosen = sorted((place, turn) for _, turn, place in turns[:most])
         return [(self.sections[at].level, self.sections[at].leading[turn]) for at, turn in chosen]
 
+    def has_more(self, most: int = MOST_FINDINGS) -> bool:
+        """Whether the sections hold findings beyond the leading ones."""
+        held = (max(len(s.lines), len(s.leading)) for s in self.sections if s.level < Level.DETAIL)
+        return sum(held) > len(self.leading(most))
+
 
 def joined(names: Sequence[str], most: int = 3) -> str:
     """`a, b and c`, or `a, b, c and 9 more`."""

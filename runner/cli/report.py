@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> int:
     results = saved.load(folders)
     options = figure_options.read(given, own_columns(results.table))
     out = reporting.destination(results, out, "report")
-    summary.shown(results).write(out, options)
+    summary.report(results, out, options)
     terminal.print_line()
     terminal.print_line(f"Report: {out / document.PAGE}")
     return exit_code(results.table["status"])

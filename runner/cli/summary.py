@@ -15,32 +15,37 @@ from runner.analysis.summary import MOST_FINDINGS
 from runner.cli.terminal import print_line
 from runner.engine import reporting
 from runner.model.errors import brief
-from runner.model.units import counted
 from runner.report.document import Document
+from runner.report.figures import Options
 from runner.report.tables import Table
 from runner.results import saved
 
-_MOST_ROWS = 40  # of all tables together
+_MOST_TABLE_LINES = 60  # of all tables together, each with five around its rows
 _OTHER_LINES = 4  # of the screen: the page's path, a blank line, and the shell's prompt
 _LABEL = 10  # characters before a finding
 
 
 def summarise(folder: Path) -> reporting.Report:
-    """The end of a run: print its summary, and write its report."""
-    report = shown(saved.load([folder]))
-    report.write(folder)
-    return report
+    """The end of a run."""
+    return report(saved.load([folder]), folder)
 
 
-def shown(results: saved.Saved) -> reporting.Report:
-    report = reporting.Report.of(results)
-    show(report.page)
-    return report
+def report(results: saved.Saved, out: Path, options: Options | None = None) -> reporting.Report:
+    """Write the report. Its summary comes last, after any warning about a figure."""
+    made = reporting.Report.of(results)
+    try:
+        made.write(out, options)
+    finally:
+        show(made.page)
+    return made
 
 
 def show(page: Document) -> None:
-    if sum(map(len, page.tables)) <= _MOST_ROWS:
-        _show_tables(page.tables)
+    times = [table for name, table in page.pivots.items() if name.startswith("time")]
+    for tables in (page.tables, list(page.pivots.values()), times):
+        if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
+            _show_tables(tables)
+            break
     print_line()
     for line in _fitted(page) if sys.stdout.isatty() else _lines(page, MOST_FINDINGS, None):
         print_line(line)
@@ -59,8 +64,8 @@ def _lines(page: Document, most: int, width: int | None) -> list[str]:
     findings = page.summary.leading(most)
     texts = [("", text) for text in (page.title, *page.facts, *page.caveats, page.summary.verdict)]
     texts += [(f"  {level.name.lower()}".ljust(_LABEL), text) for level, text in findings]
-    if more := len(page.summary.leading()) - len(findings):
-        texts.append((" " * _LABEL, f"... and {counted(more, 'more finding')} on the page"))
+    if page.summary.has_more(most):
+        texts.append((" " * _LABEL, "The page has more findings."))
     lines = []
     for label, text in texts:
         lines += textwrap.wrap(
@@ -89,3 +94,5 @@ def _show_tables(tables: Sequence[Table]) -> None:
         print_line(table.title)
         for segments in console.render_lines(grid, pad=False):
             print_line("".join(segment.text for segment in segments).rstrip())
+        if table.setting:
+            print_line(table.setting)

@@ -38,7 +38,7 @@ def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis) -> list[Table]:
         note += " Rates are shares of what is usual here, in the test where the node does worst."
     if found["group"].notna().any():
         note += " Pairs across groups are slow for all their nodes."
-    return [Table("Nodes", columns, note)]
+    return [Table("Nodes", columns, key=note)]
 
 
 def of_causes(title: str, causes: Sequence[Cause]) -> list[Table]:

@@ -55,7 +55,7 @@ def _pivot(grid: Grid, rows: pd.DataFrame, measure: str) -> Table:
                 {place[size]: mark for size, mark in marked if isinstance(mark, str)},
             )
         )
-    return Table(f"{grid.name}: {_MEASURES[measure][1]}", columns, _note(rows))
+    return Table(f"{grid.name}: {_MEASURES[measure][1]}", columns, _setting(rows), _key(rows))
 
 
 def _time_unit(times: "pd.Series[float]") -> tuple[str, float]:
@@ -67,7 +67,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else format_number(value)
 
 
-def _note(rows: pd.DataFrame) -> str:
+def _setting(rows: pd.DataFrame) -> str:
     shared = [
         a for a in _IN_CAPTION if rows[a].nunique() == 1 and (a, rows[a].max()) != ("hosts", 1)
     ]
@@ -81,7 +81,9 @@ def _note(rows: pd.DataFrame) -> str:
         sentences.append(f"Medians of {runs}")
     if members := pooling.members(rows["members"], rows["member"].max()):
         sentences.append(f"Medians over {members}")
-    if rows["mark"].notna().any():
-        ties = ", and any within noise of it in italics" if (rows["mark"] == "tie").any() else ""
-        sentences.append(f"The fastest is in bold{ties}")
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _key(rows: pd.DataFrame) -> str:
+    ties = ", and any within noise of it in italics" if (rows["mark"] == "tie").any() else ""
+    return f"The fastest is in bold{ties}." if rows["mark"].notna().any() else ""

@@ -42,7 +42,12 @@ class Column:
 class Table:
     title: str
     columns: list[Column]
-    note: str = ""  # how to read it
+    setting: str = ""  # how its values were measured
+    key: str = ""  # how to read it
+
+    @property
+    def note(self) -> str:
+        return f"{self.setting} {self.key}".strip()
 
     def __len__(self) -> int:
         return len(self.columns[0].cells)

@@ -79,7 +79,8 @@ def _curve(curve: Curve) -> str:
     if curve.half_size:
         parts.append(f"half of it at about {_rough(curve.half_size)}")
     if curve.fall:
-        parts.append(f"{format_number(curve.fall.rate)} GB/s from {format_size(curve.fall.size)}")
+        size, rate, _ = curve.fall
+        parts.append(f"down to {format_number(rate)} GB/s from {format_size(size)}")
     return f"{curve.name}: {'; '.join(parts)}."
 
 

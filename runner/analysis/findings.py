@@ -71,7 +71,7 @@ def find(saved: Saved) -> Findings:
     delayed = [times for times in per_rank if times.delayed]
     summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
     rankings = winners.of(typical)
-    summary.add("Fastest", Level.RESULT, winners.sentences(rankings), winners.verdict(rankings))
+    _add_winners(summary, typical, rankings)
     if "offload" in parts:
         summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]))
         summary.add("What offload does and does not show", Level.DETAIL, [_OFFLOAD_SCOPE])
@@ -88,6 +88,12 @@ def _all_clear(table: pd.DataFrame, diagnosis: Diagnosis) -> str:
     return f"No fault found in {measured}." + (
         " No device, node or link stands out as slow." if diagnosis.baselines else ""
     )
+
+
+def _add_winners(summary: Summary, typical: pd.DataFrame, rankings: list[winners.Ranking]) -> None:
+    summary.add("Fastest", Level.RESULT, winners.sentences(rankings), winners.verdict(rankings))
+    if rankings and (warning := winners.unlike(typical[~axes.over_sockets(typical)])):
+        summary.add("Set-ups", Level.NOTE, [warning])
 
 
 def _add_curves(summary: Summary, parts: dict[str, pd.DataFrame]) -> list[curves.Curve]:

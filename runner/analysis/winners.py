@@ -132,7 +132,15 @@ def verdict(found: list[Ranking]) -> str:
     total = counted(len(found), "size" if len({each.job for each in found}) == 1 else "case")
     (name, count), *others = wins.most_common(3)
     rest = "".join(f"; {other} in {number}" for other, number in others)
-    return f"{name} is fastest in {count} of {total}{rest}."
+    ties = f"; {counted(tied, 'tie')}" if (tied := len(found) - wins.total()) else ""
+    return f"{name} is fastest in {count} of {total}{rest}{ties}."
+
+
+def unlike(rows: pd.DataFrame) -> str:
+    """A warning for rows of one job, if only some pay for going between processes."""
+    executors = set(rows["executor"].dropna())
+    mixed = "local" in executors and len(executors) > 1
+    return "Unlike set-ups: local has all ranks in one process, and the others one each." * mixed
 
 
 def _listed(names: tuple[str, ...]) -> str:

@@ -81,7 +81,8 @@ def _setting(rows: pd.DataFrame) -> str:
         sentences.append(f"Medians of {runs}")
     if members := pooling.members(rows["members"], rows["member"].max()):
         sentences.append(f"Medians over {members}")
-    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+    text = " ".join(f"{sentence}." for sentence in sentences if sentence)
+    return f"{text} {winners.unlike(rows)}".strip()
 
 
 def _key(rows: pd.DataFrame) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import pandas as pd
@@ -24,8 +25,7 @@ class Cause:
 
     def nodes(self) -> list[str]:
         """Those in most of the rows first, each with its count."""
-        found = by_node(self.rows)
-        return [f"{name} ({count})" for name, count in found.most_common()] if found else []
+        return [f"{name} ({count:,})" for name, count in involved(self.rows).most_common()]
 
 
 def by_node(rows: pd.DataFrame) -> Counter[str]:
@@ -33,6 +33,26 @@ def by_node(rows: pd.DataFrame) -> Counter[str]:
     for names, count in rows["host_names"].value_counts(sort=False).items():
         found.update(dict.fromkeys(str(names).split(), count))
     return found
+
+
+def involved(rows: pd.DataFrame, among: Collection[str] = ()) -> Counter[str]:
+    """How many failed rows point at each node. A run over more than two points only at those that
+    its reason names, and a run with any node `among` these only at that one."""
+    found: Counter[str] = Counter()
+    texts = rows[["host_names", "reason"]].fillna("").to_numpy(object)
+    for (names, reason), count in Counter(map(tuple, texts)).items():
+        hosts = names.split()
+        if len(hosts) > 2:
+            hosts = sorted({word.strip(":,;.()'") for word in reason.split()} & {*hosts})
+        found.update(dict.fromkeys([host for host in hosts if host in among] or hosts, count))
+    return found
+
+
+def _common_node(rows: pd.DataFrame) -> str:
+    """The one node among several that every row points at, if there is one."""
+    counts = involved(rows)
+    in_all = [name for name, count in counts.items() if count == len(rows)]
+    return in_all[0] if len(in_all) == 1 < len(by_node(rows)) else ""
 
 
 def causes(table: pd.DataFrame) -> list[Cause]:
@@ -69,7 +89,9 @@ def add(summary: Summary, found: list[Cause]) -> None:
     ):
         if count := sum(len(cause.rows) for cause in some):
             lines = [_failure(cause, noun) for cause in some]
-            summary.add(heading, Level.FAULT, lines, f"{counted(count, noun)}.")
+            node = _common_node(pd.concat(cause.rows for cause in some)) * (count > 1)
+            verdict = counted(count, noun) + (f", all with {node}." if node else ".")
+            summary.add(heading, Level.FAULT, lines, verdict)
     if refused := [cause for cause in found if cause.status == "unsupported"]:
         lines = [
             f"{counted(len(cause.rows), 'point')} unsupported: {cause.reason or cause.first}"
@@ -84,6 +106,8 @@ def _failure(cause: Cause, noun: str) -> str:
     count, nodes = len(cause.rows), cause.nodes()
     if count == 1:
         where = f" ({cause.first})"
+    elif node := _common_node(cause.rows):
+        where = f", all with {node}"
     elif len(nodes) > 2:
         where = f", most on {joined(nodes[:2])}"
     else:

@@ -46,7 +46,7 @@ def of(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
             part = name.removeprefix(node).strip(", ")
             slow.setdefault(node, f"slow: {part}" if part else "slow")
     links = Counter(end for link in content["slow_links"] for end in link["ends"])
-    failed = failures.by_node(table[table["status"].isin(FAILED)])
+    failed, failing = _failures(table)
     members = content["groups"][0]["members"] if content["groups"] else []
     groups = {name: number for number, group in enumerate(members, 1) for name in group}
     nodes = nodes.join(_pairs(diagnosis)).assign(
@@ -57,7 +57,8 @@ def of(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
     )
     cases: dict[str, Any] = {
         "slow": nodes.index.isin(list(slow)),
-        "failures": nodes["failures"] > 0,
+        "failing": nodes.index.isin(failing),
+        "failed runs": nodes["failures"] > 0,
         "slow links": nodes["slow_links"] > 0,
         "no finding": nodes[["alone", "median_pair"]].notna().any(axis=1),
     }
@@ -66,6 +67,16 @@ def of(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
     nodes["state"] = [slow.get(str(node), states[at]) for node, at in nodes["order"].items()]
     order = {"order": True, "failures": False, "slow_links": False, "median_pair": True}
     return nodes.sort_values(list(order), ascending=list(order.values()), kind="stable")
+
+
+def _failures(table: pd.DataFrame) -> tuple[Counter[str], list[str]]:
+    """Each node's failed rows, and the nodes that fail more often than not. A partner of one of
+    those is not blamed for the runs that they shared."""
+    failed = table[table["status"].isin(FAILED)]
+    own = table[table["host_names"].str.count(" ") < 2]
+    bad, total = failures.by_node(own[own["status"].isin(FAILED)]), failures.by_node(own)
+    failing = [node for node, count in bad.items() if count > max(1, total[node] / 2)]
+    return failures.involved(failed, failing), failing
 
 
 def _pairs(diagnosis: Diagnosis) -> pd.DataFrame:

@@ -21,7 +21,7 @@ def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis) -> list[Table]:
     if not nodes.is_cluster(table):
         return []
     found = nodes.of(table, diagnosis)
-    faults = dict.fromkeys(range((found["order"] == 0).sum()), "fault")
+    faults = dict.fromkeys(range((found["order"] < 2).sum()), "fault")
     columns = [
         Column("node", [brief(name) for name in found.index]),
         Column("state", [brief(state) for state in found["state"]], marks=faults),

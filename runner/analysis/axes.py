@@ -15,7 +15,7 @@ from runner.model.errors import brief
 Positions = npt.NDArray[np.intp]
 Labels = npt.NDArray[np.object_]
 
-_ALWAYS_NAMED = ("operation", "variant", "strategy", "executor", "src", "dst")
+_ALWAYS_NAMED = ("operation", "variant", "strategy", "executor", "group", "src", "dst")
 
 
 def of(table: pd.DataFrame) -> list[str]:

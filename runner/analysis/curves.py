@@ -24,7 +24,7 @@ class Fall(NamedTuple):
 class Curve:
     name: str
     rows: pd.Index
-    job: int  # the same number for curves of one operation over as many nodes
+    job: int  # the same number for curves of one operation over like groups of nodes
     twin: int  # the same number for a curve in place and out of place
     place: str  # "in place", "out of place", or neither
     through_caches: bool  # no link is measured, so a fall is that of leaving a cache
@@ -49,7 +49,7 @@ def summarise(table: pd.DataFrame) -> list[Curve]:
     table = table.assign(curve=axes.codes(table, own)).sort_values(["curve", "size_bytes"])
     names = axes.names(table, own)
     counts, nouns = table.reindex(columns=["members", "member"]).fillna(1).to_numpy(object).T
-    jobs = axes.codes(table, ["operation", "hosts"])
+    jobs = axes.codes(table, ["operation", "hosts", "group"])
     twins = axes.codes(table, [axis for axis in own if axis != "in_place"])
     places = axes.labels(table, ["in_place"])
     through_caches = _through_caches(table).to_numpy(bool)

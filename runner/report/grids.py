@@ -41,6 +41,8 @@ def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
         for positions in jobs[: MOST_GRIDS - len(found)]:
             own = rows.iloc[positions]
             named = axes.distinguishing(own, [*across, *axes.of(own)])
+            if named and pd.api.types.is_numeric_dtype(own[named[0]]):
+                own = own.sort_values(named[0], kind="stable")
             headings = axes.labels(
                 own, named or (["strategy"] if own["strategy"].notna().all() else across)
             )

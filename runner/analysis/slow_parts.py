@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from runner.analysis.diagnosis import Diagnosis, Matrix
 from runner.analysis.summary import Level, Summary, joined
+from runner.model.errors import brief
 from runner.model.units import counted
 
-FIGURE = "diagnosis"
+FIGURE, NODES = "diagnosis", "nodes"  # the names of the heat map and of the chart of nodes
+_MOST_MAPPED = 48  # ends of a heat map in which one can be picked out
 _MOST_LINKS = 3  # more than these lead as one finding
 
 
@@ -17,7 +19,7 @@ def add(summary: Summary, diagnosis: Diagnosis) -> None:
     slow, links = content["slow"], content["slow_links"]
     lines = replace(diagnosis, links={}, undecided={}, groups={}, failed=[]).findings()
     verdict = f"{joined(slow)} {'are' if slow[1:] else 'is'} slow." if slow else ""
-    summary.add("Slow parts", Level.FAULT, lines, verdict, figure=FIGURE)
+    summary.add("Slow parts", Level.FAULT, lines, verdict, figure=_figure(diagnosis))
     if splits := content["groups"]:
         leading = [
             f"{len(split['members'])} groups, of "
@@ -39,8 +41,16 @@ def add(summary: Summary, diagnosis: Diagnosis) -> None:
         ]
     level = Level.FAULT if links else Level.NOTE
     summary.add("Slow links", level, listed, verdict, leading, FIGURE)
+    remarks = list(diagnosis.remarks())
     level = Level.NOTE if diagnosis.compared else Level.DETAIL
-    summary.add("Limits of the diagnosis", level, diagnosis.remarks())
+    summary.add("Limits of the diagnosis", level, remarks, leading=[brief(r, 200) for r in remarks])
+
+
+def _figure(diagnosis: Diagnosis) -> str:
+    """That which shows the slowest end."""
+    slowest = diagnosis.as_json()["slow"][:1]
+    maps = [m for m in worst_first(diagnosis)[:1] if m.has_finding and {*slowest} <= {*m.ends}]
+    return FIGURE if maps and (len(maps[0].ends) <= _MOST_MAPPED or not maps[0].hosts) else NODES
 
 
 def worst_first(diagnosis: Diagnosis) -> list[Matrix]:

@@ -67,9 +67,9 @@ class Summary:
         return " ".join(filter(None, [opening, *(section.verdict for section in self.sections)]))
 
     @property
-    def figure(self) -> str:
-        """The name of the figure that shows the worst finding that has one."""
-        return next((section.figure for section in self.sections if section.figure), "")
+    def figures(self) -> list[str]:
+        """The names of the figures that show the findings, worst first."""
+        return [section.figure for section in self.sections if section.figure]
 
     def leading(self, most: int = MOST_FINDINGS) -> list[tuple[Level, str]]:
         """Problems before results. Sections take turns, so that no long one hides another."""

@@ -1,13 +1,15 @@
 """A diagnosis as a document."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import pandas as pd
 
 from runner.analysis import failures, nodes, slow_parts
-from runner.analysis.diagnosis import Diagnosis, Matrix
+from runner.analysis.diagnosis import Diagnosis
 from runner.analysis.findings import caveats
 from runner.analysis.summary import Level, Summary
 from runner.model.columns import FAILED
-from runner.report import fault_tables, heading, heat_maps
+from runner.report import fault_tables, heading, heat_maps, layout, node_chart
 from runner.report.document import Document
 from runner.report.style import Drawing
 from runner.results.saved import Saved
@@ -36,9 +38,11 @@ def diagnosis(result: Diagnosis, saved: Saved) -> tuple[Document, Iterator[Drawi
         + fault_tables.of_causes("Failures by cause", causes),
         unmeasured=fault_tables.of_failed(table),
     )
-    return page, _heat_maps(slow_parts.worst_first(result)[:_MOST_MAPS])
+    return page, _drawings(result, table)
 
 
-def _heat_maps(matrices: Sequence[Matrix]) -> Iterator[Drawing]:
-    for number, matrix in enumerate(matrices):
+def _drawings(result: Diagnosis, table: pd.DataFrame) -> Iterator[Drawing]:
+    for number, matrix in enumerate(slow_parts.worst_first(result)[:_MOST_MAPS]):
         yield heat_maps.shares(matrix, slow_parts.FIGURE + (f"_{number}" if number else ""))
+    if nodes.is_cluster(table):
+        yield from map(layout.drawing, node_chart.sheets(nodes.of(table, result), table))

@@ -60,11 +60,11 @@ def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str 
         label: list(islice(flatten(environment), _MOST_FACTS))
         for label, environment in islice(document.environments.items(), _MOST_ENVIRONMENTS)
     }
-    wanted = document.summary.figure
+    wanted = [name for name in (*document.summary.figures, *figures) if name in figures]
     html = templates.get_template("page.html").render(
         document=document,
         figures=figures,
-        lead=wanted if wanted in figures else next(iter(figures), None),
+        lead=wanted[0] if wanted else None,
         environments=environments,
         most_rows=_MOST_ROWS,
         most_facts=_MOST_FACTS,

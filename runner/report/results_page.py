@@ -13,6 +13,7 @@ from runner.report import (
     fault_tables,
     heading,
     heat_maps,
+    node_chart,
     pivots,
     soak_figure,
     tables,
@@ -62,8 +63,11 @@ def drawings(
     """The report's figures, and those that show its findings."""
     options = options or Options()
     yield from of_report(saved, findings.per_rank, options, problems)
-    for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
-        if matrix.has_finding:
+    if nodes.is_cluster(table := nodes.located(saved)):
+        for sheet in node_chart.sheets(nodes.of(table, findings.diagnosis), table):
+            yield from options.drawings(sheet, problems)
+    if slow_parts.FIGURE in findings.summary.figures:
+        for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
             sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
             yield from options.drawings(sheet, problems)
     if findings.soak:

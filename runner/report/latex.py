@@ -54,11 +54,11 @@ def booktabs(table: Table, label: str) -> str:
     floats, room = list[list[str]](), 0
     for block, height in _blocks(table):
         if height > room:
-            caption = _escaped(table.title)
-            caption += " (continued)." if floats else f". {_escaped(table.note)}"
+            caption = _breakable(table.title)
+            caption += " (continued)." if floats else f". {_breakable(table.note)}"
             name = f"{label}-{len(floats) + 1}" if floats else label
-            floats.append([rf"\caption{{{caption}}}", rf"\label{{tab:{name}}}", r"\footnotesize"])
-            floats[-1].append(rf"\setlength{{\tabcolsep}}{{{_GAP / 2:g}em}}")
+            floats.append([rf"\caption{{{caption}}}", rf"\label{{tab:{name}}}", r"\smallskip"])
+            floats[-1] += [r"\footnotesize", rf"\setlength{{\tabcolsep}}{{{_GAP / 2:g}em}}"]
             room = _ROWS
         else:
             floats[-1].append(r"\par\medskip")
@@ -134,6 +134,14 @@ def _document(comments: Sequence[str], floats: Sequence[list[str]]) -> str:
         lines += [r"\clearpage"] if number and number % _FLOATS == 0 else []
         lines += [r"\begin{table}", r"\centering", *body, r"\end{table}", ""]
     return "\n".join(lines)
+
+
+def _breakable(text: str) -> str:
+    """A line may end within a word that is too long for a column, such as a list of settings."""
+    pieces = re.split(r"(\S{20})(?=\S)", text)
+    return "".join(
+        _escaped(piece) + r"\hspace{0pt}" * (number % 2) for number, piece in enumerate(pieces)
+    )
 
 
 def _escaped(text: str) -> str:

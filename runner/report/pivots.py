@@ -55,7 +55,9 @@ def _pivot(grid: Grid, rows: pd.DataFrame, measure: str) -> Table:
                 {place[size]: mark for size, mark in marked if isinstance(mark, str)},
             )
         )
-    return Table(f"{grid.name}: {_MEASURES[measure][1]}", columns, _setting(rows), _key(rows))
+    return Table(
+        f"{grid.name}: {_MEASURES[measure][1]}", columns, _setting(grid.name, rows), _key(rows)
+    )
 
 
 def _time_unit(times: "pd.Series[float]") -> tuple[str, float]:
@@ -67,12 +69,13 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else format_number(value)
 
 
-def _setting(rows: pd.DataFrame) -> str:
+def _setting(job: str, rows: pd.DataFrame) -> str:
     shared = [
         a for a in _IN_CAPTION if rows[a].nunique() == 1 and (a, rows[a].max()) != ("hosts", 1)
     ]
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
     setting = [find(axis).text(rows[axis].dropna().iloc[0]) for axis in shared]
+    setting = [text for text in setting if text not in job.split(", ")]
     warnings = caveats(rows)
     if not any(warning.startswith("placement") for warning in warnings):
         setting.append(f"placement {brief(placements)}")

@@ -77,3 +77,32 @@ def test_crossovers(tmp_path):
         "axpy, data resident on the GPU: the GPU wins at every size measured, from n = 1,000.",
     ]
     assert crossover.next_sizes(saved.from_rows(rows)) == [32_000]
+
+
+def test_the_time_at_a_large_first_size_is_no_latency(tmp_path):
+    (line,) = findings(tmp_path, [made_up(size << 25, size * 1e-3) for size in (1, 2)])["Curves"]
+    assert line.startswith("all_reduce: 1.00 ms at 32 MiB; peak")
+
+
+@pytest.mark.parametrize(
+    "rates, columns, said",
+    [
+        ([5, 20, 4, 4.2], {}, "falls from 35.0 GB/s at 2 MiB to 7.35 GB/s from 4 MiB on."),
+        ([5, 20, 20, 4], {}, "to 7.00 GB/s at 8 MiB, its last size."),
+        ([5, 20, 16, 16], {}, None),
+        ([5, 20, 4, 20], {}, None),
+        ([5, 20, 4, 4], {"placement": "cpu"}, None),  # it has left a cache
+    ],
+)
+def test_a_fall_at_large_sizes(tmp_path, rates, columns, said):
+    sizes = [1 << power for power in range(20, 24)]
+    rows = [made_up(s, s / rate / 1e9, **columns) for s, rate in zip(sizes, rates, strict=True)]
+    falls = findings(tmp_path, rows).get("Falls", [])
+    assert [line.endswith(said) for line in falls] == [True] * bool(said)
+
+
+def test_the_public_log_of_a_collapse(call, logs):
+    result = call("import", logs / "cases" / "collapse_at_large_sizes.log", "--out", "out")
+    assert "falls from 22.5 GB/s at 16 MiB to 4.20 GB/s from 32 MiB on" in result.out
+    page = (result.folder / "report.html").read_text()
+    assert page.index("figures/fall.png") < page.index("<details")

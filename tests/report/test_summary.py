@@ -1,0 +1,125 @@
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from runner.analysis.compare import compare
+from runner.analysis.summary import Level, Summary
+from runner.analysis.verdicts import Rules
+from runner.engine.reporting import Report
+from runner.model.groups import pairings
+from runner.report import results_page, style
+from runner.report.comparison import comparison
+from runner.results import saved
+from tests.report.pages import cells, page_of
+from tests.support import COMMAND, environment, made_up, save
+
+
+def test_the_worst_come_first_and_no_long_section_hides_another():
+    summary = Summary("All is well.")
+    summary.add("Results", Level.RESULT, ["result"])
+    assert (summary.verdict, summary.has_more()) == ("All is well.", False)
+    summary.add("Falls", Level.WARNING, ["fall"], "It falls.")
+    summary.add("Failures", Level.FAULT, [f"failure {n}" for n in range(500)], "500 failures.")
+    assert [line for _, line in summary.leading()] == [*(f"failure {n}" for n in range(9)), "fall"]
+    assert (summary.verdict, summary.has_more()) == ("500 failures. It falls.", True)
+
+
+def cluster(count):
+    """Each node alone and in pairs. n2 runs at half the rate, and n4 hangs."""
+    names, rows = [f"n{number}" for number in range(count)], []
+    pairs = [pair for turn in pairings(names, 8) for pair in turn]
+    for number, hosts in enumerate([*((name,) for name in names), *pairs]):
+        columns = {"host_names": " ".join(hosts), "hosts": len(hosts), "ranks": 8 * len(hosts)}
+        if "n4" in hosts:
+            columns |= {"status": "timeout", "reason": f"rank {number} made no progress"}
+        seconds = 0.01 * (1 + number % 5 / 200) * (1 + ("n2" in hosts))
+        rows.append(made_up(1 << 30, seconds, source="nccl-tests", experiment="import", **columns))
+    everyone = {"host_names": " ".join(names), "hosts": count, "ranks": 8 * count}
+    return [*rows, rows[0] | everyone | {"status": "error", "reason": "n7: out of memory"}]
+
+
+@pytest.mark.parametrize("count, figure", [(9, "diagnosis"), (64, "nodes")])
+def test_a_clusters_page_names_its_nodes_and_groups_its_failures(tmp_path, count, figure):
+    page, pairs = page_of(tmp_path, cluster(count)), count // 2 * 8
+    assert page.title == f"nccl-tests: all_reduce on {count} nodes"
+    assert f"{count} nodes · {pairs} pairs" in page.facts[0]
+    assert page.summary.verdict.startswith("n2 is slow.") and page.summary.figures[0] == figure
+    nodes, causes = map(cells, page.faults)
+    assert [(row["node"], row["state"]) for row in nodes[:3]] == [
+        ("n2", "slow"),
+        ("n4", "failing"),
+        ("n7", "failed runs"),
+    ]
+    assert {row["state"] for row in nodes[3:]} == {"no finding"} and len(nodes) == count
+    assert {nodes[0]["alone"], nodes[0]["median pair"]} <= {"50%", "51%"}
+    assert [row["cause"] for row in causes] == ["n7: out of memory", "rank … made no progress"]
+    assert any("failures, all with n4: rank …" in line for _, line in page.summary.leading())
+    assert len(page.tables[0]) <= count + pairs
+
+
+def test_the_chart_of_nodes_shows_the_slow_one_beside_the_rest(tmp_path):
+    alone = [row for row in cluster(6) if row["hosts"] == 1]
+    report = Report.of(saved.load([save(tmp_path, alone)]))
+    drawings = results_page.drawings(report.results, report.findings, None, [])
+    (plot,) = next(d for d in drawings if d.name == report.page.summary.figures[0]).figure.axes
+    assert [label.get_text() for label in plot.get_yticklabels()] == ["n2", "the other 4"]
+    assert plot.lines[0].get_xdata() == pytest.approx([0.5, 1], 0.02)
+
+
+def test_the_terminal_ends_with_the_pages_summary_on_one_screen(tmp_path):
+    rows = [
+        made_up(size, status="error", reason=f"cause {'abcdefghijkl'[size]} " + "and so on " * 12)
+        for size in range(12)
+    ]
+    ours, theirs = pty.openpty()
+    variables = environment({"COLUMNS": "80", "LINES": "24"})
+    command = [*COMMAND, "report", save(tmp_path, rows)]
+    assert subprocess.run(command, stdout=theirs, env=variables).returncode == 1
+    os.close(theirs)
+    *lines, last = os.read(ours, 1 << 16).decode().splitlines()
+    os.close(ours)
+    assert len(lines) < 23 and max(map(len, lines)) <= 80 and last.endswith("report.html")
+    assert "Nothing was measured. 12 failures." in lines
+    page = (tmp_path / "report.html").read_text()
+    findings = re.findall("<span>(.*?)</span>", page)
+    assert len(findings) == 10 and " ".join(findings[0].split()) in " ".join(
+        " ".join(lines).split()
+    )
+    assert lines[-2].strip() == "The page has more findings."
+
+
+def test_a_comparison_says_what_its_sides_are_and_puts_regressions_first(tmp_path):
+    def side(name, factors, **facts):
+        rows = [
+            made_up(1024 * 8**at, 1e-3 * factor, strategy=strategy, ranks=ranks, repeat=repeat)
+            for repeat in range(3)
+            for ranks in (2, 4, 8, 16)
+            for strategy in ("ring", "tree")
+            for at, factor in enumerate(factors.get((strategy, ranks), [1] * 3))
+        ]
+        return name, saved.load([save(tmp_path / name, rows, host="box", **facts)])
+
+    changes = {("ring", 2): [0.5] * 3, ("tree", 4): [1, 1.5, 1.5], ("tree", 16): [1, 2, 3]}
+    sides = {"BASE": side("old", {}, started="2025-01-02T03:04"), "NEW": side("now", changes)}
+    result = compare(sides["BASE"][1], sides["NEW"][1], Rules(threshold=0.25))
+    page, drawings = comparison(result, sides)
+    assert page.facts[:2] == [
+        "BASE is old (test · Made-up GPU · box · 2025-01-02 03:04 UTC)",
+        "NEW is now (test · Made-up GPU · box)",
+    ]
+    assert page.summary.verdict == (
+        "NEW is slower at 4 of 24 points, taking up to 3.00× the time. "
+        "They have in common: tree. 3 points are faster."
+    )
+    assert page.summary.leading()[0][1].startswith("all_reduce, tree, 16 ranks: 3.00× the time")
+    ratios = [row["new / base"] for row in cells(page.tables[0])]
+    assert ratios[:5] == ["3.00", "2.00", "1.50", "1.50", "0.50"]
+    with style.styled():
+        first = next(drawings)
+    lines = first.figure.axes[0].lines
+    assert [first.name] == page.summary.figures
+    assert sorted(line.get_ydata()[-1] for line in lines) == pytest.approx([0.8, 1, 1.25, 1.5, 3])
+    assert "threshold, 25%" in [text.get_text() for text in first.figure.legends[0].texts]

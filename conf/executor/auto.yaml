@@ -1,2 +1,2 @@
-# local; distributed for the library or under torchrun; mapped for a straggler
+# local; distributed for the library or under a launcher; mapped for a straggler
 name: auto

@@ -1,6 +1,8 @@
 """How a job's processes agree with each other, and the library's communicator for their data."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -66,7 +68,8 @@ def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
         return Group()
     _set_variables(task, rank)
     if meeting := task.meeting:
-        store = stores.connect(meeting.host, meeting.port, meeting.prefix)
+        with _silenced():  # torch warns, in every fresh worker, if an address has no name in DNS
+            store = stores.connect(meeting.host, meeting.port, meeting.prefix)
     else:
         store = dist.FileStore(rendezvous, -1)
     store = dist.PrefixStore(f"group-{topology.members[0]}", store)
@@ -85,6 +88,18 @@ def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
         dist.all_reduce(torch.zeros(1, device=device), group=group.data)
         torch.cuda.synchronize()
     return group
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    standard_error = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
 
 
 def _set_variables(task: Task, rank: int) -> None:

@@ -1,4 +1,4 @@
-"""A real Slurm of two nodes, in a network namespace of its own. It needs root."""
+"""A real Slurm of four nodes, in a network namespace of its own. It needs root."""
 
 import os
 import shutil
@@ -6,13 +6,12 @@ import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 
+import pytest
+
 from tests.support import wait_until
 
 PROGRAMS = ("ip", "nsenter", "munged", "mungekey", "slurmctld", "slurmd", "sbatch")
-
-
-def available():
-    return os.geteuid() == 0 and all(map(shutil.which, PROGRAMS))
+NODES = [f"node{number}" for number in range(1, 5)]
 
 
 def _config(folder):
@@ -30,7 +29,7 @@ def _config(folder):
         "TaskPlugin": "task/none",
         "MpiDefault": "none",
         "SlurmdParameters": "config_overrides",
-        "NodeName": f"node[1-2] NodeHostname={host} NodeAddr=127.0.0.1 Port=[7001-7002] CPUs=2",
+        "NodeName": f"node[1-4] NodeHostname={host} NodeAddr=127.0.0.1 Port=[7001-7004] CPUs=2",
         "PartitionName": "main Nodes=ALL Default=YES",
     }
 
@@ -38,6 +37,8 @@ def _config(folder):
 @contextmanager
 def cluster(folder):
     """Gives the prefix of commands that see the cluster."""
+    if os.geteuid() or not all(map(shutil.which, PROGRAMS)):
+        pytest.skip("needs root, Slurm, munge and iproute2")
     name = f"busbench-slurm-{os.getpid()}"
     (folder / "slurm.conf").write_text("".join(f"{k}={v}\n" for k, v in _config(folder).items()))
     prefix = ["nsenter", f"--net=/run/netns/{name}", "env", f"SLURM_CONF={folder}/slurm.conf"]
@@ -61,14 +62,14 @@ def cluster(folder):
             "link set eth1 up",
         ):
             subprocess.run(["ip", "-n", name, *step.split()], check=True)
-        for child in ("state", "node1", "node2"):
+        for child in ("state", *NODES):
             (folder / child).mkdir()
         subprocess.run(["mungekey", "--create", f"--keyfile={folder}/key"], check=True)
         files = " ".join(f"--{kind}-file={folder}/{kind}" for kind in ("key", "pid", "seed"))
         start(f"munged --foreground --force --socket={folder}/munge {files}")
         wait_until((folder / "munge").exists)
-        for command in ("slurmctld -D", "slurmd -D -N node1", "slurmd -D -N node2"):
+        for command in ("slurmctld -D", *(f"slurmd -D -N {node}" for node in NODES)):
             start(command)
         idle = [*prefix, "sinfo", "--noheader", "--states=idle", "--format=%D"]
-        wait_until(lambda: subprocess.run(idle, capture_output=True, text=True).stdout == "2\n")
+        wait_until(lambda: subprocess.run(idle, capture_output=True, text=True).stdout == "4\n")
         yield prefix

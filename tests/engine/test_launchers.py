@@ -36,8 +36,6 @@ def prepare(point, context):
 
 @pytest.fixture(scope="module")
 def cluster():
-    if not slurm.available():
-        pytest.skip("needs root, Slurm, munge and iproute2")
     with tempfile.TemporaryDirectory() as folder, slurm.cluster(Path(folder)) as prefix:
         yield prefix
 
@@ -85,7 +83,7 @@ def test_a_sweep_ends_in_the_same_table_and_report_though_a_job_fails(
     hosts = {
         job["host"] for job in json.loads((result.folder / "environment.json").read_text())["jobs"]
     }
-    assert (hosts == {"node1", "node2"}) == (launcher == "submitit_slurm")
+    assert (len(hosts) > 1 and hosts <= {*slurm.NODES}) == (launcher == "submitit_slurm")
     # The same points as without a launcher: resuming here finds nothing left to measure.
     again = run(sweep[0], f"strategy=ring,{DOCS}/two_level.py", "device=cpu", "resume=true")
     assert again.ok_rows() == measured

@@ -1,15 +1,13 @@
-"""Two nodes: each is a network namespace, and a veth pair joins them."""
+"""torchrun on two nodes, each a network namespace."""
 
 import json
-import os
-import shutil
 import socket
 import subprocess
 import sys
 
 import pytest
 
-from tests import faults
+from tests import faults, namespaces
 from tests.extending.test_users_code import ALL_REDUCE
 from tests.support import BRIEFLY, DOCS, column, environment, read_rows
 
@@ -19,26 +17,8 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 @pytest.fixture
 def nodes():
     """A command prefix for each node, and the first node's address."""
-    names = [f"busbench-{os.getpid()}-{node}" for node in range(2)]
-    steps = [f"netns add {name}" for name in names]
-    steps.append(f"link add eth0 netns {names[0]} type veth peer name eth0 netns {names[1]}")
-    for node, name in enumerate(names):
-        steps += [f"-n {name} addr add 10.77.0.{node + 1}/24 dev eth0"]
-        steps += [f"-n {name} link set {link} up" for link in ("eth0", "lo")]
-
-    def ip(step):
-        return (
-            shutil.which("ip")
-            and not subprocess.run(["ip", *step.split()], capture_output=True).returncode
-        )
-
-    try:
-        if not all(map(ip, steps)):
-            pytest.skip("needs iproute2 and the right to make network namespaces")
-        yield [["ip", "netns", "exec", name] for name in names], "10.77.0.1"
-    finally:
-        for name in names:
-            ip(f"netns delete {name}")
+    with namespaces.nodes(2) as names:
+        yield [namespaces.prefix(name) for name in names], namespaces.FIRST_ADDRESS
 
 
 def launch(nodes, tmp_path, each, *arguments, env=None):
@@ -84,6 +64,7 @@ def test_a_sweep_over_two_nodes_gives_one_table(nodes, tmp_path):
         ("4", "2", "distributed", "0")
     ] * 4
     assert not list((tmp_path / "1").iterdir())
+    assert "The results are on node0" in second[1]
     (link,) = json.loads(
         subprocess.check_output([*nodes[0][1], *["ip", "-j", "-s", "link", "show", "eth0"]])
     )

@@ -38,6 +38,10 @@ def unmatched_values(rows: pd.DataFrame, conditions: Conditions) -> Iterator[str
     """Of a list of values, those that none of the selected `rows` has."""
     for column, values in conditions.items():
         for value in values if len(values) > 1 else ():
-            is_twin = column.startswith(_ARGUMENT) and not isinstance(value, str)
-            if not is_twin and not among(rows, column, [value]).any():
+            spellings = [value]
+            if column.startswith(_ARGUMENT):  # its values are listed as text, and again as numbers
+                if not isinstance(value, str):
+                    continue
+                spellings += [each for each in values if each == pd.to_numeric(value, "coerce")]
+            if not among(rows, column, spellings).any():
                 yield axes.label({column: value})

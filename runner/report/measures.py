@@ -1,13 +1,11 @@
 """The rows of a chart: filtered, each with its value `y` and the spread `low` to `high`."""
 
-from typing import Any
-
 import pandas as pd
 
-from runner.analysis import axes
+from runner.analysis import axes, selection
 from runner.model.axes import METHOD, OWN, PROVENANCE, SIZE_AXES
 from runner.model.errors import UsageError, brief
-from runner.report.figure_spec import ARGUMENT, FigureSpec
+from runner.report.figure_spec import FigureSpec
 from runner.report.naming import no_effect
 
 RATIOS = ("speedup", "ratio")
@@ -39,32 +37,10 @@ def axes_of(rows: pd.DataFrame, y: str | None = None) -> list[str]:
 
 
 def filtered(rows: pd.DataFrame, spec: FigureSpec, name: str) -> pd.DataFrame:
-    kept = _matching(rows, spec.filter)
-    for column, values in spec.filter.items() if len(kept) else ():
-        argument = ARGUMENT.fullmatch(column.removeprefix(OWN))
-        for value in values:
-            if argument and not isinstance(value, str):
-                continue  # an argument's value is listed as text, and again as a number
-            spellings = [v for v in values if v == value or (argument and _same_number(v, value))]
-            if not _is_among(kept, column, spellings).any():
-                shown = f"{column.removeprefix(OWN)}={brief(value)}"
-                no_effect(name, f"no measured row has {shown} and passes the rest of the filter")
+    kept = rows[selection.matching(rows, spec.filter)]
+    for value in selection.unmatched_values(kept, spec.filter) if len(kept) else ():
+        no_effect(name, f"no measured row has {value} and passes the rest of the filter")
     return kept
-
-
-def _same_number(number: object, text: str) -> bool:
-    return isinstance(number, float) and bool(pd.to_numeric(text, errors="coerce") == number)
-
-
-def _is_among(rows: pd.DataFrame, column: str, values: list[Any]) -> "pd.Series[bool]":
-    sizes = ["size_bytes", "requested_bytes"]
-    return rows[sizes if column in sizes else [column]].isin(values).any(axis=1)
-
-
-def _matching(rows: pd.DataFrame, conditions: dict[str, list[Any]]) -> pd.DataFrame:
-    for column, values in conditions.items():
-        rows = rows[_is_among(rows, column, values)]
-    return rows
 
 
 def with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:
@@ -85,7 +61,7 @@ def baseline_name(spec: FigureSpec) -> str:
 
 def with_speedups(rows: pd.DataFrame, spec: FigureSpec) -> tuple[pd.DataFrame, str | None]:
     """From rows with values. Also returns how their set-ups differ from their baselines'."""
-    base = _matching(rows, spec.baseline)
+    base = rows[selection.matching(rows, spec.baseline)]
     if base.empty:
         wanted = ", ".join(f"{column}={values[0]}" for column, values in spec.baseline.items())
         raise UsageError(f"no measured row is the baseline {wanted}")

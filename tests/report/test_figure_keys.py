@@ -111,7 +111,7 @@ def test_a_legend_stands_where_it_is_asked_to(place):
     [
         ({"labels": {"rign": "Ring"}}, "'rign', which names no series or panel. Did you mean ring"),
         ({"order": ["fused"]}, "order has 'fused'"),
-        ({"filter": ONE_PANEL | {"ranks": [4, 3]}}, "no measured row has ranks=3"),
+        ({"filter": ONE_PANEL | {"ranks": [4, 3]}}, "no measured row has 3 ranks"),
         ({"x": "strategy", "xscale": "log"}, "xscale has no effect on bars"),
         ({"ideal": True}, "ideal has no effect"),
         ({"series": "ranks", "facets": "ranks"}, "ranks is named twice"),
@@ -142,6 +142,13 @@ def test_a_key_without_effect_says_so(keys, message):
 def test_a_key_that_cannot_be_kept_is_refused(call, tmp_path, options, message):
     result = call("report", save(tmp_path / "r", ROWS), *options.split())
     assert (result.code, message in result.err) == (2, True), result.err
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_filter_selects_as_a_rule_of_check_does():
+    rows = [row for k in (2, 4, 8) for row in curve(k, strategy_params=f"k={k}")]
+    figure = runner.plot(from_rows(rows), filter="group=all,strategy.k=4,8")
+    assert names(figure) == ["strategy.k=4", "strategy.k=8"]
 
 
 def test_a_figure_without_a_footer_warns_of_what_it_leaves_out():

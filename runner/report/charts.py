@@ -23,6 +23,7 @@ _MOST_SERIES, _MOST_BARS = 10, 32
 _MOST_SIZES = 5  # as the series of a figure over something else
 _SCALES = ("ranks", "hosts")
 _FOLLOW_THE_SCALE = ("host_names", "group_index", "threads", *_SCALES, "run")
+_PER_HOST = f"{OWN}ranks_per_host"  # stays the same along a line against hosts
 
 
 def draw(table: pd.DataFrame, spec: FigureSpec, name: str) -> Drawing:
@@ -61,6 +62,8 @@ class _Chart:
             rows = self._with_few_sizes(rows)
         if not {"src", "dst"} & self._placed:
             rows = _without_totals(rows)
+        if x == "hosts" and "ranks" not in self._placed:
+            rows = rows.assign(**{_PER_HOST: rows["ranks"] // rows["hosts"]})
         every = measures.axes_of(rows, spec.y)
         self._pooled = bands.pooled(rows, every, x, self._y, self._placed)
         self._free = self._free_axes(every)
@@ -99,6 +102,8 @@ class _Chart:
                 axis for axis in _FOLLOW_THE_SCALE if axis in free and axis not in self._placed
             ]
             fixed = [axis for axis in free if axis not in loose]
+            if "hosts" in loose and _sweeps_within_hosts(rows, fixed):
+                fixed.append("hosts")
             return [*fixed, *axes.distinguishing(rows, loose[::-1], given=[*fixed, x])]
         return free
 
@@ -127,7 +132,10 @@ class _Chart:
             numbers[positions] = number
         rows = rows.assign(series=numbers)
         outliers = {name: self._naming.renamed(name) for name in self._pooled.outliers}
-        ideal = self._naming.renamed(IDEAL) if self._has_ideal(rows) else None
+        joined = rows.groupby(["panel", "series"])[x].nunique().max() > 1
+        if not joined and (apart := _following(rows, x, [*facets, *series])):
+            self._left_out.append(f"No line joins rows that differ in {', '.join(apart)}")
+        ideal = self._naming.renamed(IDEAL) if self._has_ideal(rows) and joined else None
         unnamed = "median" if outliers else "measured" if ideal else ""
         names = [name or self._naming.renamed(unnamed) for name, _ in named]
         if not any(names):
@@ -232,6 +240,18 @@ class _Chart:
             fixed.pop("variant", None)
         subject, text = self._naming.renamed(axes.label(fixed)), self._measure() + against
         return f"{subject}: {text}" if subject else text[0].upper() + text[1:]
+
+
+def _sweeps_within_hosts(rows: pd.DataFrame, fixed: list[str]) -> bool:
+    """Whether several counts of hosts each have several of ranks. One line would zigzag."""
+    swept = rows["ranks"].groupby(axes.codes(rows, [*fixed, "hosts"])).transform("nunique") > 1
+    return rows["hosts"][swept].nunique() > 1
+
+
+def _following(rows: pd.DataFrame, x: str, among: list[str]) -> list[str]:
+    """The axes that change with x, and not at one value of it."""
+    count = axes.count(rows, [x])
+    return [axis.removeprefix(OWN) for axis in among if axes.count(rows, [x, axis]) == count]
 
 
 def _nominal(sizes: "pd.Series[int]") -> "pd.Series[int]":

@@ -5,11 +5,13 @@ import itertools
 import random
 import zlib
 
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from runner.harness import rows as outcomes
 from runner.harness.messages import Measured
 from runner.model.collectives import COLLECTIVES
+from runner.report.style import styled
 from tests.machines import machine
 from tests.support import made_up, plan, save
 
@@ -30,6 +32,14 @@ def lines(figure):
 def names(figure):
     (legend,) = filter(None, [*figure.legends, *(plot.get_legend() for plot in figure.axes)])
     return [text.get_text() for text in legend.get_texts()]
+
+
+def painted(sheet):
+    """The axes of a sheet's one panel, without the time that laying a figure out takes."""
+    (panel,), plot = sheet.panels, Figure().add_subplot()
+    with styled():
+        panel.paint(plot, 50)
+    return plot
 
 
 def saved_preset(folder, *arguments, **where):

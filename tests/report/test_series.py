@@ -8,11 +8,12 @@ import pytest
 import runner
 from runner.analysis.diagnose import diagnose
 from runner.config import catalog
-from runner.report import automatic, bands, heat_maps, layout, palette
+from runner.report import automatic, bands, charts, heat_maps, layout, palette
+from runner.report.figure_spec import FigureSpec
 from runner.results import saved
 from runner.results.saved import from_rows
 from runner.schedules.strategy import shipped
-from tests.report.drawn import SIZES, curve, faults, lines, names, saved_preset
+from tests.report.drawn import SIZES, curve, faults, lines, names, painted, saved_preset
 from tests.support import SCHEDULES, made_up, save
 
 TIMES = np.array([row["time_s"] for row in curve()])
@@ -96,6 +97,25 @@ def test_imports_against_ranks_are_a_line_in_numeric_order_beside_the_ideal(impo
     assert list(measured.get_xdata()) == list(ideal.get_xdata()) == sorted(times)
     assert measured.get_ydata() == pytest.approx([times[n] / 1e6 for n in sorted(times)])
     assert ideal.get_ydata() == pytest.approx([4e-3 * (n - 1) / n * 8 / 7 for n in sorted(times)])
+
+
+def test_a_sweep_of_ranks_on_each_count_of_hosts_is_a_line_for_each():
+    def drawn(shapes, x):
+        rows = [made_up(hosts=hosts, ranks=hosts * each) for hosts, each in shapes]
+        sheet = charts.sheet(from_rows(rows), FigureSpec(x, ideal=False), "scaling")
+        return [list(line.get_xdata()) for line in painted(sheet).lines]
+
+    assert drawn([(1, 2), (1, 8), (2, 8), (4, 8)], "ranks") == [[2, 8, 16, 32]]
+    both = [(1, 4), (1, 8), (10, 1), (10, 8)]
+    assert drawn(both, "ranks") == [[4, 8], [10, 80]]
+    assert drawn(both, "hosts") == [[10], [1], [1, 10]]
+
+
+def test_points_that_no_line_joins_say_why_and_have_no_ideal():
+    rows = [made_up(ranks=8, hardware="A100"), made_up(ranks=16, hardware="H100")]
+    sheet = charts.sheet(from_rows(rows), FigureSpec("ranks"), "scaling")
+    assert sheet.left_out == "No line joins rows that differ in hardware"
+    assert "ideal" not in " ".join(sheet.spread)
 
 
 def test_ranks_that_share_a_gpu_have_no_ideal_unless_asked():

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
 from runner.report import lettering
@@ -59,7 +60,12 @@ def outside(figure: Figure, found: Entries, inches: float, most_columns: int) ->
 def inside(plot: Axes, found: Entries, corners: Sequence[Any], may_stretch: bool) -> bool:
     """In the first free one of `corners`, or not at all. With `may_stretch`, the y axis grows until
     the data are out of the way."""
-    legend = plot.legend(list(found.values()), list(found))
+    # Without a frame, a legend's lone markers would pass for data.
+    dots = any(
+        isinstance(each, Line2D) and each.get_linestyle() == "None" for each in found.values()
+    )
+    lone = any(len(line.get_path()) == 1 for line in plot.lines)
+    legend = plot.legend(list(found.values()), list(found), frameon=dots or lone or None)
     legend.set_in_layout(False)
     limits, scale = plot.get_ylim(), plot.yaxis.get_transform()
     low, high = scale.transform(np.array(limits))

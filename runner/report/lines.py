@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -86,7 +87,7 @@ class Lines:
                 "color": colour,
                 "marker": marker,
                 "ls": dash if along else "",
-                "lw": 0.8,
+                "lw": _width(0.6),
             }
             plot.plot(x, y, label=legends.labelled(label), zorder=2.5, **look_of)
             if along:
@@ -105,8 +106,13 @@ class Lines:
         shape = np.array([float(factor(ranks)) for ranks in line["ranks"]]) ** power
         best = np.min if power == 1 else np.max
         x, y = line[self.x].to_numpy(float), best(line["y"] / shape) * shape
-        look: dict[str, Any] = {"ls": (0, (1, 1.5)), "lw": 1, "zorder": 2}
+        look: dict[str, Any] = {"ls": (0, (1, 1.5)), "lw": _width(0.8), "zorder": 2}
         label = legends.labelled(str(self.ideal))
         if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
             plot.plot([], [], color=palette.GREY, label=label, **look)
         plot.plot(x, y, color=colour, label=label if len(self.names) == 1 else "_ideal", **look)
+
+
+def _width(share: float) -> float:
+    """In points, from a share of the style's line width."""
+    return max(0.8, share * float(matplotlib.rcParams["lines.linewidth"]))

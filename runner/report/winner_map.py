@@ -74,11 +74,16 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
         [drawn.panel(title, cells.iloc[at]) for title, at in named[:MOST_PANELS]],
         rows,
         ["a number is the lead over the next; a tie is within noise"],
+        warning=winners.unlike(rows[~axes.over_sockets(rows)]).removesuffix(".") or None,
         left_out=f"{hidden} more maps are not shown; a filter picks others" if hidden > 0 else None,
         legend_order=list(drawn.names.values()),
         width=40,
         least_width=20,
     )
+
+
+def _lead(margin: float) -> str:
+    return f"{margin - 1:+.0%}" if margin < 1.095 else f"{format_number(margin, 2)}×"
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class _Map:
 
         def margins() -> None:
             face, led = lettering.small(), cells["margin"].notna().to_numpy()
-            texts = [f"{format_number(margin, 2)}×" for margin in cells["margin"][led]]
+            texts = list(map(_lead, cells["margin"][led]))
             room = np.array(plot.bbox.size) / plot.figure.dpi / (len(sizes), len(ranks))
             widest = max((lettering.width(text, face) for text in texts), default=np.inf)
             if widest < 0.95 * room[0] and 2.4 * lettering.height(face) < room[1]:

@@ -191,6 +191,13 @@ def test_the_map_of_winners(tmp_path):
     assert "winners" in automatic_figures(save(tmp_path / "r", rows))
 
 
+def test_the_map_of_winners_shows_a_narrow_lead_and_unlike_set_ups():
+    rows = curve(executor="local") + curve(1.04, strategy="library", executor="distributed")
+    figure = runner.plot(from_rows(rows), kind="winners", style="paper")
+    assert [text.get_text() for text in figure.axes[0].texts] == ["+4%"] * 3
+    assert "Unlike set-ups" in figure.get_supxlabel()
+
+
 @pytest.mark.parametrize("style", ["report", "paper"])
 @pytest.mark.parametrize(("executor", "unlike"), [("local", True), ("mapped", False)])
 def test_a_speed_up_between_unlike_set_ups_says_so_on_the_figure(style, executor, unlike):

@@ -81,9 +81,13 @@ def run(
 
 def load(folder: PathLike | Sequence[PathLike], *more: PathLike) -> DataFrame:
     """The table of one or more result folders. With several, the column `run` tells them apart."""
+    from runner.results.reading import RECORDED
+
     paths = [*([folder] if isinstance(folder, str | os.PathLike) else folder), *more]
-    table = _results(paths).table
-    table.attrs |= {
+    saved = _results(paths)
+    table = saved.table
+    table.attrs = {
+        RECORDED: list(dict.fromkeys(name for _, names in saved.parts for name in names)),
         "folder": str(paths[0]),
         "folders": [os.path.abspath(path) for path in paths],
     }

@@ -119,7 +119,8 @@ def load(paths: Sequence[Path]) -> Saved:
         if len(labelled) > 1:
             table["run"] = (label + "/" + table["run"]).fillna(label)
         tables.append(table)
-    parts = [(len(table), table.attrs[RECORDED]) for table in tables]
+    # pandas copies `attrs` deeply in every operation, so the list of columns does not stay there.
+    parts = [(len(table), table.attrs.pop(RECORDED)) for table in tables]
     return Saved(numbered(pd.concat(tables, ignore_index=True)), labelled, parts, whole_files=True)
 
 
@@ -140,6 +141,7 @@ def of_table(table: pd.DataFrame, more_axes: Sequence[str] = ()) -> Saved:
     saved_with = table.attrs.get(RECORDED, table.columns)
     recorded = [name for name in table.columns if name in saved_with or table[name].notna().any()]
     whole = with_requested_bytes(completed(table).reset_index(drop=True))
+    whole.attrs = {}
     folders = [Path(name) for name in table.attrs.get("folders", ()) if os.path.exists(name)]
     return Saved(numbered(whole, more_axes), _labelled(folders), [(len(table), recorded)])
 

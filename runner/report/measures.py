@@ -5,10 +5,12 @@ import pandas as pd
 from runner.analysis import axes, selection
 from runner.model.axes import METHOD, OWN, PROVENANCE, SIZE_AXES
 from runner.model.errors import UsageError, brief
+from runner.model.units import format_size
 from runner.report.figure_spec import FigureSpec
 from runner.report.naming import no_effect
 
 RATIOS = ("speedup", "ratio")
+_MOST_LISTED = 12
 _TITLES = {  # in a title, and on an axis
     "time_s": ("time per call", "Time per call"),
     "time_min_s": ("best time per call", "Best time per call"),
@@ -38,9 +40,25 @@ def axes_of(rows: pd.DataFrame, y: str | None = None) -> list[str]:
 
 def filtered(rows: pd.DataFrame, spec: FigureSpec, name: str) -> pd.DataFrame:
     kept = rows[selection.matching(rows, spec.filter)]
+    if kept.empty and len(rows):
+        raise UsageError(f"figure {name}: no measured row passes the filter{_why_none(rows, spec)}")
     for value in selection.unmatched_values(kept, spec.filter) if len(kept) else ():
         no_effect(name, f"no measured row has {value} and passes the rest of the filter")
     return kept
+
+
+def _why_none(rows: pd.DataFrame, spec: FigureSpec) -> str:
+    """What the rows have in the first column of the filter that leaves none."""
+    for column, values in spec.filter.items():
+        if not (among := selection.among(rows, column, values)).any():
+            present = rows[column].dropna().drop_duplicates().sort_values()
+            text = format_size if column.endswith("_bytes") else brief
+            texts = [text(value) for value in present[:_MOST_LISTED]]
+            more = f" and {len(present) - len(texts):,} more" * (len(present) > len(texts))
+            found = f"has {', '.join(texts)}{more}" if texts else "is empty"
+            return f": {column.removeprefix(OWN)} {found}"
+        rows = rows[among]
+    return ""
 
 
 def with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:

@@ -11,7 +11,10 @@ from matplotlib.text import Text
 from runner.harness import rows as outcomes
 from runner.harness.messages import Measured
 from runner.model.collectives import COLLECTIVES
+from runner.report import figures
+from runner.report.figure_spec import FigureSpec
 from runner.report.style import styled
+from runner.results.saved import from_rows
 from tests.machines import machine
 from tests.support import made_up, plan, save
 
@@ -34,12 +37,16 @@ def names(figure):
     return [text.get_text() for text in legend.get_texts()]
 
 
+def sheet(rows, **keys):
+    return figures.sheet(from_rows(rows), FigureSpec.parse(keys), "test")
+
+
 def painted(sheet):
-    """The axes of a sheet's one panel, without the time that laying a figure out takes."""
-    (panel,), plot = sheet.panels, Figure().add_subplot()
+    """A sheet's one panel, without the time that laying a figure out takes."""
+    (panel,), figure = sheet.panels, Figure()
     with styled():
-        panel.paint(plot, 50)
-    return plot
+        panel.paint(figure.add_subplot(), 50)
+    return figure
 
 
 def saved_preset(folder, *arguments, **where):

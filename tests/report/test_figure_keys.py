@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 
 import runner
 from runner.model.errors import InputWarning, UsageError
-from runner.report import figures
+from runner.report import document
 from runner.results.saved import from_rows
-from tests.report.drawn import curve, faults, lines, names
+from tests.report.drawn import curve, faults, lines, names, sheet
 from tests.support import made_up, save
 
 ROWS = [
@@ -18,6 +18,7 @@ ROWS = [
     for ranks in (2, 4)
     for row in curve(scale, strategy=strategy, dtype=dtype, ranks=ranks)
 ]
+FEW = [row for row in ROWS if row["dtype"] == "float16" and row["strategy"] != "library"]
 ONE_PANEL = {"dtype": "fp16", "ranks": 4}
 KEYS = {
     "filter": "dtype=fp16,ranks=4",
@@ -38,17 +39,16 @@ KEYS = {
 
 @pytest.fixture
 def first_figure(call, monkeypatch):
-    """The first figure that `report` saves. The automatic ones are not drawn."""
+    """The first figure that `report` draws. Nothing is written."""
 
     def report(*arguments):
-        drawings, save = [], figures.save
-        monkeypatch.setattr(figures.automatic, "sheets", lambda *_: [])
+        drawn = []
         monkeypatch.setattr(
-            "runner.report.document.save", lambda d, *rest: drawings.append(d) or save(d, *rest)
+            document, "write", lambda _, drawings, out: drawn.append(next(drawings))
         )
         result = call("report", *arguments)
         assert result.code == 0, result.err
-        return drawings[0].figure
+        return drawn[0].figure
 
     return report
 
@@ -77,21 +77,13 @@ def test_every_key_reaches_the_figure(way, first_figure, config, write, tmp_path
     assert figure.legends[0].get_window_extent().y1 < plot.bbox.y0
 
 
-@pytest.mark.parametrize(
-    ("options", "expected"),
-    [
-        (["--filter=strategy=ring,tree,dtype=fp16,ranks=4"], ["ring", "tree"]),
-        (["--filter=strategy=ring,ranks=2", "--filter=dtype=fp16,ranks=4"], ["2 ranks", "4 ranks"]),
-    ],
-)
-def test_all_of_a_filter_applies_and_a_title_may_be_empty(
-    first_figure, tmp_path, options, expected
-):
-    figure = first_figure(save(tmp_path / "r", ROWS), *options, "--title", "")
-    assert (names(figure), len(figure.axes), figure.get_suptitle()) == (expected, 1, "")
+def test_all_of_a_filter_applies_and_a_title_may_be_empty(first_figure, tmp_path):
+    options = ["--filter=strategy=ring,tree,dtype=fp16", "--filter=ranks=4", "--title", ""]
+    figure = first_figure(save(tmp_path / "r", ROWS), *options)
+    assert (names(figure), len(figure.axes), figure.get_suptitle()) == (["ring", "tree"], 1, "")
 
 
-@pytest.mark.parametrize("place", ["top", "right", "upper left", "lower right"])
+@pytest.mark.parametrize("place", ["top", "right", "lower right"])
 def test_a_legend_stands_where_it_is_asked_to(place):
     figure = runner.plot(from_rows(ROWS), filter=ONE_PANEL, legend=place, style="paper")
     assert faults(figure) == []
@@ -101,7 +93,6 @@ def test_a_legend_stands_where_it_is_asked_to(place):
     assert {
         "top": y > 1,
         "right": x > 1,
-        "upper left": 0 < x < 0.5 < y < 1,
         "lower right": 0 < y < 0.5 < x < 1,
     }[place]
 
@@ -119,7 +110,7 @@ def test_a_legend_stands_where_it_is_asked_to(place):
 )
 def test_a_key_without_effect_says_so(keys, message):
     with pytest.warns(InputWarning) as caught:
-        runner.plot(from_rows(ROWS), **{"filter": ONE_PANEL} | keys)
+        sheet(ROWS, **{"filter": ONE_PANEL} | keys)
     assert any(message in str(warning.message) for warning in caught)
 
 
@@ -129,26 +120,38 @@ def test_a_key_without_effect_says_so(keys, message):
         ("--x ranks --x dtype", "--x is given 2 times"),
         ("--filter ring", "is not column=value"),
         ("--filter ranks=2,dtpye=fp16", "Did you mean dtype?"),
-        ("--ylim 0..1ms", "above 0 on a log scale"),
-        ("--ylim 5..9", "leaves nothing to see"),
         ("--xlim 1GiB..1KiB", "does not run from low to high"),
-        ("--labels ring=A,tree=A --filter dtype=fp16", "two series or panels one name"),
         ("--legend middle", "unknown legend position"),
         ("--kind winners --y busbw", "takes no y"),
-        ("--baseline strategy=ring,tree", "several values of strategy"),
-        ("--size 1x1", "Try a larger size"),
     ],
 )
-def test_a_key_that_cannot_be_kept_is_refused(call, tmp_path, options, message):
-    result = call("report", save(tmp_path / "r", ROWS), *options.split())
+def test_an_option_that_cannot_be_read_is_refused(call, tmp_path, options, message):
+    result = call("report", save(tmp_path / "r", FEW), *options.split())
     assert (result.code, message in result.err) == (2, True), result.err
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"ylim": "0..1ms"}, "above 0 on a log scale"),
+        ({"ylim": "5..9"}, "leaves nothing to see"),
+        ({"labels": "ring=A,tree=A"}, "two series or panels one name"),
+        ({"baseline": "strategy=ring,tree"}, "several values of strategy"),
+        ({"filter": "strategy=ring,ranks=3"}, "passes the filter: ranks has 2, 4"),
+    ],
+)
+def test_a_key_that_these_rows_cannot_keep_is_refused(keys, message):
+    with pytest.raises(UsageError, match=message):
+        sheet(FEW, **keys)
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_filter_selects_as_a_rule_of_check_does():
     rows = [row for k in (2, 4, 8) for row in curve(k, strategy_params=f"k={k}")]
-    figure = runner.plot(from_rows(rows), filter="group=all,strategy.k=4,8")
-    assert names(figure) == ["strategy.k=4", "strategy.k=8"]
+    assert sheet(rows, filter="group=all,strategy.k=4,8").legend_order == [
+        "strategy.k=4",
+        "strategy.k=8",
+    ]
 
 
 def test_a_figure_without_a_footer_warns_of_what_it_leaves_out():

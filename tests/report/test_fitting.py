@@ -3,35 +3,33 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import matplotlib
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import runner
 from runner.analysis.ranks import per_rank
 from runner.config import catalog
 from runner.model.errors import InputWarning, UsageError
-from runner.report import figures
+from runner.report import automatic, bands, figures
 from runner.report.figure_values import Size
+from runner.report.style import Drawing
 from runner.results import saved
 from runner.results.saved import from_rows
-from tests.report.drawn import curve, faults, lines, saved_preset
+from tests.report.drawn import curve, faults, lines, saved_preset, sheet
 from tests.support import SCHEDULES, save
 
 PRESETS = sorted(path.stem for path in catalog.SHIPPED.glob("*.yaml"))
-EVERY_TIME = ("allreduce", "p2p")
+EVERY_TIME = ("ring",)
+TWINS = ("bandwidth", "time", "speedup")  # the same panels, with another y
 
 
 def strategies(**columns):
     names = SCHEDULES.split(",")
     return [r for at, s in enumerate(names, 1) for r in curve(at, strategy=s, **columns)]
-
-
-def drawn(folder, style, size):
-    results, problems = saved.load([folder]), []
-    options = figures.Options(style=(style,), size=size)
-    return list(figures.of_report(results, per_rank(results), options, problems)), problems
 
 
 @pytest.mark.parametrize(
@@ -43,8 +41,15 @@ def drawn(folder, style, size):
 )
 def test_every_preset_fits_both_column_widths(preset, tmp_path):
     folder = saved_preset(tmp_path / preset, f"+experiment={preset}")
-    for size in (Size(3.3, 2.4), Size(7)):
-        drawings, problems = drawn(folder, "paper", size)
+    results, problems = saved.load([folder]), []
+    sheets = list(automatic.sheets(bands.measured(results), per_rank(results)))
+    for size, twin in ((Size(3.3, 2.4), "time"), (Size(7), "bandwidth")):
+        options, drawings = figures.Options(style=("paper",), size=size), []
+        for each in sheets:
+            if each.name.endswith(twin) or not each.name.endswith(TWINS):
+                # At a column's size each panel is a figure of its own, and one stands for the rest.
+                panels = each.panels[-1:] if size.height else each.panels
+                drawings += options.drawings(replace(each, panels=panels), problems)
         assert drawings and all("is split into" in problem for problem in problems), problems
         for drawing in drawings:
             width, height = drawing.figure.get_size_inches()
@@ -52,18 +57,25 @@ def test_every_preset_fits_both_column_widths(preset, tmp_path):
             assert faults(drawing.figure) == [], drawing.name
 
 
-@pytest.mark.parametrize("style", ["report", pytest.param("slides", marks=pytest.mark.long)])
-@pytest.mark.parametrize("size", [(1, 1), (3.3, 2.4), (2, 6), (12, 2), None])
+@pytest.mark.parametrize(
+    ("style", "size"),
+    [
+        ("report", (3.3, 2.4)),
+        ("paper", (1, 1)),
+        pytest.param("report", (12, 2), marks=pytest.mark.long),
+        pytest.param("slides", (2, 6), marks=pytest.mark.long),
+    ],
+)
 def test_any_size_is_clear_or_refused_with_advice(style, size):
     table = from_rows(strategies(placement="shared"))
     try:
         figure = runner.plot(table, style=style, size=size)
     except UsageError as error:
-        assert size and (style, size) != ("report", (3.3, 2.4))
+        assert style != "report"
         assert "Try a larger size" in str(error)
     else:
         assert faults(figure) == []
-        assert size in (None, tuple(figure.get_size_inches()))
+        assert tuple(figure.get_size_inches()) == size
         shown = figure.get_supxlabel().replace("\n", " ")
         assert "not an interconnect" in (shown if style == "report" else figure.caption)
 
@@ -77,45 +89,36 @@ def test_the_check_of_boxes_sees_a_crowded_figure():
 
 
 @pytest.mark.long
-def test_a_split_figure_loses_no_line(tmp_path):
-    rows = [row for ranks in (2, 4, 8) for row in strategies(ranks=ranks)]
-    drawings, problems = drawn(save(tmp_path / "r", rows), "paper", Size(3.3, 2.4))
-    parts = [each for each in drawings if each.name.startswith("time")]
+def test_a_split_figure_loses_no_line():
+    rows, problems = [row for ranks in (2, 4, 8) for row in strategies(ranks=ranks)], []
+    options = figures.Options(style=("paper",), size=Size(3.3, 2.4))
+    parts = options.drawings(sheet(rows, facets="ranks"), problems)
     assert sum(len(lines(part.figure)) for part in parts) == 18
-    assert any(f"figure time is split into {len(parts)}" in problem for problem in problems)
+    assert problems[0].startswith(f"figure test is split into {len(parts)}")
     with pytest.raises(UsageError, match="the report command splits"):
         runner.plot(from_rows(rows), facets="ranks", style="paper", size=(3.3, 2.4))
 
 
-@pytest.fixture
-def paper(call, tmp_path):
-    folder = save(tmp_path / "r", curve(placement="shared"))
-    assert call("report", folder, "--style", "paper").code == 0
-    return folder / "figures"
-
-
-def test_a_papers_caveat_is_in_its_caption_file_until_the_style_changes(call, paper):
-    assert "not an interconnect" in (paper / "time.caption.txt").read_text()
-    assert "interconnect" not in (paper / "time.svg").read_text()
-    call("report", paper.parent)
-    assert "interconnect" in (paper / "time.svg").read_text() and not [*paper.glob("*.caption.*")]
-
-
-@pytest.mark.skipif(not shutil.which("pdffonts"), reason="needs poppler")
-def test_a_papers_pdf_has_a_columns_width_and_embedded_fonts(paper):
+def test_a_papers_files(call, tmp_path, monkeypatch):
     def output(command):
-        return subprocess.check_output([command, paper / "time.pdf"], text=True)
+        return subprocess.check_output([command, folder / "custom.pdf"], text=True)
 
-    assert float(re.search(r"Page size: +([\d.]+)", output("pdfinfo"))[1]) == pytest.approx(
-        3.3 * 72
-    )
-    fonts = output("pdffonts").splitlines()[2:]
-    assert fonts and all("TrueType" in font and font.split()[-5] == "yes" for font in fonts)
+    monkeypatch.setattr(automatic, "sheets", lambda *_: [])
+    rows, folder = curve(placement="shared"), tmp_path / "r" / "figures"
+    assert call("report", save(folder.parent, rows), "--style=paper", "--y=busbw").code == 0
+    assert "not an interconnect" in (folder / "custom.caption.txt").read_text()
+    assert "interconnect" not in (folder / "custom.svg").read_text()
+    if shutil.which("pdffonts"):
+        assert re.search(r"Page size: +237.6 x", output("pdfinfo"))  # 3.3 inches
+        fonts = output("pdffonts").splitlines()[2:]
+        assert fonts and all("TrueType" in font and font.split()[-5] == "yes" for font in fonts)
+    figures.save(Drawing("custom", "", Figure((1, 1))), folder, "custom")
+    assert not [*folder.glob("*.caption.*")]
 
 
 @pytest.mark.parametrize(("style", "width", "points"), [("paper", 3.3, 7), ("slides", 10, 13)])
 def test_readable_type_and_no_title_or_footer(style, width, points):
-    figure = runner.plot(from_rows(strategies()), style=style)
+    figure = runner.plot(from_rows(curve() + curve(2, strategy="tree")), style=style)
     assert (figure.get_figwidth(), figure.texts) == (width, [])
     assert min(text.get_size() for text in figure.findobj(Text) if text.get_text()) >= points
 

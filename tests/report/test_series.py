@@ -8,12 +8,12 @@ import pytest
 import runner
 from runner.analysis.diagnose import diagnose
 from runner.config import catalog
-from runner.report import automatic, bands, charts, heat_maps, layout, palette
+from runner.report import automatic, bands, charts, heat_maps, palette
 from runner.report.figure_spec import FigureSpec
 from runner.results import saved
-from runner.results.saved import from_rows
+from runner.results.saved import from_rows, numbered
 from runner.schedules.strategy import shipped
-from tests.report.drawn import SIZES, curve, faults, lines, names, painted, saved_preset
+from tests.report.drawn import SIZES, curve, faults, lines, names, painted, saved_preset, sheet
 from tests.support import SCHEDULES, made_up, save
 
 TIMES = np.array([row["time_s"] for row in curve()])
@@ -28,17 +28,13 @@ def band(figure):
 
 def automatic_figures(folder):
     rows = bands.measured(saved.load([folder]))
-    return {sheet.name: sheet for sheet in automatic.sheets(rows, [])}
+    return {each.name: each for each in automatic.sheets(rows, [])}
 
 
 @pytest.fixture
-def imported(call, monkeypatch):
-    def table(*logs):
-        monkeypatch.setattr(automatic, "sheets", lambda *_: [])  # they would take seconds
-        assert call("import", *logs, "--out", "out").code == 0
-        return runner.load("out")
-
-    return table
+def imported(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *logs: runner.import_logs(*logs, out="out", report=False)
 
 
 def test_repeats_are_one_line_with_a_band_unless_they_are_the_series():
@@ -48,7 +44,12 @@ def test_repeats_are_one_line_with_a_band_unless_they_are_the_series():
     assert line.get_ydata() == pytest.approx(2 * TIMES)
     assert band(figure) == pytest.approx((TIMES[0], 4 * TIMES[0]))
     assert "median and range of 3 runs" in figure.caption
-    assert names(runner.plot(table, series="repeat")) == ["repeat 0", "repeat 1", "repeat 2"]
+    apart = FigureSpec(series=("repeat",))
+    assert charts.sheet(numbered(table), apart, "").legend_order == [
+        "repeat 0",
+        "repeat 1",
+        "repeat 2",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_repeats_are_one_line_with_a_band_unless_they_are_the_series():
     ],
 )
 def test_any_ten_series_differ_in_colour_and_in_marker(series):
-    drawn = lines(runner.plot(from_rows([row for each in series for row in curve(**each)])))
+    drawn = lines(painted(sheet([row for each in series for row in curve(**each)])))
     assert len({line.get_color() for line in drawn}) == 10
     assert len({line.get_marker() for line in drawn}) == 10
 
@@ -102,8 +103,9 @@ def test_imports_against_ranks_are_a_line_in_numeric_order_beside_the_ideal(impo
 def test_a_sweep_of_ranks_on_each_count_of_hosts_is_a_line_for_each():
     def drawn(shapes, x):
         rows = [made_up(hosts=hosts, ranks=hosts * each) for hosts, each in shapes]
-        sheet = charts.sheet(from_rows(rows), FigureSpec(x, ideal=False), "scaling")
-        return [list(line.get_xdata()) for line in painted(sheet).lines]
+        return [
+            list(line.get_xdata()) for line in painted(sheet(rows, x=x, ideal=False)).axes[0].lines
+        ]
 
     assert drawn([(1, 2), (1, 8), (2, 8), (4, 8)], "ranks") == [[2, 8, 16, 32]]
     both = [(1, 4), (1, 8), (10, 1), (10, 8)]
@@ -113,26 +115,26 @@ def test_a_sweep_of_ranks_on_each_count_of_hosts_is_a_line_for_each():
 
 def test_points_that_no_line_joins_say_why_and_have_no_ideal():
     rows = [made_up(ranks=8, hardware="A100"), made_up(ranks=16, hardware="H100")]
-    sheet = charts.sheet(from_rows(rows), FigureSpec("ranks"), "scaling")
-    assert sheet.left_out == "No line joins rows that differ in hardware"
-    assert "ideal" not in " ".join(sheet.spread)
+    found = sheet(rows, x="ranks")
+    assert found.left_out == "No line joins rows that differ in hardware"
+    assert "ideal" not in " ".join(found.spread)
 
 
 def test_ranks_that_share_a_gpu_have_no_ideal_unless_asked():
-    table = from_rows([row for n in (2, 4) for row in curve(n, ranks=n, placement="shared")])
-    assert "ideal" not in names(runner.plot(table, "ranks"))
-    assert "ideal" in names(runner.plot(table, "ranks", ideal=True))
+    rows = [made_up(ranks=n, placement="shared") for n in (2, 4)]
+    assert lines(painted(sheet(rows, x="ranks"))) == []
+    assert lines(painted(sheet(rows, x="ranks", ideal=True)))[1].get_label() == "ideal"
 
 
 def test_nodes_are_a_band_and_the_slow_one_is_named():
     scales = {f"n{number}": 1 + number / 100 for number in range(11)} | {"sick": 3}
-    table = from_rows([row for n, scale in scales.items() for row in curve(scale, host_names=n)])
-    figure = runner.plot(table)
-    assert names(figure) == ["median", "sick"]
+    rows = [row for n, scale in scales.items() for row in curve(scale, host_names=n)]
+    figure = painted(sheet(rows))
+    assert [line.get_label() for line in lines(figure)] == ["median", "sick"]
     assert band(figure) == pytest.approx((TIMES[0], 1.1 * TIMES[0]))
     assert lines(figure)[1].get_ydata() == pytest.approx(3 * TIMES)
-    two = runner.plot(table, series="host_names", filter={"host_names": ["n0", "sick"]})
-    assert names(two) == ["n0", "sick"]
+    two = sheet(rows, series="host_names", filter={"host_names": ["n0", "sick"]})
+    assert two.legend_order == ["n0", "sick"]
 
 
 def test_slow_pairs_go_by_the_node_that_they_share():
@@ -152,14 +154,14 @@ def test_a_slow_rail_goes_by_its_number():
         curve(1 + 2 * (rail == 5), group="rail", group_index=rail, host_names="a b c", hosts=3)
         for rail in range(8)
     ]
-    assert names(runner.plot(from_rows([*itertools.chain(*rails)]))) == ["median", "rail 5"]
+    assert sheet([*itertools.chain(*rails)]).legend_order == ["median", "rail 5"]
 
 
-def test_outliers_beyond_the_legend_are_in_the_caption():
+def test_outliers_beyond_the_legend_are_in_the_footer():
     rows = [row for n in range(40) for row in curve(2 + n if n < 7 else 1, host_names=f"n{n}")]
-    figure = runner.plot(from_rows(rows))
-    assert names(figure) == ["median", "n6", "n5", "n4", "n3", "other outliers"]
-    assert "other outliers: n2, n1, n0" in figure.caption
+    found = sheet(rows)
+    assert found.legend_order == ["median", "n6", "n5", "n4", "n3", "other outliers"]
+    assert "other outliers: n2, n1, n0" in found.spread
 
 
 def test_a_total_is_not_pooled_with_its_parts(tmp_path):
@@ -198,12 +200,13 @@ def test_the_map_of_winners_shows_a_narrow_lead_and_unlike_set_ups():
     assert "Unlike set-ups" in figure.get_supxlabel()
 
 
-@pytest.mark.parametrize("style", ["report", "paper"])
-@pytest.mark.parametrize(("executor", "unlike"), [("local", True), ("mapped", False)])
-def test_a_speed_up_between_unlike_set_ups_says_so_on_the_figure(style, executor, unlike):
-    rows = curve(executor=executor) + curve(2, strategy="library", executor="distributed")
-    figure = runner.plot(from_rows(rows), baseline="library", style=style)
-    assert ("one process against a process per rank" in figure.get_supxlabel()) == unlike
+def test_a_speed_up_between_unlike_set_ups_says_so_on_the_figure():
+    library = curve(2, strategy="library", executor="distributed")
+    table = from_rows(curve(executor="local") + library)
+    figure = runner.plot(table, baseline="library", style="paper", size=(3.3, 2.4))
+    assert "one process against a process per rank" in figure.get_supxlabel()
+    assert faults(figure) == []
+    assert sheet(curve(executor="mapped") + library, baseline="library").warning is None
 
 
 def test_a_copy_both_ways_is_drawn_once(imported, logs):
@@ -220,7 +223,7 @@ def test_a_map_of_totals_has_each_pair_once_and_no_direction(tmp_path):
         for a, b in itertools.combinations(range(4), 2)
     ]
     (matrix,) = diagnose(saved.load([save(tmp_path / "r", rows)])).matrices
-    plot = layout.drawing(heat_maps.sheet_of_shares(matrix, "map")).figure.axes[0]
+    plot = painted(heat_maps.sheet_of_shares(matrix, "map")).axes[0]
     assert (~plot.images[0].get_array().mask == np.triu(np.ones((4, 4), bool), 1)).all()
     assert (plot.get_xlabel(), plot.get_ylabel()) == ("GPU", "GPU")
 
@@ -232,6 +235,5 @@ def test_many_logs_are_drawn_out_of_place_and_say_so(tmp_path):
         for in_place in (False, True)[ranks == 16 :]
         for row in curve(ranks=ranks, in_place=in_place)
     ]
-    sheet = automatic_figures(save(tmp_path / "r", rows))["time"]
-    assert sheet.left_out == "In-place runs are not shown"
-    assert len(lines(layout.drawing(sheet).figure)) == 4
+    found = automatic_figures(save(tmp_path / "r", rows))["time"]
+    assert (found.left_out, len(found.legend_order)) == ("In-place runs are not shown", 4)

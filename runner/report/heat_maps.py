@@ -19,7 +19,7 @@ from runner.report.sheet import Finish, Panel, Sheet
 from runner.report.style import Drawing, em
 
 _MOST_PANELS = 6
-_MOST_ANNOTATED = 24  # rows; more never have room for their numbers
+_MOST_NUMBERS = 600  # cells of a figure; more numbers are too small to read, and slow to draw
 
 
 def rates(rows: pd.DataFrame, hosts: bool, name: str) -> Sheet:
@@ -32,6 +32,7 @@ def rates(rows: pd.DataFrame, hosts: bool, name: str) -> Sheet:
         parts.append(part[part["requested_bytes"] == counts[counts == counts.max()].index.max()])
     shown, panels = pd.concat(parts), []
     named = [*axes.distinguishing(shown, like), "requested_bytes"]
+    numbered = _has_numbers(shown, len(parts))
     for part in parts:
         best = part.groupby(["a", "b"])[column].max()
         names = sorted({*part["a"], *part["b"]}, key=pairs.natural)
@@ -41,7 +42,8 @@ def rates(rows: pd.DataFrame, hosts: bool, name: str) -> Sheet:
         title = axes.labels(part[:1], named)[0] + " (each pair's best run)" * (
             len(best) < len(part)
         )
-        panels.append(_Map(names, grid, hosts, _are_totals(part), unit, best.max()).panel(title))
+        drawn = _Map(names, grid, hosts, _are_totals(part), unit, best.max(), numbered)
+        panels.append(drawn.panel(title))
     hidden = len(everywhere) - len(parts)
     return _sheet(
         name,
@@ -58,9 +60,8 @@ def shares(matrix: Matrix, name: str) -> Drawing:
 
 def sheet_of_shares(matrix: Matrix, name: str) -> Sheet:
     totals, grid = _are_totals(matrix.rows), matrix.rates / matrix.baseline
-    drawn = _Map(
-        matrix.ends, grid, matrix.hosts, totals, "Share of the baseline", 1.1, matrix.failed
-    )
+    unit, numbered = "Share of the baseline", grid.size <= _MOST_NUMBERS
+    drawn = _Map(matrix.ends, grid, matrix.hosts, totals, unit, 1.1, numbered, matrix.failed)
     title = f"Each pair's share of the baseline, {format_number(matrix.baseline)} GB/s"
     title += " in both directions together" * totals
     panel = drawn.panel(matrix.name + "; × marks a pair with a failed run" * bool(matrix.failed))
@@ -71,10 +72,18 @@ def _are_totals(rows: pd.DataFrame) -> bool:
     return bool(rows["src"].str.contains("+", regex=False).any())
 
 
+def _ends(rows: pd.DataFrame) -> int:
+    return len({*rows["a"].unique(), *rows["b"].unique()})
+
+
+def _has_numbers(rows: pd.DataFrame, panels: int) -> bool:
+    return panels * _ends(rows) ** 2 <= _MOST_NUMBERS
+
+
 def _sheet(
     name: str, title: str, panels: list[Panel], rows: pd.DataFrame, left_out: str | None
 ) -> Sheet:
-    width = min(72, 32 + 1.8 * len({*rows["a"].unique(), *rows["b"].unique()}))
+    width = min(72, (32 if _has_numbers(rows, len(panels)) else 12) + 1.8 * _ends(rows))
     return Sheet(
         name, title, panels, rows, left_out=left_out, width=width, least_width=26, across=2
     )
@@ -88,6 +97,7 @@ class _Map:
     totals: bool  # of both directions: a pair has one cell, above the diagonal
     unit: str
     top: float
+    numbered: bool  # where the cells have room
     failed: Collection[tuple[str, ...]] = ()
 
     def panel(self, title: str) -> Panel:
@@ -139,7 +149,7 @@ class _Map:
 
     def _annotate(self, plot: Axes, grid: Rates, marks: Rates) -> None:
         face, cells = lettering.small(), {}
-        for (row, column), value in np.ndenumerate(grid if len(grid) <= _MOST_ANNOTATED else []):
+        for (row, column), value in np.ndenumerate(grid if self.numbered else []):
             number = f"{value:.2f}" if self.top < 10 else format_number(value)
             if text := number * (not np.isnan(value)) + "×" * int(marks[row, column]):
                 cells[row, column] = text

@@ -129,11 +129,17 @@ def _merged(rows: pd.DataFrame, points: axes.Positions, y: str) -> pd.DataFrame:
     is_rate = y in (*RATES, "link_share", "speedup")
     middle = 1 / (1 / rows["y"]).groupby(points).median() if is_rate else values.median()
     alone = values.size().to_numpy() == 1
+    # Ties are judged as in the tables: by the wider of the samples' quartiles and the rows'.
+    times = rows[["time_s", "time_p25_s", "time_p75_s"]].groupby(points)
+    median, quick, slow = times.median().to_numpy(float).T
+    lower, upper = (times["time_s"].quantile(q).mask(alone).to_numpy() for q in (0.25, 0.75))
     return first.assign(
         y=np.where(alone, first["y"], middle),
         low=np.where(alone, first["low"], values.min()),
         high=np.where(alone, first["high"], values.max()),
-        time_s=rows["time_s"].groupby(points).median().to_numpy(),
+        time_s=median,
+        time_p25_s=np.fmin(quick, lower),
+        time_p75_s=np.fmax(slow, upper),
     )
 
 

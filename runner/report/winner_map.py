@@ -44,8 +44,6 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     rows = measures.with_values(rows, "time_s")
     pooled = bands.pooled(rows, axes.of(rows), "ranks", "time_s", ["ranks", *spec.facets])
     rows = pooled.rows[pooled.rows["outlier"] == ""]
-    # A tie is judged from the band that a chart would draw.
-    rows = rows.assign(time_p25_s=rows["low"], time_p75_s=rows["high"])
     rankings = winners.rankings(rows, "collectives")
     if not rankings:
         return None

@@ -14,7 +14,7 @@ from runner.model.collectives import COLLECTIVES
 from runner.report import figures
 from runner.report.figure_spec import FigureSpec
 from runner.report.style import styled
-from runner.results.saved import from_rows
+from runner.results.saved import from_rows, numbered
 from tests.machines import machine
 from tests.support import made_up, plan, save
 
@@ -38,7 +38,7 @@ def names(figure):
 
 
 def sheet(rows, **keys):
-    return figures.sheet(from_rows(rows), FigureSpec.parse(keys), "test")
+    return figures.sheet(numbered(from_rows(rows)), FigureSpec.parse(keys), "test")
 
 
 def painted(sheet):

@@ -7,11 +7,11 @@ import pytest
 
 import runner
 from runner.analysis.diagnose import diagnose
+from runner.analysis.findings import find
 from runner.config import catalog
-from runner.report import automatic, bands, charts, heat_maps, palette
-from runner.report.figure_spec import FigureSpec
+from runner.report import automatic, bands, heat_maps, palette
 from runner.results import saved
-from runner.results.saved import from_rows, numbered
+from runner.results.saved import from_rows
 from runner.schedules.strategy import shipped
 from tests.report.drawn import SIZES, curve, faults, lines, names, painted, saved_preset, sheet
 from tests.support import SCHEDULES, made_up, save
@@ -38,14 +38,13 @@ def imported(tmp_path, monkeypatch):
 
 
 def test_repeats_are_one_line_with_a_band_unless_they_are_the_series():
-    table = from_rows(curve(1) + curve(4) + curve(2))
-    figure = runner.plot(table)
+    rows = curve(1) + curve(4) + curve(2)
+    figure = runner.plot(from_rows(rows))
     (line,) = figure.axes[0].lines
     assert line.get_ydata() == pytest.approx(2 * TIMES)
     assert band(figure) == pytest.approx((TIMES[0], 4 * TIMES[0]))
     assert "median and range of 3 runs" in figure.caption
-    apart = FigureSpec(series=("repeat",))
-    assert charts.sheet(numbered(table), apart, "").legend_order == [
+    assert sheet(rows, series="repeat").legend_order == [
         "repeat 0",
         "repeat 1",
         "repeat 2",
@@ -191,6 +190,20 @@ def test_the_map_of_winners(tmp_path):
     assert faults(figure) == []
     assert [tick.get_text() for tick in figure.axes[0].get_yticklabels()] == ["8", "16"]
     assert "winners" in automatic_figures(save(tmp_path / "r", rows))
+
+
+def test_the_map_of_winners_agrees_with_the_summary_on_noisy_repeats(tmp_path):
+    times = {
+        ("ring", 1 << 10): (1, 1, 1, 1, 3),
+        ("tree", 1 << 10): (2, 2, 2, 2, 2),
+        ("ring", 1 << 20): (1, 1, 1, 3, 3),
+        ("tree", 1 << 20): (2, 2, 2, 2, 2),
+    }
+    rows = [made_up(size, t, strategy=name) for (name, size), own in times.items() for t in own]
+    rankings = find(saved.load([save(tmp_path / "r", rows)])).rankings
+    assert [each.winners for each in rankings] == [("ring",), ("ring", "tree")]
+    drawn = lines(painted(sheet(rows, kind="winners")))
+    assert {line.get_label(): list(line.get_xdata()) for line in drawn} == {"ring": [0], "tie": [1]}
 
 
 def test_the_map_of_winners_shows_a_narrow_lead_and_unlike_set_ups():

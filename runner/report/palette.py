@@ -36,8 +36,10 @@ OTHERS = [
     ("#661100", ">"),
     ("#777777", "h"),
 ]
-_MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memory", "push")
-FIXED = {"strategy": _STRATEGIES, "transfer": dict(zip(_MODES, OTHERS, strict=False))}
+_MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memory")
+# `push` is mostly set against `peer`, whose colour is close to the next one in the list.
+_TRANSFERS = dict(zip(_MODES, OTHERS, strict=False)) | {"push": OTHERS[8]}
+FIXED = {"strategy": _STRATEGIES, "transfer": _TRANSFERS}
 DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]  # dots are the ideal's
 GREY = "#777777"
 _SPARE_MARKERS = "<>hpd"  # no shipped strategy has these

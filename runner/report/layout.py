@@ -38,6 +38,10 @@ def drawings(sheet: Sheet, spec: FigureSpec, split: bool = True) -> list[Drawing
         parts = fitter.parts(sheet.panels) if split else [fitter.fitted(sheet.panels, True)]
     except _DoesNotFit as error:
         raise UsageError(fitter.advice(str(error), split)) from None
+    typed = filter(None, [spec.title, spec.xlabel, spec.ylabel, *spec.labels.values()])
+    with styled(parts[0][1]):
+        if letters := lettering.lacking("".join(typed)):
+            no_effect(sheet.name, f"the font lacks '{letters}'. A style's font.family sets another")
     result = []
     for number, (figure, style, panels) in enumerate(parts, 1):
         part = f"Part {number} of {len(parts)}" if len(parts) > 1 else None

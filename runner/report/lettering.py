@@ -3,7 +3,7 @@
 import textwrap
 from functools import lru_cache
 
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.textpath import text_to_path
 
 SMALL = 0.9  # of the style's size: for values beside bars and in cells
@@ -26,6 +26,15 @@ def height(face: FontProperties) -> float:
 def width(text: str, face: FontProperties) -> float:
     lines = (text_to_path.get_text_width_height_descent(x, face, False) for x in text.split("\n"))
     return max(float(line[0]) for line in lines) / 72
+
+
+def lacking(text: str) -> str:
+    """The letters that none of the style's fonts has."""
+    letters = [letter for letter in dict.fromkeys(text) if letter.isprintable()]
+    for family in font().get_family():
+        face = get_font(findfont(FontProperties(family=[family])))
+        letters = [letter for letter in letters if not face.get_char_index(ord(letter))]
+    return "".join(letters)
 
 
 def wrapped(text: str, inches: float, face: FontProperties) -> str:

@@ -160,6 +160,11 @@ def test_a_figure_without_a_footer_warns_of_what_it_leaves_out():
         runner.plot(from_rows(rows), "ranks", style="paper")
 
 
+def test_letters_that_the_font_lacks_are_named():
+    with pytest.warns(InputWarning, match="the font lacks '速度'"):
+        runner.plot(from_rows(curve()), style="paper", ylabel="速度 in µs → ж")
+
+
 def test_own_axes_take_the_keys_that_they_can():
     plot, table = Figure().add_subplot(), from_rows(ROWS)
     runner.plot(table, filter=ONE_PANEL, labels={"ring": "A"}, ylabel="t", ax=plot)

@@ -15,6 +15,7 @@ from matplotlib.transforms import Bbox
 from runner.report import lettering
 
 Entries = dict[str, Any]  # each handle by its text
+_MOST_IN_A_COLUMN = 4
 _STRETCHES = (0, 0.1, 0.25, 0.5, 0.75, 1)  # of the y axis, which the data keep half of at least
 
 
@@ -59,13 +60,22 @@ def outside(figure: Figure, found: Entries, inches: float, most_columns: int) ->
 
 def inside(plot: Axes, found: Entries, corners: Sequence[Any], may_stretch: bool) -> bool:
     """In the first free one of `corners`, or not at all. With `may_stretch`, the y axis grows until
-    the data are out of the way."""
+    the data are out of the way, and a long legend may take two columns."""
+    widths = (1, 2) if may_stretch and len(found) > _MOST_IN_A_COLUMN else (1,)
+    return any(_inside(plot, found, corners, may_stretch, columns) for columns in widths)
+
+
+def _inside(
+    plot: Axes, found: Entries, corners: Sequence[Any], may_stretch: bool, columns: int
+) -> bool:
     # Without a frame, a legend's lone markers would pass for data.
     dots = any(
         isinstance(each, Line2D) and each.get_linestyle() == "None" for each in found.values()
     )
     lone = any(len(line.get_path()) == 1 for line in plot.lines)
-    legend = plot.legend(list(found.values()), list(found), frameon=dots or lone or None)
+    legend = plot.legend(
+        list(found.values()), list(found), ncols=columns, frameon=dots or lone or None
+    )
     legend.set_in_layout(False)
     limits, scale = plot.get_ylim(), plot.yaxis.get_transform()
     low, high = scale.transform(np.array(limits))

@@ -215,7 +215,9 @@ def test_the_map_of_winners_shows_a_narrow_lead_and_unlike_set_ups():
 
 def test_a_speed_up_between_unlike_set_ups_says_so_on_the_figure():
     library = curve(2, strategy="library", executor="distributed")
-    table = from_rows(curve(executor="local") + library)
+    ways = SCHEDULES.split(",")  # flat lines from edge to edge leave no corner for a tall legend
+    own = [row for at, s in enumerate(ways, 1) for row in curve(at, strategy=s, executor="local")]
+    table = from_rows(own + library)
     figure = runner.plot(table, baseline="library", style="paper", size=(3.3, 2.4))
     assert "one process against a process per rank" in figure.get_supxlabel()
     assert faults(figure) == []

@@ -41,7 +41,7 @@ def sheets(nodes: pd.DataFrame, table: pd.DataFrame) -> list[Sheet]:
 def _paint(named: pd.DataFrame, others: pd.DataFrame, plot: Axes, width: float) -> None:
     for column in map(str, named):
         label, colour, marker, shift = _LOOKS[column]
-        places = [place + shift for place in range(len(named) + 1)]
+        places = [place + shift * (named.shape[1] > 1) for place in range(len(named) + 1)]
         plot.plot([*named[column], others[column].median()], places, marker, c=colour, label=label)
         plot.hlines(places[-1], others[column].min(), others[column].max(), colour, alpha=0.5)
     names = [*(brief(name, 30) for name in named.index), f"the other {len(others):,}"]

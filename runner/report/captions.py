@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from runner.analysis import axes
+from runner.analysis import axes, pooling
 from runner.analysis.findings import caveats
 from runner.model.axes import find, tags
 from runner.model.errors import brief
@@ -56,6 +56,9 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
 
 def quartiles(rows: pd.DataFrame) -> list[str]:
     """For the footer of a figure whose bands are each row's own."""
+    if {"members", "member", "slowest_s"} <= {*rows} and rows["members"].max() > 1:  # pooled rows
+        noun = rows["member"].iloc[rows["members"].argmax()]
+        return [f"median and quartiles of {pooling.members(rows['members'], noun)}"]
     return ["median and quartiles"] if rows["time_p25_s"].notna().any() else []
 
 

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import runner
+from runner.analysis import pooling
 from runner.analysis.diagnose import diagnose
 from runner.analysis.findings import find
 from runner.config import catalog
-from runner.report import automatic, bands, heat_maps, palette
+from runner.report import automatic, bands, charts, heat_maps, palette
+from runner.report.figure_spec import FigureSpec
 from runner.results import saved
 from runner.results.saved import from_rows
 from runner.schedules.strategy import shipped
@@ -134,6 +136,12 @@ def test_nodes_are_a_band_and_the_slow_one_is_named():
     assert lines(figure)[1].get_ydata() == pytest.approx(3 * TIMES)
     two = sheet(rows, series="host_names", filter={"host_names": ["n0", "sick"]})
     assert two.legend_order == ["n0", "sick"]
+
+
+def test_rows_that_come_pooled_say_over_what():
+    table = from_rows([row for n in range(3) for row in curve(1 + n, host_names=f"n{n}")])
+    typical = pooling.over_members(pooling.over_repeats(saved.of_table(table)))
+    assert charts.sheet(typical, FigureSpec(), "fall").spread == ["median and quartiles of 3 nodes"]
 
 
 def test_slow_pairs_go_by_the_node_that_they_share():

@@ -1,7 +1,7 @@
 """The end of a run that has `expect:` rules or `verdict=true`: a pass or a fail, and its files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.analysis.checked import FAIL, Checked
@@ -38,8 +38,10 @@ class Verdict:
 
     def lines(self) -> list[str]:
         *details, _ = self.checked.lines()
-        found = [*self.diagnosis.remarks(), *self.diagnosis.findings()] if self.diagnosis else []
-        return [*details, *found, self.sentence()]
+        if self.diagnosis:  # the check has the failed rows and the retests already
+            details += [t for t in self.diagnosis.remarks() if t not in self.checked.warnings]
+            details += replace(self.diagnosis, failed=[]).findings()
+        return [*details, self.sentence()]
 
     def write(self, out: Path) -> None:
         for name, part in (("check.json", self.checked), ("diagnosis.json", self.diagnosis)):

@@ -15,6 +15,8 @@ from tests.support import made_up, read_rows, save
 def judged(tmp_path):
     def judge(machines, *overrides, **options):
         verdict = without_a_report(run(tmp_path / "out", machines, *overrides, **options))
+        said = [line.removeprefix("Warning: ") for line in verdict.lines()]
+        assert len(said) == len(set(said))
         files = (tmp_path / "out" / name for name in ("check.json", "diagnosis.json"))
         return verdict.failed, *(json.loads(file.read_text()) for file in files)
 

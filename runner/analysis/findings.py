@@ -113,12 +113,9 @@ def _add_curves(summary: Summary, parts: dict[str, pd.DataFrame]) -> list[curves
 
 def caveats(table: pd.DataFrame) -> list[str]:
     """What the placement of these rows means for anyone who quotes them."""
-    linked = table[table["n"].isna() & (table["operation"] != "memcpy")]
-    notes = [
-        f"placement {name}: {text}"
-        for name, text in CAVEATS.items()
-        if (linked["placement"] == name).any()
-    ]
+    linked = table["placement"][table["n"].isna() & (table["operation"] != "memcpy")]
+    placements = set(linked.unique())
+    notes = [f"placement {name}: {text}" for name, text in CAVEATS.items() if name in placements]
     if axes.over_sockets(table).any():
         notes.append("NCCL ran over sockets, as ranks share a GPU: not NCCL's speed")
     return notes

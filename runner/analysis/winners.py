@@ -14,6 +14,7 @@ from runner.analysis.summary import joined
 from runner.model.axes import METHOD
 from runner.model.units import counted, format_number, format_size
 
+TIMES = ("time_s", "time_p25_s", "time_p75_s")  # what a rank depends on
 _TIE = 1.03  # closer than this is a tie, however tight the samples
 _MOST_TIES = 3  # named for one job
 _ALSO_METHOD = {

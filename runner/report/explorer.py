@@ -3,7 +3,7 @@
 import base64
 import gzip
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -12,12 +12,15 @@ import pandas as pd
 
 from runner.analysis import axes
 from runner.model.axes import find
+from runner.model.columns import Row
 from runner.model.units import counted
 from runner.report import palette, style
 from runner.report.grids import Grid
 
 View = dict[str, Any]
 
+_TIMES = ("time_s", "time_p25_s", "time_p75_s", "fastest_s", "slowest_s")
+_COLUMNS = (*_TIMES, "runs", "members", "member", "slowest")
 _RATES = {
     "busbw_gb_s": "Bus bandwidth (GB/s)",
     "algbw_gb_s": "Bandwidth (GB/s)",
@@ -25,7 +28,8 @@ _RATES = {
 
 
 def views(grids: Sequence[Grid]) -> list[View]:
-    return [_view(grid) for grid in grids if grid.rows[grid.size].nunique() > 1]
+    with style.styled():
+        return [_view(grid) for grid in grids if grid.rows[grid.size].nunique() > 1]
 
 
 @cache
@@ -36,45 +40,50 @@ def library() -> str:
 
 
 def _view(grid: Grid) -> View:
-    rate, series = axes.rate_column(grid.rows), grid.series()
+    rate = axes.rate_column(grid.rows)
     sizes = sorted(map(int, grid.rows[grid.size].unique()))
     text = "{:,}".format if grid.size == "n" else find(grid.size).text
     has_rate = (grid.rows[rate] > 0).all() and not axes.is_latency(grid.rows).any()
     axis = next((axis for axis in palette.FIXED if grid.rows[axis].nunique() > 1), None)
-    with style.styled():
-        looks = palette.distinct(axis, [rows[axis].iloc[0] if axis else None for _, rows in series])
+    series = grid.series(*_COLUMNS, axis or "heading", rate=grid.rows[rate].fillna(0))
+    looks = palette.distinct(axis, [rows[0][axis] if axis else None for rows in series.values()])
     return {
         "name": grid.name,
         "x": find(grid.size).title,
         "rate": _RATES[rate] if has_rate else None,
         "sizes": {size: text(size) for size in sizes},
         "series": [
-            _series(name or grid.name, rows, grid.size, rate) | {"look": look}
-            for (name, rows), look in zip(series, looks, strict=True)
+            _series(name or grid.name, rows, grid.size) | {"look": look}
+            for (name, rows), look in zip(series.items(), looks, strict=True)
         ],
     }
 
 
-def _series(name: str, rows: pd.DataFrame, size: str, rate: str) -> dict[str, Any]:
-    """The band spans the members or the repeats, and else the samples' quartiles."""
-    pooled = (rows["runs"] > 1) | (rows["members"] > 1)
-    low = rows["fastest_s"].where(pooled, rows["time_p25_s"]).fillna(rows["time_s"])
-    high = rows["slowest_s"].where(pooled, rows["time_p75_s"]).fillna(rows["time_s"])
-    spreads = [
-        [f"median of {counted(count, noun)}", f"slowest: {_plain(slowest)}"]
-        if count > 1
-        else [f"median of {runs} runs"] * (runs > 1)
-        for count, noun, slowest, runs in rows[["members", "member", "slowest", "runs"]].values
-    ]
+def _series(name: str, rows: list[Row], size: str) -> dict[str, Any]:
+    low, high = zip(*map(_band, rows), strict=True)
     return {
         "name": _plain(name),
-        "x": [int(value) for value in rows[size]],
-        "time": _rounded(rows["time_s"]),
-        "rate": _rounded(rows[rate].fillna(0)),
+        "x": [int(row[size]) for row in rows],
+        "time": _rounded(row["time_s"] for row in rows),
+        "rate": _rounded(row["rate"] for row in rows),
         "low": _rounded(low),
         "high": _rounded(high),
-        "spread": spreads,
+        "spread": list(map(_spread, rows)),
     }
+
+
+def _band(row: Row) -> list[float]:
+    """It spans the members or the repeats, and else the samples' quartiles."""
+    pooled = row["runs"] > 1 or row["members"] > 1
+    ends = ("fastest_s", "slowest_s") if pooled else ("time_p25_s", "time_p75_s")
+    return [row["time_s" if pd.isna(row[end]) else end] for end in ends]
+
+
+def _spread(row: Row) -> list[str]:
+    if row["members"] > 1:
+        members = counted(row["members"], row["member"])
+        return [f"median of {members}", f"slowest: {_plain(row['slowest'])}"]
+    return [f"median of {row['runs']} runs"] if row["runs"] > 1 else []
 
 
 def _plain(text: str) -> str:
@@ -82,5 +91,5 @@ def _plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def _rounded(values: "pd.Series[float]") -> list[float]:
+def _rounded(values: Iterable[float]) -> list[float]:
     return [float(f"{value:.5g}") for value in values]

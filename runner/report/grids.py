@@ -1,11 +1,14 @@
 """Each job's rows by size and by way of doing it: what a pivot and an explorable plot show."""
 
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import pandas as pd
 
 from runner.analysis import axes, crossover, winners
 from runner.model.axes import PROVENANCE, tags
+from runner.model.columns import Row
 
 MOST_GRIDS = 60
 _MOST_COLUMNS = 12  # of an axis that stands in for the methods
@@ -18,9 +21,14 @@ class Grid:
     size: str  # the column along which the curves run
     rows: pd.DataFrame  # pooled, with `heading`, and `competes` if it may be called the fastest
 
-    def series(self) -> list[tuple[str, pd.DataFrame]]:
-        by_heading = self.rows.groupby("heading", sort=False)
-        return [(str(heading), rows.sort_values(self.size)) for heading, rows in by_heading]
+    def series(self, *columns: str, **more: "pd.Series[Any]") -> dict[str, list[Row]]:
+        """Each heading's rows by size, as plain records: pandas is slow on many small tables."""
+        cells = {name: self.rows[name] for name in (self.size, *columns)} | more
+        found: dict[str, list[Row]] = {}
+        records = zip(*(column.tolist() for column in cells.values()), strict=True)
+        for heading, values in zip(self.rows["heading"], records, strict=True):
+            found.setdefault(heading, []).append(dict(zip(cells, values, strict=True)))
+        return {name: sorted(rows, key=itemgetter(self.size)) for name, rows in found.items()}
 
 
 def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
@@ -32,7 +40,7 @@ def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
         if family == "tour" or rows.empty:
             continue
         job, across, rivals = _layout(rows, family)
-        names = axes.names(rows, job)
+        names, varying = axes.names(rows, job), axes.varying(rows, axes.of(rows))
         rows = rows.assign(
             competes=rivals & ~axes.over_sockets(rows) & (rows["variant"] != crossover.RESIDENT)
         )
@@ -40,7 +48,7 @@ def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
         total += len(jobs)
         for positions in jobs[: MOST_GRIDS - len(found)]:
             own = rows.iloc[positions]
-            named = axes.distinguishing(own, [*across, *axes.of(own)])
+            named = axes.distinguishing(own, [*across, *varying])
             if named and pd.api.types.is_numeric_dtype(own[named[0]]):
                 own = own.sort_values(named[0], kind="stable")
             headings = axes.labels(

@@ -8,6 +8,7 @@ import pandas as pd
 from runner.analysis import axes, pooling, winners
 from runner.analysis.findings import caveats
 from runner.model.axes import find
+from runner.model.columns import Row
 from runner.model.errors import brief
 from runner.model.units import format_number
 from runner.report.grids import Grid
@@ -27,42 +28,42 @@ def of_grids(grids: Sequence[Grid]) -> dict[str, Table]:
     found: dict[str, Table] = {}
     for grid in grids:
         rows, rate = grid.rows, axes.rate_column(grid.rows)
-        rows = rows.assign(mark=winners.marks(rows[rows["competes"]], grid.size))
+        marks = winners.marks(rows.loc[rows["competes"], [grid.size, *winners.TIMES]], grid.size)
+        series = grid.series("time_s", rate, mark=marks.reindex(rows.index))
+        notes = _setting(grid.name, rows), _key(set(marks))
         has_rate = grid.size != "n" and (rows[rate] > 0).any() and not axes.is_latency(rows).any()
         for measure in ("time_s", rate) if has_rate else ("time_s",):
-            job = "_".join(re.findall("[a-z0-9]+", grid.name.lower()))[:80]
-            name = f"{_MEASURES[measure][0]}_{job}"
+            short, long = _MEASURES[measure]
+            name = "_".join([short, *re.findall("[a-z0-9]+", grid.name.lower())])[:90]
             name += f"_{len(found)}" * (name in found)
-            found[name] = _pivot(grid, rows, measure)
+            found[name] = Table(f"{grid.name}: {long}", _columns(grid, series, measure), *notes)
     return found
 
 
-def _pivot(grid: Grid, rows: pd.DataFrame, measure: str) -> Table:
-    unit, scale = _time_unit(rows[measure]) if measure == "time_s" else ("GB/s", 1.0)
-    sizes = sorted(rows[grid.size].unique())
+def _columns(grid: Grid, series: dict[str, list[Row]], measure: str) -> list[Column]:
+    unit, scale = _time_unit(grid.rows[measure]) if measure == "time_s" else ("GB/s", 1.0)
+    sizes = sorted(grid.rows[grid.size].unique())
     place = {size: row for row, size in enumerate(sizes)}
     text = "{:,}".format if grid.size == "n" else find(grid.size).text
     columns = [numbers("n" if grid.size == "n" else "size", sizes, text)]
-    for heading, own in rows.groupby("heading", sort=False):
-        by_size = dict(zip(own[grid.size], own[measure] / scale, strict=True))
+    for heading, own in series.items():
+        by_size = {row[grid.size]: row[measure] / scale for row in own}
         values = [by_size.get(size) for size in sizes]
-        marked = zip(own[grid.size], own["mark"], strict=True)
         columns.append(
             Column(
-                f"{str(heading) or _MEASURES[measure][0]} ({unit})",
+                f"{heading or _MEASURES[measure][0]} ({unit})",
                 ["–" if pd.isna(value) else _number(value) for value in values],
                 values,
-                {place[size]: mark for size, mark in marked if isinstance(mark, str)},
+                {place[row[grid.size]]: row["mark"] for row in own if pd.notna(row["mark"])},
             )
         )
-    return Table(
-        f"{grid.name}: {_MEASURES[measure][1]}", columns, _setting(grid.name, rows), _key(rows)
-    )
+    return columns
 
 
 def _time_unit(times: "pd.Series[float]") -> tuple[str, float]:
     """One for the whole table, so that a row can be read across. No time falls below 0.1."""
-    return next((unit for unit in _TIME_UNITS if times.min() >= unit[1] / 10), _TIME_UNITS[-1])
+    least = times.min()
+    return next((unit for unit in _TIME_UNITS if least >= unit[1] / 10), _TIME_UNITS[-1])
 
 
 def _number(value: float) -> str:
@@ -70,11 +71,10 @@ def _number(value: float) -> str:
 
 
 def _setting(job: str, rows: pd.DataFrame) -> str:
-    shared = [
-        a for a in _IN_CAPTION if rows[a].nunique() == 1 and (a, rows[a].max()) != ("hosts", 1)
-    ]
+    values = {axis: [v for v in rows[axis].unique() if pd.notna(v)] for axis in _IN_CAPTION}
+    shared = {a: each[0] for a, each in values.items() if len(each) == 1}
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
-    setting = [find(axis).text(rows[axis].dropna().iloc[0]) for axis in shared]
+    setting = [find(a).text(value) for a, value in shared.items() if (a, value) != ("hosts", 1)]
     setting = [text for text in setting if text not in job.split(", ")]
     warnings = caveats(rows)
     if not any(warning.startswith("placement") for warning in warnings):
@@ -88,6 +88,6 @@ def _setting(job: str, rows: pd.DataFrame) -> str:
     return f"{text} {winners.unlike(rows)}".strip()
 
 
-def _key(rows: pd.DataFrame) -> str:
-    ties = ", and any within noise of it in italics" if (rows["mark"] == "tie").any() else ""
-    return f"The fastest is in bold{ties}." if rows["mark"].notna().any() else ""
+def _key(marks: set[str]) -> str:
+    ties = ", and any within noise of it in italics" if "tie" in marks else ""
+    return f"The fastest is in bold{ties}." if marks else ""

@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from runner.analysis import axes
+from runner.analysis import axes, pairs
 from runner.analysis.summary import joined
-from runner.model.axes import SIZE_AXES
+from runner.model.axes import PROVENANCE, SIZE_AXES
 from runner.model.columns import RATES
 from runner.model.units import counted
 from runner.results.saved import Saved
@@ -34,14 +34,15 @@ def over_members(rows: pd.DataFrame) -> pd.DataFrame:
     """From `over_repeats`: one row for the same point on many nodes, pairs, groups or paths.
 
     `members` counts them, `member` says which of those they are, and `slowest` names the slowest.
-    `fastest_s` and `slowest_s` then span the members.
+    `fastest_s` and `slowest_s` then span the members. A retest stands in for its first row.
     """
+    rows = pairs.after_retests(rows)
     every = axes.of(rows)
     own = [axis for axis in _MEMBER_AXES if axis in every]
     if not axes.varying(rows, [*own, *_ENDS]):
         return rows
     member = pd.Series(axes.codes(rows, [*own, *_ENDS]), rows.index)
-    unnamed = rows.assign(**{end: _any_rank(rows[end]) for end in _ENDS})
+    unnamed = _any_path(rows, every)
     alike = [*(axis for axis in every if axis not in (*own, "run")), "folder"]
     many = member.groupby(axes.codes(unnamed, alike)).transform("nunique") >= _LEAST_MEMBERS
     many &= rows["operation"] != "tour"
@@ -70,6 +71,20 @@ def _folders(saved: Saved) -> Any:
     if len(saved.files) < 2 or not saved.whole_files:
         return pd.Categorical([None] * len(saved.table))
     return pd.Categorical(list(saved.files)).repeat([count for count, _ in saved.parts])
+
+
+def _any_path(rows: pd.DataFrame, every: list[str]) -> pd.DataFrame:
+    """Without what tells paths apart: their ranks, and the NUMA node that follows from those.
+
+    Paths that were measured from several NUMA nodes stay apart, since each has its own nearest.
+    """
+    unnamed = {end: _any_rank(rows[end]) for end in _ENDS}
+    if rows["numa_node"].nunique() < 2:
+        return rows.assign(**unnamed)
+    paths = axes.codes(rows, [axis for axis in every if axis not in ("numa_node", *PROVENANCE)])
+    swept = rows["numa_node"].groupby(paths).transform("nunique") > 1
+    ends = {end: rows[end].where(swept, unnamed[end]) for end in _ENDS}
+    return rows.assign(**ends, numa_node=rows["numa_node"].where(swept))
 
 
 def _any_rank(ends: "pd.Series[str]") -> "pd.Series[str]":

@@ -103,7 +103,7 @@ def of_results(points: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
             columns.append(Column("winner", marks))
         fixed = [
             a
-            for a in AXES[: AXES.index("src")]
+            for a in (*AXES[: AXES.index("src")], "group")
             if not axes.varying(rows, [a]) and rows[a].notna().all()
         ]
         title = ", ".join(

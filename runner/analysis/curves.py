@@ -11,6 +11,7 @@ from runner.analysis import axes, pooling
 
 _DIP = 0.8  # of the lower of the best rates on either side
 _FALL = 2 / 3  # of the peak; libraries lose up to a quarter where they change their protocol
+_WIDEST_GAP = 16  # between two sizes, as a factor, for interpolating the half of the peak
 _LATENCY_BYTES = 4096  # above this, moving the bytes is a noticeable part of the time
 
 
@@ -32,7 +33,7 @@ class Curve:
     first_time: float
     peak: float
     peak_size: int
-    half_size: int | None  # interpolated; None if the smallest size already reaches it
+    half_size: int | None  # interpolated; None unless two close sizes lie around it
     still_rising: bool
     dips: list[tuple[int, float]]  # size, and its rate as a share of the rates around it
     fall: Fall | None
@@ -66,7 +67,7 @@ def summarise(table: pd.DataFrame) -> list[Curve]:
         top = int(rates.argmax())
         reached = int((rates >= rates[top] / 2).argmax())
         half = None
-        if reached:
+        if reached and sizes[reached] <= _WIDEST_GAP * sizes[reached - 1]:
             span = slice(reached - 1, reached + 1)
             half = int(
                 np.exp(np.interp(np.log(rates[top] / 2), np.log(rates[span]), np.log(sizes[span])))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from runner.model.errors import brief
 from runner.report.tables import Column, Table
@@ -31,7 +32,16 @@ _MARKED = {"best": r"\textbf{{{}}}", "tie": r"\textit{{{}}}"}
 _ROWS = 40  # lines of one float, which leave room for a caption on any page
 _FLOATS = 12  # LaTeX holds back no more than 18 floats in old releases
 _COLUMN = 25.0  # ems of \footnotesize in a column of 3.2 inches, up to an 11 pt document
-_GAP = 1.0  # ems between columns
+_GAP = 0.8  # ems between columns
+_BOLD = 1.15  # times as wide
+_WIDTHS = {  # in ems of Computer Modern, at most
+    "[.,il]": 0.28,
+    "[ fj-]": 0.34,
+    "[()rst]": 0.4,
+    "[0-9/acegoz–]": 0.5,
+    "[bdhknpquvxy]": 0.56,
+    "[A-LN-VX-Z_=wµ]": 0.79,
+}
 _HEADING = 10  # characters in a line of a heading
 
 
@@ -94,12 +104,16 @@ def _side_by_side(columns: Sequence[Column]) -> list[list[Column]]:
 
 
 def _width(column: Column) -> float:
-    """In ems, at most: Computer Modern's bold digits and its widest letters."""
+    """In ems, at most."""
+    texts = [(line, 1.0) for line in _heading_lines(column.heading)]
+    texts += [(cell, _BOLD if row in column.marks else 1) for row, cell in enumerate(column.cells)]
+    return max(weight * sum(map(_letter_width, text)) for text, weight in texts)
 
-    def letter(text: str) -> float:
-        return 0.33 if text in " .,il()/" else 0.9 if text.isupper() or text in "mw" else 0.58
 
-    return max(sum(map(letter, text)) for text in (*_heading_lines(column.heading), *column.cells))
+@cache
+def _letter_width(letter: str) -> float:
+    known = (width for letters, width in _WIDTHS.items() if re.fullmatch(letters, letter))
+    return next(known, 5.0 if "U+" in _letter(letter) else 1.03)
 
 
 def _heading_lines(heading: str) -> list[str]:

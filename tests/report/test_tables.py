@@ -80,14 +80,19 @@ def test_repeats_are_one_row_and_one_winner(tmp_path):
 @pytest.mark.parametrize(
     "names, sizes, options",
     [
-        (["naive", "ring", "all2all", "fused"], 10, "twocolumn"),
+        (["naive", "ring", "tree", "halving_doubling", "library"], 10, "twocolumn,11pt"),
         (
             [NASTY, "Zürich--µ→", "環", "W" * 70, *(f"halving_{n}" for n in range(6))],
             9,
             "twocolumn",
         ),
-        (["ring", "tree", "halving_doubling", "hierarchical", "library"], 150, "twocolumn,11pt"),
-        (["ring", "tree"], 150, "onecolumn,12pt"),
+        pytest.param(
+            ["ring", "tree", "halving_doubling", "hierarchical", "library"],
+            150,
+            "twocolumn,11pt",
+            marks=pytest.mark.long,
+        ),
+        pytest.param(["ring", "tree"], 150, "onecolumn,12pt", marks=pytest.mark.long),
     ],
     ids=["plain", "wide", "long", "one column"],
 )
@@ -105,9 +110,11 @@ def test_latex_fits_its_column_and_breaks_over_pages(tmp_path, names, sizes, opt
     latex = (tmp_path / "tables" / "time_all_reduce.tex").read_text()
     assert len(re.findall(r"& (\\textbf\{)?\d", latex)) == len(rows)
     assert latex.count(r"\textbf") == sizes
+    assert (latex.count(r"\toprule") == 1) == (len(rows) == 50)  # five strategies stay together
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+@pytest.mark.long
 def test_the_table_of_all_results_compiles_without_a_package(tmp_path):
     rows = [made_up(size, strategy=name) for name in (NASTY, "環") for size in range(1, 500)]
     paper = r"\documentclass{article}\begin{document}\input{tables/results}\end{document}"

@@ -21,6 +21,7 @@ from runner.report.tables import Table
 from runner.results import saved
 
 _MOST_TABLE_LINES = 60  # of all tables together, each with five around its rows
+_LEAST_WIDTH = 120  # pivots that are wider than this and than the terminal are left to the page
 _OTHER_LINES = 4  # of the screen: the page's path, a blank line, and the shell's prompt
 _LABEL = 10  # characters before a finding
 
@@ -42,13 +43,20 @@ def report(results: saved.Saved, out: Path, options: Options | None = None) -> r
 
 def show(page: Document) -> None:
     times = [table for name, table in page.pivots.items() if name.startswith("time")]
-    for tables in (page.tables, list(page.pivots.values()), times):
+    room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
+    pivots = [some for some in (list(page.pivots.values()), times) if _width(some) <= room]
+    for tables in (page.tables, *pivots):
         if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
             _show_tables(tables)
             break
     print_line()
     for line in _fitted(page) if sys.stdout.isatty() else _lines(page, MOST_FINDINGS, None):
         print_line(line)
+
+
+def _width(tables: Sequence[Table]) -> int:
+    widths = ([max(map(len, (c.heading, *c.cells))) + 2 for c in t.columns] for t in tables)
+    return max(map(sum, widths), default=0)
 
 
 def _fitted(page: Document) -> list[str]:

@@ -18,10 +18,11 @@ def print_line(line: str = "") -> None:
 
 
 class Progress(Observer):
-    """A bar on a terminal, and a line for each point in a pipe."""
+    """A bar on a terminal. In a pipe, a line for each point that ran or has a new reason not to."""
 
     def __init__(self) -> None:
         self._done = self._total = 0
+        self._refusals = set[str]()
         self._bar = progress.Progress(
             progress.BarColumn(20),
             progress.MofNCompleteColumn(),
@@ -51,5 +52,9 @@ class Progress(Observer):
         self._done += 1
         line, total = describe(row), max(self._total, self._done)
         self._bar.update(self._task, completed=self._done, total=total, description=line[:90])
+        if row["status"] == "unsupported":
+            if row["reason"] in self._refusals:
+                return
+            self._refusals.add(row["reason"])
         if self._bar.disable or row["status"] in FAILED:
             print_line(f"[{self._done}/{total}] {line}")

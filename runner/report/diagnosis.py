@@ -21,7 +21,8 @@ def diagnosis(result: Diagnosis, saved: Saved) -> tuple[Document, Iterator[Drawi
     table = nodes.located(saved)
     causes = [cause for cause in failures.causes(table) if cause.status in FAILED]
     summary = Summary(
-        f"No finding among {result.compared:,} pairs, links, nodes and per-rank points."
+        f"No finding among {result.compared:,} pairs, links, nodes and per-rank points. "
+        "That compares like with like: `check` says whether the rates are right."
     )
     slow_parts.add(summary, result)
     failures.add(summary, causes)

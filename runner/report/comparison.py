@@ -20,6 +20,7 @@ from runner.report.style import Drawing
 from runner.results.saved import Saved
 
 _MOST_LISTED = 100
+_MOST_AXES = 3  # of those that keep points from matching; `--ignore` then names them all
 _MOST_LEADING = 6  # slower curves, which leaves room for what changed in the environment
 
 
@@ -205,7 +206,7 @@ def _rest(count: int) -> list[str]:
 def _advice(result: Comparison) -> Iterator[str]:
     points, base, new = result.points, result.only_base, result.only_new
     in_the_way, more = result.axes_in_the_way()
-    for axis in in_the_way:
+    for axis in in_the_way[:_MOST_AXES]:
         old, now = (_values(rows[axis]) for rows in (base, new))
         yield f"The unmatched points differ in {axis}: {old} in BASE, {now} in NEW."
     if in_the_way:

@@ -1,12 +1,14 @@
 """A cluster's nodes, each with what was found about it."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from runner.analysis import axes, failures, pairs
+from runner.analysis.checked import Miss
 from runner.analysis.diagnosis import Diagnosis
 from runner.model.axes import PROVENANCE
 from runner.model.columns import FAILED
@@ -36,7 +38,7 @@ def is_cluster(table: pd.DataFrame) -> bool:
     return len(names(table)) > 2
 
 
-def of(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
+def of(table: pd.DataFrame, diagnosis: Diagnosis, misses: Sequence[Miss] = ()) -> pd.DataFrame:
     """A row for each node, worst first. `alone` and the pairs' columns are shares of the usual."""
     nodes = pd.DataFrame(index=pd.Index(names(table)))
     content = diagnosis.as_json()
@@ -49,15 +51,18 @@ def of(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
     failed, failing = _failures(table)
     members = content["groups"][0]["members"] if content["groups"] else []
     groups = {name: number for number, group in enumerate(members, 1) for name in group}
-    nodes = nodes.join(_pairs(diagnosis)).assign(
+    missed, whole = _missed(misses), [node for node, state in slow.items() if state == "slow"]
+    nodes = nodes.join(_pairs(diagnosis, whole, groups)).assign(
         alone=_alone(table),
         slow_links=[links[node] for node in nodes.index],
+        misses=[missed[node] for node in nodes.index],
         failures=[failed[node] for node in nodes.index],
         group=pd.Series(groups, dtype=float),
     )
     cases: dict[str, Any] = {
         "slow": nodes.index.isin(list(slow)),
         "failing": nodes.index.isin(failing),
+        "misses limits": nodes["misses"] > 0,
         "failed runs": nodes["failures"] > 0,
         "slow links": nodes["slow_links"] > 0,
         "no finding": nodes[["alone", "median_pair"]].notna().any(axis=1),
@@ -65,8 +70,18 @@ def of(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
     nodes["order"] = np.select(list(cases.values()), list(range(len(cases))), len(cases))
     states = [*cases, "not judged"]
     nodes["state"] = [slow.get(str(node), states[at]) for node, at in nodes["order"].items()]
-    order = {"order": True, "failures": False, "slow_links": False, "median_pair": True}
-    return nodes.sort_values(list(order), ascending=list(order.values()), kind="stable")
+    rate = nodes[["alone", "median_pair"]].min(axis=1).round(2)
+    counts = (-nodes[name] for name in ("slow_links", "failures", "misses"))
+    return nodes.iloc[np.lexsort((rate, *counts, nodes["order"]))]
+
+
+def _missed(misses: Sequence[Miss]) -> Counter[str]:
+    """The limits that each node missed, alone or in a pair. A pair's go to the end with more."""
+    places = [ends for miss in misses if 0 < len(ends := (miss.node or "").split()) < 3]
+    counts = Counter(end for ends in places for end in ends)
+    return Counter(
+        end for ends in places for end in ends if counts[end] == max(map(counts.__getitem__, ends))
+    )
 
 
 def _failures(table: pd.DataFrame) -> tuple[Counter[str], list[str]]:
@@ -79,13 +94,22 @@ def _failures(table: pd.DataFrame) -> tuple[Counter[str], list[str]]:
     return failures.involved(failed, failing), failing
 
 
-def _pairs(diagnosis: Diagnosis) -> pd.DataFrame:
-    """Over all kinds of pair: each node's lowest median, and its slowest pair."""
+def _pairs(diagnosis: Diagnosis, slow: Collection[str], groups: Mapping[str, int]) -> pd.DataFrame:
+    """Over all kinds of pair: each node's lowest median, and its slowest pair.
+
+    For a node that is not `slow`, neither counts a slow partner, and a split does not lower the
+    median.
+    """
     parts = [pd.DataFrame(columns=["median_pair", "slowest_pair"], dtype=float).assign(partner="")]
     for matrix in (matrix for matrix in diagnosis.matrices if matrix.hosts):
         shares = pd.DataFrame(matrix.rates / matrix.baseline, matrix.ends, matrix.ends)
+        is_slow = shares.index.isin(slow)
+        group = np.array([groups.get(end, 0) for end in matrix.ends])
+        shares = shares.where(is_slow[:, None] | ~is_slow)
+        within = shares.where(~is_slow[:, None] & (group[:, None] == group))
+        medians = pd.DataFrame([shares.median(axis=1), within.median(axis=1)]).max()
         shares = shares.dropna(how="all")
-        columns = {"median_pair": shares.median(axis=1), "slowest_pair": shares.min(axis=1)}
+        columns = {"median_pair": medians, "slowest_pair": shares.min(axis=1)}
         parts.append(pd.DataFrame(columns | {"partner": shares.idxmin(axis=1)}))
     by_node = pd.concat(parts).sort_values("slowest_pair").groupby(level=0)
     return by_node.agg({"median_pair": "min", "slowest_pair": "first", "partner": "first"})

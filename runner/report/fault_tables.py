@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from runner.analysis import axes, nodes
+from runner.analysis.checked import Miss
 from runner.analysis.diagnosis import Diagnosis
 from runner.analysis.failures import Cause
 from runner.analysis.summary import joined
@@ -14,14 +15,19 @@ from runner.model.errors import brief
 from runner.report.tables import Column, Table, axis_columns, numbers
 
 _SHARES = {"alone": "alone", "median_pair": "median pair", "slowest_pair": "slowest pair"}
-_COUNTS = {"slow_links": "slow links", "failures": "failures", "group": "group"}
+_COUNTS = {
+    "misses": "missed limits",
+    "slow_links": "slow links",
+    "failures": "failures",
+    "group": "group",
+}
 
 
-def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis) -> list[Table]:
+def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis, misses: Sequence[Miss] = ()) -> list[Table]:
     if not nodes.is_cluster(table):
         return []
-    found = nodes.of(table, diagnosis)
-    faults = dict.fromkeys(range((found["order"] < 2).sum()), "fault")
+    found = nodes.of(table, diagnosis, misses)
+    faults = dict.fromkeys(range((found["order"] < 3).sum()), "fault")
     columns = [
         Column("node", [brief(name) for name in found.index]),
         Column("state", [brief(state) for state in found["state"]], marks=faults),
@@ -36,8 +42,10 @@ def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis) -> list[Table]:
     note = "Worst first."
     if found[list(_SHARES)].notna().any(axis=None):
         note += " Rates are shares of what is usual here, in the test where the node does worst."
+    if (found["state"] == "slow").any() and found["partner"].notna().any():
+        note += " A pair with a slow node counts only for that node."
     if found["group"].notna().any():
-        note += " Pairs across groups are slow for all their nodes."
+        note += " The medians are not lowered by the slow way between groups."
     return [Table("Nodes", columns, key=note)]
 
 

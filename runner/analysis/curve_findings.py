@@ -89,10 +89,14 @@ def _rough(size: int) -> str:
     return format_size(float(f"{size / unit:.2g}") * unit)
 
 
-def single_sizes(rows: pd.DataFrame) -> Iterator[str]:
-    """For pooled rows of one family that are on no curve. Operations take turns."""
+def single_sizes(family: pd.DataFrame, curves: list[Curve]) -> Iterator[str]:
+    """For a family's pooled rows that are on none of its curves. Operations take turns."""
+    rows = family.drop([label for curve in curves for label in curve.rows])
+    if rows.empty:
+        return
     rows = rows.iloc[rows.groupby("operation").cumcount().argsort(kind="stable")]
-    names = axes.names(rows, axes.of(rows), "requested_bytes")
+    every = axes.names(family, axes.of(family), "requested_bytes")
+    names = every[family.index.get_indexer(rows.index)]
     rates = rows[axes.rate_column(rows)].where(~axes.is_latency(rows))
     spans = rows[["time_s", "fastest_s", "slowest_s", "members", "member"]].to_numpy(object)
     for name, rate, (time, best, worst, count, noun) in zip(names, rates, spans, strict=True):

@@ -73,7 +73,7 @@ def find(saved: Saved) -> Findings:
     rankings = winners.of(typical)
     _add_winners(summary, typical, rankings)
     if "offload" in parts:
-        summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]))
+        summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]), figure="offload")
         summary.add("What offload does and does not show", Level.DETAIL, [_OFFLOAD_SCOPE])
     if "tour" in parts:
         summary.add("Tour", Level.RESULT, _tour(table[table["operation"] == "tour"]))
@@ -91,8 +91,14 @@ def _all_clear(table: pd.DataFrame, diagnosis: Diagnosis) -> str:
 
 
 def _add_winners(summary: Summary, typical: pd.DataFrame, rankings: list[winners.Ranking]) -> None:
-    summary.add("Fastest", Level.RESULT, winners.sentences(rankings), winners.verdict(rankings))
-    if rankings and (warning := winners.unlike(typical[~axes.over_sockets(typical)])):
+    if not rankings:
+        return
+    parts = axes.families(typical)
+    family = next(name for name, rows in parts.items() if rankings[0].rows[0] in rows.index)
+    figure = f"{family}_bandwidth" if len(parts) > 1 else "bandwidth"
+    lines = winners.sentences(rankings)
+    summary.add("Fastest", Level.RESULT, lines, winners.verdict(rankings), figure=figure)
+    if warning := winners.unlike(typical[~axes.over_sockets(typical)]):
         summary.add("Set-ups", Level.NOTE, [warning])
 
 
@@ -102,9 +108,8 @@ def _add_curves(summary: Summary, parts: dict[str, pd.DataFrame]) -> list[curves
     for family in (name for name in parts if name in (*_WITH_CURVES, "latency")):
         rows = parts[family][~axes.over_sockets(parts[family])]
         own = curves.summarise(rows) if family in _WITH_CURVES else []
-        rows = rows.drop([label for curve in own for label in curve.rows])
         rows = rows[(rows["size_bytes"].fillna(0) > 0) | axes.is_latency(rows)]
-        single += curve_findings.single_sizes(rows)
+        single += curve_findings.single_sizes(rows, own)
         found += own
     curve_findings.add(summary, found)
     summary.add("Single sizes", Level.RESULT, single)

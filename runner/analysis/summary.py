@@ -66,10 +66,9 @@ class Summary:
         opening = self.outcome or (self.all_clear if self.level > Level.WARNING else "")
         return " ".join(filter(None, [opening, *(section.verdict for section in self.sections)]))
 
-    @property
-    def figures(self) -> list[str]:
-        """The names of the figures that show the findings, worst first."""
-        return [section.figure for section in self.sections if section.figure]
+    def figures(self, level: Level = Level.DETAIL) -> list[str]:
+        """The names of the figures that show the findings down to `level`, worst first."""
+        return [each.figure for each in self.sections if each.figure and each.level <= level]
 
     def leading(self, most: int = MOST_FINDINGS) -> list[tuple[Level, str]]:
         """Problems before results. Sections take turns, so that no long one hides another."""

@@ -27,13 +27,15 @@ class Report:
         if verdict := Verdict.of(results, findings.diagnosis):
             verdict.checked.add_to(findings.summary)
             findings.summary.outcome = verdict.sentence()
-        return cls(results, findings, results_page.document(results, findings), verdict)
+        page = results_page.document(results, findings, verdict.checked.misses if verdict else ())
+        return cls(results, findings, page, verdict)
 
     def write(self, out: Path, options: Options | None = None) -> None:
         """A declared figure that cannot be drawn is an `InputWarning`."""
         problems = list[str]()
         drawings = results_page.drawings(self.results, self.findings, options, problems)
-        document.write(self.page, drawings, out)
+        asked = bool(self.results.figures or (options and options.extra))
+        document.write(self.page, drawings, out, asked=asked)
         if self.verdict:
             self.verdict.write(out)
         for problem in problems:

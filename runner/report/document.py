@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from runner.analysis.changes import flatten
-from runner.analysis.summary import Summary
+from runner.analysis.summary import Level, Summary
 from runner.report import explorer, latex, markdown, style
 from runner.report.figures import save
 from runner.report.style import Drawing
@@ -41,7 +41,14 @@ class Document:
     environments: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str = PAGE) -> None:
+def write(
+    document: Document,
+    drawings: Iterable[Drawing],
+    out: Path,
+    page: str = PAGE,
+    asked: bool = False,
+) -> None:
+    """With `asked`, the first drawing is the user's own, which leads unless there is a problem."""
     writable(out / "figures")
     figures: dict[str, dict[str, Any]] = {}
     with style.styled():
@@ -60,7 +67,8 @@ def write(document: Document, drawings: Iterable[Drawing], out: Path, page: str 
         label: list(islice(flatten(environment), _MOST_FACTS))
         for label, environment in islice(document.environments.items(), _MOST_ENVIRONMENTS)
     }
-    wanted = [name for name in (*document.summary.figures, *figures) if name in figures]
+    leading = document.summary.figures(Level.WARNING if asked else Level.DETAIL)
+    wanted = [name for name in (*leading, *figures) if name in figures]
     html = templates.get_template("page.html").render(
         document=document,
         figures=figures,

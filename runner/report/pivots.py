@@ -52,7 +52,7 @@ def _columns(grid: Grid, series: dict[str, list[Row]], measure: str) -> list[Col
         columns.append(
             Column(
                 f"{heading or _MEASURES[measure][0]} ({unit})",
-                ["–" if pd.isna(value) else _number(value) for value in values],
+                ["–" if value is None or pd.isna(value) else _number(value) for value in values],
                 values,
                 {place[row[grid.size]]: row["mark"] for row in own if pd.notna(row["mark"])},
             )

@@ -1,10 +1,11 @@
 """A set of results as a document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from runner.analysis import axes, curve_findings, nodes, slow_parts, winners
+from runner.analysis.checked import Miss
 from runner.analysis.findings import Findings, caveats
 from runner.model.columns import FAILED
 from runner.report import (
@@ -29,7 +30,7 @@ _MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over node
 _MOST_FALLS = 6  # in their figure
 
 
-def document(saved: Saved, findings: Findings) -> Document:
+def document(saved: Saved, findings: Findings, misses: Sequence[Miss] = ()) -> Document:
     table = nodes.located(saved)
     failed = [cause for cause in findings.causes if cause.status in FAILED]
     refused = [cause for cause in findings.causes if cause.status not in FAILED]
@@ -44,7 +45,7 @@ def document(saved: Saved, findings: Findings) -> Document:
         facts=[heading.counts(saved, table)],
         caveats=caveats(table),
         setting=heading.setting(table),
-        faults=fault_tables.of_nodes(table, findings.diagnosis)
+        faults=fault_tables.of_nodes(table, findings.diagnosis, misses)
         + fault_tables.of_causes("Failures by cause", failed),
         curves=explorer.views(jobs),
         pivots=pivots.of_grids(jobs),
@@ -66,7 +67,7 @@ def drawings(
     if nodes.is_cluster(table := nodes.located(saved)):
         for sheet in node_chart.sheets(nodes.of(table, findings.diagnosis), table):
             yield from options.drawings(sheet, problems)
-    if slow_parts.FIGURE in findings.summary.figures:
+    if slow_parts.FIGURE in findings.summary.figures():
         for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
             sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
             yield from options.drawings(sheet, problems)

@@ -79,6 +79,11 @@ def test_crossovers(tmp_path):
     assert crossover.next_sizes(saved.from_rows(rows)) == [32_000]
 
 
+def test_half_of_the_peak_is_not_guessed_between_distant_sizes(tmp_path):
+    (line,) = findings(tmp_path, [made_up(s, 1e-5 + s / 1e11) for s in (4096, 1 << 30)])["Curves"]
+    assert "latency 10.0 µs" in line and "half" not in line
+
+
 def test_the_time_at_a_large_first_size_is_no_latency(tmp_path):
     (line,) = findings(tmp_path, [made_up(size << 25, size * 1e-3) for size in (1, 2)])["Curves"]
     assert line.startswith("all_reduce: 1.00 ms at 32 MiB; peak")
@@ -102,7 +107,9 @@ def test_a_fall_at_large_sizes(tmp_path, rates, columns, said):
 
 
 def test_the_public_log_of_a_collapse(call, logs):
-    result = call("import", logs / "cases" / "collapse_at_large_sizes.log", "--out", "out")
-    assert "falls from 22.5 GB/s at 16 MiB to 4.20 GB/s from 32 MiB on" in result.out
-    page = (result.folder / "report.html").read_text()
-    assert page.index("figures/fall.png") < page.index("<details")
+    log = logs / "cases" / "collapse_at_large_sizes.log"
+    results = saved.load([call("import", log, "--out", "out", "--no-report").folder])
+    found = find(results)
+    _, first = found.summary.leading()[0]
+    assert "falls from 22.5 GB/s at 16 MiB to 4.20 GB/s from 32 MiB on" in first
+    assert found.summary.figures() == ["fall"]

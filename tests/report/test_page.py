@@ -1,6 +1,7 @@
 import os
 import shutil
 from html import unescape
+from itertools import combinations
 
 import pytest
 
@@ -69,6 +70,7 @@ def test_users_text_stays_text(tmp_path):
         assert r"\$\textbackslash{}frac\{\$\_" in latex and r"\input" not in latex
 
 
+@pytest.mark.long
 def test_the_page_leads_with_the_verdict_and_fits_a_phone(call, opened, tmp_path):
     assert call("report", save(tmp_path / "out", ROWS, command=NASTY, host=NASTY)).code == 1
     page = opened(tmp_path / "out" / "report.html", PHONE)
@@ -82,6 +84,8 @@ def test_the_page_leads_with_the_verdict_and_fits_a_phone(call, opened, tmp_path
     assert page.locator("#plot .nsewdrag").bounding_box()["width"] > 0.7 * PHONE
     assert fits(page)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    page.set_viewport_size({"width": DESKTOP, "height": 740})
+    page.wait_for_function("document.querySelector('.nsewdrag').getBBox().width > 800")
     sizes, orders = page.locator("#results tbody td:nth-child(2)"), []
     for _ in range(2):
         page.click("#results th:nth-child(2)")
@@ -89,13 +93,13 @@ def test_the_page_leads_with_the_verdict_and_fits_a_phone(call, opened, tmp_path
     assert orders[0] == orders[1][::-1] == ["512 B", "512 B", "4 KiB", "4 KiB", "1 MiB", "1 MiB"]
 
 
-@pytest.mark.parametrize("width", [PHONE, pytest.param(DESKTOP, marks=pytest.mark.long)])
-def test_curves_can_be_explored(opened, tmp_path, width):
+@pytest.mark.long
+def test_curves_can_be_explored_on_a_phone(opened, tmp_path):
     rows = ROWS + [made_up(size, 1e-3, operation="broadcast") for size in (1, 2, 3, 4)]
-    page = opened(without_figures(tmp_path / "out", rows) / "report.html", width)
+    page = opened(without_figures(tmp_path / "out", rows) / "report.html", PHONE)
     points = page.locator("#plot .scatterlayer .point")
     page.wait_for_selector("#plot .point")
-    assert "bandwidth" in page.text_content("#plot .ytitle") and points.count() == 6
+    assert fits(page) and "bandwidth" in page.text_content("#plot .ytitle") and points.count() == 6
     assert page.locator(".legendtext").first.text_content().startswith("_<img src=x")
     points.nth(4).hover(force=True)
     assert page.text_content("#plot .hovertext") == "ring4 KiB: 24.1 µs, 0.297 GB/s"
@@ -112,11 +116,12 @@ def test_curves_can_be_explored(opened, tmp_path, width):
 
 
 @pytest.mark.long
-def test_pages_of_a_cluster_and_of_a_comparison_fit_a_phone(call, logs, opened, tmp_path):
-    call("import", logs / "pairs", "--out", "pairs")
-    call("diagnose", "pairs")
+def test_the_other_pages_fit_a_phone(call, opened, tmp_path):
+    pairs = map(" ".join, combinations([f"a-long-host-name-{n}" for n in range(4)], 2))
+    save(tmp_path / "pairs", [made_up(1 << 30, hosts=2, host_names=pair) for pair in pairs])
+    assert "`check` says whether the rates are right" in call("diagnose", "pairs").out
     call("compare", "pairs", "pairs", "--out", "pairs")
-    for name in ("report", "diagnosis", "comparison"):
+    for name in ("diagnosis", "comparison"):
         page = opened(tmp_path / "pairs" / f"{name}.html", PHONE)
         assert page.inner_text("#verdict").startswith("No ") and top(page, "#verdict") < 400
         assert page.locator("img:visible").count() == 1 and fits(page)

@@ -4,15 +4,19 @@ import re
 import subprocess
 
 import pytest
+from matplotlib.figure import Figure
 
 from runner.analysis.compare import compare
 from runner.analysis.summary import Level, Summary
 from runner.analysis.verdicts import Rules
+from runner.cli.terminal import Progress
 from runner.engine.reporting import Report
+from runner.model.columns import COLUMNS
 from runner.model.groups import pairings
-from runner.report import results_page, style
+from runner.report import automatic, bands, document, results_page, style
 from runner.report.comparison import comparison
 from runner.results import saved
+from tests import made_up_cluster
 from tests.report.pages import cells, page_of
 from tests.support import COMMAND, environment, made_up, save
 
@@ -41,12 +45,14 @@ def cluster(count):
     return [*rows, rows[0] | everyone | {"status": "error", "reason": "n7: out of memory"}]
 
 
-@pytest.mark.parametrize("count, figure", [(9, "diagnosis"), (64, "nodes")])
+@pytest.mark.parametrize(
+    "count, figure", [(9, "diagnosis"), pytest.param(64, "nodes", marks=pytest.mark.long)]
+)
 def test_a_clusters_page_names_its_nodes_and_groups_its_failures(tmp_path, count, figure):
     page, pairs = page_of(tmp_path, cluster(count)), count // 2 * 8
     assert page.title == f"nccl-tests: all_reduce on {count} nodes"
     assert f"{count} nodes · {pairs} pairs" in page.facts[0]
-    assert page.summary.verdict.startswith("n2 is slow.") and page.summary.figures[0] == figure
+    assert page.summary.verdict.startswith("n2 is slow.") and page.summary.figures()[0] == figure
     nodes, causes = map(cells, page.faults)
     assert [(row["node"], row["state"]) for row in nodes[:3]] == [
         ("n2", "slow"),
@@ -54,21 +60,83 @@ def test_a_clusters_page_names_its_nodes_and_groups_its_failures(tmp_path, count
         ("n7", "failed runs"),
     ]
     assert {row["state"] for row in nodes[3:]} == {"no finding"} and len(nodes) == count
+    assert {row["slowest pair"] for row in nodes[3:]} <= {"98%", "99%", "100%", "101%"}
     assert {nodes[0]["alone"], nodes[0]["median pair"]} <= {"50%", "51%"}
     assert [row["cause"] for row in causes] == ["n7: out of memory", "rank … made no progress"]
     assert any("failures, all with n4: rank …" in line for _, line in page.summary.leading())
     assert len(page.tables[0]) <= count + pairs
 
 
+@pytest.mark.long
+def test_a_cluster_run_pools_its_paths_and_retests_and_names_who_misses_a_limit(tmp_path):
+    def share(point):
+        """n001 is too slow for the rule, and yet too near the others for the diagnosis."""
+        hosts = point.host_names.split()
+        return 0.5 if hosts == ["n002", "n003"] and not point.alone else 1 - 0.1 * ("n001" in hosts)
+
+    preset = tmp_path / "mine.yaml"
+    preset.write_text(
+        "strategy: library\nsizes: 1GiB\n"
+        "expect: [{where: {ranks: 16}, min: {busbw_gb_s: 360}}]\n"
+        "parts: [{operation: host_to_device, group: node}, {group: node_pairs, retest: 9}]\n"
+    )
+    machines = made_up_cluster.nodes(4)
+    folder = made_up_cluster.run(tmp_path / "out", machines, f"+experiment={preset}", share=share)
+    report = Report.of(saved.load([folder]))
+    assert report.results.table["alone"].sum() == 4
+    assert report.page.summary.verdict == "Fail: 3 missed limits, on n001."
+    copies, pairs = report.page.summary.lines("Single sizes")
+    assert "the median of 32 paths" in copies and "NUMA" not in copies
+    assert re.search(r"the median of 6 pairs \(worst 3[34]\d GB/s", pairs)
+    assert all("group=node" in table.title for table in report.page.tables)
+    first, *others = cells(report.page.faults[0])
+    assert (first["node"], first["state"], first["missed limits"]) == ("n001", "misses limits", "3")
+    assert [row["state"] for row in others] == ["no finding"] * 3
+
+
+def test_each_gpu_has_its_own_fastest_numa_node(tmp_path):
+    copy = {"operation": "host_to_device", "strategy": None, "src": "host"}
+    rows = [
+        made_up(seconds=1 + (node != gpu // 2), dst=str(gpu), numa_node=node, **copy)
+        for gpu in range(4)
+        for node in range(2)
+    ]
+    assert page_of(tmp_path, rows).summary.lines("Fastest") == [
+        f"host_to_device, to {gpu}: NUMA node {gpu // 2} is fastest at 1 MiB (by 2.00×)."
+        for gpu in range(4)
+    ]
+
+
+def test_the_figure_of_the_winners_leads_unless_one_was_asked_for(tmp_path):
+    rows = [made_up(operation="memcpy", strategy=None)]
+    rows += [made_up(seconds=len(name), strategy=name) for name in ("ring", "naive")]
+    report = Report.of(saved.load([save(tmp_path, rows)]))
+    sheets = automatic.sheets(bands.measured(report.results), [])
+    blanks = [style.Drawing(sheet.name, "", Figure((1, 1))) for sheet in sheets]
+    for asked, lead in ((False, "collectives_bandwidth"), (True, "memcpy_bandwidth")):
+        document.write(report.page, blanks, tmp_path, asked=asked)
+        assert re.search(r"figures/(\w+)", (tmp_path / "report.html").read_text())[1] == lead
+
+
+def test_a_reason_for_not_running_is_printed_once(capsys):
+    progress = Progress()
+    for reason in ("needs a GPU", "needs a GPU", "needs two nodes"):
+        progress.measured(dict.fromkeys(COLUMNS) | made_up(status="unsupported", reason=reason))
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.rpartition(": ")[2] for line in lines] == ["needs a GPU", "needs two nodes"]
+
+
+@pytest.mark.long
 def test_the_chart_of_nodes_shows_the_slow_one_beside_the_rest(tmp_path):
     alone = [row for row in cluster(6) if row["hosts"] == 1]
     report = Report.of(saved.load([save(tmp_path, alone)]))
     drawings = results_page.drawings(report.results, report.findings, None, [])
-    (plot,) = next(d for d in drawings if d.name == report.page.summary.figures[0]).figure.axes
+    (plot,) = next(d for d in drawings if d.name == report.page.summary.figures()[0]).figure.axes
     assert [label.get_text() for label in plot.get_yticklabels()] == ["n2", "the other 4"]
     assert plot.lines[0].get_xdata() == pytest.approx([0.5, 1], 0.02)
 
 
+@pytest.mark.long
 def test_the_terminal_ends_with_the_pages_summary_on_one_screen(tmp_path):
     rows = [
         made_up(size, status="error", reason=f"cause {'abcdefghijkl'[size]} " + "and so on " * 12)
@@ -120,6 +188,6 @@ def test_a_comparison_says_what_its_sides_are_and_puts_regressions_first(tmp_pat
     with style.styled():
         first = next(drawings)
     lines = first.figure.axes[0].lines
-    assert [first.name] == page.summary.figures
+    assert [first.name] == page.summary.figures()
     assert sorted(line.get_ydata()[-1] for line in lines) == pytest.approx([0.8, 1, 1.25, 1.5, 3])
     assert "threshold, 25%" in [text.get_text() for text in first.figure.legends[0].texts]

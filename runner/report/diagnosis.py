@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from runner.analysis import failures, nodes, slow_parts
-from runner.analysis.diagnosis import Diagnosis
+from runner.analysis.diagnosis import Diagnosis, Matrix
 from runner.analysis.findings import caveats
 from runner.analysis.summary import Level, Summary
 from runner.model.columns import FAILED
@@ -26,8 +26,9 @@ def diagnosis(result: Diagnosis, saved: Saved) -> tuple[Document, Iterator[Drawi
     )
     slow_parts.add(summary, result)
     failures.add(summary, causes)
-    if len(result.matrices) > _MOST_MAPS:
-        line = f"{_MOST_MAPS} of {len(result.matrices)} are drawn, those with findings first."
+    maps = heat_maps.without_twins(slow_parts.worst_first(result))
+    if len(maps) > _MOST_MAPS:
+        line = f"{_MOST_MAPS} of {len(maps)} are drawn, those with findings first."
         summary.add("Heat maps", Level.DETAIL, [line])
     page = Document(
         f"Diagnosis of {heading.title(table)}",
@@ -39,11 +40,11 @@ def diagnosis(result: Diagnosis, saved: Saved) -> tuple[Document, Iterator[Drawi
         + fault_tables.of_causes("Failures by cause", causes),
         unmeasured=fault_tables.of_failed(table),
     )
-    return page, _drawings(result, table)
+    return page, _drawings(result, maps, table)
 
 
-def _drawings(result: Diagnosis, table: pd.DataFrame) -> Iterator[Drawing]:
-    for number, matrix in enumerate(slow_parts.worst_first(result)[:_MOST_MAPS]):
+def _drawings(result: Diagnosis, maps: list[Matrix], table: pd.DataFrame) -> Iterator[Drawing]:
+    for number, matrix in enumerate(maps[:_MOST_MAPS]):
         yield heat_maps.shares(matrix, slow_parts.FIGURE + (f"_{number}" if number else ""))
     if nodes.is_cluster(table):
         yield from map(layout.drawing, node_chart.sheets(nodes.of(table, result), table))

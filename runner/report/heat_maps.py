@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ from runner.report.sheet import Finish, Panel, Sheet
 from runner.report.style import Drawing, em
 
 _MOST_PANELS = 6
+_ALIKE = 0.05  # a difference in rate that hardly changes a cell's colour
 _MOST_NUMBERS = 600  # cells of a figure; more numbers are too small to read, and slow to draw
 
 
@@ -52,6 +53,27 @@ def rates(rows: pd.DataFrame, hosts: bool, name: str) -> Sheet:
         shown,
         f"{hidden} more matrices are not shown" if hidden else None,
     )
+
+
+def without_twins(matrices: Sequence[Matrix]) -> list[Matrix]:
+    """A repeat's map is left out if it looks like an earlier one.
+
+    A log's bidirectional matrix has each pair twice, and so is two repeats.
+    """
+    kept: list[Matrix] = []
+    by_kind: dict[str, list[Matrix]] = {}
+    for matrix in matrices:
+        earlier = by_kind.setdefault(re.sub(r"\brepeat \d+", "", matrix.name), [])
+        if not any(_look_alike(matrix, other) for other in earlier):
+            earlier.append(matrix)
+            kept.append(matrix)
+    return kept
+
+
+def _look_alike(one: Matrix, other: Matrix) -> bool:
+    if any(getattr(one, key) != getattr(other, key) for key in ("ends", "failed", "has_finding")):
+        return False
+    return np.allclose(one.rates, other.rates, rtol=_ALIKE, equal_nan=True)
 
 
 def shares(matrix: Matrix, name: str) -> Drawing:

@@ -239,13 +239,16 @@ def test_a_copy_both_ways_is_drawn_once(imported, logs):
     assert sorted(tick.get_text() for tick in plot.get_yticklabels()) == ["0 → 1", "1 → 0"]
 
 
-def test_a_map_of_totals_has_each_pair_once_and_no_direction(tmp_path):
+def test_a_map_of_totals_is_drawn_once_with_each_pair_once_and_no_direction(tmp_path):
     copy = {"operation": "device_to_device", "variant": "bidirectional", "strategy": None}
     rows = [
-        made_up(src=f"{a}+{b}", dst=f"{a}+{b}", **copy)
+        made_up(seconds=slow if b == 3 else 1, src=f"{a}+{b}", dst=f"{a}+{b}", **copy)
+        for slow in (1, 1.01, 4)
         for a, b in itertools.combinations(range(4), 2)
     ]
-    (matrix,) = diagnose(saved.load([save(tmp_path / "r", rows)])).matrices
+    matrices = diagnose(saved.load([save(tmp_path / "r", rows)])).matrices
+    matrix, slower = heat_maps.without_twins(matrices)
+    assert (len(matrices), matrix.has_finding, slower.has_finding) == (3, False, True)
     plot = painted(heat_maps.sheet_of_shares(matrix, "map")).axes[0]
     assert (~plot.images[0].get_array().mask == np.triu(np.ones((4, 4), bool), 1)).all()
     assert (plot.get_xlabel(), plot.get_ylabel()) == ("GPU", "GPU")

@@ -58,7 +58,7 @@ def first_figure(call, monkeypatch):
     return report
 
 
-@pytest.mark.parametrize("way", ["yaml", "options", "plot"])
+@pytest.mark.parametrize("way", [pytest.param("yaml", marks=pytest.mark.long), "options", "plot"])
 def test_every_key_reaches_the_figure(way, first_figure, config, write, tmp_path):
     folder = save(tmp_path / "r", SOME)
     if way == "yaml":
@@ -88,6 +88,7 @@ def test_all_of_a_filter_applies_and_a_title_may_be_empty(first_figure, tmp_path
     assert (names(figure), len(figure.axes), figure.get_suptitle()) == (["ring", "tree"], 1, "")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("place", ["right", "lower right"])
 def test_a_legend_stands_where_it_is_asked_to(place):
     figure = runner.plot(from_rows(ROWS), filter=ONE_PANEL, legend=place, style="paper")

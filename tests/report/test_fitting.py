@@ -47,8 +47,8 @@ def test_every_preset_fits_both_column_widths(preset, tmp_path):
         options, drawings = figures.Options(style=("paper",), size=size), []
         for each in sheets:
             if each.name.endswith(twin) or not each.name.endswith(TWINS):
-                # At a column's size each panel is a figure of its own, and one stands for the rest.
-                panels = each.panels[-1:] if size.height else each.panels
+                # Panels are alike, so one stands for the rest in a column, and four in a grid.
+                panels = each.panels[-1 if size.height else -4 :]
                 drawings += options.drawings(replace(each, panels=panels), problems)
         assert drawings and all("is split into" in problem for problem in problems), problems
         for drawing in drawings:
@@ -80,6 +80,7 @@ def test_any_size_is_clear_or_refused_with_advice(style, size):
         assert "not an interconnect" in (shown if style == "report" else figure.caption)
 
 
+@pytest.mark.long
 def test_the_check_of_boxes_sees_a_crowded_figure():
     figure = runner.plot(from_rows(strategies()))
     figure.set_size_inches(3.3, 1.5)

@@ -171,12 +171,14 @@ def test_outliers_beyond_the_legend_are_in_the_footer():
     assert "other outliers: n2, n1, n0" in found.spread
 
 
+@pytest.mark.long
 def test_a_total_is_not_pooled_with_its_parts(tmp_path):
     folder = saved_preset(tmp_path / "r", "operation=host_to_device", "variant=all", "sizes=1MiB")
     (plot,) = runner.plot(runner.load(folder), y="algbw").axes
     assert len(plot.patches) == 9
 
 
+@pytest.mark.long
 def test_the_map_of_winners(tmp_path):
     def seconds(strategy, ranks, size):
         best = "tree" if size == SIZES[0] else "ring" if ranks == 8 else None
@@ -254,6 +256,7 @@ def test_a_map_of_totals_is_drawn_once_with_each_pair_once_and_no_direction(tmp_
     assert (plot.get_xlabel(), plot.get_ylabel()) == ("GPU", "GPU")
 
 
+@pytest.mark.long
 def test_many_logs_are_drawn_out_of_place_and_say_so(tmp_path):
     rows = [
         row

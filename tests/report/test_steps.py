@@ -53,6 +53,7 @@ def test_each_collective_fits_a_column(operation):
     assert (drawing.figure.get_figwidth(), faults(drawing.figure)) == (3.3, [])
 
 
+@pytest.mark.long
 def test_a_long_schedule_is_split_and_loses_no_step():
     parts = drawings("ring", "all_reduce", 12, style="paper", size="column")
     drawn = [line for part in parts for own in transfers(part.figure).values() for line in own]

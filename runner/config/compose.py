@@ -21,7 +21,7 @@ from runner.model.errors import UsageError, brief, hint
 from runner.model.job import Job, keys
 from runner.schedules.strategy import Strategy
 
-_ONE_FOR_THE_RUN = ("resume", "report", "repeats", "duration", "verdict", "objective")
+_ONE_FOR_THE_RUN = ("resume", "report", "repeats", "duration", "objective")
 _BUILT_IN = "hydra._internal."  # the basic launcher's and the basic sweeper's targets
 
 

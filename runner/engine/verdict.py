@@ -23,7 +23,7 @@ class Verdict:
         """None unless a run asked for one. `diagnosis` is a thorough one that is at hand."""
         if not (results.asks("expect") or results.asks("verdict")):
             return None
-        diagnosis = (diagnosis or diagnose(results)) if results.asks("verdict") else None
+        diagnosis = _diagnosis(results, diagnosis) if results.asks("verdict") else None
         return cls(checking.against(results), diagnosis)
 
     @property
@@ -47,6 +47,16 @@ class Verdict:
         for name, part in (("check.json", self.checked), ("diagnosis.json", self.diagnosis)):
             if part:
                 files.replace(out / name, (json.dumps(part.as_json(), indent=1) + "\n").encode())
+
+
+def _diagnosis(results: Saved, of_all: Diagnosis | None) -> Diagnosis:
+    """Of the presets that ask for one: another in the same sweep may be slow on purpose."""
+    silent = [str(job.get("experiment")) for job in results.jobs() if not job.get("verdict")]
+    asking = [str(job.get("experiment")) for job in results.jobs() if job.get("verdict")]
+    others = results.table["experiment"].isin({*silent} - {*asking})
+    if others.any():
+        return diagnose(Saved(results.table[~others], results.files))
+    return of_all or diagnose(results)
 
 
 def without_a_report(folder: Path) -> Verdict | None:

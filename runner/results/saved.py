@@ -78,7 +78,15 @@ class Saved:
 
     def asks(self, key: str) -> bool:
         """Whether any run's config sets `key`."""
-        return any(config.get(key) for config in self.configs.values())
+        return any(job.get(key) for job in self.jobs())
+
+    def jobs(self) -> list[dict[str, Any]]:
+        """The config of every run's every job."""
+        found = []
+        for config in self.configs.values():
+            with suppress(TypeError):  # the file may have been edited
+                found += [config | job for job in config.get("jobs") or [{}]]
+        return found
 
     def origins(self) -> "pd.Series[str]":
         """Each row's label in `files`, or an empty text."""

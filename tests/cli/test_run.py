@@ -71,9 +71,11 @@ def test_every_shipped_preset(run):
     assert measured == names - {"transfer"}
     for row in result.rows:
         assert row["placement"] == "cpu"
+        lacking = "two or more" if row["group"] == "node_pairs" else "needs a GPU"
         assert row["status"] == "ok" or (
-            row["status"] == "unsupported" and "needs a GPU" in row["reason"]
+            row["status"] == "unsupported" and lacking in row["reason"]
         )
+    assert not json.loads((result.folder / "diagnosis.json").read_text())["slow"]
 
 
 def test_a_run_that_measures_nothing_exits_1(run):

@@ -20,7 +20,8 @@ def print_line(line: str = "") -> None:
 class Progress(Observer):
     """A bar on a terminal. In a pipe, a line for each point that ran or has a new reason not to."""
 
-    def __init__(self) -> None:
+    def __init__(self, launcher: str | None = None) -> None:
+        """mpirun gives its processes a terminal, even where its own output goes to a file."""
         self._done = self._total = 0
         self._refusals = set[str]()
         self._bar = progress.Progress(
@@ -30,7 +31,7 @@ class Progress(Observer):
             progress.TextColumn("{task.description}", markup=False),
             refresh_per_second=2,  # drawing takes time from a core that is being measured
             transient=True,
-            disable=not sys.stdout.isatty(),
+            disable=not sys.stdout.isatty() or launcher == "mpirun",
         )
         self._task = self._bar.add_task("")
 

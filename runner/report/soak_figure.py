@@ -11,6 +11,7 @@ from runner.report import legends, palette, ticks
 from runner.report.sheet import Panel, Sheet
 
 _MOST_DOTS = 3000
+_HIGHEST = 2  # one very fast row would flatten the dips
 _UNITS = (("h", 3600), ("min", 60))
 _DRIFT_COLOURS = ("#0072B2", "#009E73")
 
@@ -19,6 +20,7 @@ def sheet(soaked: soak.Soak) -> Sheet:
     rows, drifts, drawn = soaked.rows, len(soaked.drifts), len(_DRIFT_COLOURS)
     notes = [f"ordinary rows are a sample of {_MOST_DOTS:,}"] * (len(_usual(rows)) > _MOST_DOTS)
     notes += ["rows without a rate are drawn at 0"] * bool(rows["status"].isin(FAILED).any())
+    notes += [f"rates above {_HIGHEST} are drawn there"] * bool((rows["share"] > _HIGHEST).any())
     return Sheet(
         soak.FIGURE,
         "Soak: every point's rate against time",
@@ -37,7 +39,7 @@ def _usual(rows: pd.DataFrame) -> pd.DataFrame:
 def _paint(soaked: soak.Soak, plot: Axes, width: float) -> None:
     rows = soaked.rows
     unit, seconds = next((u for u in _UNITS if rows["elapsed_s"].max() > 3 * u[1]), ("s", 1))
-    rows = rows.assign(x=rows["elapsed_s"] / seconds)
+    rows = rows.assign(x=rows["elapsed_s"] / seconds, share=rows["share"].clip(upper=_HIGHEST))
     usual = _usual(rows)
     usual = usual.sample(min(len(usual), _MOST_DOTS), random_state=0)
     wrong = rows["status"] == "wrong"

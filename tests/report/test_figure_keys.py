@@ -49,7 +49,7 @@ def first_figure(call, monkeypatch):
     def report(*arguments):
         drawn = []
         monkeypatch.setattr(
-            document, "write", lambda _, drawings, out: drawn.append(next(drawings))
+            document, "write", lambda _, drawings, out, asked: drawn.append(next(drawings))
         )
         result = call("report", *arguments)
         assert result.code == 0, result.err

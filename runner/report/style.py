@@ -30,6 +30,8 @@ _GUARANTEED: Settings = {  # no style overrides these
     "ps.fonttype": 42,
     "pdf.use14corefonts": False,  # those are not embedded
     "savefig.bbox": None,  # "tight" would change the size
+    "figure.autolayout": False,  # either would move the axes under the legend on saving
+    "figure.constrained_layout.use": False,
 }
 _COMMON: Settings = _GUARANTEED | {
     "axes.prop_cycle": cycler(color=[GREY]),  # any other cycle is a user's
@@ -114,8 +116,8 @@ def check(names: Sequence[str]) -> None:
             key for key in _GUARANTEED if settings.get(key) not in (None, _GUARANTEED[key])
         ]:
             message = (
-                f"style {brief(name)}: {', '.join(fixed)} is not used, so that sizes stay exact, "
-                "fonts embedded and text as it was typed"
+                f"style {brief(name)}: {', '.join(fixed)} is not used, so that size and layout "
+                "stay exact, fonts embedded and text as it was typed"
             )
             warnings.warn(message, InputWarning, stacklevel=1)
 

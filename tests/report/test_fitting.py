@@ -138,6 +138,17 @@ def test_a_users_style_lies_over_papers_and_leaves_matplotlib_alone(tmp_path):
     assert dict(matplotlib.rcParams) == before
 
 
+@pytest.mark.parametrize("key", ["figure.autolayout", "figure.constrained_layout.use"])
+def test_saving_keeps_the_layout_whatever_the_style_asks(key, write, tmp_path):
+    style = tmp_path / write("journal.mplstyle", f"{key}: True\n")
+    with pytest.warns(InputWarning, match=f"{key} is not used"):
+        figure = runner.plot(
+            from_rows(curve() + curve(2, strategy="tree")), style=style, legend="top"
+        )
+    figure.savefig(tmp_path / "figure.svg")
+    assert faults(figure) == []
+
+
 @pytest.mark.parametrize(
     ("style", "message"),
     [

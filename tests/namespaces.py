@@ -21,9 +21,9 @@ def prefix(name):
 
 
 def slow_down(name, rate):
-    """Both ways."""
+    """Both ways. The queue is long, since a dropped packet stalls TCP."""
     for place, link in ((name, "eth0"), ("switch", name)):
-        limit = f"qdisc add dev {link} root tbf rate {rate} burst 128kb latency 50ms"
+        limit = f"qdisc add dev {link} root tbf rate {rate} burst 128kb latency 2s"
         subprocess.run(["tc", "-n", _namespace(place), *limit.split()], check=True)
 
 

@@ -1,9 +1,16 @@
 """Network cards from a made-up /sys, and GPUs' complaints from a made-up NVML."""
 
+from types import SimpleNamespace
+
+import pytest
+
 import runner
+from runner.harness import context
 from runner.machine import cards
 from runner.model.machine import Card
+from runner.model.topology import Process
 from tests.machines import machine
+from tests.support import plan
 
 NVML = """
 import itertools, pynvml
@@ -49,6 +56,44 @@ def test_cards_and_their_rates(write, tmp_path):
         Card("eth1", "Ethernet", True, None),
     ]
     assert [card.name for card in host.fastest_cards()] == ["mlx5_0"]
+
+
+def watched(point, rank):
+    peers = SimpleNamespace(rank=rank)
+    return context.Context(point.topology, None, 0, peers, None, None, None).gpu_uuids(point)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("gpus=4 strategy=ring", [[0, 1, 2, 3]]),
+        ("gpus=8 strategy=ring", [[0, 1, 2, 3]]),
+        ("gpus=2 strategy=library", [[0], [1]]),
+        ("gpus=4 strategy=library group=stride group_size=2", [[0], [2], [1], [3]]),
+        ("gpus=4 operation=device_to_device src=3 dst=1", [[1, 3]]),
+        ("gpus=2 device=cpu", [[]]),
+    ],
+)
+def test_a_worker_watches_the_gpus_that_it_drives(arguments, expected, monkeypatch):
+    monkeypatch.setattr(context, "_uuid", int)
+    points = plan("sizes=4KiB", *arguments.split(), machine=machine(4)).points.values()
+    assert [watched(point, rank) for point in points for rank in range(point.processes)] == expected
+
+
+def test_every_point_of_a_cluster_on_gpus_is_watched(monkeypatch):
+    monkeypatch.setattr(context, "_uuid", int)
+    processes = [
+        Process(machine(2, host=host), node, rank)
+        for node, host in enumerate("abc")
+        for rank in range(2)
+    ]
+    planned = plan("+experiment=cluster", machine=None, processes=processes).points.values()
+    seen = {
+        tuple(watched(point, rank))
+        for point in planned
+        for rank in range(0 if point.refused else point.processes)
+    }
+    assert seen == {(0,), (1,), (0, 1)}
 
 
 def test_throttling_and_link_errors_reach_the_row_and_the_check(run, patched):

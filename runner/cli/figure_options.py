@@ -72,4 +72,5 @@ def read(given: Mapping[str, list[str] | None], own: Mapping[str, type]) -> Opti
     asked = spec(given, own)
     if any(given[key] for key in _CONTENT) or asked.filter:
         return Options(asked, asked.style)
-    return Options(asked if asked.size else None, asked.style, asked.size)
+    # Scripts that give nothing but a size expect the figure `custom`.
+    return Options(asked if asked.size and not asked.style else None, asked.style, asked.size)

@@ -88,6 +88,14 @@ def test_all_of_a_filter_applies_and_a_title_may_be_empty(first_figure, tmp_path
     assert (names(figure), len(figure.axes), figure.get_suptitle()) == (["ring", "tree"], 1, "")
 
 
+@pytest.mark.parametrize(("style", "label"), [([], "Time"), (["--style=paper"], "Bus bandwidth")])
+def test_a_size_adds_a_figure_only_without_a_style(style, label, first_figure, tmp_path):
+    """The added one shows times, and the first automatic one rates."""
+    figure = first_figure(save(tmp_path / "r", curve()), "--size=3.3x2.4", *style)
+    assert figure.axes[0].get_ylabel().startswith(label)
+    assert tuple(figure.get_size_inches()) == (3.3, 2.4)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("place", ["right", "lower right"])
 def test_a_legend_stands_where_it_is_asked_to(place):

@@ -53,6 +53,7 @@ class Lines:
         looks = palette.of_series(self.firsts, self.axes)
         columns = rows[[self.x, "y", "low", "high"]].to_numpy(float)
         usual = (rows["outlier"] == "").to_numpy()
+        shade = 0.6 / max(3, rows["series"].nunique())  # many bands together must not hide lines
         for number, look in enumerate(looks):
             own = (rows["series"] == number).to_numpy()
             if (own & usual).any():
@@ -61,7 +62,7 @@ class Lines:
                 every = -(-len(x) // _MOST_MARKERS)
                 label = legends.labelled(self.names[number])
                 plot.plot(x, y, label=label, markevery=every, zorder=3, **look)
-                plot.fill_between(x, low, high, color=look["color"], alpha=0.2, lw=0)
+                plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
                 if len(x) == 1 and low < high:
                     plot.vlines(x, low, high, color=look["color"], alpha=0.4)
                 if self.ideal and len(x) > 1:

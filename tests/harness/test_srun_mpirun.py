@@ -84,9 +84,7 @@ def test_under_mpirun_one_job_names_the_node_with_a_slow_link(run, mpirun):
     result = run(*PAIRS, "sizes=1MiB", "retest=9", "verdict=true", prefix=mpirun)
     assert {(row["status"], row["hosts"]) for row in result.rows} == {("ok", "2")}, result.err
     found = json.loads((result.folder / "diagnosis.json").read_text())
-    assert (result.code, found["slow"]) == (1, ["node2"])
-    # Busy cores can really slow another pair down, but the slow node explains all of its own.
-    assert not [link for link in found["slow_links"] if "node2" in link["ends"]]
+    assert (result.code, found["slow"], found["slow_links"]) == (1, ["node2"], [])
     assert "[1/6] all_reduce" in result.out and "\x1b" not in result.out
     alone = {row["host_names"] for row in result.rows if row["alone"] == "True"}
     assert alone >= {"node0 node2", "node1 node2", "node2 node3"}

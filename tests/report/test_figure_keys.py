@@ -97,7 +97,7 @@ def test_a_size_adds_a_figure_only_without_a_style(style, label, first_figure, t
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("place", ["right", "lower right"])
+@pytest.mark.parametrize("place", ["top", "right", "lower right"])
 def test_a_legend_stands_where_it_is_asked_to(place):
     figure = runner.plot(from_rows(ROWS), filter=ONE_PANEL, legend=place, style="paper")
     assert faults(figure) == []
@@ -105,6 +105,7 @@ def test_a_legend_stands_where_it_is_asked_to(place):
     box = (plot.get_legend() or figure.legends[0]).get_window_extent()
     x, y = plot.transAxes.inverted().transform(box.get_points().mean(axis=0))
     assert {
+        "top": y > 1,
         "right": x > 1,
         "lower right": 0 < y < 0.5 < x < 1,
     }[place]

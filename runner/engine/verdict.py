@@ -51,9 +51,9 @@ class Verdict:
 
 def _diagnosis(results: Saved, of_all: Diagnosis | None) -> Diagnosis:
     """Of the presets that ask for one: another in the same sweep may be slow on purpose."""
-    silent = [str(job.get("experiment")) for job in results.jobs() if not job.get("verdict")]
-    asking = [str(job.get("experiment")) for job in results.jobs() if job.get("verdict")]
-    others = results.table["experiment"].isin({*silent} - {*asking})
+    every = {str(job.get("experiment")) for job in results.jobs}
+    asking = {str(job.get("experiment")) for job in results.jobs if job.get("verdict")}
+    others = results.table["experiment"].isin(every - asking)
     if others.any():
         return diagnose(Saved(results.table[~others], results.files))
     return of_all or diagnose(results)

@@ -78,8 +78,9 @@ class Saved:
 
     def asks(self, key: str) -> bool:
         """Whether any run's config sets `key`."""
-        return any(job.get(key) for job in self.jobs())
+        return any(job.get(key) for job in self.jobs)
 
+    @cached_property
     def jobs(self) -> list[dict[str, Any]]:
         """The config of every run's every job."""
         found = []

@@ -1,6 +1,7 @@
 """Machines that exist only as data, for planning."""
 
 from runner.model.machine import Gpu, Machine
+from runner.model.topology import Process
 
 
 def machine(gpus=0, peers=True, no_triton=None, host="alpha", links="nvlink"):
@@ -34,3 +35,12 @@ def machine(gpus=0, peers=True, no_triton=None, host="alpha", links="nvlink"):
         no_triton or no_gpu,
         backends,
     )
+
+
+def launched_on(hosts):
+    """A launcher's processes, on nodes of two GPUs."""
+    return [
+        Process(machine(2, host=host), node, rank)
+        for node, host in enumerate(hosts)
+        for rank in range(2)
+    ]

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.model import groups
-from runner.model.topology import Process
 from tests import faults
-from tests.machines import machine
+from tests.machines import launched_on
 from tests.support import column, plan
 
 NAMES = st.integers(2, 40).map(lambda count: [f"n{number:02}" for number in range(count)])
@@ -48,12 +47,10 @@ def test_groups_of_one_round_hold_every_rank_once(counts, data):
 
 def planned(*arguments, one_gpu_a_task=False):
     """Three nodes of two GPUs."""
-    processes = []
-    for node, name in enumerate("abc"):
-        for rank in range(2):
-            seen = machine(2, host=name)
-            seen.gpus = seen.gpus[rank : rank + 1] if one_gpu_a_task else seen.gpus
-            processes.append(Process(seen, node, rank))
+    processes = launched_on("abc")
+    if one_gpu_a_task:
+        for process in processes:
+            process.machine.gpus = [process.machine.gpus[process.local_rank]]
     return list(plan("sizes=1MiB", *arguments, machine=None, processes=processes).points.values())
 
 

@@ -8,8 +8,7 @@ import runner
 from runner.harness import context
 from runner.machine import cards
 from runner.model.machine import Card
-from runner.model.topology import Process
-from tests.machines import machine
+from tests.machines import launched_on, machine
 from tests.support import plan
 
 NVML = """
@@ -82,11 +81,7 @@ def test_a_worker_watches_the_gpus_that_it_drives(arguments, expected, monkeypat
 
 def test_every_point_of_a_cluster_on_gpus_is_watched(monkeypatch):
     monkeypatch.setattr(context, "_uuid", int)
-    processes = [
-        Process(machine(2, host=host), node, rank)
-        for node, host in enumerate("abc")
-        for rank in range(2)
-    ]
+    processes = launched_on("abc")
     planned = plan("+experiment=cluster", machine=None, processes=processes).points.values()
     seen = {
         tuple(watched(point, rank))

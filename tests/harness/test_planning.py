@@ -4,7 +4,7 @@ import pytest
 
 from runner.model.errors import UsageError
 from runner.model.topology import Process
-from tests.machines import machine
+from tests.machines import launched_on, machine
 from tests.support import plan
 
 
@@ -207,11 +207,7 @@ def test_memcpy_is_split_over_all_gpus():
 
 
 def test_two_nodes():
-    processes = [
-        Process(machine(2, host=host), node, rank)
-        for node, host in enumerate("ab")
-        for rank in range(2)
-    ]
+    processes = launched_on("ab")
     (point,) = points(machine=None, processes=processes)
     assert (point.placement, point.executor, point.backend, point.host_names) == (
         "dedicated",

@@ -85,7 +85,8 @@ def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
         heartbeat.beat()
         group.data = dist.new_group(backend="nccl", timeout=timeout)
         # Sends and receives among some of the ranks need a communicator that all have opened.
-        dist.all_reduce(torch.zeros(1, device=device), group=group.data)
+        # An empty collective opens it and needs no algorithm, so NCCL_ALGO cannot make it fail.
+        dist.all_reduce(torch.zeros(0, device=device), group=group.data)
         torch.cuda.synchronize()
     return group
 

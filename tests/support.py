@@ -16,7 +16,9 @@ LOGS = ROOT.parent / "shared" / "logs"
 SAMPLES = ROOT / "tests" / "samples"
 COMMAND = [sys.executable, "-m", "runner"]
 BRIEFLY = ("timing.warmup=0", "timing.iterations=1", "timing.samples=2", "report=false")
-COLLECTIVES = "all_reduce,all_gather,reduce_scatter,broadcast,reduce,all_to_all,sendrecv"
+COLLECTIVES = (
+    "all_reduce,all_gather,reduce_scatter,broadcast,reduce,gather,scatter,all_to_all,sendrecv"
+)
 SCHEDULES = "naive,ring,all2all,fused,tree,halving_doubling"
 DOCS = ROOT / "docs"
 

@@ -156,7 +156,10 @@ _DECLARED = (
     ),
     Axis("flush_l2", bool, label=_switch("warm L2", "L2 flushed"), key_name="timing.flush_l2"),
     Axis(
-        "root", int, label="root {}", key=Key(0, "the root rank of broadcast and reduce", _A_RANK)
+        "root",
+        int,
+        label="root {}",
+        key=Key(0, "the root rank of broadcast, reduce, gather and scatter", _A_RANK),
     ),
     Axis(
         "numa_node",

@@ -28,8 +28,8 @@ class Op(NamedTuple):
 class Schedule:
     """Steps run in order; the operations of one step in any order, or at once.
 
-    The buffer is cut into `chunks`. Where the collective gives each rank a slice (all_gather,
-    reduce_scatter, all_to_all), those slices are the chunks and `chunks` stays 1.
+    The buffer is cut into `chunks`. Where the collective gives each rank a slice (such as
+    all_gather and all_to_all), those slices are the chunks and `chunks` stays 1.
     """
 
     steps: Sequence[Sequence[Op]]

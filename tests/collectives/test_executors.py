@@ -11,7 +11,8 @@ from tests.support import (
 
 DTYPES = "dtype=float32,float64,float16,bfloat16,int32,int64"
 REDUCTIONS = "reduce_op=sum,prod,min,max,avg"
-FACTORS = {"all_reduce": 8 / 5, "all_gather": 4 / 5, "reduce_scatter": 4 / 5, "all_to_all": 4 / 5}
+SLICED = "all_gather", "reduce_scatter", "gather", "scatter", "all_to_all"
+FACTORS = {"all_reduce": 8 / 5} | dict.fromkeys(SLICED, 4 / 5)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,7 @@ def test_every_schedule_of_every_collective(run, executor, ranks):
     assert result.code == 0
     missing = {(row["strategy"], row["operation"]) for row in result.rows if row["status"] != "ok"}
     assert {pair[0] for pair in missing} == {"all2all", "fused", "tree", "halving_doubling"}
-    assert len(missing) == 10
+    assert len(missing) == 12
     for row in result.rows:
         if (row["strategy"], row["operation"]) in missing:
             assert (row["status"], row["algbw_gb_s"]) == ("unsupported", "")

@@ -35,6 +35,8 @@ def by_definition(name, inputs, root):
         "reduce_scatter": lambda: np.split(sum(inputs), n),
         "broadcast": lambda: [inputs[root]] * n,
         "reduce": lambda: [sum(inputs) if r == root else [] for r in range(n)],
+        "gather": lambda: [np.concatenate(inputs) if r == root else [] for r in range(n)],
+        "scatter": lambda: np.split(inputs[root], n),
         "all_to_all": lambda: [
             np.concatenate([np.split(x, n)[r] for x in inputs]) for r in range(n)
         ],

@@ -25,12 +25,18 @@ def caller(
     op = getattr(dist.ReduceOp, "SUM" if divides else _OPS[point.reduce_op or "sum"])
     gather = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor
     scatter = getattr(dist, "reduce_scatter_single", None) or dist.reduce_scatter_tensor
+
+    def slices(whole: torch.Tensor) -> list[torch.Tensor] | None:
+        return list(whole.chunk(ranks)) if rank == point.root else None
+
     calls: dict[str, Callable[[], object]] = {
         "all_reduce": partial(dist.all_reduce, result, op, group),
         "all_gather": partial(gather, result, given, group),
         "reduce_scatter": partial(scatter, result, given, op, group),
         "broadcast": partial(dist.broadcast, result, point.root, group),
         "reduce": partial(dist.reduce, result, point.root, op, group),
+        "gather": partial(dist.gather, given, slices(result), point.root, group),
+        "scatter": partial(dist.scatter, result, slices(given), point.root, group),
         "all_to_all": partial(dist.all_to_all_single, result, given, group=group),
     }
     if not divides or point.root not in (None, rank):

@@ -23,6 +23,14 @@ def reduce(n: int, root: int) -> Schedule:
     return Schedule([[Op(i, _inputs(n, i), [result(root, i)]) for i in range(n)]], chunks=n)
 
 
+def gather(n: int, root: int) -> Schedule:
+    return Schedule([[push(given(i), result(root, i)) for i in range(n)]])
+
+
+def scatter(n: int, root: int) -> Schedule:
+    return Schedule([[push(given(root, r), result(r)) for r in _from(root, n)]])
+
+
 def all_to_all(n: int) -> Schedule:
     return Schedule([[push(given(i, r), result(r, i)) for i in range(n) for r in _from(i, n)]])
 

@@ -23,6 +23,14 @@ def reduce(n: int, root: int) -> Schedule:
     return Schedule([[pull(result(root), *map(given, range(n)))]])
 
 
+def gather(n: int, root: int) -> Schedule:
+    return Schedule([[pull(result(root, q), given(q)) for q in range(n)]])
+
+
+def scatter(n: int, root: int) -> Schedule:
+    return Schedule([[pull(result(r), given(root, r)) for r in range(n)]])
+
+
 def all_to_all(n: int) -> Schedule:
     return Schedule([[pull(result(r, q), given(q, r)) for r in range(n) for q in range(n)]])
 

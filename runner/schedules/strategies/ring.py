@@ -57,6 +57,32 @@ def reduce(n: int, root: int) -> Schedule:
     return Schedule([[hop(link, c) for link, c in step] for step in timetable], chunks)
 
 
+def gather(n: int, root: int) -> Schedule:
+    """In each step every slice moves one place towards the root."""
+
+    def hop(step: int, distance: int) -> Op:
+        r, owner = (root + distance) % n, (root + distance + step + 1) % n
+        arriving = scratch((r + 1) % n, (step - 1) % 2) if step else given(owner)
+        return pull(scratch(r, step % 2) if distance else result(root, owner), arriving)
+
+    steps = [[hop(step, distance) for distance in range(n - 1 - step)] for step in range(n - 1)]
+    steps[0].append(pull(result(root, root), given(root)))
+    return Schedule(steps)
+
+
+def scatter(n: int, root: int) -> Schedule:
+    """The slice with the longest way leaves first, so all arrive in the last step."""
+
+    def hop(step: int, link: int) -> Op:
+        r, owner = (root + link + 1) % n, (root + link - step - 1) % n
+        arriving = scratch((r - 1) % n, (step - 1) % 2) if link else given(root, owner)
+        return pull(result(r) if r == owner else scratch(r, step % 2), arriving)
+
+    steps = [[hop(step, link) for link in range(step + 1)] for step in range(n - 1)]
+    steps[0].append(pull(result(root), given(root, root)))
+    return Schedule(steps)
+
+
 def all_to_all(n: int) -> Schedule:
     """In step s each rank sends to the rank s places on, so no slice is forwarded."""
 

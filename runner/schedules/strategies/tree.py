@@ -1,4 +1,4 @@
-"""Whole buffers up and down a binomial tree."""
+"""Whole buffers, or a subtree's slices, up and down a binomial tree."""
 
 from collections.abc import Callable
 
@@ -17,6 +17,42 @@ def broadcast(n: int, root: int) -> Schedule:
     steps = _down(n, root, given(root))
     steps[0].append(pull(result(root), given(root)))
     return Schedule(steps)
+
+
+def gather(n: int, root: int) -> Schedule:
+    def held(r: int, c: int) -> Slot:
+        return given(r) if r == c else result(r, c) if r == root else scratch(r, c)
+
+    steps = [
+        [pull(held(parent, c), held(child, c)) for parent, child, c in level]
+        for level in _slices(n, root)
+    ]
+    steps[0].append(pull(result(root, root), given(root)))
+    return Schedule(steps)
+
+
+def scatter(n: int, root: int) -> Schedule:
+    def held(r: int, c: int) -> Slot:
+        return result(r) if r == c else given(r, c) if r == root else scratch(r, c)
+
+    steps = [
+        [pull(held(child, c), held(parent, c)) for parent, child, c in level]
+        for level in reversed(_slices(n, root))
+    ]
+    steps[0].append(pull(result(root), given(root, root)))
+    return Schedule(steps)
+
+
+def _slices(n: int, root: int) -> list[list[tuple[int, int, int]]]:
+    """`_levels`, with each pair once for every rank in the child's subtree."""
+    return [
+        [
+            (parent, child, (child + k) % n)
+            for parent, child in level
+            for k in range(min(1 << height, (root - child) % n))
+        ]
+        for height, level in enumerate(_levels(n, root))
+    ]
 
 
 def _levels(n: int, root: int) -> list[list[tuple[int, int]]]:

@@ -129,9 +129,9 @@ class Plan:
             if group == "strategy" and name:
                 given = (getattr(point, "strategy_params", None) or "" for point in running)
                 return any(f" {name}=" in f" {text}" for text in given)
-            if key == "graph":
-                asked = any(planned.job.graph for planned in self.jobs)
-                return not asked or any(point.graph for point in self.points.values())
+            if key in ("graph", "in_place"):
+                asked = any(getattr(planned.job, key) for planned in self.jobs)
+                return not asked or any(getattr(point, key) for point in self.points.values())
             if key == "group":
                 return all(
                     planned.job.group in (groups.ALL, planned.topology.group)

@@ -132,7 +132,13 @@ _DECLARED = (
     ),
     Axis("straggler_rank", int, label="rank {} late", key_name="straggler.rank"),
     Axis("source", str, Role.METHOD),
-    Axis("in_place", bool, Role.METHOD, _switch("out of place", "in place")),
+    Axis(
+        "in_place",
+        bool,
+        Role.METHOD,
+        _switch("out of place", "in place"),
+        key=Key(None, "a collective's input and output share a buffer (default: only if it must)"),
+    ),
     Axis(
         "graph",
         bool,

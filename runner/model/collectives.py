@@ -21,6 +21,7 @@ class Collective:
     split: bool = False
     reduces: bool = False
     rooted: bool = False
+    has_in_place: bool = True
 
     def blocks(self, ranks: int) -> int:
         return ranks if self.split else 1
@@ -30,6 +31,11 @@ class Collective:
         if self.split:
             return nbytes // ranks // ALIGNMENT * ALIGNMENT // itemsize
         return nbytes // itemsize
+
+    def in_place_offsets(self, rank: int, ranks: int, root: int) -> tuple[int, int]:
+        """The blocks at which input and output start in their common buffer, as NCCL has it."""
+        inputs, outputs = self.takes(rank, ranks, root), len(self.gives(rank, ranks, root))
+        return rank * (0 < inputs < outputs), rank * (0 < outputs < inputs)
 
 
 COLLECTIVES = {
@@ -102,6 +108,7 @@ COLLECTIVES = {
             takes=lambda rank, n, root: n,
             gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
             split=True,
+            has_in_place=False,
         ),
         Collective(
             "sendrecv",
@@ -109,6 +116,7 @@ COLLECTIVES = {
             bus_factor=lambda n: 1.0,
             takes=lambda rank, n, root: 1,
             gives=lambda rank, n, root: [([(rank - 1) % n], 0)],
+            has_in_place=False,
         ),
     )
 }

@@ -1,6 +1,7 @@
 """From slots to element ranges, for one size. Every executor starts from this.
 
-Each rank owns one allocation, its arena: input, output, scratch, then any staging.
+Each rank owns one allocation, its arena: input, output, scratch, then any staging. In place, the
+smaller of input and output lies within the other.
 """
 
 from dataclasses import dataclass
@@ -54,13 +55,15 @@ def lower(schedule: Verified, block: int, itemsize: int, merge: bool = True) -> 
     inputs, outputs, starts, extents = [], [], [], []
     for rank in range(ranks):
         taken = collective.takes(rank, ranks, root) * block
-        output = padded(taken, itemsize)
+        first, output = 0, padded(taken, itemsize)
+        if schedule.in_place:
+            first, output = (at * block for at in collective.in_place_offsets(rank, ranks, root))
         blocks = len(collective.gives(rank, ranks, root))
-        inputs.append(slice(0, taken))
+        inputs.append(slice(first, first + taken))
         outputs.append(slice(output, output + blocks * block))
         # A short last output chunk may hold a full one on the way, so leave room for that.
-        end = output + blocks * schedule.chunks * stride
-        starts.append({"input": 0, "output": output, "scratch": padded(end, itemsize)})
+        end = max(first + taken, output + blocks * schedule.chunks * stride)
+        starts.append({"input": first, "output": output, "scratch": padded(end, itemsize)})
         extents.append(padded(end, itemsize) + padded(len(scratch[rank]) * stride, itemsize))
 
     def place(slot: Slot) -> Place:

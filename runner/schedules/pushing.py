@@ -34,4 +34,4 @@ def without_remote_reads(schedule: Verified) -> Verified:
             rest.append(Op(rank, operands, destinations))
         steps += [pushes, rest]
     rewritten = Schedule(steps, schedule.chunks)
-    return verify(rewritten, schedule.collective, schedule.ranks, schedule.root)
+    return verify(rewritten, schedule.collective, schedule.ranks, schedule.root, schedule.in_place)

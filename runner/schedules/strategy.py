@@ -117,14 +117,15 @@ def pack(schedule: Verified) -> bytes:
         schedule.collective.name,
         schedule.ranks,
         schedule.root,
+        schedule.in_place,
     )
     return zlib.compress(pickle.dumps(content), 1)
 
 
 @lru_cache(maxsize=1)
 def unpack(packed: bytes) -> Verified:
-    schedule, collective, ranks, root = pickle.loads(zlib.decompress(packed))
-    return verify(schedule, COLLECTIVES[collective], ranks, root)
+    schedule, collective, *rest = pickle.loads(zlib.decompress(packed))
+    return verify(schedule, COLLECTIVES[collective], *rest)
 
 
 def _verified(

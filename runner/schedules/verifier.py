@@ -36,6 +36,7 @@ class Verified:
     root: int
     chunks: int
     steps: list[list[tuple[Op, Content]]]
+    in_place: bool = False  # an input slot that is also an output slot goes by the output's name
 
     @property
     def operations(self) -> list[list[Op]]:
@@ -43,7 +44,9 @@ class Verified:
         return [[op for op, _ in step] for step in self.steps]
 
 
-def verify(schedule: Schedule, collective: Collective, ranks: int, root: int = 0) -> Verified:
+def verify(
+    schedule: Schedule, collective: Collective, ranks: int, root: int = 0, in_place: bool = False
+) -> Verified:
     chunks = schedule.chunks
     if not 1 <= chunks <= limits.CHUNKS or (collective.split and chunks != 1):
         raise ScheduleError(f"{collective.name} cannot be cut into {chunks} chunks")
@@ -52,6 +55,9 @@ def verify(schedule: Schedule, collective: Collective, ranks: int, root: int = 0
         for rank in range(ranks)
         for chunk in range(collective.takes(rank, ranks, root) * chunks)
     }
+    if in_place:
+        alias = aliases(collective, ranks, root, chunks)
+        held = {alias.get(slot, slot): content for slot, content in held.items()}
     wanted = _wanted(collective, ranks, root, chunks)
     steps = []
     for number, step in enumerate(schedule.steps):
@@ -66,7 +72,19 @@ def verify(schedule: Schedule, collective: Collective, ranks: int, root: int = 0
     for slot, content in wanted.items():
         if held.get(slot) != content:
             raise ScheduleError(f"{slot} ends with {held.get(slot, 'nothing')}, not {content}")
-    return Verified(collective, ranks, root, chunks, steps)
+    return Verified(collective, ranks, root, chunks, steps, in_place)
+
+
+def aliases(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Slot]:
+    """In place: the output slot that each input slot is, if it is one."""
+    found = {}
+    for rank in range(ranks):
+        position = rank, ranks, root
+        shared = min(collective.takes(*position), len(collective.gives(*position)))
+        in_output, in_input = collective.in_place_offsets(*position)
+        for chunk in range(shared * chunks):
+            found[given(rank, in_input * chunks + chunk)] = result(rank, in_output * chunks + chunk)
+    return found
 
 
 def _wanted(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Content]:

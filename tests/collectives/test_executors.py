@@ -127,3 +127,28 @@ def test_a_straggler_is_paid_for_by_all_and_named(cli):
     assert result.out.count("rank 1 is late") == 2
     assert (result.folder / "figures" / "ranks.png").exists()
     assert set(column(read_rows(result.folder, "samples.csv"), "rank")) == {"0", "1", "2"}
+
+
+@pytest.mark.parametrize("executor, strategies", [("local", SCHEDULES), ("distributed", "library")])
+def test_in_place(run, executor, strategies):
+    every = f"executor={executor}", f"strategy={strategies}", f"operation={COLLECTIVES}"
+    result = run(*every, "in_place=true", "gpus=5", "root=2", "sizes=[120,100004]")
+    assert result.code == 0 and set(column(result.rows, "in_place")) == {"True"}
+    refused = {
+        (row["strategy"], row["operation"]): row["reason"]
+        for row in result.rows
+        if row["status"] != "ok" and " has no " not in row["reason"]
+    }
+    if executor == "local":
+        assert "is read while another operation writes it" in refused.pop(("naive", "all_reduce"))
+    assert not refused
+    ran = {row["operation"] for row in result.rows if row["status"] == "ok"}
+    assert ran == set(COLLECTIVES.split(",")) - {"all_to_all", "all_to_all_v", "sendrecv"}
+    assert not (result.folder / "workers.log").exists()
+
+
+def test_in_place_is_never_ignored(run):
+    (row,) = run("strategy=library", "in_place=false", "sizes=1KiB").rows
+    assert (row["in_place"], row["status"]) == ("False", "unsupported")
+    result = run("operation=memcpy", "variant=cpu", "in_place=true", "sizes=1KiB", "out=other")
+    assert "in_place does not apply" in result.out

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from runner.model.collectives import COLLECTIVES
 from runner.schedules import channels, pushing, routines
 from runner.schedules.lowering import lower
-from tests.collectives.test_schedules import PAIRS, by_definition, verified
+from tests.collectives.test_schedules import PAIRS, by_definition, perhaps_in_place, verified
 
 CALLS = 4
 
@@ -28,7 +28,7 @@ class Model:
         self.parts, self.pick, draw = parts, random.Random(seed), np.random.default_rng(seed)
         self.arenas = [np.zeros(extent, np.int64) for extent in lowered.extents]
         self.inputs = [
-            [draw.integers(1 << 40, size=part.stop) for part in lowered.inputs]
+            [draw.integers(1 << 40, size=part.stop - part.start) for part in lowered.inputs]
             for _ in range(CALLS)
         ]
         self.flags, self.inboxes = defaultdict(lambda: (-1, 0)), {}
@@ -108,7 +108,8 @@ def schedules(draw):
     (strategy, name), ranks = draw(st.sampled_from(PAIRS)), draw(st.integers(1, 7))
     block = COLLECTIVES[name].block_length(draw(st.integers(8, 1000)), ranks, 4)
     assume(block)
-    return verified(strategy, name, ranks, draw(st.integers(0, ranks - 1))), block
+    schedule = verified(strategy, name, ranks, draw(st.integers(0, ranks - 1)))
+    return perhaps_in_place(draw, schedule), block
 
 
 def hops(lowered):

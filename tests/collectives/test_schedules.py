@@ -1,5 +1,6 @@
 import random
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from runner.model.collectives import COLLECTIVES
-from runner.schedules import ordering
+from runner.schedules import in_place, ordering
 from runner.schedules.language import Op, Phase, Schedule, pull, result, scratch
 from runner.schedules.language import given as start
 from runner.schedules.lowering import lower
@@ -61,6 +62,13 @@ class Memory:
         return list(self.arenas[rank][self.lowered.outputs[rank]])
 
 
+def perhaps_in_place(draw, schedule):
+    if schedule.collective.has_in_place and draw(st.booleans()):
+        with suppress(ScheduleError):
+            return in_place.rewritten(schedule)
+    return schedule
+
+
 @st.composite
 def lowered_schedules(draw):
     strategy, name = draw(st.sampled_from(PAIRS))
@@ -68,7 +76,7 @@ def lowered_schedules(draw):
     root = draw(st.integers(0, ranks - 1))
     block = COLLECTIVES[name].block_length(draw(st.integers(8, 5000)), ranks, itemsize)
     assume(block)
-    schedule = verified(strategy, name, ranks, root)
+    schedule = perhaps_in_place(draw, verified(strategy, name, ranks, root))
     return schedule, lower(schedule, block, itemsize), draw(st.integers(0, 1000))
 
 

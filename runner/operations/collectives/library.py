@@ -34,7 +34,7 @@ def caller(
         "all_gather": partial(gather, result, given, group),
         "reduce_scatter": partial(scatter, result, given, op, group),
         "broadcast": partial(dist.broadcast, result, point.root, group),
-        "reduce": partial(dist.reduce, result, point.root, op, group),
+        "reduce": partial(dist.reduce, given, point.root, op, group),
         "gather": partial(dist.gather, given, slices(result), point.root, group),
         "scatter": partial(dist.scatter, result, slices(given), point.root, group),
         "all_to_all": partial(dist.all_to_all_single, result, given, group=group),

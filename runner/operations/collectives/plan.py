@@ -20,9 +20,10 @@ from runner.operations.collectives import executors, launch
 from runner.operations.collectives.executors import Executor
 from runner.operations.collectives.point import CollectivePoint, Packed
 from runner.operations.transfers import modes
-from runner.schedules import pushing
+from runner.schedules import in_place, pushing
 from runner.schedules import strategy as strategies
 from runner.schedules.strategy import LIBRARY, Nodes, Strategy
+from runner.schedules.verifier import ScheduleError
 
 _MODES = ("kernel", "push", "peer", "pinned", "pageable")
 _IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
@@ -40,6 +41,7 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         dtype=job.dtype,
         reduce_op=job.reduce_op if collective.reduces else None,
         root=job.root if collective.rooted else None,
+        in_place=bool(job.in_place),
     )
     point = (_through_library if executor.library else _direct)(point, job, topology)
     if topology.on_cpu:
@@ -79,7 +81,8 @@ def _executor(job: Job, topology: Topology) -> str:
 def _through_library(point: CollectivePoint, job: Job, topology: Topology) -> CollectivePoint:
     library = point.strategy == LIBRARY
     point = libraries.on_library(point, job)
-    point = point.replace(in_place=library and point.operation in _IN_PLACE_IN_TORCH)
+    if library and point.operation in _IN_PLACE_IN_TORCH:
+        point = point.replace(in_place=job.in_place is not False)
     if job.transfer.name != "auto" and not library:
         point = point.replace(transfer=job.transfer.name)
         return point.refuse(f"with executor={point.executor} the library picks the transfer mode")
@@ -150,7 +153,8 @@ def _with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Coll
     try:
         where = point.topology.nodes, point.root or 0
         writes_only = point.mode is not None and point.mode.writes_only
-        packed = _packed(strategy, name, *where, pickle.dumps(arguments), writes_only)
+        form = pickle.dumps(arguments), writes_only, point.in_place and not point.refused
+        packed = _packed(strategy, name, *where, *form)
     except Unsupported as reason:
         return point.refuse(str(reason) or "the strategy declines these ranks")
     return point.replace(schedule=packed)
@@ -158,10 +162,23 @@ def _with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Coll
 
 @lru_cache(maxsize=256)
 def _packed(
-    strategy: Strategy, name: str, nodes: Nodes, root: int, arguments: bytes, writes_only: bool
+    strategy: Strategy,
+    name: str,
+    nodes: Nodes,
+    root: int,
+    arguments: bytes,
+    writes_only: bool,
+    is_in_place: bool,
 ) -> Packed:
     """The arguments are pickled, since a cache cannot take lists."""
     schedule = strategy.verified(name, nodes, root, pickle.loads(arguments))
+    if is_in_place:
+        try:
+            schedule = in_place.rewritten(schedule)
+        except ScheduleError as error:
+            raise Unsupported(f"this {name} overwrites its input in place: {error}") from None
+        if not schedule.steps:
+            raise Unsupported("in place, one rank has nothing to do")
     if writes_only:
         schedule = pushing.without_remote_reads(schedule)
     even = all(len({op.rank for op, _ in step}) == schedule.ranks for step in schedule.steps)
@@ -171,9 +188,13 @@ def _packed(
 
 
 def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:
+    if point.in_place and not COLLECTIVES[point.operation].has_in_place:
+        return f"{point.operation} has no in-place form"
     if point.strategy == LIBRARY:
         if not executor.library:
             return "strategy=library runs only with executor=distributed"
+        if point.operation in _IN_PLACE_IN_TORCH and not point.in_place:
+            return f"torch.distributed runs {point.operation} only in place"
         if point.operation == "sendrecv" and point.ranks == 1:
             return "the library cannot send to the same rank"
     if not executor.library and point.hosts > 1:

@@ -1,5 +1,6 @@
 """Prepare a collective's point: buffers, the call, and the check."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -30,11 +31,14 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
         executor = executors.known()[point.executor]
         bound = executor.bind(Work(point, schedule, lowered, dtype), context)
         inputs, outputs = dict(enumerate(lowered.inputs)), dict(enumerate(lowered.outputs))
+    if point.in_place:  # calls feed on each other's results, which soon overflow
+        warnings.filterwarnings("ignore", "overflow|invalid value", RuntimeWarning)
     pattern = data.pattern(ranks, dtype, point.reduce_op)
     tolerance = coverage.tolerance(ranks, point.dtype, point.reduce_op)
 
     def poison() -> None:
         for rank, arena in bound.arenas.items():
+            data.poison(arena[: inputs[rank].start])
             data.poison(arena[inputs[rank].stop :])
             data.fill(arena[inputs[rank]], pattern.period([rank]))
 
@@ -68,16 +72,16 @@ def _library(
 ) -> tuple[Bound, dict[int, slice], dict[int, slice]]:
     collective, rank = COLLECTIVES[point.operation], context.group.rank
     position = rank, point.ranks, point.root or 0
-    taken = slice(0, collective.takes(*position) * block)
+    lengths = collective.takes(*position) * block, len(collective.gives(*position)) * block
+    starts = [0, padded(lengths[0], dtype.itemsize)]
     if point.in_place:
-        output = slice(0, block)
-    else:
-        start = padded(taken.stop, dtype.itemsize)
-        output = slice(start, start + len(collective.gives(*position)) * block)
+        starts = [at * block for at in collective.in_place_offsets(*position)]
+    taken, output = (slice(at, at + length) for at, length in zip(starts, lengths, strict=True))
+    extent = max(taken.stop, output.stop)
     device = context.device(rank)
     # Gloo works on a copy of the whole buffer for some collectives.
     spare = (point.size_bytes or 0) if point.backend == "gloo" and collective.split else 0
-    context.require({device: output.stop * dtype.itemsize + spare})
-    arena = torch.empty(output.stop, dtype=dtype, device=device)
+    context.require({device: extent * dtype.itemsize + spare})
+    arena = torch.empty(extent, dtype=dtype, device=device)
     call: Callable[[], object] = library.caller(point, arena[taken], arena[output], context)
     return Bound(call, {rank: arena}, device, launches=1), {rank: taken}, {rank: output}

@@ -11,12 +11,22 @@ from functools import lru_cache
 import torch
 
 from runner.model import coverage
+from runner.model.dtypes import FLOAT8
 
 PERIOD = 8191
 _CPU_TILE_BYTES = 1 << 19
 _GPU_TILES = 8
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    dtype: torch.dtype = torch.float8_e4m3fn if name == "float8_e4m3" else getattr(torch, name)
+    return dtype
+
+
+def is_float8(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point and dtype.itemsize == 1
 
 
 class Pattern:
@@ -26,7 +36,10 @@ class Pattern:
         self.dtype, self.reduce_op = dtype, reduce_op
         # An integer mean would truncate a rank away, so its inputs are multiples of the ranks.
         self._scale = ranks if reduce_op == "avg" and not dtype.is_floating_point else 1
-        self._table = _table(ranks, str(dtype).removeprefix("torch."), reduce_op).to(torch.int16)
+        name = str(dtype).removeprefix("torch.").removesuffix("fn")
+        # A float8 has too few whole numbers to tell ranks apart, so one that only moves is a byte.
+        self._as_bytes = is_float8(dtype) and reduce_op is None
+        self._table = _table(ranks, "uint8" if self._as_bytes else name, reduce_op).to(torch.int16)
 
     def period(self, origins: Sequence[int], start: int = 0) -> torch.Tensor:
         """What a buffer holds from element `start` on, once `origins`' inputs are reduced."""
@@ -38,7 +51,8 @@ class Pattern:
         else:
             name = {"min": "amin", "max": "amax"}.get(self.reduce_op or "", self.reduce_op)
             total = getattr(rows, name or "")(0)
-        return total.roll(-(start % PERIOD)).to(self.dtype)
+        total = total.roll(-(start % PERIOD))
+        return total.to(torch.uint8).view(self.dtype) if self._as_bytes else total.to(self.dtype)
 
 
 def _table(ranks: int, dtype: str, reduce_op: str | None) -> torch.Tensor:
@@ -58,7 +72,9 @@ def _table(ranks: int, dtype: str, reduce_op: str | None) -> torch.Tensor:
         return 1 + draw(top // 2) + (is_witness == (reduce_op == "max")) * (top // 2)
     if reduce_op == "prod":
         return torch.where(is_witness, 2 + 2 * turn + draw(2), 1) * (2 * draw(2) - 1)
-    band = coverage.band(count, dtype, reduce_op)
+    if reduce_op == "avg" and dtype in FLOAT8:  # dividing before or after rounds these alike
+        return torch.where(is_witness, 1 << draw(4), 0)
+    band = coverage.band(count, ranks, dtype, reduce_op)
     return torch.where(is_witness, 1 + turn * band + draw(band), 0)
 
 
@@ -77,7 +93,9 @@ def fill(buffer: torch.Tensor, period: torch.Tensor) -> torch.Tensor:
 
 def poison(buffer: torch.Tensor) -> None:
     """Fill with a value that no pattern or reduction of one contains."""
-    if buffer.dtype.is_floating_point:
+    if is_float8(buffer.dtype):
+        buffer.view(torch.uint8).fill_(255)  # not a number in either type
+    elif buffer.dtype.is_floating_point:
         buffer.fill_(float("nan"))
     else:
         buffer.fill_(255 if buffer.dtype == torch.uint8 else -101)
@@ -87,6 +105,8 @@ def count_wrong(
     buffer: torch.Tensor, period: torch.Tensor, tolerance: float = 0, through_host: bool = False
 ) -> int:
     """Elements that differ from `period`, repeated, by more than the relative `tolerance`."""
+    if is_float8(buffer.dtype):
+        buffer, period = buffer.view(torch.uint8), period.view(torch.uint8)
     if buffer.is_cuda and not through_host:
         rows = max(64, min(len(buffer) // _GPU_TILES, 1 << 26) // PERIOD)
         period = period.to(buffer.device)

@@ -47,7 +47,8 @@ def _gpu(index: int, seen: list[Gpu]) -> Gpu:
     gpu = next((gpu for gpu in seen if gpu.uuid == uuid), Gpu(properties.name, uuid, 0))
     others = [peer for peer in range(torch.cuda.device_count()) if peer != index]
     peers = [peer for peer in others if torch.cuda.can_device_access_peer(index, peer)]
-    return replace(gpu, memory_bytes=properties.total_memory, peers=peers)
+    capability = None if torch.version.hip else properties.major + properties.minor / 10
+    return replace(gpu, memory_bytes=properties.total_memory, peers=peers, capability=capability)
 
 
 def _why_no_gpu(driver: str | None) -> str:

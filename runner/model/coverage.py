@@ -6,8 +6,13 @@ and that the result cannot lose, double or swap without changing. Ranks take tur
 
 import math
 
+from runner.model.dtypes import FLOAT8
+
 # Whole numbers up to these are exact. 255 is left to poison bytes with.
-_EXACT = {"bfloat16": 256, "float16": 2048, "uint8": 254}
+_EXACT = {"bfloat16": 256, "float16": 2048, "int8": 127, "uint8": 254}
+_EXACT |= {"float8_e4m3": 16, "float8_e5m2": 8}
+# With more ranks, a mean overflows a byte on the way, or 1 / ranks is no normal float8.
+_MOST_IN_A_MEAN = {"int8": 31, "uint8": 63, "float8_e4m3": 64}
 _EPSILON = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23, "float64": 2**-52}
 _LARGEST = 30_000  # the patterns are kept as int16
 
@@ -16,29 +21,36 @@ def largest_value(dtype: str) -> int:
     return _EXACT.get(dtype, _LARGEST)
 
 
+def why_unchecked(ranks: int, dtype: str, reduce_op: str | None) -> str | None:
+    if reduce_op == "avg" and ranks > (most := _MOST_IN_A_MEAN.get(dtype, ranks)):
+        return f"{dtype} is too narrow to check a mean of more than {most} ranks; use reduce_op=sum"
+    return None
+
+
 def witnesses(ranks: int, dtype: str, reduce_op: str) -> int:
-    if reduce_op in ("min", "max"):
+    if reduce_op in ("min", "max") or (dtype in FLOAT8 and reduce_op != "sum"):
         return 1
-    if reduce_op == "prod":  # 3 * 5 * 7 is exact in every dtype
+    if reduce_op == "prod":  # 3 * 5 * 7 is exact in every other dtype
         return min(ranks, 3)
-    return next(k for k in range(ranks, 0, -1) if band(k, dtype, reduce_op) >= 2)
+    return next((k for k in range(ranks, 0, -1) if band(k, ranks, dtype, reduce_op) >= 2), 1)
 
 
-def band(count: int, dtype: str, reduce_op: str) -> int:
+def band(count: int, ranks: int, dtype: str, reduce_op: str) -> int:
     """Witness j of a sum draws from (j * band, (j + 1) * band], so that no two are equal.
 
     The total, with its largest term doubled, must stay exact. In a floating-point mean a change
     of 1 must also stand out from the rounding of the result and the tolerance together.
     """
     total = _EXACT.get(dtype, 1 << 24)
-    if reduce_op == "avg":
-        rounding = _rounding(count, dtype)
-        total = min(total, int(0.5 / rounding)) if rounding else 1 << 18  # integers are scaled up
+    if reduce_op == "avg" and (rounding := _rounding(count, dtype)):
+        total = min(total, int(0.5 / rounding))
+    elif reduce_op == "avg":  # integers are scaled up by the rank count
+        total = total // ranks if dtype in _EXACT else 1 << 18
     return min(2 * total // (count * (count + 3)), _LARGEST // count)
 
 
 def tolerance(ranks: int, dtype: str, reduce_op: str | None) -> float:
-    """Only a floating-point mean is inexact."""
+    """Only a floating-point mean is inexact, and in float8 not even that, given powers of two."""
     return _rounding(witnesses(ranks, dtype, "avg"), dtype) if reduce_op == "avg" else 0.0
 
 
@@ -50,5 +62,5 @@ def _rounding(count: int, dtype: str) -> float:
 def elements_needed(ranks: int, dtype: str, reduce_op: str | None) -> int:
     """In a buffer this long, any lost, doubled or replaced rank changes the result."""
     if reduce_op is None:
-        return 1 if ranks <= largest_value(dtype) else 2
+        return 1 if ranks <= largest_value("uint8" if dtype in FLOAT8 else dtype) else 2
     return math.ceil(ranks / witnesses(ranks, dtype, reduce_op))

@@ -31,6 +31,7 @@ class Gpu:
     peers: list[int] = field(default_factory=list)  # GPUs whose memory this one can address
     host_bridge: str | None = None
     c2c_gb_s: float | None = None  # each way; this link to the host then replaces PCIe
+    capability: float | None = None  # CUDA's compute capability, as 9.0
 
 
 class Reading(NamedTuple):

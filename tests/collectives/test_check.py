@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import example, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from runner.harness import data
@@ -17,13 +17,18 @@ def reduced(inputs, ranks, reduce_op, scale_first):
     """One term after another in the inputs' own dtype."""
     floating = inputs.dtype.is_floating_point
     scale_first = scale_first and reduce_op == "avg" and floating
+
+    def rounded(function, *terms):
+        wide = [term.float() if data.is_float8(term.dtype) else term for term in terms]
+        return function(*wide).to(inputs.dtype)
+
     if scale_first:
-        inputs = inputs * torch.tensor(1 / ranks, dtype=inputs.dtype)
+        inputs = rounded(torch.mul, inputs, torch.tensor(1 / ranks, dtype=inputs.dtype))
     total = inputs[0]
     for term in inputs[1:]:
-        total = COMBINE.get(reduce_op, torch.add)(total, term)
+        total = rounded(COMBINE.get(reduce_op, torch.add), total, term)
     if reduce_op == "avg" and not scale_first:
-        return total.div(ranks, rounding_mode=None if floating else "trunc")
+        return rounded(lambda t: t.div(ranks, rounding_mode=None if floating else "trunc"), total)
     return total
 
 
@@ -39,10 +44,18 @@ def reduced(inputs, ranks, reduce_op, scale_first):
 @example(1024, "float32", "max", False, 0)
 @example(limits.RANKS, "float16", "avg", True, 0)
 @example(limits.RANKS, "int32", "avg", False, 0)
+@example(31, "int8", "avg", False, 0)
+@example(63, "uint8", "avg", False, 0)
+@example(9, "uint8", "prod", False, 0)
+@example(63, "float8_e4m3", "avg", True, 0)
+@example(7, "float8_e4m3", "sum", False, 0)
+@example(300, "float8_e5m2", "avg", True, 0)
+@example(5, "float8_e5m2", "prod", False, 0)
 def test_in_the_shortest_covered_buffer_every_fault_shows(
     ranks, dtype, reduce_op, scale_first, seed
 ):
-    pattern = data.Pattern(ranks, getattr(torch, dtype), reduce_op)
+    assume(not coverage.why_unchecked(ranks, dtype, reduce_op))
+    pattern = data.Pattern(ranks, data.torch_dtype(dtype), reduce_op)
     length = coverage.elements_needed(ranks, dtype, reduce_op)
     order = torch.randperm(ranks, generator=torch.Generator().manual_seed(seed)).tolist()
     inputs = torch.stack([pattern.period([rank])[:length] for rank in order])
@@ -62,11 +75,12 @@ def test_in_the_shortest_covered_buffer_every_fault_shows(
 
 
 @pytest.mark.parametrize("ranks", [2, 256, 257, 1024])
-@pytest.mark.parametrize("dtype", ["bfloat16", "int32"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "int32", "int8", "float8_e5m2"])
 def test_data_that_is_only_moved_tells_every_rank_from_every_other(ranks, dtype):
-    pattern = data.Pattern(ranks, getattr(torch, dtype), None)
+    pattern = data.Pattern(ranks, data.torch_dtype(dtype), None)
     length = coverage.elements_needed(ranks, dtype, None)
-    assert len({tuple(pattern.period([r])[:length].tolist()) for r in range(ranks)}) == ranks
+    starts = (pattern.period([rank])[:length].view(torch.uint8) for rank in range(ranks))
+    assert len({tuple(start.tolist()) for start in starts}) == ranks
 
 
 @pytest.mark.parametrize("reduce_op", REDUCE_OPS)

@@ -4,12 +4,12 @@ import pytest
 
 from tests.support import (
     COLLECTIVES,
+    DTYPES,
     SCHEDULES,
     column,
     read_rows,
 )
 
-DTYPES = "dtype=float32,float64,float16,bfloat16,int32,int64"
 REDUCTIONS = "reduce_op=sum,prod,min,max,avg"
 SLICED = "all_gather", "reduce_scatter", "gather", "scatter", "all_to_all"
 FACTORS = {"all_reduce": 8 / 5} | dict.fromkeys(SLICED, 4 / 5)
@@ -74,10 +74,16 @@ def test_the_library_and_nccl_tests_arithmetic(run):
 
 
 def test_every_dtype_and_reduction(run):
-    assert (
-        len(run(DTYPES, REDUCTIONS, "gpus=3", "sizes=[8,13000008]", "strategy=fused").ok_rows())
-        == 60
-    )
+    every = f"dtype={DTYPES}", REDUCTIONS
+    assert len(run(*every, "gpus=3", "sizes=[8,13000008]", "strategy=fused").ok_rows()) == 100
+
+
+def test_bytes_and_float8_through_gloo(run):
+    every = "dtype=uint8,e4m3", "operation=all_reduce,all_gather", "strategy=library,ring"
+    rows = run(*every, "executor=distributed", "gpus=3", "reduce_op=avg", "sizes=9600").rows
+    refused = [row for row in rows if (row["status"], row["wrong"]) != ("ok", "0")]
+    assert len(rows) == 8
+    assert column(refused, "reason") == ["Gloo cannot reduce float8; use a schedule"]
 
 
 @pytest.mark.long

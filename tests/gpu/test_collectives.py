@@ -3,7 +3,7 @@
 import pytest
 
 from tests.extending.test_users_code import ALL_REDUCE
-from tests.support import BRIEFLY, COLLECTIVES, DOCS, SCHEDULES, column, measure_here, right
+from tests.support import BRIEFLY, COLLECTIVES, DOCS, DTYPES, SCHEDULES, column, measure_here, right
 
 pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"
@@ -45,7 +45,7 @@ def test_every_schedule_in_every_mode(transfer, separate):
 
 @pytest.mark.parametrize("transfer", ["kernel", "peer"])
 def test_every_dtype_and_reduction(transfer):
-    every = "dtype=float32,float64,float16,bfloat16,int32,int64", "reduce_op=sum,prod,min,max,avg"
+    every = f"dtype={DTYPES}", "reduce_op=sum,prod,min,max,avg"
     way = f"transfer={transfer}", "launch=per_step"
     assert right(measure_here(*BRIEFLY, *every, *way, "sizes=100008", "gpus=3"))
 

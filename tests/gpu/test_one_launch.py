@@ -33,7 +33,9 @@ def test_every_schedule(protocol, strategy):
     )
 
 
-@pytest.mark.parametrize("dtype", ["float32,float64", "float16,bfloat16", "int32,int64"])
+@pytest.mark.parametrize(
+    "dtype", ["float32,float64", "float16,bfloat16", "int32,int64", "int8,uint8", "e4m3,e5m2"]
+)
 def test_every_dtype_and_reduction(protocol, dtype):
     every = f"dtype={dtype}", "reduce_op=sum,prod,min,max,avg"
     assert right(measure_here(*ONCE, *every, "sizes=100010", "gpus=3"))

@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 
+from runner.harness.data import torch_dtype
 from runner.operations.collectives.execution import Work
 from runner.schedules.lowering import lower
 from runner.schedules.strategy import unpack
@@ -59,8 +60,12 @@ def polling_loops(assembly):
 
 @pytest.mark.parametrize(
     "arguments, waits",
-    [("sizes=4KiB dtype=bfloat16", 2), ("sizes=64MiB strategy=fused gpus=9 reduce_op=avg", 2)],
-    ids=["LL", "Simple"],
+    [
+        ("sizes=4KiB dtype=bfloat16", 2),
+        ("sizes=64MiB strategy=fused gpus=9 reduce_op=avg", 2),
+        ("sizes=4KiB dtype=float8_e4m3", 2),
+    ],
+    ids=["LL", "Simple", "float8"],
 )
 def test_a_whole_schedule_polls_in_its_loops(target, arguments, waits):
     from runner.gpu.kernels import schedule as kernel
@@ -68,7 +73,7 @@ def test_a_whole_schedule_polls_in_its_loops(target, arguments, waits):
     from runner.operations.collectives.execution.tables import Tables
 
     (point,) = plan(*arguments.split(), machine=machine(9)).points.values()
-    schedule, dtype = unpack(point.schedule.data), getattr(torch, point.dtype)
+    schedule, dtype = unpack(point.schedule.data), torch_dtype(point.dtype)
     lowered = lower(schedule, point.size_bytes // dtype.itemsize, dtype.itemsize, merge=False)
     work = Work(point, schedule, lowered, dtype)
     grid = grid_of(work, 100, 1, TARGETS[target][2])
@@ -102,5 +107,6 @@ def test_steps_and_copies_compile_and_poll_nothing(target):
 
     rows, data = [step.Reduction([16, 32], [48], 5)] * 2, torch.zeros(5000, dtype=torch.uint8)
     launches = [copy.launcher(data, data, programs) for programs in (None, 2)]
-    launches.append(step.launcher(rows, torch.float16, "avg", data.device, interleave=False))
-    assert [polling_loops(launch()) for launch in launches] == [0, 0, 0]
+    for dtype in (torch.float16, torch.int8, torch.float8_e5m2):
+        launches.append(step.launcher(rows, dtype, "avg", data.device, interleave=False))
+    assert [polling_loops(launch()) for launch in launches] == [0] * 5

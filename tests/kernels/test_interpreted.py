@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests import faults
-from tests.support import column, environment
+from tests.support import DTYPES, column, environment
 
 pytest.importorskip("triton")
 INTERPRET = {"TRITON_INTERPRET": "1"}
@@ -32,10 +32,10 @@ def test_steps_of_every_all_reduce(run):
 
 
 def test_every_dtype_and_reduction(run):
-    every = "dtype=float32,float64,float16,bfloat16,int32,int64", "reduce_op=sum,prod,min,max,avg"
+    every = f"dtype={DTYPES}", "reduce_op=sum,prod,min,max,avg"
     assert (
         len(run(*ONCE, *every, "gpus=3", "sizes=200", "strategy=fused", env=INTERPRET).ok_rows())
-        == 30
+        == 50
     )
 
 
@@ -92,6 +92,8 @@ def test_words_hold_every_dtype_and_each_reductions_neutral_value(tmp_path):
         """
 import torch, triton, triton.language as tl
 from runner.gpu.kernels import words
+from runner.harness.data import torch_dtype
+from runner.model.dtypes import ITEMSIZE
 from runner.operations.collectives.execution.tables import _neutral_words
 
 @triton.jit
@@ -102,15 +104,14 @@ def reduce(x, DTYPE: tl.constexpr, WIDE: tl.constexpr, OP: tl.constexpr):
         total = words.combine(total, words.elements(tl.load(x + 8 * k + at), DTYPE).to(WIDE), OP)
     tl.store(x + at, words.of_elements(total.to(DTYPE)))
 
-for name in "float32 float64 float16 bfloat16 int32 int64".split():
-    dtype, element = getattr(torch, name), getattr(tl, name)
+for dtype in map(torch_dtype, ITEMSIZE):
     for op in ("sum", "prod", "min", "max"):
-        x = (torch.arange(96 // dtype.itemsize) * 7 % 19 - 9).to(dtype).view(3, -1)
-        expected = getattr(x[1:], {"min": "amin", "max": "amax"}.get(op, op))(0).to(dtype)
+        x = (torch.arange(96 // dtype.itemsize) * 7 % 5 - 2).to(dtype).view(3, -1)
+        expected = getattr(x[1:].long(), {"min": "amin", "max": "amax"}.get(op, op))(0).to(dtype)
         x[0] = torch.tensor(_neutral_words(dtype, op) * 4, dtype=torch.int32).view(dtype)
-        reduce[1,](x.view(torch.int32), element, tl.float32 if dtype.itemsize == 2 else element, op)
-        print(torch.equal(x[0], expected))
+        reduce[1,](x.view(torch.int32), **words.types(dtype), OP=op)
+        print(torch.equal(x[0].long(), expected.long()))
 """
     )
     source = f"import runpy; runpy.run_path('{tmp_path}/reducing.py')"
-    assert interpreted(source) == ["True"] * 24
+    assert interpreted(source) == ["True"] * 40

@@ -7,11 +7,14 @@ import torch
 import triton
 import triton.language as tl
 
+_FLOAT8 = {torch.float8_e4m3fn: tl.float8e4nv, torch.float8_e5m2: tl.float8e5}
+
 
 def types(dtype: torch.dtype) -> dict[str, tl.dtype]:
     """A kernel's `DTYPE`, and the `WIDE` type in which it reduces."""
-    element = getattr(tl, str(dtype).removeprefix("torch."))
-    return {"DTYPE": element, "WIDE": tl.float32 if dtype.itemsize == 2 else element}
+    element = _FLOAT8.get(dtype) or getattr(tl, str(dtype).removeprefix("torch."))
+    word = tl.float32 if dtype.is_floating_point else tl.int32
+    return {"DTYPE": element, "WIDE": word if dtype.itemsize < 4 else element}
 
 
 @triton.jit
@@ -22,7 +25,10 @@ def pointer(address, DTYPE: tl.constexpr):
 
 @triton.jit
 def elements(words, DTYPE: tl.constexpr):
-    if DTYPE.primitive_bitwidth == 16:
+    if DTYPE.primitive_bitwidth == 8:
+        halves = tl.join(words, words >> 16)
+        bits = tl.join(halves.to(tl.int8), (halves >> 8).to(tl.int8))
+    elif DTYPE.primitive_bitwidth == 16:
         bits = tl.join(words.to(tl.int16), (words >> 16).to(tl.int16))
     elif DTYPE.primitive_bitwidth == 64:
         low, high = tl.split(tl.reshape(words, (words.shape[0], words.shape[1] // 2, 2)))
@@ -34,7 +40,11 @@ def elements(words, DTYPE: tl.constexpr):
 
 @triton.jit
 def of_elements(values):
-    if values.dtype.primitive_bitwidth == 16:
+    if values.dtype.primitive_bitwidth == 8:
+        low, high = tl.split(values.to(tl.uint8, bitcast=True).to(tl.int32))
+        low, high = tl.split(low | high << 8)
+        return low | high << 16
+    elif values.dtype.primitive_bitwidth == 16:
         low, high = tl.split(values.to(tl.uint16, bitcast=True))
         return low.to(tl.int32) | high.to(tl.int32) << 16
     elif values.dtype.primitive_bitwidth == 64:

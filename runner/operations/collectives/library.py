@@ -8,6 +8,7 @@ import torch.distributed as dist
 
 from runner.gpu.program import run_all
 from runner.harness.context import Context
+from runner.harness.data import is_float8
 from runner.operations.collectives.execution.distributed import exchange
 from runner.operations.collectives.point import CollectivePoint
 
@@ -19,6 +20,8 @@ def caller(
 ) -> Callable[[], object]:
     """For collectives that torch.distributed runs in place, `given` and `result` are one tensor."""
     group, rank, ranks = context.group.data, context.group.rank, point.ranks
+    if point.backend == "gloo" and is_float8(given.dtype):  # which it does not know
+        given, result = given.view(torch.uint8), result.view(torch.uint8)
     if point.operation == "sendrecv":
         return exchange([(result, (rank - 1) % ranks)], [(given, (rank + 1) % ranks)], context)
     divides = point.reduce_op == "avg" and point.backend == "gloo"  # Gloo only sums

@@ -1,12 +1,13 @@
 """Plan the collectives: settle every `auto`, or say why a combination cannot run."""
 
+import math
 import pickle
 from collections.abc import Iterator
 from functools import lru_cache
 
 from runner.model import coverage, limits
 from runner.model.collectives import COLLECTIVES
-from runner.model.dtypes import ITEMSIZE
+from runner.model.dtypes import FLOAT8, ITEMSIZE
 from runner.model.errors import Unsupported
 from runner.model.job import Job
 from runner.model.machine import Path
@@ -53,6 +54,7 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
     if topology.ranks == 1 and not point.refused:
         point = point.replace(reason="one rank: nothing moves between ranks")
     point = point.refuse(_why_unsupported(point, executor))
+    point = point.refuse(coverage.why_unchecked(topology.ranks, job.dtype, point.reduce_op))
     if point.strategy != LIBRARY:
         point = _with_schedule(point, Strategy(job.code["strategy"]), job)
     needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
@@ -195,8 +197,16 @@ def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:
             return "strategy=library runs only with executor=distributed"
         if point.operation in _IN_PLACE_IN_TORCH and not point.in_place:
             return f"torch.distributed runs {point.operation} only in place"
+        if point.backend == "gloo" and point.reduce_op and point.dtype in FLOAT8:
+            return "Gloo cannot reduce float8; use a schedule"
         if point.operation == "sendrecv" and point.ranks == 1:
             return "the library cannot send to the same rank"
+    if point.dtype in FLOAT8 and not point.topology.on_cpu:
+        own = min(gpu.capability or math.inf for gpu in point.topology.machine.gpus)
+        if point.strategy == LIBRARY and point.reduce_op and own < 9:
+            return f"NCCL reduces float8 from compute capability 9.0 on, and this GPU has {own}"
+        if point.by_kernel and point.dtype == "float8_e4m3" and own < 8.9:
+            return "Triton has float8_e4m3 from compute capability 8.9 on; use transfer=peer"
     if not executor.library and point.hosts > 1:
         return "memory cannot be mapped between hosts; use executor=distributed"
     if point.straggler_delay_s and not executor.process_per_rank:

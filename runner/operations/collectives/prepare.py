@@ -20,7 +20,7 @@ from runner.schedules.strategy import unpack
 def prepare(point: CollectivePoint, context: Context) -> Case:
     assert point.size_bytes
     collective, ranks, root = COLLECTIVES[point.operation], point.ranks, point.root or 0
-    dtype: torch.dtype = getattr(torch, point.dtype)
+    dtype = data.torch_dtype(point.dtype)
     block = collective.block_length(point.size_bytes, ranks, dtype.itemsize)
     if point.schedule is None:
         bound, inputs, outputs = _library(point, block, dtype, context)

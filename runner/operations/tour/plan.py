@@ -46,6 +46,8 @@ def _moving(point: TourPoint, step: Step, job: Job, topology: Topology) -> TourP
     point = point.replace(
         src=step.src, dst=step.dst, dtype=job.dtype, threads=job.threads or topology.machine.cores
     )
+    if ITEMSIZE[job.dtype] == 1:
+        return point.refuse("the tour takes a dtype of two bytes or more")
     if mode not in ("auto", *_MODES):
         return point.replace(transfer=mode).refuse(f"the tour takes transfer={' or '.join(_MODES)}")
     if topology.on_cpu:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from runner.gpu.program import Call, run_all
+from runner.harness.data import is_float8
 from runner.operations.collectives.execution import Work, view
 from runner.schedules.lowering import Move
 
@@ -42,8 +43,8 @@ def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) ->
         return len(move.sources) > 2 or len(move.destinations) > 1 or work.divisor(move) > 1
 
     def numpy_can(move: Move) -> bool:
-        # A NumPy call has a quarter of torch's overhead, but its 16-bit arithmetic is slow.
-        return itemsize > 2 or len(move.sources) == 1
+        # A NumPy call has a quarter of torch's overhead, but no fast arithmetic in narrow floats.
+        return itemsize > 2 or not work.dtype.is_floating_point or len(move.sources) == 1
 
     itemsize, threads = work.dtype.itemsize, torch.get_num_threads()
     if work.point.placement != "cpu":
@@ -84,11 +85,26 @@ def _with_torch(
     if len(sources) == 1:
         return [partial(destination.copy_, sources[0]) for destination in destinations]
     total = destinations[0]
+    if is_float8(total.dtype):
+        return [partial(_widened, sources, destinations, reduce_op, divisor)]
     result = _reduction(_TORCH.get(reduce_op, torch.add), sources, total)
     if divisor > 1:
         rounding = None if total.dtype.is_floating_point else "trunc"
         result.append(partial(total.div_, divisor, rounding_mode=rounding))
     return result + [partial(destination.copy_, total) for destination in destinations[1:]]
+
+
+def _widened(
+    sources: list[torch.Tensor], destinations: list[torch.Tensor], reduce_op: str, divisor: int
+) -> None:
+    """PyTorch has no arithmetic in float8."""
+    total = sources[0].float()
+    for source in sources[1:]:
+        _TORCH.get(reduce_op, torch.add)(total, source.float(), out=total)
+    if divisor > 1:
+        total /= divisor
+    for destination in destinations:
+        destination.copy_(total)
 
 
 def _with_numpy(

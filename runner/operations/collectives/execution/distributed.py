@@ -49,8 +49,11 @@ def exchange(
 ) -> Callable[[], None]:
     """A callable that moves all these (tensor, peer) at once, and so cannot deadlock."""
     group = context.group.data
-    operations = [dist.P2POp(dist.irecv, tensor, peer, group) for tensor, peer in receives]
-    operations += [dist.P2POp(dist.isend, tensor, peer, group) for tensor, peer in sends]
+    operations = [
+        dist.P2POp(way, tensor.view(torch.uint8), peer, group)  # Gloo does not know every dtype
+        for way, messages in ((dist.irecv, receives), (dist.isend, sends))
+        for tensor, peer in messages
+    ]
 
     def run() -> None:
         for request in dist.batch_isend_irecv(operations):

@@ -49,6 +49,7 @@ def grid_of(work: Work, cores: int, ranks_on_a_gpu: int, warp: int = 32) -> Grid
         )
     if not low_latency and longest > programs * threads * units_each * unit_bytes:
         units_each = _LOADS >> (sources - 1).bit_length()  # more bytes for each fence
+        units_each >>= itemsize == 1  # a running total of bytes takes four times their registers
     units = threads * units_each
     tiles = -(-longest // (units * unit_bytes))
     stripes = min(tiles, programs)

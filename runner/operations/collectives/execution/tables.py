@@ -15,6 +15,7 @@ import triton.language as tl
 
 from runner.gpu.kernels import schedule as kernel
 from runner.gpu.kernels import words
+from runner.harness.data import is_float8
 from runner.operations.collectives.execution import Work
 from runner.operations.collectives.execution.grid import OPERANDS, Grid
 from runner.schedules import channels, routines
@@ -168,7 +169,9 @@ def _duties(routine: Routine, peer: int) -> int:
 
 def _neutral_words(dtype: torch.dtype, reduce_op: str) -> tuple[int, ...]:
     """Eight bytes of the value that changes nothing in a reduction."""
-    if dtype.is_floating_point:
+    if is_float8(dtype):  # e4m3 has no infinity
+        lowest, highest, zero = torch.finfo(dtype).min, torch.finfo(dtype).max, -0.0
+    elif dtype.is_floating_point:
         lowest, highest, zero = -np.inf, np.inf, -0.0
     else:
         lowest, highest, zero = torch.iinfo(dtype).min, torch.iinfo(dtype).max, 0

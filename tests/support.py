@@ -17,7 +17,8 @@ SAMPLES = ROOT / "tests" / "samples"
 COMMAND = [sys.executable, "-m", "runner"]
 BRIEFLY = ("timing.warmup=0", "timing.iterations=1", "timing.samples=2", "report=false")
 COLLECTIVES = (
-    "all_reduce,all_gather,reduce_scatter,broadcast,reduce,gather,scatter,all_to_all,sendrecv"
+    "all_reduce,all_gather,reduce_scatter,broadcast,reduce,gather,scatter,"
+    "all_to_all,all_to_all_v,sendrecv"
 )
 DTYPES = "float32,float64,float16,bfloat16,int32,int64,int8,uint8,float8_e4m3,float8_e5m2"
 SCHEDULES = "naive,ring,all2all,fused,tree,halving_doubling"

@@ -9,10 +9,11 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from runner import operations
-from runner.config import catalog, expectations, names
+from runner.config import catalog, documents, expectations, matrix_file, names
 from runner.config.overrides import CommandLine
 from runner.model import axes, code, groups, limits
 from runner.model.code import Source
+from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import Config, Job, keys
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
@@ -60,6 +61,7 @@ def job_of(config: DictConfig, typed: CommandLine) -> Job:
         raise UsageError("out= has no value")
     _options(job, typed)
     _operation(job, typed)
+    _traffic(job)
     _sizes(job, typed)
     job.env = dict(_variable(name, value, typed) for name, value in sorted(job.env.items()))
     job.tags = {name: _tag(name, value) for name, value in job.tags.items() if value is not None}
@@ -138,6 +140,19 @@ def _operation(job: Job, typed: CommandLine) -> None:
         if not variants:
             raise UsageError(f"variant={brief(job.variant)}: {job.operation} has no variants")
         job.variant = choose(f"{job.operation} variant", job.variant, variants)
+
+
+def _traffic(job: Job) -> None:
+    """A matrix runs as it is written, unless the job has sizes other than the default ones."""
+    if job.matrix is None:
+        return
+    if job.skew is not None:
+        raise UsageError("skew and matrix both say what all_to_all_v sends; give one of them")
+    job.traffic = matrix_file.read(Path(job.matrix).expanduser())
+    default = documents.read(catalog.CONF / "sweep" / "default.yaml").content
+    uneven = job.operation in COLLECTIVES and COLLECTIVES[job.operation].uneven
+    if uneven and job.sizes is None and default.items() <= vars(job.sweep).items():
+        job.sizes = job.traffic.mean
 
 
 def _sizes(job: Job, typed: CommandLine) -> None:

@@ -19,7 +19,7 @@ from runner.results.importers.log import Log
 from runner.results.importers.messages import Messages
 from runner.results.importers.path_pattern import Labels, PathPattern
 
-_OPERATIONS = (*COLLECTIVES, "hypercube")
+_OPERATIONS = (*(name for name, own in COLLECTIVES.items() if not own.uneven), "hypercube")
 _WITHOUT_EFFECT = {
     "operation": "--operation had no effect: no log left its collective open to it",
     "size": "--size had no effect: these logs print their sizes",

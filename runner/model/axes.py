@@ -111,6 +111,16 @@ _DECLARED = (
     Axis(
         "reduce_op", str, key=Key("sum", ", ".join(REDUCE_OPS), None, REDUCE_OPS, REDUCE_OP_ALIASES)
     ),
+    Axis(
+        "skew",
+        float,
+        label="skew {:g}",
+        title="Skew",
+        key=Key(None, "all_to_all_v: rank j gets a share of 1/(j+1)^skew (default: 1)", (0, 10)),
+    ),
+    Axis(
+        "matrix", str, key=Key(None, "all_to_all_v: a file of the bytes that each rank sends each")
+    ),
     Axis("timing", str, label="{} timing"),
     Axis("placement", str),
     Axis("hosts", int, label=_count("host"), title="Hosts"),

@@ -22,6 +22,7 @@ class Collective:
     reduces: bool = False
     rooted: bool = False
     has_in_place: bool = True
+    uneven: bool = False  # each pair of ranks has a length of its own
 
     def blocks(self, ranks: int) -> int:
         return ranks if self.split else 1
@@ -109,6 +110,16 @@ COLLECTIVES = {
             gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
             split=True,
             has_in_place=False,
+        ),
+        Collective(
+            "all_to_all_v",
+            "all_to_all with uneven slices, by skew= or matrix=",
+            bus_factor=lambda n: (n - 1) / n,
+            takes=lambda rank, n, root: n,
+            gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
+            split=True,
+            has_in_place=False,
+            uneven=True,
         ),
         Collective(
             "sendrecv",

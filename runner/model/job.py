@@ -1,7 +1,7 @@
 """The typed configuration of one job. Keys that set an axis directly come from axes.py."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ from runner.model import axes, limits
 from runner.model.code import Source
 from runner.model.columns import METRICS
 from runner.model.keys import Key, key
+from runner.model.traffic import Matrix
 
 GROUPS = ("device", "sweep", "transfer", "strategy", "executor", "timing")
 _DAY = 86400
@@ -121,15 +122,15 @@ class Job(Config):
 
     code: dict[str, Source] = field(default_factory=dict)  # by key: strategy, operation, function
     overrides: list[str] = field(default_factory=list)  # with which Hydra composes it
+    traffic: Matrix | None = None  # what the file `matrix` holds
 
     @property
     def strategy_arguments(self) -> dict[str, Any]:
         return {name: value for name, value in self.strategy.items() if name != "name"}
 
     def config(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in asdict(self).items() if name not in ("code", "overrides")
-        }
+        values = asdict(replace(self, traffic=None))
+        return {entry.name: values[entry.name] for entry in fields(Config)}
 
     def flat(self) -> dict[str, Any]:
         return flattened(self.config())

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from runner.model.collectives import ALIGNMENT
+from runner.model.traffic import Counts
 from runner.schedules.language import Slot
 from runner.schedules.verifier import Verified
 
@@ -44,8 +45,13 @@ def padded(length: int, itemsize: int, alignment: int = _LINE) -> int:
     return -(-length // unit) * unit
 
 
-def lower(schedule: Verified, block: int, itemsize: int, merge: bool = True) -> Lowered:
-    """Lay `schedule` out for blocks of `block` elements. Without `merge`, a move is one chunk."""
+def lower(
+    schedule: Verified, block: int, itemsize: int, merge: bool = True, counts: Counts | None = None
+) -> Lowered:
+    """Lay `schedule` out for blocks of `block` elements. Without `merge`, a move is one chunk.
+
+    With `counts`, a block has that room but moves only the bytes of its sender and receiver.
+    """
     collective, ranks, root = schedule.collective, schedule.ranks, schedule.root
     stride = -(-block // schedule.chunks)
     if not collective.split:
@@ -77,6 +83,8 @@ def lower(schedule: Verified, block: int, itemsize: int, merge: bool = True) -> 
         moves: list[Move] = []
         for op, content in step:
             length = min(stride, block - content.chunk % schedule.chunks * stride)
+            if counts:
+                length = counts[content.origins.bit_length() - 1][content.chunk] // itemsize
             if length > 0:
                 final = len(op.sources) > 1 and content.origins == everyone
                 places = tuple(map(place, op.sources)), tuple(map(place, op.destinations))

@@ -46,6 +46,8 @@ class Strategy:
             for name in COLLECTIVES
             if callable(getattr(module, name, None))
         }
+        if "all_to_all" in found:  # the same steps move uneven slices too
+            found.setdefault("all_to_all_v", found["all_to_all"])
         if not found:
             raise UsageError(
                 f"{self.source.location} has no function that is named after a collective, "

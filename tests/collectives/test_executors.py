@@ -11,7 +11,7 @@ from tests.support import (
 )
 
 REDUCTIONS = "reduce_op=sum,prod,min,max,avg"
-SLICED = "all_gather", "reduce_scatter", "gather", "scatter", "all_to_all"
+SLICED = "all_gather", "reduce_scatter", "gather", "scatter", "all_to_all", "all_to_all_v"
 FACTORS = {"all_reduce": 8 / 5} | dict.fromkeys(SLICED, 4 / 5)
 
 
@@ -30,7 +30,7 @@ def test_every_schedule_of_every_collective(run, executor, ranks):
     assert result.code == 0
     missing = {(row["strategy"], row["operation"]) for row in result.rows if row["status"] != "ok"}
     assert {pair[0] for pair in missing} == {"all2all", "fused", "tree", "halving_doubling"}
-    assert len(missing) == 12
+    assert len(missing) == 14
     for row in result.rows:
         if (row["strategy"], row["operation"]) in missing:
             assert (row["status"], row["algbw_gb_s"]) == ("unsupported", "")
@@ -59,6 +59,7 @@ def test_the_library_and_nccl_tests_arithmetic(run):
         "root=3",
         "sizes=100000",
         "reduce_op=avg",
+        "skew=0",
         f"operation={COLLECTIVES}",
     ).ok_rows()
     assert column(rows, "operation") == COLLECTIVES.split(",")

@@ -42,7 +42,7 @@ def by_definition(name, inputs, root):
             np.concatenate([np.split(x, n)[r] for x in inputs]) for r in range(n)
         ],
         "sendrecv": lambda: [inputs[r - 1] for r in range(n)],
-    }[name]()
+    }[name.removesuffix("_v")]()
 
 
 class Memory:

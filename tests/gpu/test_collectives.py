@@ -140,7 +140,7 @@ def test_mapped(run, transfer):
 def test_mapped_collectives(run):
     assert (
         len(run(ODD, "gpus=3", "root=1", "executor=mapped", f"operation={COLLECTIVES}").ok_rows())
-        == 18
+        == 20
     )
 
 

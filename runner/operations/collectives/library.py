@@ -10,16 +10,17 @@ from runner.gpu.program import run_all
 from runner.harness.context import Context
 from runner.harness.data import is_float8
 from runner.operations.collectives.execution.distributed import exchange
-from runner.operations.collectives.point import CollectivePoint
+from runner.operations.collectives.layout import Layout
 
 _OPS = {"sum": "SUM", "prod": "PRODUCT", "min": "MIN", "max": "MAX", "avg": "AVG"}
 
 
 def caller(
-    point: CollectivePoint, given: torch.Tensor, result: torch.Tensor, context: Context
+    layout: Layout, given: torch.Tensor, result: torch.Tensor, context: Context
 ) -> Callable[[], object]:
     """For collectives that torch.distributed runs in place, `given` and `result` are one tensor."""
-    group, rank, ranks = context.group.data, context.group.rank, point.ranks
+    point, group, rank = layout.point, context.group.data, context.group.rank
+    ranks, lengths = point.ranks, (layout.received(rank), layout.sent(rank))
     if point.backend == "gloo" and is_float8(given.dtype):  # which it does not know
         given, result = given.view(torch.uint8), result.view(torch.uint8)
     if point.operation == "sendrecv":
@@ -41,6 +42,7 @@ def caller(
         "gather": partial(dist.gather, given, slices(result), point.root, group),
         "scatter": partial(dist.scatter, result, slices(given), point.root, group),
         "all_to_all": partial(dist.all_to_all_single, result, given, group=group),
+        "all_to_all_v": partial(dist.all_to_all_single, result, given, *lengths, group),
     }
     if not divides or point.root not in (None, rank):
         return calls[point.operation]

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Iterator
 from functools import lru_cache
 
-from runner.model import coverage, limits
+from runner.model import coverage, limits, traffic
 from runner.model.collectives import COLLECTIVES
 from runner.model.dtypes import FLOAT8, ITEMSIZE
 from runner.model.errors import Unsupported
@@ -59,17 +59,33 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         point = _with_schedule(point, Strategy(job.code["strategy"]), job)
     needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
     for size in topology.sizes(job):
-        blocks = collective.blocks(topology.ranks)
-        nbytes = collective.block_length(size, topology.ranks, itemsize) * blocks * itemsize
-        least = f"16 bytes for each of {blocks} ranks" if collective.split else f"one {job.dtype}"
-        sized = point.replace(requested_bytes=size, size_bytes=nbytes)
-        sized = launch.settle(sized, job)
-        if 0 < nbytes < needed * itemsize:
+        sized = launch.settle((_uneven if collective.uneven else _even)(point, job, size), job)
+        if 0 < (sized.size_bytes or 0) < needed * itemsize:
             sized = sized.remark(
                 f"under {counted(needed, 'element')} the check cannot cover all "
                 f"{topology.ranks:,} ranks: a lost, doubled or replaced one may pass"
             )
-        yield sized if nbytes else sized.refuse(f"the size is less than {least}")
+        least = f"16 bytes for each of {point.ranks} ranks"
+        least = least if collective.split else f"one {job.dtype}"
+        yield sized if sized.size_bytes else sized.refuse(f"the size is less than {least}")
+
+
+def _even(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
+    collective, itemsize = COLLECTIVES[job.operation], ITEMSIZE[job.dtype]
+    block = collective.block_length(size, point.ranks, itemsize) * itemsize
+    return point.replace(requested_bytes=size, size_bytes=block * collective.blocks(point.ranks))
+
+
+def _uneven(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
+    """`size` is what the average rank sends."""
+    if job.traffic is None:
+        skew = traffic.DEFAULT_SKEW if job.skew is None else job.skew
+        point, counts = point.replace(skew=skew), traffic.skewed(skew, point.ranks, size)
+    else:
+        point, counts = point.replace(matrix=job.traffic.name), job.traffic.scaled(size)
+    if len(counts) != point.ranks:
+        point = point.refuse(f"the matrix is for {counted(len(counts), 'rank')}, not {point.ranks}")
+    return point.replace(requested_bytes=size, size_bytes=traffic.busiest(counts), counts=counts)
 
 
 def _executor(job: Job, topology: Topology) -> str:

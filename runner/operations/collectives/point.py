@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.model import limits
 from runner.model.point import Point
+from runner.model.traffic import Counts
 from runner.operations.transfers import modes
 from runner.operations.transfers.modes import TransferMode
 
@@ -31,6 +32,9 @@ class CollectivePoint(Point):
     transfer: str | None = None
     launch: str | None = None
     library_env: str | None = None
+    skew: float | None = None
+    matrix: str | None = None
+    counts: Counts | None = field(default=None, repr=False)  # of an uneven collective
 
     @property
     def mode(self) -> TransferMode | None:

@@ -35,6 +35,9 @@ class Tables:
             else routines.simple(steps, work.point.ranks)
             for steps in channels.split(work.lowered.steps, grid.channels)
         ]
+        for rank in range(work.point.ranks):  # one that neither sends nor receives is launched too
+            if not any(rank in part for part in parts):
+                parts[0][rank] = Routine()
         self._routines = {
             (channel, rank): routine
             for channel, part in enumerate(parts)

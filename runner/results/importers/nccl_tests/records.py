@@ -14,7 +14,7 @@ from runner.results.importers.nccl_tests.rows import LIBRARY_CALL, measured
 from runner.results.importers.nccl_tests.run import TYPES, Line, Run, Timing
 from runner.results.importers.printed import Printed
 
-_OPERATIONS = {name.replace("_", ""): name for name in COLLECTIVES}
+_OPERATIONS = {name.replace("_", ""): name for name, own in COLLECTIVES.items() if not own.uneven}
 _NEEDED = {"name", "size", "type", "inplace", "time", "algbw", "busbw", "wrong"}
 
 

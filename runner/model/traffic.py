@@ -1,0 +1,47 @@
+"""What each rank sends to each in an uneven all-to-all: by a skew, or by a matrix."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runner.model.collectives import ALIGNMENT
+
+Counts = Sequence[Sequence[int]]  # bytes, by sender and then by receiver
+DEFAULT_SKEW = 1.0
+
+
+@dataclass(frozen=True)
+class Matrix:
+    stem: str
+    rows: tuple[tuple[float, ...], ...]
+
+    @property
+    def name(self) -> str:
+        """The column's text. An edited file gets another, so its rows do not pass for the old."""
+        return f"{self.stem}-{hashlib.sha256(repr(self.rows).encode()).hexdigest()[:6]}"
+
+    @property
+    def mean(self) -> int:
+        """The bytes that the average rank sends."""
+        return max(1, round(sum(map(sum, self.rows)) / len(self.rows)))
+
+    def scaled(self, size: int) -> Counts:
+        """So that the average rank sends `size` bytes."""
+        scale = 1 if size == self.mean else size * len(self.rows) / sum(map(sum, self.rows))
+        return [[_aligned(cell * scale) for cell in row] for row in self.rows]
+
+
+def skewed(skew: float, ranks: int, size: int) -> Counts:
+    """Zipf's law, as for popular experts: every rank sends rank j a share of 1 / (j + 1)**skew."""
+    shares = [(rank + 1) ** -skew for rank in range(ranks)]
+    total = sum(shares)
+    return [[_aligned(size * share / total) for share in shares]] * ranks
+
+
+def busiest(counts: Counts) -> int:
+    """The most that any rank sends or receives, which is what nccl-tests counts."""
+    return max(*map(sum, counts), *map(sum, zip(*counts, strict=True)))
+
+
+def _aligned(nbytes: float) -> int:
+    return int(nbytes) // ALIGNMENT * ALIGNMENT

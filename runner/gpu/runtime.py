@@ -9,10 +9,11 @@ import weakref
 from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import torch
+
+from runner.model import loaded
 
 _INFER_DIRECTION = 4
 _PORTABLE_AND_MAPPED = 3
@@ -31,9 +32,8 @@ class _Handle(ctypes.Structure):
 @cache
 def _library() -> ctypes.CDLL:
     stem = "libamdhip64" if torch.version.hip else "libcudart"
-    for line in Path("/proc/self/maps").read_text().splitlines():
-        if stem in line:
-            return ctypes.CDLL(line.split(maxsplit=5)[5])
+    for path in loaded.paths(stem):
+        return ctypes.CDLL(path)
     raise RuntimeError(f"this build of PyTorch has not loaded {stem}")
 
 
@@ -111,7 +111,19 @@ def unregister(tensor: torch.Tensor) -> None:
     _call("HostUnregister", c_void_p(tensor.data_ptr()))
 
 
-class Allocation:
+class Span:
+    """Bytes on a GPU that are not PyTorch's, in a form that `torch.as_tensor` takes."""
+
+    def __init__(self, address: int, nbytes: int) -> None:
+        self.__cuda_array_interface__ = {
+            "shape": (nbytes,),
+            "typestr": "|u1",
+            "data": (address, False),
+            "version": 2,
+        }
+
+
+class Allocation(Span):
     """Bytes on the current device that other processes can map by `handle`.
 
     Say `polled` if a running kernel must see what peers write there: on ROCm, ordinary memory is
@@ -125,12 +137,7 @@ class Allocation:
             _call("ExtMallocWithFlags", byref(self._address), c_size_t(nbytes), flags)
         else:
             _call("Malloc", byref(self._address), c_size_t(nbytes))
-        self.__cuda_array_interface__ = {
-            "shape": (nbytes,),
-            "typestr": "|u1",
-            "data": (self._address.value, False),
-            "version": 2,
-        }
+        super().__init__(self._address.value or 0, nbytes)
 
     def handle(self) -> bytes:
         handle = _Handle()

@@ -14,7 +14,7 @@ from runner.model.errors import Unsupported, UsageError, brief, choose
 from runner.model.units import counted
 from runner.report import figures, layout, steps
 from runner.results import folder as files
-from runner.schedules.strategy import LIBRARY, Strategy, describe, shipped
+from runner.schedules.strategy import LIBRARIES, Strategy, describe, shipped
 
 _FIGURE_KEYS = ("style", "size", "title", "name")
 
@@ -65,9 +65,9 @@ def main(arguments: list[str]) -> int:
 def _source(name: str) -> Source:
     if name.endswith(".py"):
         return Source.of_file("strategy", name)
-    if name == LIBRARY:
-        raise UsageError(f"{LIBRARY} is no schedule: its steps are the library's own")
     known = code.installed("strategies") | shipped()
+    if name in LIBRARIES and name not in known:
+        raise UsageError(f"{name} is no schedule: its steps are the library's own")
     return known[choose("strategy", name, known)]
 
 

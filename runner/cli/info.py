@@ -70,6 +70,8 @@ def _abilities(machine: Machine) -> dict[str, str]:
     count = len(machine.gpus)
     without = "no: there is no GPU"
     peers = all(len(gpu.peers) == count - 1 for gpu in machine.gpus)
+    nvidia = "nccl" in machine.backends and not machine.rocm
+    no_nccl = machine.no_nccl4py if nvidia else "it needs an NVIDIA GPU"
     return {
         "device=cuda": f"up to {counted(count, 'rank')}" if count else without,
         "device=cuda_shared": "yes; measures a GPU's memory, not an interconnect"
@@ -79,5 +81,6 @@ def _abilities(machine: Machine) -> dict[str, str]:
         "transfer=kernel": f"no: {machine.no_triton}" if machine.no_triton else "yes",
         "transfer=peer": without if not count else "yes" if peers else "only between some GPUs",
         "strategy=library": ", ".join(machine.backends) or "no: PyTorch has no distributed backend",
+        "strategy=nccl": f"no: {no_nccl}" if no_nccl else "yes",
         "host copies, offload": "yes" if count else "only the CPU variants",
     }

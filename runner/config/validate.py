@@ -93,7 +93,7 @@ def _options(job: Job, typed: CommandLine) -> None:
     )
     sources |= typed.sources("strategy")
     name = job.strategy["name"] = _implemented(
-        "strategy", job.strategy.get("name"), [*sources, strategy.LIBRARY]
+        "strategy", job.strategy.get("name"), [*sources, *strategy.LIBRARIES]
     )
     if name in sources:
         job.code["strategy"] = sources[name]

@@ -12,7 +12,7 @@ from typing import Any
 
 from runner.engine import resume
 from runner.model import axes
-from runner.model.collectives import COLLECTIVES
+from runner.model.collectives import BARRIER, COLLECTIVES
 from runner.model.columns import COLUMNS, SCHEMA_VERSION, Row
 from runner.model.job import Job
 from runner.results import folder as files
@@ -83,7 +83,7 @@ def row_for(job: Job | str) -> Row:
     row = dict.fromkeys(COLUMNS) | {"schema_version": SCHEMA_VERSION, "source": "busbench"}
     if isinstance(job, str):
         return row | {"operation": job}
-    collective = job.operation in COLLECTIVES
+    collective = job.operation in (*COLLECTIVES, BARRIER.name)
     row |= {"experiment": job.experiment, "operation": job.operation, "ranks": job.gpus}
     row |= {"strategy": job.strategy["name"] if collective else None, "variant": job.variant}
     return row | axes.tag_cells(job.tags)

@@ -132,6 +132,9 @@ class Plan:
             if key in ("graph", "in_place"):
                 asked = any(getattr(planned.job, key) for planned in self.jobs)
                 return not asked or any(getattr(point, key) for point in self.points.values())
+            if key == "buffers":
+                asked = any(planned.job.buffers != "plain" for planned in self.jobs)
+                return not asked or any(getattr(point, key, None) for point in self.points.values())
             if key == "group":
                 return all(
                     planned.job.group in (groups.ALL, planned.topology.group)

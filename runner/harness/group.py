@@ -22,6 +22,7 @@ class Group:
     rank = 0
     size = 1
     data: Any = None  # the process group that carries measured data
+    store: Any = None  # through which its processes met
 
     def gather(self, value: Any) -> list[Any]:
         return [value]
@@ -79,9 +80,11 @@ def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
         "gloo", store=store, rank=rank, world_size=topology.ranks, timeout=timeout
     )
     group = _Joined(rank, topology.ranks, point.hosts == 1, heartbeat)
+    group.store = dist.PrefixStore("marks", store)
     if point.backend == "nccl":
         device = torch.device("cuda", topology.gpu(rank))
         torch.cuda.set_device(device)
+    if point.backend == "nccl" and point.through_torch:
         heartbeat.beat()
         group.data = dist.new_group(backend="nccl", timeout=timeout)
         # Sends and receives among some of the ranks need a communicator that all have opened.

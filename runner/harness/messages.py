@@ -1,7 +1,7 @@
 """What passes between the supervisor and its workers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from runner.model.case import Case
@@ -120,6 +120,7 @@ class Measured:
     remark: str | None = None
     graph_calls: int | None = None
     readings: Sequence[Reading] = ()
+    columns: Mapping[str, object] = field(default_factory=dict)
 
 
 class Event(NamedTuple):

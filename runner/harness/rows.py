@@ -40,7 +40,7 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
         names = ", ".join(map(point.topology.name, where[:8]))
         suffix = f" on {names}" if len(measured) > 1 else ""
         row = unmeasured(point, "wrong", counted(wrong, "wrong element") + suffix).row
-        row |= {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes}
+        row |= {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes, **first.columns}
         return Outcome(row | _telemetry(point, measured), [])
     row = unmeasured(
         point, "ok", (point.remark(first.remark) if first.remark else point).reason
@@ -53,7 +53,7 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
     row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
     controls = [answer.control for answer in measured if answer.control]
     row |= {"calls": first.calls, "checks": first.checks, "control_s": max(controls, default=None)}
-    row |= {"graph_calls": first.graph_calls} | _telemetry(point, measured)
+    row |= {"graph_calls": first.graph_calls, **first.columns} | _telemetry(point, measured)
     # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.
     if point.link_gb_s and (share := row["algbw_gb_s"] / point.link_gb_s) < 1.05:
         row["link_share"] = share

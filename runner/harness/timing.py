@@ -65,7 +65,8 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
         flops=case.flops,
         bus_factor=case.bus_factor,
         readings=readings,
-        remark="check_every has no effect: this has no check" if ignored else None,
+        remark="check_every has no effect: this has no check" if ignored else case.remark,
+        columns=case.columns,
     )
 
 

@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 
 from runner.machine import host, numa, nvml
+from runner.model import loaded
 from runner.model.errors import brief
 from runner.model.machine import Gpu, Machine
 
@@ -27,6 +28,7 @@ def probe() -> Machine:
         if dist.is_available() and dist.is_nccl_available():
             machine.backends.append("nccl")
             versions["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
+            machine.no_nccl4py = None if torch.version.hip else _why_no_nccl4py()
     else:
         machine.no_gpu = machine.no_gpu or _why_no_gpu(driver)
     machine.no_triton = _why_no_triton(bool(machine.gpus))
@@ -61,6 +63,21 @@ def _why_no_gpu(driver: str | None) -> str:
             f"PyTorch for CUDA {torch.version.cuda} cannot use driver {driver}; update one of them"
         )
     return "no GPU driver answers; install one, or start the container with access to the GPUs"
+
+
+def _why_no_nccl4py() -> str | None:
+    """The bindings must reach the NCCL that PyTorch has loaded, and bring in no other."""
+    if not (torchs := loaded.paths("libnccl.so")):
+        return "this PyTorch has NCCL built in; install one of PyTorch's own wheels"
+    try:
+        from nccl.bindings import nccl
+
+        version = nccl.get_version()
+    except Exception as error:
+        return f"NCCL's bindings do not load ({brief(error, 150)}); pip install 'nccl4py>=0.6,<0.7'"
+    if others := set(loaded.paths("libnccl.so")) - set(torchs):
+        return f"nccl4py loads {min(others)}, and not PyTorch's NCCL; uninstall that one"
+    return None if version >= 22800 else "calling NCCL directly needs 2.28; install a newer PyTorch"
 
 
 def _why_no_triton(has_gpu: bool) -> str | None:

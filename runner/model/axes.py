@@ -63,6 +63,7 @@ def _end_of_path(path: str) -> str:
 
 
 _A_RANK = (0, limits.RANKS)
+_BUFFERS = ("plain", "registered", "symmetric")
 _LAUNCHES = ("auto", "per_step", "once")
 
 # Labels name the axes in this order, so the ones that say most come first.
@@ -148,6 +149,13 @@ _DECLARED = (
         Role.METHOD,
         _switch("out of place", "in place"),
         key=Key(None, "a collective's input and output share a buffer (default: only if it must)"),
+    ),
+    Axis(
+        "buffers",
+        str,
+        Role.METHOD,
+        "{} buffers",
+        key=Key(_BUFFERS[0], f"with strategy=nccl: {', '.join(_BUFFERS)}", None, _BUFFERS),
     ),
     Axis(
         "graph",

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,3 +30,5 @@ class Case:
     once: bool = False  # only the first call is of interest
     streams: Sequence[torch.cuda.Stream] = ()  # others that `call` queues work on, and never joins
     batch: Callable[[int], Callable[[], object]] | None = None  # makes a graph of so many calls
+    columns: Mapping[str, object] = field(default_factory=dict)  # what only preparing could tell
+    remark: str | None = None

@@ -39,6 +39,16 @@ class Collective:
         return rank * (0 < inputs < outputs), rank * (0 < outputs < inputs)
 
 
+# It has no buffers, so it is no schedule and not among the others.
+BARRIER = Collective(
+    "barrier",
+    "no rank goes on before all have come",
+    bus_factor=lambda n: 0.0,
+    takes=lambda rank, n, root: 0,
+    gives=lambda rank, n, root: [],
+    has_in_place=False,
+)
+
 COLLECTIVES = {
     collective.name: collective
     for collective in (

@@ -40,6 +40,9 @@ _OTHER_COLUMNS: dict[str, type] = {
     "throttling": str,
     "link_errors": int,
     "affected_gpus": str,
+    "nccl_algo": str,
+    "nccl_proto": str,
+    "nccl_channels": int,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}

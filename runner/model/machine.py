@@ -74,6 +74,7 @@ class Machine:
     backends: list[str] = field(default_factory=list)
     closed_numa_nodes: list[int] = field(default_factory=list)  # a container allows no memory there
     cards: list[Card] = field(default_factory=list)
+    no_nccl4py: str | None = None  # why an NVIDIA machine cannot call NCCL directly
 
     @property
     def rocm(self) -> bool:

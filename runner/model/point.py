@@ -114,6 +114,11 @@ class Point:
         return members if self.process_per_rank else (members[self.used_ranks[0]],)
 
     @property
+    def through_torch(self) -> bool:
+        """False if it opens a communicator of its own, and needs none of torch.distributed's."""
+        return True
+
+    @property
     def variables(self) -> Mapping[str, str]:
         """What its workers set in their environment before CUDA starts."""
         return {}

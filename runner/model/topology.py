@@ -1,5 +1,6 @@
 """Which device and node each rank is on. Ranks are not devices: they may share one."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -63,6 +64,11 @@ class Topology:
     def ranks_on_a_gpu(self) -> int:
         """On the one that has the most. A launcher may show each process its own GPU as GPU 0."""
         return 1 if self.placement == "dedicated" else max(Counter(self.gpus).values())
+
+    @property
+    def capability(self) -> float:
+        """The lowest CUDA compute capability among rank 0's GPUs. It is unlimited on ROCm."""
+        return min(gpu.capability or math.inf for gpu in self.machine.gpus)
 
     def gpu(self, rank: int) -> int:
         index = self.gpus[rank]

@@ -23,7 +23,7 @@ from runner.schedules import phases, strategies
 from runner.schedules.language import Op, Phase, Schedule, Slot, given, pull, result
 from runner.schedules.verifier import ScheduleError, Verified, verify
 
-LIBRARY = "library"  # the one strategy that is no schedule
+LIBRARY, NCCL, AUTO = LIBRARIES = "library", "nccl", "auto"  # the strategies that are no schedules
 Nodes = Sequence[Sequence[int]]
 _PLAIN = (bool, int, float, str, list, tuple)  # defaults that a column can show
 

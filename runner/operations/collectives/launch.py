@@ -3,7 +3,6 @@
 from runner.model import limits
 from runner.model.job import Job
 from runner.operations.collectives.point import CollectivePoint
-from runner.schedules.strategy import LIBRARY
 
 # On one GPU, up to these sizes the launches cost more than the bytes.
 _SMALL_ON_ONE_STREAM = 64 << 10
@@ -13,7 +12,7 @@ _SMALL_IN_MANY_STEPS = 16 << 20
 
 def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
     """For a point that has its transfer mode, schedule and size."""
-    if point.strategy == LIBRARY:
+    if point.by_library:
         return point
     obstacle = _obstacle(point)
     if job.launch == "once" or (job.launch == "auto" and not obstacle and _once_is_faster(point)):

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from runner.model.collectives import COLLECTIVES, Collective
-from runner.model.dtypes import ITEMSIZE
+from runner.model.collectives import Collective
 from runner.operations.collectives.point import CollectivePoint
 from runner.schedules.lowering import padded
 
@@ -30,7 +29,7 @@ class Layout:
 
     @classmethod
     def of(cls, point: CollectivePoint) -> Self:
-        collective, itemsize = COLLECTIVES[point.operation], ITEMSIZE[point.dtype or "uint8"]
+        collective, itemsize = point.collective, point.itemsize
         if point.counts:
             return cls(point, collective, itemsize, max(map(max, point.counts)) // itemsize)
         block = collective.block_length(point.size_bytes or 0, point.ranks, itemsize)
@@ -49,7 +48,7 @@ class Layout:
         return [self.block] * len(self.collective.gives(*self._position(rank)))
 
     def pieces(self, rank: int) -> Iterator[Piece]:
-        counts = self.point.counts if self.point.schedule is None else None
+        counts = self.point.counts if self.point.by_library else None
         gives, start = self.collective.gives(*self._position(rank)), 0
         for (origins, part), length in zip(gives, self.received(rank), strict=True):
             before = sum(counts[origins[0]][:part]) // self.itemsize if counts else None

@@ -1,13 +1,13 @@
 """Plan the collectives: settle every `auto`, or say why a combination cannot run."""
 
-import math
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import Any
 
 from runner.model import coverage, limits, traffic
-from runner.model.collectives import COLLECTIVES
-from runner.model.dtypes import FLOAT8, ITEMSIZE
+from runner.model.collectives import BARRIER, COLLECTIVES, Collective
+from runner.model.dtypes import ITEMSIZE
 from runner.model.errors import Unsupported
 from runner.model.job import Job
 from runner.model.machine import Path
@@ -19,43 +19,22 @@ from runner.model.units import counted
 from runner.operations import libraries
 from runner.operations.collectives import executors, launch
 from runner.operations.collectives.executors import Executor
+from runner.operations.collectives.library import plan as library
 from runner.operations.collectives.point import CollectivePoint, Packed
 from runner.operations.transfers import modes
 from runner.schedules import in_place, pushing
 from runner.schedules import strategy as strategies
-from runner.schedules.strategy import LIBRARY, Nodes, Strategy
+from runner.schedules.strategy import Nodes, Strategy
 from runner.schedules.verifier import ScheduleError
 
 _MODES = ("kernel", "push", "peer", "pinned", "pageable")
-_IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
 
 
 def plan(job: Job, topology: Topology) -> Iterator[Point]:
     collective, itemsize = COLLECTIVES[job.operation], ITEMSIZE[job.dtype]
-    executor = executors.known()[_executor(job, topology)]
-    point = CollectivePoint.of(
-        job,
-        topology,
-        strategy=job.strategy["name"],
-        executor=executor.name,
-        process_per_rank=executor.process_per_rank,
-        dtype=job.dtype,
-        reduce_op=job.reduce_op if collective.reduces else None,
-        root=job.root if collective.rooted else None,
-        in_place=bool(job.in_place),
-    )
-    point = (_through_library if executor.library else _direct)(point, job, topology)
-    if topology.on_cpu:
-        threads = 1 if executor.process_per_rank else topology.machine.cores
-        point = point.replace(threads=job.threads or threads)
-    if job.straggler.delay:
-        late = topology.ranks - 1 if job.straggler.rank is None else job.straggler.rank
-        point = point.replace(straggler_rank=late, straggler_delay_s=job.straggler.delay)
-    if topology.ranks == 1 and not point.refused:
-        point = point.replace(reason="one rank: nothing moves between ranks")
-    point = point.refuse(_why_unsupported(point, executor))
+    point = _of_any_size(job, topology, collective, job.dtype)
     point = point.refuse(coverage.why_unchecked(topology.ranks, job.dtype, point.reduce_op))
-    if point.strategy != LIBRARY:
+    if not point.by_library:
         point = _with_schedule(point, Strategy(job.code["strategy"]), job)
     needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
     for size in topology.sizes(job):
@@ -88,26 +67,57 @@ def _uneven(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
     return point.replace(requested_bytes=size, size_bytes=traffic.busiest(counts), counts=counts)
 
 
-def _executor(job: Job, topology: Topology) -> str:
+def plan_barrier(job: Job, topology: Topology) -> Iterator[Point]:
+    point = _of_any_size(job, topology, BARRIER, None)
+    no_schedule = "a barrier moves no data, so it is no schedule; use strategy=library or nccl"
+    yield point if point.by_library else point.refuse(no_schedule)
+
+
+def _of_any_size(
+    job: Job, topology: Topology, collective: Collective, dtype: str | None
+) -> CollectivePoint:
+    by_library = "strategy" not in job.code
+    executor = executors.known()[_executor(job, topology, by_library)]
+    point = CollectivePoint.of(
+        job,
+        topology,
+        strategy=library.name(job, topology) if by_library else job.strategy["name"],
+        by_library=by_library,
+        executor=executor.name,
+        process_per_rank=executor.process_per_rank,
+        dtype=dtype,
+        reduce_op=job.reduce_op if collective.reduces else None,
+        root=job.root if collective.rooted else None,
+        in_place=bool(job.in_place),
+    )
+    if dtype and not point.through_torch and job.buffers != "plain":
+        point = point.replace(buffers=job.buffers)
+    point = (_through_library if executor.library else _direct)(point, job, topology)
+    if topology.on_cpu:
+        threads = 1 if executor.process_per_rank else topology.machine.cores
+        point = point.replace(threads=job.threads or threads)
+    if job.straggler.delay:
+        late = topology.ranks - 1 if job.straggler.rank is None else job.straggler.rank
+        point = point.replace(straggler_rank=late, straggler_delay_s=job.straggler.delay)
+    if topology.ranks == 1:
+        point = point.remark("one rank: nothing moves between ranks")
+    point = point.refuse(_why_unsupported(point, executor))
+    return library.settle(point, job) if by_library else point
+
+
+def _executor(job: Job, topology: Topology, by_library: bool) -> str:
     if job.executor.name != "auto":
         return job.executor.name
-    if job.strategy["name"] == LIBRARY or topology.launched:
+    if by_library or topology.launched:
         return "distributed"
     return "mapped" if job.straggler.delay else "local"
 
 
 def _through_library(point: CollectivePoint, job: Job, topology: Topology) -> CollectivePoint:
-    library = point.strategy == LIBRARY
-    point = libraries.on_library(point, job)
-    if library and point.operation in _IN_PLACE_IN_TORCH:
-        point = point.replace(in_place=job.in_place is not False)
-    if job.transfer.name != "auto" and not library:
-        point = point.replace(transfer=job.transfer.name)
+    point = libraries.on_library(point, job).replace(graph=bool(job.graph) and not topology.on_cpu)
+    if job.transfer.name != "auto" and not point.by_library:
+        point = point.replace(transfer=job.transfer.name, graph=False)
         return point.refuse(f"with executor={point.executor} the library picks the transfer mode")
-    if job.graph and not topology.on_cpu:
-        return point.replace(graph=True).refuse(
-            f"executor={point.executor} does not run in a CUDA graph"
-        )
     return point
 
 
@@ -206,23 +216,13 @@ def _packed(
 
 
 def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:
-    if point.in_place and not COLLECTIVES[point.operation].has_in_place:
+    if point.in_place and not point.collective.has_in_place:
         return f"{point.operation} has no in-place form"
-    if point.strategy == LIBRARY:
-        if not executor.library:
-            return "strategy=library runs only with executor=distributed"
-        if point.operation in _IN_PLACE_IN_TORCH and not point.in_place:
-            return f"torch.distributed runs {point.operation} only in place"
-        if point.backend == "gloo" and point.reduce_op and point.dtype in FLOAT8:
-            return "Gloo cannot reduce float8; use a schedule"
-        if point.operation == "sendrecv" and point.ranks == 1:
-            return "the library cannot send to the same rank"
-    if point.dtype in FLOAT8 and not point.topology.on_cpu:
-        own = min(gpu.capability or math.inf for gpu in point.topology.machine.gpus)
-        if point.strategy == LIBRARY and point.reduce_op and own < 9:
-            return f"NCCL reduces float8 from compute capability 9.0 on, and this GPU has {own}"
-        if point.by_kernel and point.dtype == "float8_e4m3" and own < 8.9:
-            return "Triton has float8_e4m3 from compute capability 8.9 on; use transfer=peer"
+    if point.by_library and not executor.library:
+        return f"strategy={point.strategy} runs only with executor=distributed"
+    e4m3 = point.dtype == "float8_e4m3" and point.by_kernel and point.backend == "cuda"
+    if e4m3 and point.topology.capability < 8.9:
+        return "Triton has float8_e4m3 only from compute capability 8.9 on; use transfer=peer"
     if not executor.library and point.hosts > 1:
         return "memory cannot be mapped between hosts; use executor=distributed"
     if point.straggler_delay_s and not executor.process_per_rank:
@@ -232,14 +232,16 @@ def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:
     return None
 
 
-OPERATIONS = [
-    Operation(
-        name,
+def _operation(collective: Collective, planner: Callable[..., Any], module: str) -> Operation:
+    return Operation(
+        collective.name,
         collective.about,
-        plan,
-        Deferred("runner.operations.collectives.prepare", "prepare"),
+        planner,
+        Deferred(f"runner.operations.collectives.{module}", "prepare"),
         default_ranks=lambda gpus: max(gpus, 2),
         spans_hosts=True,
     )
-    for name, collective in COLLECTIVES.items()
-]
+
+
+OPERATIONS = [_operation(collective, plan, "prepare") for collective in COLLECTIVES.values()]
+OPERATIONS.append(_operation(BARRIER, plan_barrier, "barrier"))

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from runner.model import limits
+from runner.model.collectives import BARRIER, COLLECTIVES, Collective
+from runner.model.dtypes import ITEMSIZE
 from runner.model.point import Point
 from runner.model.traffic import Counts
 from runner.operations.transfers import modes
 from runner.operations.transfers.modes import TransferMode
+from runner.schedules.strategy import NCCL
 
 
 class Packed(NamedTuple):
@@ -24,7 +27,8 @@ class Packed(NamedTuple):
 class CollectivePoint(Point):
     strategy: str
     executor: str
-    dtype: str
+    by_library: bool  # and not by a schedule
+    dtype: str | None
     reduce_op: str | None
     root: int | None
     strategy_params: str | None = None
@@ -32,9 +36,23 @@ class CollectivePoint(Point):
     transfer: str | None = None
     launch: str | None = None
     library_env: str | None = None
+    buffers: str | None = None  # None for plain ones
     skew: float | None = None
     matrix: str | None = None
     counts: Counts | None = field(default=None, repr=False)  # of an uneven collective
+
+    @property
+    def collective(self) -> Collective:
+        return COLLECTIVES.get(self.operation, BARRIER)
+
+    @property
+    def itemsize(self) -> int:
+        assert self.dtype
+        return ITEMSIZE[self.dtype]
+
+    @property
+    def through_torch(self) -> bool:
+        return not (self.by_library and self.strategy == NCCL)
 
     @property
     def mode(self) -> TransferMode | None:

@@ -1,10 +1,12 @@
 """The executors' code: each module's `bind` turns a lowered schedule into a callable."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
+from runner.model.case import Case
 from runner.operations.collectives.point import CollectivePoint
 from runner.schedules.lowering import Lowered, Move, Place
 from runner.schedules.verifier import Verified
@@ -31,8 +33,14 @@ class Bound:
     arenas: dict[int, torch.Tensor]  # of the ranks that this process fills and checks
     device: torch.device | None = None
     launches: int | None = None
-    streams: Sequence[torch.cuda.Stream] = ()  # this and `batch` are as in `Case`
+    streams: Sequence[torch.cuda.Stream] = ()  # from here on, as in `Case`
     batch: Callable[[int], Callable[[], object]] | None = None
+    columns: Mapping[str, object] = field(default_factory=dict)
+    remark: str | None = None
+
+    def case(self, nbytes: int, **more: Any) -> Case:
+        own = {name: value for name, value in vars(self).items() if name != "arenas"}
+        return Case(nbytes=nbytes, **own, **more)
 
 
 def view(arenas: dict[int, torch.Tensor], place: Place, length: int) -> torch.Tensor:

@@ -1,11 +1,13 @@
 """A process per rank; hops are sends and receives of torch.distributed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 import torch.distributed as dist
 
+from runner.gpu import graphs
 from runner.gpu.program import run_all
 from runner.harness.context import Context
 from runner.operations.collectives.execution import Bound, Work, arithmetic, view
@@ -39,7 +41,19 @@ def bind(work: Work, context: Context) -> Bound:
         calls += arithmetic.calls(work, [m for m in step.moves if m.rank == rank], arenas)
         calls += exchanges(step.sends)
     most = int(context.group.maximum([len(calls)])[0])  # so that all ranks gate alike
-    return Bound(partial(run_all, calls), arenas, device, most)
+    bound = Bound(partial(run_all, calls), arenas, device, most)
+    if not work.point.graph:
+        return bound
+    bound.call()
+    return in_a_graph(bound, context)
+
+
+def in_a_graph(bound: Bound, context: Context) -> Bound:
+    """For a call that has run before, since NCCL connects ranks when they first meet."""
+    assert bound.device
+    context.streams.synchronize()
+    batch = partial(graphs.EachStream, {context.streams.home(bound.device): bound.call})
+    return replace(bound, call=batch(1), launches=1, batch=batch)
 
 
 def exchange(

@@ -1,4 +1,4 @@
-"""The library's own collectives: NCCL on GPUs, Gloo on the CPU."""
+"""torch.distributed's collectives: NCCL or RCCL on GPUs, Gloo on the CPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -49,3 +49,8 @@ def caller(
     rounding = None if result.dtype.is_floating_point else "trunc"
     divide = partial(result.div_, ranks, rounding_mode=rounding)
     return partial(run_all, [calls[point.operation], divide])
+
+
+def barrier(context: Context) -> Callable[[], object]:
+    devices = None if context.topology.on_cpu else [context.topology.gpu(context.rank)]
+    return partial(dist.barrier, context.group.data, device_ids=devices)

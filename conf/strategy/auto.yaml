@@ -1,0 +1,2 @@
+# nccl on NVIDIA GPUs, and library elsewhere
+name: auto

@@ -1,0 +1,2 @@
+# NCCL called directly, as nccl-tests calls it
+name: nccl

@@ -1,0 +1,74 @@
+"""What NCCL's tuning log says about a call. The log is on for that call alone."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from runner.model import loaded
+from runner.model.columns import Row
+
+_USUAL = re.compile(r"Bytes -> Algo (\w+) proto (\w+) channel\{Lo\.\.Hi\}=\{(\d+)\.\.(\d+)\}")
+_SYMMETRIC = re.compile(r"\[Symmetric\]: \d+ Bytes -> Kernel (\w+) nchannels (\d+)")
+_SPELLINGS = ("Ring", "Tree", "CollNetDirect", "CollNetChain", "NVLSTree", "Simple")  # to export
+_getenv = ctypes.CDLL(None).getenv  # NCCL adds the settings of nccl.conf, which os.environ misses
+_getenv.restype = ctypes.c_char_p
+
+
+def why_silent() -> str | None:
+    """The reason why `choice` cannot be used, if it cannot."""
+    if _getenv(b"NCCL_DEBUG") and _getenv(b"NCCL_DEBUG_FILE"):
+        return "NCCL would empty NCCL_DEBUG_FILE"
+    return None if _reset() else "this NCCL cannot switch its log on for one call"
+
+
+def choice(call: Callable[[], object]) -> Row:
+    """Run `call`, and return the columns for what NCCL chose. Only its rank 0 logs that."""
+    with open(os.memfd_create("nccl-log"), errors="replace") as log:
+        path = f"/proc/self/fd/{log.fileno()}"
+        with _settings(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="TUNING", NCCL_DEBUG_FILE=path):
+            call()
+        return parse(log.read())
+
+
+def parse(log: str) -> Row:
+    """Empty for sends and receives, and for one rank: there NCCL has no choice."""
+    if found := _SYMMETRIC.search(log):
+        return {"nccl_algo": f"Symmetric {found[1]}", "nccl_channels": int(found[2])}
+    if "[Copy Engine]" in log:
+        return {"nccl_algo": "Copy Engine"}
+    if found := _USUAL.search(log):
+        algorithm, protocol = map(_spelled, found.groups()[:2])
+        channels = int(found[4]) - int(found[3]) + 1
+        return {"nccl_algo": algorithm, "nccl_proto": protocol, "nccl_channels": channels}
+    return {}
+
+
+def _spelled(name: str) -> str:
+    return next((own for own in _SPELLINGS if own.upper() == name.replace("_", "")), name)
+
+
+@cache
+def _reset() -> Any:
+    """The function that makes NCCL read its log's settings again, under either of its names."""
+    libraries = map(ctypes.CDLL, [*loaded.paths("libnccl.so"), *loaded.paths("librccl.so")])
+    names = "ncclResetDebugInitInternal", "ncclResetDebugInit"
+    found = (getattr(library, name, None) for library in libraries for name in names)
+    return next(filter(None, found), None)
+
+
+@contextmanager
+def _settings(**values: str) -> Iterator[None]:
+    before = {name: _getenv(name.encode()) for name in values}
+    for name, value in values.items():
+        os.putenv(name, value)
+    _reset()()
+    try:
+        yield
+    finally:
+        for name, old in before.items():
+            os.unsetenv(name) if old is None else os.putenv(name, old)
+        _reset()()

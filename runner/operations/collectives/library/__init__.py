@@ -1,0 +1,1 @@
+"""Collectives that a library runs: through torch.distributed, or by calling NCCL directly."""

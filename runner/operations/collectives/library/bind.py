@@ -1,0 +1,71 @@
+"""Make a library's collective ready to time: its buffers, its call, and what NCCL chose for it."""
+
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from runner.gpu import nccl_log
+from runner.gpu.program import Call
+from runner.harness.context import Context
+from runner.model.errors import Unsupported, brief
+from runner.operations.collectives.execution import Bound
+from runner.operations.collectives.execution.distributed import in_a_graph
+from runner.operations.collectives.layout import Layout
+from runner.operations.collectives.point import CollectivePoint
+
+_NO_FORM = "no algorithm/protocol available"
+
+
+def calls_of(point: CollectivePoint) -> Any:
+    """The module that makes its calls. nccl4py is imported only where it is used."""
+    return import_module(f"{__package__}.{'torch' if point.through_torch else 'nccl'}_calls")
+
+
+def bind(layout: Layout, dtype: torch.dtype, context: Context) -> tuple[Bound, slice, slice]:
+    """Also returns where this rank's input and output lie in its arena."""
+    point, rank, calls = layout.point, context.rank, calls_of(layout.point)
+    taken, output, extent = layout.for_a_library(rank)
+    device = context.device(rank)
+    # Gloo works on a copy of the whole buffer for some collectives.
+    spare = (point.size_bytes or 0) if point.backend == "gloo" and layout.collective.split else 0
+    context.require({device: extent * dtype.itemsize + spare})
+    if point.buffers:
+        arena = calls.memory(extent * dtype.itemsize, point.buffers, device, context).view(dtype)
+    else:
+        arena = torch.empty(extent, dtype=dtype, device=device)
+    call = calls.caller(layout, arena[taken], arena[output], context)
+    return tried(Bound(call, {rank: arena}, device, launches=1), point, context), taken, output
+
+
+def tried(bound: Bound, point: CollectivePoint, context: Context) -> Bound:
+    """Once NCCL has accepted the call, and has said how it runs it."""
+    if point.backend != "nccl":
+        return bound
+    _first_call(bound.call, point, context)
+    ready = in_a_graph(bound, context) if point.graph else bound
+    # NCCL chooses when a call is queued or captured, and may choose otherwise for a graph.
+    queue = (lambda: ready.batch and ready.batch(1)) if point.graph else bound.call
+    if (obstacle := nccl_log.why_silent()) or context.rank:
+        queue()
+        return replace(ready, remark=obstacle and f"the algorithm is not recorded: {obstacle}")
+    chosen = nccl_log.choice(queue)
+    usual = point.buffers == "symmetric" and "nccl_proto" in chosen
+    return replace(ready, columns=chosen, remark="NCCL used no symmetric kernel" if usual else None)
+
+
+def _first_call(call: Call, point: CollectivePoint, context: Context) -> None:
+    """NCCL refuses a call on all ranks alike, before it queues anything, and stays usable."""
+    try:
+        call()
+    except Exception as error:
+        cause = str(error) if point.through_torch else calls_of(point).last_error(context)
+        if _NO_FORM in cause and point.library_env:
+            settings = brief(point.library_env, 200)
+            raise Unsupported(f"NCCL has no {point.operation} with {settings} here") from None
+        if point.through_torch:
+            raise
+        raise RuntimeError(f"{error} {cause}") from error
+    context.streams.synchronize()
+    context.heartbeat.beat()

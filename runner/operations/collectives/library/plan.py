@@ -1,0 +1,46 @@
+"""Settle a point whose collective is the library's own, or say why that cannot run it."""
+
+from runner.model.dtypes import FLOAT8
+from runner.model.job import Job
+from runner.model.topology import Topology
+from runner.operations.collectives.point import CollectivePoint
+from runner.schedules.strategy import AUTO, LIBRARY, NCCL
+
+_IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
+
+
+def name(job: Job, topology: Topology) -> str:
+    if job.strategy["name"] != AUTO:
+        return str(job.strategy["name"])
+    return LIBRARY if topology.on_cpu or topology.machine.rocm else NCCL
+
+
+def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
+    if point.through_torch and point.operation in _IN_PLACE_IN_TORCH:
+        point = point.replace(in_place=job.in_place is not False)
+    point = point.refuse(_why_not_torch(point) if point.through_torch else _why_not_nccl(point))
+    if point.reduce_op and point.dtype in FLOAT8:
+        if point.backend == "gloo":
+            return point.refuse("Gloo cannot reduce float8; use a schedule")
+        if point.topology.capability < 9:
+            return point.refuse("NCCL reduces float8 only from compute capability 9.0 on")
+    return point
+
+
+def _why_not_torch(point: CollectivePoint) -> str | None:
+    if point.operation in _IN_PLACE_IN_TORCH and not point.in_place:
+        return f"torch.distributed runs {point.operation} only in place; use strategy=nccl"
+    if point.operation == "sendrecv" and point.ranks == 1:
+        return "the library cannot send to the same rank"
+    if point.operation == "barrier" and point.graph:
+        return "torch.distributed's barrier waits on the host, so no graph can hold it"
+    return None
+
+
+def _why_not_nccl(point: CollectivePoint) -> str | None:
+    topology = point.topology
+    if topology.on_cpu:
+        return f"strategy=nccl {topology.needs_gpu()}; strategy=library runs on the CPU"
+    if topology.machine.rocm:
+        return "strategy=nccl is for NVIDIA GPUs; strategy=library runs RCCL"
+    return topology.machine.no_nccl4py

@@ -10,7 +10,7 @@ import pandas as pd
 from runner.analysis import axes, pairs
 from runner.analysis.summary import joined
 from runner.model.axes import PROVENANCE, SIZE_AXES
-from runner.model.columns import RATES
+from runner.model.columns import COLUMNS, RATES
 from runner.model.units import counted
 from runner.results.saved import Saved
 
@@ -108,7 +108,7 @@ def _merged(rows: pd.DataFrame, points: axes.Positions) -> pd.DataFrame:
     first = rows.iloc[np.unique(points, return_index=True)[1]]
     if len(first) == len(rows):
         return rows
-    grouped = rows[["time_s", "time_min_s", "time_p25_s", "time_p75_s"]].groupby(points)
+    grouped = rows[[name for name in COLUMNS if name.startswith("time_")]].groupby(points)
     medians, times = grouped.median(), grouped["time_s"]
     median, several = medians["time_s"].to_numpy(), times.size() > 1
     low, high = (times.quantile(share).where(several).to_numpy() for share in (0.25, 0.75))
@@ -116,6 +116,8 @@ def _merged(rows: pd.DataFrame, points: axes.Positions) -> pd.DataFrame:
         **{rate: first[rate] * first["time_s"] / median for rate in (*RATES, "link_share")},
         time_s=median,
         time_min_s=grouped["time_min_s"].min().to_numpy(),
+        time_max_s=grouped["time_max_s"].max().to_numpy(),
+        time_p99_s=medians["time_p99_s"].to_numpy(),
         time_p25_s=np.fmin(medians["time_p25_s"].to_numpy(), low),
         time_p75_s=np.fmax(medians["time_p75_s"].to_numpy(), high),
         fastest_s=times.min().to_numpy(),

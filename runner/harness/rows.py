@@ -51,6 +51,7 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
         row |= rates(median, first.nbytes, first.bus_factor, first.flops)
     row |= {"size_bytes": first.nbytes or None, "wrong": wrong, "samples": len(slowest)}
     row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
+    row |= {"time_p99_s": _p99(slowest), "time_max_s": max(slowest)}
     controls = [answer.control for answer in measured if answer.control]
     row |= {"calls": first.calls, "checks": first.checks, "control_s": max(controls, default=None)}
     row |= {"graph_calls": first.graph_calls, **first.columns} | _telemetry(point, measured)
@@ -87,6 +88,13 @@ def _telemetry(point: Point, measured: Sequence[Measured]) -> Row:
         "link_errors": sum(errors) if errors else None,
         "affected_gpus": " ".join(affected[:_MOST_AFFECTED]) or None,
     }
+
+
+def _p99(values: Sequence[float]) -> float | None:
+    """Of fewer than a hundred, it would only be the maximum again."""
+    if len(values) < 100:
+        return None
+    return statistics.quantiles(values, n=100, method="inclusive")[-1]
 
 
 def quartiles(values: Sequence[float]) -> Sequence[float]:

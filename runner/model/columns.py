@@ -43,6 +43,8 @@ _OTHER_COLUMNS: dict[str, type] = {
     "nccl_algo": str,
     "nccl_proto": str,
     "nccl_channels": int,
+    "time_p99_s": float,
+    "time_max_s": float,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}
@@ -73,7 +75,7 @@ SAMPLE_COLUMNS: dict[str, type] = {
 }
 
 RATES = ("algbw_gb_s", "busbw_gb_s", "gflop_s")
-METRICS = ("time_s", "time_min_s", *RATES, "link_share")
+METRICS = ("time_s", "time_min_s", "time_p99_s", "time_max_s", *RATES, "link_share")
 
 
 def exit_code(statuses: Iterable[str]) -> int:

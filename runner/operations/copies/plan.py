@@ -45,6 +45,10 @@ class CopyPoint(Point):
         return modes.known().get(self.transfer or "")
 
     @property
+    def reads(self) -> bool:
+        return str(self.variant).endswith(traffic.READ)
+
+    @property
     def used_ranks(self) -> Sequence[int]:
         routes = (*self.timed, *self.background)
         return sorted({rank for route in routes for rank in route.ranks}) or [0]
@@ -91,7 +95,7 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     pairs = [route.ranks for route in routes if between_gpus and not topology.on_cpu]
     gpus = ([topology.gpu(rank) for rank in pair] for pair in pairs)
     apart = next((pair for pair in gpus if not topology.machine.can_address(*pair)), None)
-    best = "peer" if between_gpus and not apart else "pinned"
+    best = "peer" if point.reads or (between_gpus and not apart) else "pinned"
     mode = modes.known()[best if automatic else job.transfer.name]
     point = point.replace(transfer=mode.name, streams=job.streams)
     if topology.on_cpu:
@@ -99,7 +103,8 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     touches_host = not between_gpus or mode.peers == "bounce"
     nodes = {point.buffer_nodes[route.ranks[0]] for route in pattern.timed}
     launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
-    driving = slice(None if mode.peers == "bounce" else 1)  # the ends that queue work
+    # The ends that queue work.
+    driving = slice(None) if mode.peers == "bounce" else slice(1, 2) if point.reads else slice(1)
     no_graph = topology.no_graph_across(r for route in pattern.timed for r in route.ranks[driving])
     point = point.replace(
         graph=launches_many and not (mode.blocking or no_graph) if job.graph is None else job.graph,
@@ -111,8 +116,11 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     accepted = [name for name, other in modes.known().items() if _ACCEPTS[job.operation](other)]
     if mode.name not in accepted:
         return point.refuse(f"{job.operation} takes transfer={', '.join(accepted)}")
+    if point.reads and (mode.peers != "direct" or mode.writes_only):
+        return point.refuse(f"variant={variant} takes transfer=peer, kernel")
     if apart and mode.peers == "direct":
-        return point.refuse(f"GPU {apart[0]} cannot address GPU {apart[1]}; use transfer=pinned")
+        advice = "" if point.reads else "; use transfer=pinned"
+        return point.refuse(f"GPU {apart[0]} cannot address GPU {apart[1]}{advice}")
     if mode.blocking and point.graph:
         return point.refuse(
             f"{mode.name} copies need the host, so they cannot be part of a CUDA graph"

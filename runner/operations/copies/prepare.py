@@ -78,7 +78,7 @@ def _allocate(route: Route, nbytes: int, point: CopyPoint, context: Context) -> 
         return torch.empty(nbytes, dtype=torch.uint8, device=context.device(int(end)))
 
     bounce = memory(HOST) if _bounces(route, point) else None
-    copy = Copy(memory(route.src), memory(route.dst), bounce, node)
+    copy = Copy(memory(route.src), memory(route.dst), bounce, node, point.reads)
     if HOST not in route and point.mode and point.mode.peers == "direct":
         runtime.enable_peer_access(copy.source.device, copy.destination.device)
         runtime.enable_peer_access(copy.destination.device, copy.source.device)

@@ -5,11 +5,13 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 HOST = "host"
+READ = "_read"  # ends the variants in which the receiving GPU drives each copy
+_BETWEEN = ("alone", "bidirectional", "all_to_one", "one_to_all")
 VARIANTS = {
     "host_to_device": ("alone", "bidirectional", "all", "all_bidirectional"),
     "device_to_host": ("alone", "bidirectional", "all", "all_bidirectional"),
     "device_local": ("alone", "all"),
-    "device_to_device": ("alone", "bidirectional", "all_to_one", "one_to_all"),
+    "device_to_device": (*_BETWEEN, *(variant + READ for variant in _BETWEEN)),
 }
 
 
@@ -41,7 +43,7 @@ class Traffic(NamedTuple):
 
 def patterns(operation: str, variant: str, ranks: int) -> Iterator[Traffic]:
     """For copies that run together: each one under the others' load, then their total."""
-    for total, routes in _sets(operation, variant, [str(rank) for rank in range(ranks)]):
+    for total, routes in _sets(operation, variant.removesuffix(READ), [*map(str, range(ranks))]):
         for route in routes:
             yield Traffic(route.operation, route, [route], [r for r in routes if r != route])
         if len(routes) > 1:

@@ -16,11 +16,12 @@ class Copy:
     destination: torch.Tensor
     bounce: torch.Tensor | None = None
     node: int | None = None
+    reads: bool = False
 
     @property
     def device(self) -> torch.device:
-        """The GPU that drives the copy. Between two it is the sender: writes need no reply."""
-        return self.source.device if self.source.is_cuda else self.destination.device
+        """The GPU that drives the copy. Between two it is the sender, unless the copy `reads`."""
+        return (self.destination if self.reads or not self.source.is_cuda else self.source).device
 
     def pieces(self, count: int) -> list["Copy"]:
         """At most `count` nearly equal parts."""
@@ -29,7 +30,7 @@ class Copy:
             [None] * len(sources) if self.bounce is None else memory.pieces(self.bounce, count)
         )
         parts = zip(sources, memory.pieces(self.destination, count), bounces, strict=True)
-        return [Copy(*part, self.node) for part in parts]
+        return [Copy(*part, self.node, self.reads) for part in parts]
 
     def add_dma(self, program: Program, streams: list[Stream], blocking: bool = False) -> None:
         """Queue the copy on copy engines, a piece on each stream."""

@@ -138,7 +138,7 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
     mode = mode or modes.known()[_best_mode(worst, point, job)]
     point = point.replace(
         transfer=mode.name,
-        graph=not (mode.blocking and mode.peers) if job.graph is None else job.graph,
+        graph=not (mode.blocking and mode.name in _MODES) if job.graph is None else job.graph,
         variant="separate" if job.device.separate and not point.process_per_rank else None,
     )
     if mode.name not in _MODES:

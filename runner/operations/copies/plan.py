@@ -100,7 +100,7 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     point = point.replace(transfer=mode.name, streams=job.streams)
     if topology.on_cpu:
         return point.refuse(topology.needs_gpu())
-    touches_host = not between_gpus or mode.peers == "bounce"
+    touches_host = not between_gpus or mode.peers in ("bounce", "relay")
     nodes = {point.buffer_nodes[route.ranks[0]] for route in pattern.timed}
     launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
     # The ends that queue work.
@@ -111,7 +111,7 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         numa_node=nodes.pop() if touches_host and len(nodes) == 1 else None,
         link_gb_s=_link(topology, pattern, mode),
     )
-    if mode.threaded:
+    if mode.threaded and not between_gpus:
         point = point.replace(threads=job.threads or max(1, topology.machine.cores // len(routes)))
     accepted = [name for name, other in modes.known().items() if _ACCEPTS[job.operation](other)]
     if mode.name not in accepted:

@@ -44,6 +44,26 @@ def staged_copy(
     return (_download if source.is_cuda else _upload)(source, destination, streams, node)
 
 
+def between_gpus(
+    source: torch.Tensor,
+    destination: torch.Tensor,
+    downs: Sequence[Stream],
+    ups: Sequence[Stream],
+    node: int | None,
+) -> Call:
+    """Each chunk comes down into a pinned buffer and goes up from there; the CPU copies nothing."""
+    size = _chunk_bytes(len(source), 16)
+    pieces = list(zip(source.split(size), destination.split(size), strict=True))
+    buffers = host_bytes(min(DEPTH, len(pieces)) * size, True, node).split(size)
+    chunks = []
+    for number, (read, write) in enumerate(pieces):
+        buffer, arrived = buffers[number % len(buffers)][: len(read)], torch.cuda.Event()
+        down, up = downs[number % len(downs)], ups[number % len(ups)]
+        order: list[Call] = [partial(arrived.record, down), partial(arrived.wait, up)]
+        chunks.append(Chunk(up, [dma(read, buffer, down), *order, dma(buffer, write, up)]))
+    return relay(chunks, len(buffers))
+
+
 def _chunk_bytes(nbytes: int, chunks: int) -> int:
     return min(nbytes, max(_LEAST_CHUNK, min(CHUNK, nbytes // chunks // 4096 * 4096)))
 

@@ -27,7 +27,9 @@ class TransferMode:
     # Queues a copy, cut over the streams. It starts and ends on the first of them.
     add: Callable[[Program, Copy, list[Stream]], None]
     host: bool = False  # copies between the host and a GPU
-    peers: Literal["direct", "bounce"] | None = None  # between GPUs; a bounce is through the host
+    # Between GPUs. A bounce goes through host memory of the copy's size, and a relay through the
+    # mode's own buffers.
+    peers: Literal["direct", "bounce", "relay"] | None = None
     pinned: bool = False  # its host memory is page-locked
     blocking: bool = False  # the host takes part in a copy, so no graph or gate can hold it
     kernel: bool = False  # uses the GPU's own loads and stores, through Triton

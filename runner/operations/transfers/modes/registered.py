@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
     from runner.gpu import runtime
 
-    host = copy.destination if copy.source.is_cuda else copy.source
+    (host,) = (
+        t for t in (copy.source, copy.bounce, copy.destination) if t is not None and t.is_cpu
+    )
     program.add(partial(runtime.register, host), blocking=True)
     copy.add_dma(program, streams)
     program.add(streams[0].synchronize)
@@ -23,5 +25,12 @@ def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
 
 
 MODES = [
-    TransferMode("registered", "pin, copy and unpin in each call", add, host=True, blocking=True)
+    TransferMode(
+        "registered",
+        "pin, copy and unpin in each call; between GPUs, a bounce through that memory",
+        add,
+        host=True,
+        peers="bounce",
+        blocking=True,
+    )
 ]

@@ -16,17 +16,23 @@ CHUNK = 8 << 20
 
 
 def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
-    from runner.operations.transfers.relay import staged_copy
+    from runner.operations.transfers import relay
 
-    program.add(staged_copy(copy.source, copy.destination, streams, copy.node), blocking=True)
+    if copy.source.is_cuda and copy.destination.is_cuda:
+        ups = [program.streams.take(copy.destination.device) for _ in streams]
+        call = relay.between_gpus(copy.source, copy.destination, streams, ups, copy.node)
+    else:
+        call = relay.staged_copy(copy.source, copy.destination, streams, copy.node)
+    program.add(call, blocking=True)
 
 
 MODES = [
     TransferMode(
         "staged",
-        "ordinary host memory, piped through pinned buffers by several threads",
+        "piped through a few pinned buffers: from ordinary host memory by threads, or between GPUs",
         add,
         host=True,
+        peers="relay",
         blocking=True,
         threaded=True,
         buffer_bytes=lambda nbytes: min(DOWNLOAD_DEPTH * CHUNK, DEPTH * nbytes),

@@ -54,7 +54,7 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
     in_a_graph = 1 if point.straggler_delay_s else min(calls, GRAPH_CALLS)
     ignored = context.check_every and not checker.checks
     return Measured(
-        times=[sample[0] for sample in samples],
+        times=[sample[0] / case.repetitions for sample in samples],
         late=[sample[1] for sample in samples],
         calls=calls,
         graph_calls=in_a_graph if case.batch else None,

@@ -30,5 +30,6 @@ class Case:
     once: bool = False  # only the first call is of interest
     streams: Sequence[torch.cuda.Stream] = ()  # others that `call` queues work on, and never joins
     batch: Callable[[int], Callable[[], object]] | None = None  # makes a graph of so many calls
+    repetitions: int = 1  # within a call, of what the row's time is for
     columns: Mapping[str, object] = field(default_factory=dict)  # what only preparing could tell
     remark: str | None = None

@@ -103,10 +103,11 @@ def test_a_volatile_load_would_poll_only_on_nvidia(target):
 
 
 def test_steps_and_copies_compile_and_poll_nothing(target):
-    from runner.gpu.kernels import copy, step
+    from runner.gpu.kernels import chase, copy, step
 
     rows, data = [step.Reduction([16, 32], [48], 5)] * 2, torch.zeros(5000, dtype=torch.uint8)
     launches = [copy.launcher(data, data, programs) for programs in (None, 2)]
     for dtype in (torch.float16, torch.int8, torch.float8_e5m2):
         launches.append(step.launcher(rows, dtype, "avg", data.device, interleave=False))
-    assert [polling_loops(launch()) for launch in launches] == [0] * 5
+    launches.append(lambda: chase.follow[1,](data.view(torch.int64), 8, 8, 0, num_warps=1))
+    assert [polling_loops(launch()) for launch in launches] == [0] * 6

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
@@ -60,20 +59,11 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
     if not patterns:
         yield CopyPoint.of(job, topology, variant=variant).refuse("a pair needs gpus=2 or more")
         return
-    chosen = [
-        pattern for pattern in patterns if any(_asked_for(route, job) for route in pattern.timed)
-    ]
-    if not chosen:
-        raise UsageError(f"{job.operation} has no route with src={job.src} and dst={job.dst}")
-    for pattern in chosen:
+    asked_for = traffic.chooser(job, [route for pattern in patterns for route in pattern.timed])
+    for pattern in (pattern for pattern in patterns if any(map(asked_for, pattern.timed))):
         point = _point(job, topology, variant, pattern)
         for size in topology.sizes(job):
             yield point.replace(requested_bytes=size, size_bytes=size * len(pattern.timed))
-
-
-def _asked_for(route: Route, job: Job) -> bool:
-    ends = zip(route, (job.src, job.dst), strict=True)
-    return all(rank is None or end in (HOST, str(rank)) for end, rank in ends)
 
 
 def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> CopyPoint:

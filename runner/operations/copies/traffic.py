@@ -1,8 +1,11 @@
 """Which copies run together. No torch here: the supervisor plans from this."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, permutations
 from typing import NamedTuple
+
+from runner.model.errors import UsageError
+from runner.model.job import Job
 
 HOST = "host"
 READ = "_read"  # ends the variants in which the receiving GPU drives each copy
@@ -39,6 +42,18 @@ class Traffic(NamedTuple):
     label: Route
     timed: list[Route]
     background: list[Route]
+
+
+def chooser(job: Job, routes: Sequence[Route]) -> Callable[[Route], bool]:
+    """Tells whether `src` and `dst` allow a route. They must allow one of any `routes`."""
+
+    def asked_for(route: Route) -> bool:
+        ends = zip(route, (job.src, job.dst), strict=True)
+        return all(rank is None or end in (HOST, str(rank)) for end, rank in ends)
+
+    if routes and not any(map(asked_for, routes)):
+        raise UsageError(f"{job.operation} has no route with src={job.src} and dst={job.dst}")
+    return asked_for
 
 
 def patterns(operation: str, variant: str, ranks: int) -> Iterator[Traffic]:

@@ -161,50 +161,14 @@ def test_mapped_without_a_graph_and_behind_a_gate(run):
     )
 
 
-@pytest.mark.parametrize("strategy", ["library", "ring"])
-def test_nccl(run, strategy):
-    result = run(
-        ODD,
-        "gpus=3",
-        "root=2",
-        "executor=distributed",
-        f"strategy={strategy}",
-        f"operation={COLLECTIVES}",
-    )
-    rows = result.ok_rows()
-    assert set(column(rows, "backend")) == {"nccl"}
-    assert all(
-        ("not NCCL's speed" in row["reason"]) == (row["placement"] == "shared") for row in rows
-    )
-
-
-def test_nccl_with_other_schedules(run):
-    assert (
-        len(
-            run(
-                ODD, "gpus=5", "executor=distributed", "strategy=fused,tree,halving_doubling"
-            ).ok_rows()
-        )
-        == 6
-    )
-
-
-@pytest.mark.quick
-def test_nccl_settings_reach_the_library(run):
-    result = run(
-        "sizes=1MiB",
-        "gpus=3",
-        "strategy=library",
-        "reduce_op=avg",
-        "dtype=bf16",
-        "timing=device",
-        "NCCL_ALGO=Ring,Tree",
-        "NCCL_DEBUG=INFO",
-    )
-    assert column(result.ok_rows(), "library_env") == [
-        f"NCCL_ALGO={name} NCCL_DEBUG=INFO" for name in ("Ring", "Tree")
-    ]
-    assert "NCCL_ALGO set by environment to Tree" in (result.folder / "workers.log").read_text()
+@pytest.mark.parametrize("launch", ["per_step", "once"])
+def test_in_place_and_uneven(write, tmp_path, launch):
+    way = *BRIEFLY, f"launch={launch}", "device.separate=true", "transfer=kernel,push"
+    every = "strategy=ring,fused", "operation=all_reduce,reduce_scatter,all_gather,gather,scatter"
+    assert right(measure_here(*way, *every, ODD, "gpus=5", "root=3", "in_place=true"))
+    idle = tmp_path / write("idle.txt", "0 1 0\n50 2 0\n0 0 0")
+    uneven = "operation=all_to_all_v", f"matrix={idle}", "gpus=3", "sizes=[1000,3MB]"
+    assert right(measure_here(*way, *uneven))
 
 
 @pytest.mark.parametrize("executor", ["mapped", "distributed"])

@@ -44,13 +44,17 @@ def check(rows, devices, *gaps):
 @pytest.mark.long
 def test_every_preset(devices):
     rows = in_one_process(devices, *(f"+experiment={name} sizes=1MiB n=1000" for name in PRESETS))
-    assert set(column(check(rows, devices), "experiment")) == set(PRESETS) - {"straggler"}
+    assert set(column(check(rows, devices), "experiment")) == set(PRESETS) - {"straggler", "tune"}
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("preset", ["straggler", "collectives"])
 def test_the_presets_points_that_need_a_process_for_each_rank(run, devices, preset):
     check(run(f"+experiment={preset}", "strategy=library", "sizes=1MiB", env=devices).rows, devices)
+
+
+def test_nccl_called_directly(run, devices):
+    check(run(ODD, "strategy=nccl", "operation=all_reduce,all_to_all_v", env=devices).rows, devices)
 
 
 @pytest.mark.quick
@@ -80,10 +84,12 @@ def test_a_process_for_each_device(run, devices, way):
 
 @pytest.mark.quick
 def test_copies_between_devices(devices):
-    every = "transfer=peer,kernel,pinned,pageable"
+    every = "transfer=peer,kernel,pinned,pageable,registered,staged"
     rows = in_one_process(
         devices,
         f"operation=d2d sizes=[5000001] src=0 {every} streams=1,3",
         f"operation=d2d sizes=1MiB dst=1 variant=all_to_one {every}",
+        "operation=d2d sizes=1MiB dst=1 variant=alone_read,all_to_one_read transfer=peer,kernel",
+        "operation=device_to_device_latency,host_device_latency dst=1",
     )
     check(rows, devices)

@@ -28,7 +28,9 @@ def test_host_copies(transfer):
     assert totals == {"host+0": 6_000_000, "host+1": 6_000_000, "host+all": 12_000_000}
 
 
-@pytest.mark.parametrize("transfer", ["peer", "kernel", "pinned", "pageable"])
+@pytest.mark.parametrize(
+    "transfer", ["peer", "kernel", "pinned", "pageable", "registered", "staged"]
+)
 @pytest.mark.quick
 def test_pairs(transfer):
     pair = *BRIEFLY, "operation=device_to_device", f"transfer={transfer}"
@@ -118,3 +120,21 @@ def test_a_bounce_in_pieces_behind_a_gate(run):
 def test_on_several_physical_gpus(run):
     rows = run("+experiment=contention", "device=cuda", "sizes=16MiB").ok_rows()
     assert set(column(rows, "placement")) == {"dedicated"}
+
+
+@pytest.mark.quick
+def test_a_load_from_the_host_takes_longer_than_one_within_the_gpu():
+    both = "operation=host_device_latency,device_to_device_latency"
+    host, _, *pairs = rows = measure_here(*BRIEFLY, both, "gpus=2", "timing=device")
+    assert right(rows) and [(row["src"], row["dst"]) for row in pairs] == [("0", "1"), ("1", "0")]
+    assert 1e-7 < host["time_s"] < 1e-4 and host["size_bytes"] is None
+    assert pairs[0]["placement"] != "shared" or pairs[0]["time_s"] < host["time_s"]
+
+
+def test_a_chase_that_stops_short_is_wrong(monkeypatch):
+    from runner.gpu.kernels import chase
+
+    launch = chase.follow.run
+    monkeypatch.setattr(chase.follow, "run", lambda *a, **k: launch(*a[:2], a[2] - 1, a[3], **k))
+    (row,) = measure_here(*BRIEFLY, "operation=host_device_latency", "gpus=1")
+    assert row["status"] == "wrong"

@@ -8,6 +8,7 @@ from runner.machine import probe
 _SECTIONS = {  # and whether each needs a GPU
     "gpu_all_reduce": True,
     "one_launch": True,
+    "nccl_accuracy": True,
     "transfers": True,
     "copy_modes": True,
     "offload": True,

@@ -63,6 +63,7 @@ def in_turns(*sides, rounds=3):
 
 def show(what, ours, theirs, ratio, least=None, most=None):
     target = f">= {least}" if least else f"<= {most}" if most else ""
+    target = f"1 ± {most - 1:.2g}" if least and most else target
     met = (not least or ratio >= least) and (not most or ratio <= most)
     verdict = f"target {target:<8} {'met' if met else 'MISSED'}" if target else ""
     print(f"  {what:<52}{ours:>12} /{theirs:>12} = {ratio:7.3f}  {verdict}", flush=True)

@@ -1,4 +1,4 @@
-"""Bare all-reduce loops: `python -m tests.peers.loops gloo RANKS`, or `mpi` under mpirun."""
+"""Bare all-reduce loops: `python -m tests.peers.loops gloo RANKS`, `nccl BYTES` or `mpi`."""
 
 import json
 import os
@@ -31,6 +31,17 @@ def gloo(rank, ranks, meeting):
     dist.destroy_process_group()
 
 
+def nccl(nbytes):
+    import torch
+    import torch.distributed as dist
+
+    device = torch.device("cuda", 0)
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=device)
+    data = torch.rand(nbytes // 4, device=device)
+    print(per_call(partial(dist.all_reduce, data), torch.cuda.synchronize), flush=True)
+    dist.destroy_process_group()
+
+
 def mpi():
     import numpy as np
     from mpi4py import MPI
@@ -48,6 +59,8 @@ def mpi():
 if __name__ == "__main__":
     if sys.argv[1] == "mpi":
         mpi()
+    elif sys.argv[1] == "nccl":
+        nccl(int(sys.argv[2]))
     else:
         import torch.multiprocessing
 

@@ -18,17 +18,18 @@ CASES = {
     "device_local_copy": ("device_local", "peer"),
     "host_to_device_bidirectional_memcpy_sm": ("both ways", "kernel"),
 }
+CHASE, LATENCY = "host_device_latency_sm", ("host_device_latency", "kernel")
 BY = ["operation", "transfer"]
 
 
 def nvbandwidth():
     done = subprocess.run(
-        ["nvbandwidth", "-j", "-t", *CASES], capture_output=True, check=True, timeout=600
+        ["nvbandwidth", "-j", "-t", *CASES, CHASE], capture_output=True, check=True, timeout=600
     )
-    return {
-        ("peer", *CASES[case["name"]]): SIZE / float(case["bandwidth_matrix"][0][0]) / 1e9
-        for case in json.loads(done.stdout)["nvbandwidth"]["testcases"]
-    }
+    cases = json.loads(done.stdout)["nvbandwidth"]["testcases"]
+    figures = {case["name"]: float(case["bandwidth_matrix"][0][0]) for case in cases}
+    times = {("peer", *case): SIZE / figures[name] / 1e9 for name, case in CASES.items()}
+    return times | {("peer", *LATENCY): figures[CHASE] / 1e9}
 
 
 def event_loops():
@@ -62,7 +63,8 @@ def ours():
     host = product(
         *common, "operation=host_to_device,device_to_host", "transfer=pinned,kernel", by=BY
     )
-    return host | product(*common, "operation=device_local", by=BY)
+    latency = product("operation=host_device_latency", "gpus=1", "timing=device", by=BY)
+    return host | latency | product(*common, "operation=device_local", by=BY)
 
 
 def recipe():
@@ -95,6 +97,10 @@ def main(machine):
             theirs / mine,
             0.97,
         )
+    if found:
+        mine, theirs = times[LATENCY], times["peer", *LATENCY]
+        figures = f"{mine * 1e9:.0f} ns", f"{theirs * 1e9:.0f} ns"
+        show("a load from the host / nvbandwidth", *figures, mine / theirs, 0.95, 1.05)
 
     through = product("+experiment=memcpy", "variant=gpu", "gpus=1", by=["transfer", "streams"])
     (transfer, streams), best = min(through.items(), key=lambda item: item[1])

@@ -109,5 +109,5 @@ def test_steps_and_copies_compile_and_poll_nothing(target):
     launches = [copy.launcher(data, data, programs) for programs in (None, 2)]
     for dtype in (torch.float16, torch.int8, torch.float8_e5m2):
         launches.append(step.launcher(rows, dtype, "avg", data.device, interleave=False))
-    launches.append(lambda: chase.follow[1,](data.view(torch.int64), 8, 8, 0, num_warps=1))
+    launches.append(lambda: chase.follow[1,](*[data.view(torch.int64)] * 2, 8, 0, num_warps=1))
     assert [polling_loops(launch()) for launch in launches] == [0] * 6

@@ -1,14 +1,18 @@
-"""Follow a chain of pointers, so that each load waits for the one before."""
+"""Follow a chain through memory, so that each load waits for the one before."""
 
 import triton
 import triton.language as tl
 
 
-@triton.jit(do_not_specialize=["head", "loads", "core"])
-def follow(end, head: tl.int64, loads, core):
-    """Launch a program for each core. Only `core`'s works, and it leaves its last pointer."""
+@triton.jit(do_not_specialize=["loads", "core"])
+def follow(chain, end, loads, core):
+    """Launch a program for each core. Only `core`'s works, and it leaves its last index in `end`.
+
+    The chain holds indices and not addresses: Triton clears a load's result first, and would
+    take the address's own register for it.
+    """
     if tl.program_id(0) == core:
-        address = head
+        at = tl.zeros((), tl.int64)
         for _ in range(loads):
-            address = tl.load(address.to(tl.pointer_type(tl.int64)))
-        tl.store(end, address)
+            at = tl.load(chain + at)
+        tl.store(end, at)

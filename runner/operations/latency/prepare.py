@@ -27,8 +27,9 @@ def prepare(point: LatencyPoint, context: Context) -> Case:
     else:
         ring = torch.empty(_RING_BYTES, dtype=torch.uint8, device=owner)
         runtime.enable_peer_access(reader, owner)
-    following = torch.arange(_LINE_BYTES, _RING_BYTES + _LINE_BYTES, 8) % _RING_BYTES
-    ring.view(torch.int64).copy_(ring.data_ptr() + following)
+    chain = ring.view(torch.int64)
+    stride = _LINE_BYTES // chain.itemsize
+    chain.copy_(torch.arange(len(chain)).roll(-stride))
     context.streams.synchronize()
     torch.cuda.set_device(reader)
     end = torch.zeros(1, dtype=torch.int64, device=reader)
@@ -36,9 +37,9 @@ def prepare(point: LatencyPoint, context: Context) -> Case:
     turns = cycle(range(cores))  # some cores are further from the link than others
 
     def call() -> None:
-        chase.follow[(cores,)](end, ring.data_ptr(), _LOADS, next(turns), num_warps=1)
+        chase.follow[(cores,)](chain, end, _LOADS, next(turns), num_warps=1)
 
     def check() -> int:
-        return int(end.item() != ring.data_ptr() + _LOADS * _LINE_BYTES % _RING_BYTES)
+        return int(end.item() != _LOADS * stride % len(chain))
 
     return Case(call, 0, end.zero_, check, device=reader, launches=1, repetitions=_LOADS)

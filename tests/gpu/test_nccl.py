@@ -89,13 +89,17 @@ def test_the_row_has_what_nccl_chose_and_the_timed_calls_log_nothing(run, strate
     assert not log.exists() or "NCCL INFO" not in log.read_text()
 
 
-def test_a_users_own_log_is_kept(run, tmp_path):
+def test_a_users_own_log_goes_on(run):
     command = "sizes=[1KiB,1MiB]", "gpus=2", "strategy=nccl", "NCCL_DEBUG=INFO"
     result = run(*command, "NCCL_DEBUG_SUBSYS=COLL")
     assert all(column(result.ok_rows(), "nccl_algo"))
     assert (result.folder / "workers.log").read_text().count("AllReduce: opCount") > 20
-    result = run(*command, f"NCCL_DEBUG_FILE='{tmp_path}/%p.log'", "out=other")
-    assert "the algorithm is not recorded" in result.out
+
+
+def test_a_users_own_log_file_is_kept(run, tmp_path):
+    command = "sizes=[1KiB,1MiB]", "gpus=2", "strategy=nccl", "NCCL_DEBUG=INFO"
+    result = run(*command, f"NCCL_DEBUG_FILE='{tmp_path}/%p.log'")
+    assert "the algorithm is not recorded" in result.ok_rows()[0]["reason"]
     assert ["Init COMPLETE" in log.read_text() for log in tmp_path.glob("*.log")] == [True] * 2
 
 

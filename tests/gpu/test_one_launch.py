@@ -100,6 +100,8 @@ def wrong_calls(monkeypatch, arguments, calls):
         torch.cuda.synchronize()
         call(0, launching=False)  # loads PyTorch's kernels, which would wait for ours
         torch.cuda.synchronize()
+        with torch.cuda.stream(list(launches)[-1]):  # the others get ahead even on a busy host
+            torch.cuda._sleep(400_000_000)
         for number in range(calls):
             call(number, launching=True)
         torch.cuda.synchronize()

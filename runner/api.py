@@ -294,5 +294,5 @@ class _Progress(_Warnings):
 
     def measured(self, row: Row) -> None:
         self._done += 1
-        line = f"[{self._done}/{max(self._total, self._done)}] {describe(row)}"
+        line = f"[{self._done}/{max(self._total, self._done)}] {describe(row, self.swept)}"
         print(f"\r{line[:100]:<100}", end="", flush=True)

@@ -51,7 +51,7 @@ class Progress(Observer):
 
     def measured(self, row: Row) -> None:
         self._done += 1
-        line, total = describe(row), max(self._total, self._done)
+        line, total = describe(row, self.swept), max(self._total, self._done)
         self._bar.update(self._task, completed=self._done, total=total, description=line[:90])
         if row["status"] == "unsupported":
             if row["reason"] in self._refusals:

@@ -1,12 +1,20 @@
 """How a run tells its caller what happens."""
 
+from collections.abc import Sequence
+
 from runner.model import axes, groups
 from runner.model.columns import Row
+from runner.model.job import Job
 from runner.model.units import format_number, format_size, format_time
+
+_ALWAYS_SHOWN = "operation variant strategy transfer ranks src dst group streams requested_bytes n"
+_SET_BY = {axis.set_by: name for name, axis in axes.DECLARED.items()} | {"device": "placement"}
 
 
 class Observer:
     """Hears how a run goes. This one ignores it all."""
+
+    swept: Sequence[str] = ()  # the axes to name in each line, besides the usual ones
 
     def message(self, line: str) -> None:
         pass
@@ -31,11 +39,26 @@ def _group(row: Row) -> str:
     return f"{row['group']} {row['group_index']}"
 
 
-def describe(row: Row) -> str:
+def swept_axes(jobs: Sequence[Job]) -> list[str]:
+    """Those that the jobs of one operation set differently, and that a line would not show."""
+    first: dict[str, dict[str, object]] = {}
+    found = {"repeat"} if jobs[0].repeats > 1 else set()
+    for job in jobs:
+        own = job.flat()
+        other = first.setdefault(job.operation, own)
+        for key in (key for key in {*own, *other} if own.get(key) != other.get(key)):
+            found.add(
+                _SET_BY.get("env" if key.startswith("env.") else key.removesuffix(".name"), "")
+            )
+    return [name for name in axes.DECLARED if name in found - {*_ALWAYS_SHOWN.split()}]
+
+
+def describe(row: Row, swept: Sequence[str] = ()) -> str:
     """A finished point in one line."""
     names = ("operation", "variant", "strategy", "strategy_params", "transfer")
     words = [row[name] for name in names if row[name]]
-    words += ["once"] * (row["launch"] == "once")
+    words += ["once"] * (row["launch"] == "once" and "launch" not in swept)
+    words += [axes.find(axis).text(row[axis]) for axis in swept if row[axis] is not None]
     words += [axes.find(tag).text(row[tag]) for tag in axes.tags(row)]
     words += [f"{row['src']}>{row['dst']}"] if row["src"] else [f"x{row['ranks']}"] * (not row["n"])
     words += [_group(row)] if row["group"] else []
@@ -45,4 +68,5 @@ def describe(row: Row) -> str:
     if row["status"] != "ok":
         return f"{' '.join(words)}: {row['status']}: {row['reason']}"
     rate = f", {format_number(row['algbw_gb_s'])} GB/s" if row["algbw_gb_s"] else ""
-    return f"{' '.join(words)}: {format_time(row['time_s'])}{rate}"
+    chosen = " ".join(filter(None, [row["nccl_algo"], row["nccl_proto"]]))
+    return f"{' '.join(words)}: {format_time(row['time_s'])}{rate}" + f" ({chosen})" * bool(chosen)

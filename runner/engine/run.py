@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from runner.engine import merging, records, resume, saved_config
 from runner.engine.loop import Loop
 from runner.engine.planning import Plan
-from runner.engine.progress import Observer
+from runner.engine.progress import Observer, swept_axes
 from runner.engine.request import Finished, Request
 from runner.engine.soak import Soak
 from runner.harness import supervisor
@@ -22,6 +22,7 @@ from runner.model.units import counted
 def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
     """One result for each folder. Jobs share one, unless `out` interpolates a key that is swept."""
     composition = request.composition
+    observer.swept = swept_axes(composition.jobs)
     by_folder: dict[str | None, list[Job]] = {}
     for job in composition.jobs:
         by_folder.setdefault(job.out, []).append(job)

@@ -11,6 +11,7 @@ from runner.model import axes as declared
 from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import brief
+from runner.model.variables import OF_NCCL
 
 Positions = npt.NDArray[np.intp]
 Labels = npt.NDArray[np.object_]
@@ -62,6 +63,17 @@ def is_latency(table: pd.DataFrame) -> "pd.Series[bool]":
 def over_sockets(table: pd.DataFrame) -> "pd.Series[bool]":
     """NCCL between ranks on one GPU, which tests the path and says nothing of NCCL's speed."""
     return (table["backend"] == "nccl") & (table["placement"] == "shared")
+
+
+def idle_settings(table: pd.DataFrame) -> "pd.Series[bool]":
+    """Rows that differ from an earlier one only in NCCL's settings, which Gloo ignores."""
+    on_gloo = table["backend"] == "gloo"
+    if table["library_env"][on_gloo].isna().all():
+        return pd.Series(False, table.index)
+    texts = table["library_env"].astype(object).fillna("")
+    in_effect = texts.str.replace(rf"(?<!\S){OF_NCCL.pattern}=\S*", "", regex=True).str.strip()
+    same = codes(table.assign(library_env=in_effect), [*of(table), *SIZE_AXES])
+    return on_gloo & pd.Series(same, table.index).duplicated()
 
 
 def varying(table: pd.DataFrame, axes: Iterable[str]) -> list[str]:

@@ -58,6 +58,7 @@ def by_row(found: list[Ranking]) -> dict[int, str]:
 def rankings(table: pd.DataFrame, family: str) -> list[Ranking]:
     if family not in _ALSO_METHOD:
         return []
+    table = table[~axes.idle_settings(table)]
     table = table[~axes.over_sockets(table) & (table["requested_bytes"].fillna(0) > 0)]
     table = table.assign(place=axes.codes(table, ["operation"]))
     table = table.sort_values(["place", "requested_bytes", "time_s"], kind="stable")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 LIBRARY_VARIABLE = re.compile(r"(NCCL|RCCL|GLOO|TORCH_NCCL|FI|UCX)_[A-Z0-9_]+")
+OF_NCCL = re.compile(r"(?:NCCL|RCCL|TORCH_NCCL)_[A-Z0-9_]+")
 _ALLOWED = re.compile(
     rf"{LIBRARY_VARIABLE.pattern}|(OMP|MKL|OPENBLAS)_[A-Z0-9_]+"
     r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|DEVICE_MAX_CONNECTIONS|LAUNCH_BLOCKING)"

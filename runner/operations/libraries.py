@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from runner.model.job import Job
 from runner.model.point import Point
+from runner.model.variables import OF_NCCL
 
 P = TypeVar("P", bound=Point)
 
@@ -28,6 +29,9 @@ def on_library(point: P, job: Job) -> P:
     point = point.replace(backend=backend, library_env=listed or None)
     if backend not in machine.backends:
         return point.refuse(f"this build of PyTorch has no {backend}")
+    if idle := [name for name, value in job.env.items() if value and OF_NCCL.fullmatch(name)]:
+        note = f"Gloo ignores {', '.join(idle)}: such settings do nothing here, and are not ranked"
+        point = point.remark(note) if backend == "gloo" else point
     if point.placement == "shared" and not point.refused:
         return point.replace(reason="NCCL over sockets, as ranks share a GPU: not NCCL's speed")
     return point

@@ -41,9 +41,8 @@ def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
             continue
         job, across, rivals = _layout(rows, family)
         names, varying = axes.names(rows, job), axes.varying(rows, axes.of(rows))
-        rows = rows.assign(
-            competes=rivals & ~axes.over_sockets(rows) & (rows["variant"] != crossover.RESIDENT)
-        )
+        aside = axes.over_sockets(rows) | axes.idle_settings(rows)
+        rows = rows.assign(competes=rivals & ~aside & (rows["variant"] != crossover.RESIDENT))
         jobs = [positions for positions in axes.groups(rows, job) if len(positions) > 1]
         total += len(jobs)
         for positions in jobs[: MOST_GRIDS - len(found)]:

@@ -102,7 +102,9 @@ def with_cuda(monkeypatch, init):
 
     def properties(index):
         assert index == 0, "Invalid device id"
-        return SimpleNamespace(name="Made-up MIG 1g", uuid="slice", total_memory=10 << 30)
+        return SimpleNamespace(
+            name="Made-up MIG 1g", uuid="slice", major=9, minor=0, total_memory=10 << 30
+        )
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "init", lambda: started.append(init()))

@@ -1,5 +1,6 @@
 import statistics
 
+import numpy as np
 import pytest
 import torch
 
@@ -127,3 +128,16 @@ timing.measure = slowly
     assert (bad["reason"], bad["checks"]) == ("1 wrong element on rank 1", "2")
     assert (good["status"], good["checks"]) == ("ok", str(1 + 2 * 6 // 3 + 1))
     assert float(good["time_s"]) < 0.05
+
+
+def test_the_tail_needs_a_hundred_samples(run, patched):
+    stall = "case.call(); time.sleep(0.2 * (next(stalls) == 50))"
+    source = "import itertools\nstalls = itertools.count()\n" + faults.in_call(stall, 0, 4096)
+    result = run("sizes=4KiB", "timing=call", "timing.samples=300", env=patched(source))
+    (row,) = result.ok_rows()
+    times = [float(sample["time_s"]) for sample in read_rows(result.folder, "samples.csv")]
+    assert float(row["time_max_s"]) == max(times) >= 0.2
+    assert float(row["time_p99_s"]) == pytest.approx(np.percentile(times, 99))
+    run("sizes=4KiB", "timing.samples=99", "out=few")
+    (row,) = read_rows(result.folder.with_name("few"))
+    assert not row["time_p99_s"] and float(row["time_max_s"]) >= float(row["time_p75_s"])

@@ -107,16 +107,20 @@ class CommandLine:
         if key not in ("strategy", "operation") or ".py" not in text.text:
             return text
         values = text.values(key)
-        return Text.of(*(self._file(key, v) if str(v).endswith(".py") else v for v in values))
+        return Text.of(
+            *(self._file(key, v, values) if str(v).endswith(".py") else v for v in values)
+        )
 
-    def _file(self, key: str, path: str) -> str:
+    def _file(self, key: str, path: str, beside: Sequence[Any]) -> str:
         source = Source.of_file(key, path)
         taken = (
             [*catalog.yaml_files(catalog.CONF / key), *catalog.implemented(key)]
             if key == "strategy"
             else [*operations.known(), *code.installed("operations")]
         )
-        if source.name in taken or self.files.setdefault((key, source.name), source) != source:
+        hides = source.name in code.HIDEABLE and source.name not in beside
+        clashes = source.name in taken and not hides
+        if clashes or self.files.setdefault((key, source.name), source) != source:
             raise UsageError(
                 f"{key}={brief(path, 200)}: rows name it by the file's stem, and there already is "
                 f"{key}={source.name}. Rename the file"

@@ -112,7 +112,7 @@ def _implemented(group: str, name: object, known: list[str]) -> str:
 
 
 def _sources(key: str, name: object, shipped: Any, installed: dict[str, Source]) -> dict[str, Any]:
-    if name in list(shipped) and name in installed:
+    if name in list(shipped) and name in installed and name not in code.HIDEABLE:
         raise UsageError(
             f"{key}={name} is both busbench's own and {installed[str(name)].location}'s. "
             "Rename that entry point"

@@ -195,3 +195,12 @@ def test_a_check_that_is_no_count_and_a_point_that_one_rank_declines(run, write)
         "error",
     )
     assert "must be a count, not 0.4" in fraction["reason"]
+
+
+def test_a_file_keeps_a_name_that_busbench_has_too(run, call, write):
+    star, fill = ((DOCS / name).read_text() for name in ("star.py", "fill.py"))
+    files = f"strategy={write('nccl.py', star)}", f"operation=all_reduce,{write('gather.py', fill)}"
+    reduced, filled = run(*files, "sizes=1KiB").ok_rows()
+    assert (reduced["strategy"], reduced["executor"]) == ("nccl", "local")
+    assert (filled["operation"], filled["strategy"]) == ("gather", "")
+    assert "Rename the file" in call("operation=gather,gather.py").err

@@ -81,6 +81,8 @@ def compare(base: Saved, new: Saved, rules: Rules, ignore: Sequence[str] = ()) -
         completed(side.table.reindex(columns=list(dict.fromkeys([*side.table, *known]))))
         for side in (base, new)
     ]
+    if "strategy" not in ignore:
+        tables = [_as_direct_calls(*pair) for pair in (tables, tables[::-1])]
     keys = _keys(tables[0], tables[1], known, ignore)
     tables = _filled_in((base, new), tables, keys)
     both = pd.concat(
@@ -121,6 +123,15 @@ def compare(base: Saved, new: Saved, rules: Rules, ignore: Sequence[str] = ()) -
         ],
         rules=rules,
     )
+
+
+def _as_direct_calls(table: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """nccl-tests' rows say `library`. They stand against `nccl` where the other side has that."""
+    direct = other["operation"][(other["strategy"] == "nccl") & (other["status"] != "unsupported")]
+    renamed = (table["source"] == "nccl-tests") & table["operation"].isin(direct)
+    if not renamed.any() or (other["source"] == "nccl-tests").any():
+        return table
+    return table.assign(strategy=table["strategy"].astype(object).mask(renamed, "nccl"))
 
 
 def _newly_failing(old: pd.DataFrame, now: pd.DataFrame) -> "pd.Series[bool]":

@@ -259,3 +259,20 @@ def test_ignoring_the_strategy_ignores_its_arguments(compared):
         [run_of()], [run_of(strategy="mine", strategy_params="k=2")], "--ignore", "strategy"
     )
     assert verdicts == ["same"] * 5
+
+
+@pytest.mark.parametrize("sides", [("log", "run"), ("run", "log")])
+def test_nccl_tests_stands_against_direct_calls_where_a_run_has_them(call, tmp_path, sides):
+    call("import", SAMPLES / "nccl.log", "--out", "log", "--no-report")
+    axes = {"executor": "distributed", "backend": "nccl", "dtype": "float32", "reduce_op": "sum"}
+    rows = [
+        made_up(10**6, seconds, ranks=4, hosts=2, in_place=True, strategy=name, **axes | more)
+        for name, seconds, more in [
+            ("nccl", 80e-6, {}),
+            ("nccl", 10e-6, {"buffers": "registered"}),
+            ("library", 160e-6, {}),
+        ]
+    ]
+    save(tmp_path / "run", rows)
+    (row,) = read_rows(call("compare", *sides, "--out", "out").folder, "comparison.csv")
+    assert (row["strategy"], row["ratio"]) == ("nccl", "1")

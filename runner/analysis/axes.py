@@ -9,7 +9,7 @@ import pandas as pd
 
 from runner.model import axes as declared
 from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find
-from runner.model.collectives import COLLECTIVES
+from runner.model.collectives import BARRIER, COLLECTIVES
 from runner.model.errors import brief
 from runner.model.variables import OF_NCCL
 
@@ -57,7 +57,7 @@ def rate_column(table: pd.DataFrame) -> str:
 
 
 def is_latency(table: pd.DataFrame) -> "pd.Series[bool]":
-    return table["operation"].str.endswith("_latency")
+    return table["operation"].str.endswith("_latency") | (table["operation"] == BARRIER.name)
 
 
 def over_sockets(table: pd.DataFrame) -> "pd.Series[bool]":

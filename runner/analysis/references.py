@@ -53,7 +53,7 @@ def of(
     copies = rows["operation"].isin(["host_to_device", "device_to_host"]) | between
     copies &= rows["transfer"] == between.map({True: "peer", False: "pinned"})
     copies &= rows["variant"].isin(["alone", "alone_read"]) & (sizes >= _COPY_BYTES)
-    reductions = (rows["operation"] == "all_reduce") & (rows["strategy"] == "library")
+    reductions = (rows["operation"] == "all_reduce") & rows["strategy"].isin(["library", "nccl"])
     reductions &= (rows["ranks"].fillna(0) > 1) & (rows["backend"] != "gloo")
     reductions &= sizes >= (rows["ranks"].fillna(0) * _BYTES_A_RANK).clip(lower=_COLLECTIVE_BYTES)
     for chosen, find in ((copies, _of_a_copy), (reductions, _of_an_all_reduce)):

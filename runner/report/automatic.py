@@ -83,8 +83,8 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
     yield from _time_and_bandwidth(rows, spec, prefix)
     fair = rows[~axes.over_sockets(rows)]
     if fair["strategy"].nunique() > 1:
-        has_library = (fair["strategy"] == "library").any()
-        baseline = "library" if has_library else fair["strategy"].dropna().iloc[0]
+        present = list(fair["strategy"].dropna().unique())
+        baseline = next(name for name in ("nccl", "library", present[0]) if name in present)
         speedup = replace(spec, baseline={"strategy": [baseline]})
         yield charts.sheet(fair, speedup, f"{prefix}speedup")
     if axes.distinguishing(rows, ["ranks"], given=["operation", "source", "hardware"]):

@@ -12,11 +12,13 @@ from runner.analysis import (
     curves,
     failures,
     health,
+    library_findings,
     nodes,
     pooling,
     ranks,
     slow_parts,
     soak,
+    tuning,
     winners,
 )
 from runner.analysis.diagnose import diagnose
@@ -71,7 +73,9 @@ def find(saved: Saved) -> Findings:
     delayed = [times for times in per_rank if times.delayed]
     summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
     rankings = winners.of(typical)
-    _add_winners(summary, typical, rankings)
+    tuned = tuning.add(summary, typical)
+    _add_winners(summary, typical, rankings, leads=not tuned)
+    library_findings.add(summary, typical)
     if "offload" in parts:
         summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]), figure="offload")
         summary.add("What offload does and does not show", Level.DETAIL, [_OFFLOAD_SCOPE])
@@ -90,14 +94,17 @@ def _all_clear(table: pd.DataFrame, diagnosis: Diagnosis) -> str:
     )
 
 
-def _add_winners(summary: Summary, typical: pd.DataFrame, rankings: list[winners.Ranking]) -> None:
+def _add_winners(
+    summary: Summary, typical: pd.DataFrame, rankings: list[winners.Ranking], leads: bool
+) -> None:
     if not rankings:
         return
     parts = axes.families(typical)
     family = next(name for name, rows in parts.items() if rankings[0].rows[0] in rows.index)
     figure = f"{family}_bandwidth" if len(parts) > 1 else "bandwidth"
     lines = winners.sentences(rankings)
-    summary.add("Fastest", Level.RESULT, lines, winners.verdict(rankings), figure=figure)
+    verdict = winners.verdict(rankings) * leads
+    summary.add("Fastest", Level.RESULT, lines, verdict, None if leads else [], figure)
     if warning := winners.unlike(typical[~axes.over_sockets(typical)]):
         summary.add("Set-ups", Level.NOTE, [warning])
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from runner.analysis import tuning
 from runner.analysis.summary import MOST_FINDINGS
 from runner.cli.terminal import print_line
 from runner.engine import reporting
@@ -49,6 +50,9 @@ def show(page: Document) -> None:
         if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
             _show_tables(tables)
             break
+    if advice := page.summary.lines(tuning.HEADING):  # whole and unwrapped, for copying
+        for line in ("", tuning.HEADING, *advice):
+            print_line(line)
     print_line()
     for line in _fitted(page) if sys.stdout.isatty() else _lines(page, MOST_FINDINGS, None):
         print_line(line)
@@ -69,7 +73,8 @@ def _fitted(page: Document) -> list[str]:
 
 
 def _lines(page: Document, most: int, width: int | None) -> list[str]:
-    findings = page.summary.leading(most)
+    advice = page.summary.lines(tuning.HEADING)
+    findings = [finding for finding in page.summary.leading(most) if finding[1] not in advice]
     texts = [("", text) for text in (page.title, *page.facts, *page.caveats, page.summary.verdict)]
     texts += [(f"  {level.name.lower()}".ljust(_LABEL), text) for level, text in findings]
     if page.summary.has_more(most):

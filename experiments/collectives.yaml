@@ -1,5 +1,5 @@
 # @package _global_
-description: All seven collectives, as a ring and through the library
+description: Seven collectives, as a ring, through torch.distributed and by NCCL directly
 sweep:
   sizes: 4KiB..256MiB
   cpu_sizes: [4KiB, 64KiB, 1MiB, 16MiB]
@@ -7,4 +7,4 @@ sweep:
 sweeper:
   params:
     operation: all_reduce,all_gather,reduce_scatter,broadcast,reduce,all_to_all,sendrecv
-    strategy: ring,library
+    strategy: ring,library,auto

@@ -23,7 +23,7 @@ _STRATEGIES = {
     "halving_doubling": ("#56B4E9", "P"),
     "hierarchical": ("#8C6D31", "*"),
     "library": ("#000000", "X"),
-    "nccl": ("#5F5F5F", "H"),
+    "nccl": ("#999999", "H"),
 }
 OTHERS = [
     ("#332288", "o"),

@@ -38,7 +38,8 @@ def nccl(nbytes):
     device = torch.device("cuda", 0)
     dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=device)
     data = torch.rand(nbytes // 4, device=device)
-    print(per_call(partial(dist.all_reduce, data), torch.cuda.synchronize), flush=True)
+    call = partial(dist.all_reduce, data)
+    print(per_call(call, torch.cuda.synchronize, seconds=1), flush=True)
     dist.destroy_process_group()
 
 

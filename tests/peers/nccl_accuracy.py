@@ -23,7 +23,7 @@ def nccl_tests():
 
 
 def ours():
-    every = "gpus=1", f"sizes={list(SIZES)}", "strategy=nccl,library"
+    every = "gpus=1", f"sizes={list(SIZES)}", "strategy=nccl,library", "repeats=3"
     return product(*every, by=["strategy", "size_bytes"])
 
 

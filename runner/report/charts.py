@@ -220,7 +220,8 @@ class _Chart:
             return measures.titles(spec.y)[0]
         if spec.y.startswith(OWN):
             return f"{measures.titles(spec.y)[0]} relative to {base}"
-        return f"speed-up over {base}" + " (best times)" * (spec.y == "time_min_s")
+        which = {"time_min_s": "best", "time_p99_s": "99th-percentile", "time_max_s": "worst"}
+        return f"speed-up over {base}" + (f" ({which[spec.y]} times)" if spec.y in which else "")
 
     def _y_label(self) -> str:
         if self._spec.ylabel is not None:

@@ -15,6 +15,8 @@ _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "size_bytes": ("size", format_size),
     "time_s": ("time per call", format_time),
     "time_min_s": ("best", format_time),
+    "time_p99_s": ("p99", format_time),
+    "time_max_s": ("worst", format_time),
     "algbw_gb_s": ("algbw GB/s", format_number),
     "busbw_gb_s": ("busbw GB/s", format_number),
     "gflop_s": ("GFLOP/s", format_number),
@@ -94,9 +96,7 @@ def of_results(points: pd.DataFrame, fastest: Mapping[int, str]) -> list[Table]:
             ),
         )
         for name, (heading, text) in _MEASURES.items():
-            if rows[name].notna().any() and (
-                name != "time_min_s" or (rows["timing"] == "call").any()
-            ):
+            if rows[name].notna().any() and _worth_showing(name, rows):
                 columns.append(numbers(heading, rows[name], text))
         columns += _pooled_columns(rows)
         if any(marks := [fastest.get(label, "") for label in rows.index]):
@@ -157,3 +157,11 @@ def _offload(study: crossover.Study) -> Table:
         f"{study.name}: median (best) time per call, and speed-up over the faster CPU variant",
         columns,
     )
+
+
+def _worth_showing(name: str, rows: pd.DataFrame) -> bool:
+    """Extremes are of interest where a sample is one call, and the tail where there are many."""
+    single = bool((rows["timing"] == "call").any())
+    if name in ("time_p99_s", "time_max_s"):
+        return single and bool(rows["time_p99_s"].notna().any())
+    return single or name != "time_min_s"

@@ -1,2 +1,2 @@
-# pin, copy and unpin in each call
+# pin, copy and unpin in each call; between GPUs, a bounce through that memory
 name: registered

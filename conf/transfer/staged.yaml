@@ -1,2 +1,2 @@
-# ordinary host memory, piped through pinned buffers by several threads
+# piped through a few pinned buffers: from ordinary host memory by threads, or between GPUs
 name: staged

@@ -29,7 +29,11 @@ def main(arguments: list[str]) -> int:
     )
     about = {
         name: operation.about
-        + (f" (variant={', '.join(operation.variants)})" if 0 < len(operation.variants) < 8 else "")
+        + (
+            f" (variant={', '.join(operation.variants)})"
+            if 0 < len(operation.variants) <= 8
+            else ""
+        )
         for name, operation in operations.known().items()
     }
     about |= {name: f"from {s.location}" for name, s in code.installed("operations").items()}
@@ -41,4 +45,5 @@ def main(arguments: list[str]) -> int:
 
 
 def _section(title: str, entries: Mapping[str, str]) -> None:
-    print(title, *(f"  {name:<18} {about}" for name, about in entries.items()), "", sep="\n")
+    width = max([18, *map(len, entries)])
+    print(title, *(f"  {name:<{width}} {about}" for name, about in entries.items()), "", sep="\n")

@@ -32,7 +32,7 @@ def _command(arguments: list[str], pool: Pool) -> int:
         show.print_info(request.composition, options.info)
         return 0
     code = 0
-    for finished in run.run(request, pool, terminal.Progress(pool.launcher)):
+    for finished in run.run(request, pool, terminal.Progress()):
         if finished.host:
             place = f"{finished.host}, the node of rank 0: {finished.folder.resolve()}"
             pool.farewell = f"The results are on {place}"

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from runner.analysis import tuning
 from runner.analysis.summary import MOST_FINDINGS
-from runner.cli.terminal import print_line
+from runner.cli.terminal import is_watched, print_line
 from runner.engine import reporting
 from runner.model.errors import brief
 from runner.report.document import Document
@@ -54,7 +54,7 @@ def show(page: Document) -> None:
         for line in ("", tuning.HEADING, *advice):
             print_line(line)
     print_line()
-    for line in _fitted(page) if sys.stdout.isatty() else _lines(page, MOST_FINDINGS, None):
+    for line in _fitted(page) if is_watched() else _lines(page, MOST_FINDINGS, None):
         print_line(line)
 
 

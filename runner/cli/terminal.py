@@ -6,6 +6,7 @@ import sys
 from rich import progress
 
 from runner.engine.progress import Observer, describe, unused_key
+from runner.harness import launch
 from runner.model.columns import FAILED, Row
 from runner.model.errors import brief
 
@@ -17,11 +18,15 @@ def print_line(line: str = "") -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
+def is_watched() -> bool:
+    """mpirun gives its processes a terminal, even where its own output goes to a file."""
+    return sys.stdout.isatty() and not ((found := launch.detect()) and found.launcher == "mpirun")
+
+
 class Progress(Observer):
     """A bar on a terminal. In a pipe, a line for each point that ran or has a new reason not to."""
 
-    def __init__(self, launcher: str | None = None) -> None:
-        """mpirun gives its processes a terminal, even where its own output goes to a file."""
+    def __init__(self) -> None:
         self._done = self._total = 0
         self._refusals = set[str]()
         self._bar = progress.Progress(
@@ -31,7 +36,7 @@ class Progress(Observer):
             progress.TextColumn("{task.description}", markup=False),
             refresh_per_second=2,  # drawing takes time from a core that is being measured
             transient=True,
-            disable=not sys.stdout.isatty() or launcher == "mpirun",
+            disable=not is_watched(),
         )
         self._task = self._bar.add_task("")
 

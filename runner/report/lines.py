@@ -99,9 +99,10 @@ class Lines:
     def _ideal(self, plot: Axes, line: pd.DataFrame, colour: str) -> None:
         """The line if it had its best bus bandwidth at every rank count."""
         line = line[line["ranks"] > 1]
-        if len(line) < 2 or line["operation"].iloc[0] not in COLLECTIVES:
+        collective = COLLECTIVES.get(line["operation"].iloc[0]) if len(line) > 1 else None
+        if not collective or collective.uneven:  # whose busiest rank's bytes grow with the ranks
             return
-        factor = COLLECTIVES[line["operation"].iloc[0]].bus_factor
+        factor = collective.bus_factor
         # At a constant bus bandwidth, y is in proportion to this.
         power = {"busbw_gb_s": 0, "algbw_gb_s": -1}.get(self.y, 1)
         shape = np.array([float(factor(ranks)) for ranks in line["ranks"]]) ** power

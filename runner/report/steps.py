@@ -38,7 +38,8 @@ class Transfer(NamedTuple):
 
 def sheet(schedule: Verified, subject: str, name: str) -> Sheet:
     collective, count = schedule.collective, len(schedule.steps)
-    diagram = _Diagram(schedule, by_chunk=collective.reduces or collective.rooted)
+    one_input = not collective.takes(schedule.root + 1, schedule.ranks, schedule.root)
+    diagram = _Diagram(schedule, by_chunk=collective.reduces or one_input)
     if count > _MOST_STEPS or schedule.ranks * diagram.lanes > _MOST_LANES:
         raise UsageError(
             f"{subject} has {counted(count, 'step')} of {schedule.ranks * diagram.lanes:,} cells, "

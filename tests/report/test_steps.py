@@ -36,12 +36,23 @@ def test_a_ring_reduces_and_then_copies_from_neighbour_to_neighbour():
     }
 
 
-def test_cells_fill_as_a_tree_sums_and_spreads():
-    (drawing,) = drawings("tree", "all_reduce", 4)
-    frames, fills = (
+def widths(strategy, operation, ranks):
+    """Of the cells, and of their fills."""
+    (drawing,) = drawings(strategy, operation, ranks)
+    return (
         np.array([np.ptp(path.vertices[:, 0]) for path in collection.get_paths()])
         for collection in drawing.figure.axes[0].collections[:2]
     )
+
+
+def test_a_gather_has_a_cell_for_each_ranks_slice():
+    frames, fills = widths("tree", "gather", 4)
+    assert len(frames) == 3 * 4 * 4
+    assert fills.sum() / frames[0] == pytest.approx(4 + 6 + 8)  # before and after each step
+
+
+def test_cells_fill_as_a_tree_sums_and_spreads():
+    frames, fills = widths("tree", "all_reduce", 4)
     inputs_held = [[1, 1, 1, 1], [2, 1, 2, 1], [4, 1, 2, 1], [4, 1, 4, 1], [4, 4, 4, 4]]
     assert (4 * fills / frames).reshape(5, 4) == pytest.approx(np.array(inputs_held))
 

@@ -35,6 +35,7 @@ class Axis:
     role: Role = Role.WORKLOAD
     label: str | Callable[[Any], str] = "{}"  # a value in a legend or a finding
     title: str | None = None  # on a figure's x axis; only an axis with a title is drawn as lines
+    linear: bool = False  # there its scale is linear, since 0 is one of its values
     key: Key | None = None  # adds a config key, named `key_name` or else like the axis
     key_name: str | None = None  # without a `key`: the key, declared in job.py, that sets the axis
     key_type: Any = None  # where it is not the column's type
@@ -106,7 +107,7 @@ _DECLARED = (
         Role.METHOD,
         _count("stream"),
         "Streams",
-        Key(1, "streams that a copy is cut over", (1, limits.STREAMS)),
+        key=Key(1, "streams that a copy is cut over", (1, limits.STREAMS)),
     ),
     Axis("dtype", str, key=Key("float32", ", ".join(ITEMSIZE), None, ITEMSIZE, DTYPE_ALIASES)),
     Axis(
@@ -117,6 +118,7 @@ _DECLARED = (
         float,
         label="skew {:g}",
         title="Skew",
+        linear=True,
         key=Key(None, "all_to_all_v: rank j gets a share of 1/(j+1)^skew (default: 1)", (0, 10)),
     ),
     Axis(
@@ -170,7 +172,9 @@ _DECLARED = (
         Role.METHOD,
         _count("thread"),
         "Threads",
-        Key(None, "CPU threads of each process (default: cores / processes)", (1, limits.THREADS)),
+        key=Key(
+            None, "CPU threads of each process (default: cores / processes)", (1, limits.THREADS)
+        ),
     ),
     Axis(
         "tf32",

@@ -16,7 +16,7 @@ from runner.model.axes import SIZE_AXES
 from runner.model.columns import RATES
 from runner.model.errors import brief
 from runner.model.groups import OF_NODES
-from runner.report import captions
+from runner.report import captions, measures
 from runner.results.saved import Saved
 
 FOLDER = "saved:folder"  # a column: which of several result folders a row is from
@@ -56,6 +56,7 @@ def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collect
         rows = rows.assign(run=_folders(rows, [*nodes, x]))
     keys = [axis for axis in (*every, *SIZE_AXES) if axis != "repeat" or axis in placed]
     spread = ["the spread is the 99% interval"] if y == "ratio" else captions.quartiles(rows)
+    spread = [] if y in measures.EXTREMES else spread
     points = axes.codes(rows, keys)
     if (runs := int(np.bincount(points).max())) > 1:
         rows = _merged(rows, points, y)

@@ -49,7 +49,8 @@ class _Chart:
         rows, self._warning = rows[rows["y"].notna()], None
         if spec.baseline and len(rows):
             rows, self._warning = measures.with_speedups(rows, spec)
-        rows = rows[rows[x].fillna(0) > 0] if find(x).title else rows
+        if find(x).title:
+            rows = rows[rows[x].notna() if find(x).linear else rows[x].fillna(0) > 0]
         rows = rows.dropna(subset=[x] if x.startswith(OWN) else [])
         if rows.empty:
             raise UsageError(

@@ -11,7 +11,7 @@ from runner.report.naming import no_effect
 
 RATIOS = ("speedup", "ratio")
 _MOST_LISTED = 12
-_EXTREMES = ("time_min_s", "time_p99_s", "time_max_s")
+EXTREMES = ("time_min_s", "time_p99_s", "time_max_s")
 _TITLES = {  # in a title, and on an axis
     "time_s": ("time per call", "Time per call"),
     "time_min_s": ("best time per call", "Best time per call"),
@@ -68,7 +68,7 @@ def with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:
     values = rows[y].astype(float)
     if y == "ratio":
         return rows.assign(y=values, low=rows["ratio_low"], high=rows["ratio_high"])
-    if y.startswith(OWN) or y in _EXTREMES:  # the samples' quartiles say nothing of these
+    if y.startswith(OWN) or y in EXTREMES:  # the samples' quartiles say nothing of these
         return rows.assign(y=values, low=values, high=values)
     quick, slow = ((rows[name] / rows["time_s"]).fillna(1) for name in ("time_p25_s", "time_p75_s"))
     if y == "time_s":

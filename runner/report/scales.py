@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from runner.model.axes import OWN
+from runner.model.axes import OWN, find
 from runner.model.errors import UsageError
 from runner.report import ticks
 from runner.report.figure_spec import FigureSpec
@@ -17,7 +17,7 @@ _LEAST_RATIOS = 0.78, 1.28  # in a narrower range, noise around 1 would look lik
 
 
 def of_x(x: str, spec: FigureSpec) -> str:
-    return spec.xscale or ("linear" if x.startswith(OWN) else "log")
+    return spec.xscale or ("linear" if x.startswith(OWN) or find(x).linear else "log")
 
 
 def of_y(y: str, spec: FigureSpec) -> str:

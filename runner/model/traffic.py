@@ -38,8 +38,13 @@ def skewed(skew: float, ranks: int, size: int) -> Counts:
     return [[_aligned(size * share / total) for share in shares]] * ranks
 
 
+def mean(counts: Counts) -> int:
+    """What the average rank sends."""
+    return sum(map(sum, counts)) // len(counts)
+
+
 def busiest(counts: Counts) -> int:
-    """The most that any rank sends or receives, which is what nccl-tests counts."""
+    """The most that any rank sends or receives. Bus bandwidth counts that, as in nccl-tests."""
     return max(*map(sum, counts), *map(sum, zip(*counts, strict=True)))
 
 

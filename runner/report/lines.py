@@ -100,7 +100,7 @@ class Lines:
         """The line if it had its best bus bandwidth at every rank count."""
         line = line[line["ranks"] > 1]
         collective = COLLECTIVES.get(line["operation"].iloc[0]) if len(line) > 1 else None
-        if not collective or collective.uneven:  # whose busiest rank's bytes grow with the ranks
+        if not collective or collective.uneven:  # whose factor also depends on the traffic
             return
         factor = collective.bus_factor
         # At a constant bus bandwidth, y is in proportion to this.

@@ -28,17 +28,17 @@ def points(*arguments):
     return list(plan(UNEVEN, *arguments, machine=machine()).points.values())
 
 
-def test_a_skew_follows_zipfs_law_and_the_busiest_rank_counts():
+def test_a_skew_follows_zipfs_law():
     even, skewed = points("gpus=3", "sizes=1760", "skew=0,1")
     assert (even.counts, even.size_bytes) == ([[576] * 3] * 3, 1728)
-    assert (skewed.counts, skewed.size_bytes) == ([[960, 480, 320]] * 3, 3 * 960)
+    assert (skewed.counts, skewed.size_bytes) == ([[960, 480, 320]] * 3, 1760)
     assert points("gpus=3", "sizes=1760")[0].id == skewed.id
 
 
 def test_a_matrix_runs_as_written_unless_sizes_are_given(write, tmp_path):
     matrix = f"matrix={tmp_path / write('my expert’s load.txt', TEXT)}"
     (point,) = points(matrix, "gpus=3")
-    assert (point.counts, point.size_bytes) == ([list(row) for row in ROWS], 4096 + 1600)
+    assert (point.counts, point.size_bytes) == ([list(row) for row in ROWS], 5936 // 3)
     (point,) = points(matrix, "gpus=3", "sizes=5936")  # the whole matrix, so three times the mean
     assert point.counts[0] == [0, 3 * 4096, 3 * 160]
     assert len(points(matrix, "gpus=3", "sweep=quick")) > 1
@@ -62,7 +62,9 @@ def test_a_schedule_moves_each_pairs_bytes_and_no_more(strategy, ranks, data):
 def test_every_executor_and_the_library(run, write, way):
     matrices = f"matrix={write('load.txt', TEXT)},{write('idle.txt', IDLE)}"
     rows = run(UNEVEN, matrices, "gpus=3", "dtype=bf16", *way.split()).ok_rows()
-    assert sorted(column(rows, "size_bytes")) == ["3216", "3216", "5696", "5696"]
+    assert sorted(column(rows, "size_bytes")) == ["1093", "1093", "1978", "1978"]
+    busiest = [float(row["busbw_gb_s"]) * 1e9 * float(row["time_s"]) * 3 / 2 for row in rows]
+    assert sorted(busiest) == pytest.approx([3216, 3216, 5696, 5696])
     assert {name.partition("-")[0] for name in column(rows, "matrix")} == {"load", "idle"}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from runner.model import traffic
 from runner.model.collectives import Collective
 from runner.operations.collectives.point import CollectivePoint
 from runner.schedules.lowering import padded
@@ -63,7 +64,7 @@ class Layout:
         root = self.point.root or 0
         room = [sum(self.sent(root)), sum(self.received(root))]
         if self.point.counts:
-            room = [(self.point.size_bytes or 0) // self.itemsize] * 2
+            room = [traffic.busiest(self.point.counts) // self.itemsize] * 2
         starts = [0, padded(room[0], self.itemsize)]
         if self.point.in_place:
             offsets = self.collective.in_place_offsets(*self._position(rank))

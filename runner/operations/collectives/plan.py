@@ -64,7 +64,7 @@ def _uneven(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
         point, counts = point.replace(matrix=job.traffic.name), job.traffic.scaled(size)
     if len(counts) != point.ranks:
         point = point.refuse(f"the matrix is for {counted(len(counts), 'rank')}, not {point.ranks}")
-    return point.replace(requested_bytes=size, size_bytes=traffic.busiest(counts), counts=counts)
+    return point.replace(requested_bytes=size, size_bytes=traffic.mean(counts), counts=counts)
 
 
 def plan_barrier(job: Job, topology: Topology) -> Iterator[Point]:

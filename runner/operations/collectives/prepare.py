@@ -4,7 +4,7 @@ import warnings
 
 from runner.harness import data
 from runner.harness.context import Context
-from runner.model import coverage
+from runner.model import coverage, traffic
 from runner.model.case import Case
 from runner.operations.collectives import executors
 from runner.operations.collectives.execution import Work
@@ -51,11 +51,12 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
         return wrong
 
     elements = point.size_bytes // dtype.itemsize
+    imbalance = traffic.busiest(point.counts) / point.size_bytes if point.counts else 1
     return bound.case(
         point.size_bytes,
         poison=poison,
         check=check,
         flops=(ranks - 1) * elements * collective.reduces,
-        bus_factor=collective.bus_factor(ranks),
+        bus_factor=collective.bus_factor(ranks) * imbalance,
         repeatable=not (point.in_place and collective.reduces),
     )

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import runner
 from runner.config import matrix_file
 from runner.model import traffic
 from runner.model.errors import UsageError
@@ -16,7 +17,7 @@ from tests import faults
 from tests.collectives.test_routines import hops
 from tests.collectives.test_schedules import verified
 from tests.machines import machine
-from tests.support import column, plan
+from tests.support import column, made_up, plan, save
 
 UNEVEN = "operation=all_to_all_v"
 ROWS = ((0, 4096, 160), (0, 0, 0), (48, 1600, 32))
@@ -139,3 +140,9 @@ def test_any_text_is_a_square_matrix_or_is_refused(tmp_path_factory, text):
 def test_a_skew_and_a_matrix_exclude_each_other(call, write):
     result = call(UNEVEN, f"matrix={write('load.txt', TEXT)}", "skew=1")
     assert result.code == 2 and "give one of them" in result.err
+
+
+def test_a_figure_against_skew_keeps_the_even_case(tmp_path):
+    rows = [made_up(operation="all_to_all_v", skew=skew) for skew in (0.0, 0.5, 2.0)]
+    figure = runner.plot(runner.load(save(tmp_path, rows)), x="skew")
+    assert list(figure.axes[0].lines[0].get_xdata()) == [0, 0.5, 2]

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from runner.analysis import axes
+from runner.analysis import axes, pooling
 from runner.analysis.summary import Level, Summary
 from runner.model.columns import Row
 from runner.model.units import format_number, format_size
-from runner.results.saved import to_rows
+from runner.results.saved import of_table, to_rows
 
 HEADING = "Tuning"
 _TUNABLE = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce")
@@ -85,16 +85,19 @@ class Sweep:
         ]
         return max((each for each in found if each.sizes), key=lambda r: len(r.sizes), default=None)
 
+    def advice(self) -> list[Range]:
+        ranges = list(self.ranges())
+        if (harmless := self.harmless()) and harmless.setting not in [r.setting for r in ranges]:
+            ranges.append(harmless)
+        return ranges
+
 
 def add(summary: Summary, points: pd.DataFrame) -> bool:
     """Returns whether there is advice."""
-    rows = points[points["operation"].isin(_TUNABLE) & points["backend"].isin(["nccl", "rccl"])]
-    rows = rows[(rows["requested_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(2) > 1)]
-    if rows["library_env"].isna().all():
-        return False
+    rows = _tunable(points)
     over_sockets = axes.over_sockets(rows)
-    if not (found := list(sweeps(rows[~over_sockets]))):
-        if any(sweeps(rows[over_sockets])):
+    if not (found := list(_sweeps(rows[~over_sockets]))):
+        if any(_sweeps(rows[over_sockets])):
             text = "No setting is recommended: ranks that share a GPU say nothing of NCCL's speed."
             summary.add(HEADING, Level.RESULT, [text])
         return False
@@ -103,8 +106,27 @@ def add(summary: Summary, points: pd.DataFrame) -> bool:
     return True
 
 
-def sweeps(rows: pd.DataFrame) -> Iterator[Sweep]:
+def passed_over(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Which of these measured rows have a setting that is best for their collective at no size."""
+    points = pooling.over_members(pooling.over_repeats(of_table(rows)))
+    tried, best = set(), set()
+    for sweep in _sweeps(_tunable(points)):
+        tried |= {(sweep.operation, setting) for setting in sweep.rows if setting != _DEFAULT}
+        best |= {(sweep.operation, each.setting) for each in sweep.advice()}
+    settings = rows["library_env"].astype(object).fillna("").map(_setting)
+    pairs = pd.Series(list(zip(rows["operation"], settings, strict=True)), rows.index)
+    return pairs.isin(tried - best)
+
+
+def _tunable(points: pd.DataFrame) -> pd.DataFrame:
+    rows = points[points["operation"].isin(_TUNABLE) & points["backend"].isin(["nccl", "rccl"])]
+    return rows[(rows["requested_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(2) > 1)]
+
+
+def _sweeps(rows: pd.DataFrame) -> Iterator[Sweep]:
     """Those that have the default and another setting, all else being equal."""
+    if rows["library_env"].isna().all():
+        return
     texts = rows["library_env"].astype(object).fillna("")
     job = axes.comparable(rows, but=["library_env"])
     others = texts.map(lambda text: " ".join(_SET.sub("", text).split()) or None)
@@ -135,9 +157,7 @@ def _export(chosen: Iterable[tuple[Sweep, Setting]]) -> str:
 
 
 def _lines(sweep: Sweep) -> Iterator[str]:
-    ranges = list(sweep.ranges())
-    if (harmless := sweep.harmless()) and harmless.setting not in [r.setting for r in ranges]:
-        ranges.append(harmless)
+    ranges = sweep.advice()
     for sizes, setting in ranges:
         gains = sorted(sweep.gain(setting, size) for size in sizes)
         least, where = sweep.worst(setting)
@@ -169,7 +189,7 @@ def _verdict(found: list[Sweep]) -> str:
         return (
             f"This beats NCCL's default at some sizes and is slower at none: `{_export(harmless)}`."
         )
-    if any(any(sweep.ranges()) for sweep in found):
+    if any(sweep.advice() for sweep in found):
         return "Some settings beat NCCL's default" + (
             "." if harmless else ", each at a cost at other sizes."
         )
@@ -178,7 +198,7 @@ def _verdict(found: list[Sweep]) -> str:
 
 def _caution(found: list[Sweep]) -> Iterator[str]:
     defaults = (row["nccl_proto"] for sweep in found for row in sweep.rows[_DEFAULT].values())
-    advised = (each for sweep in found for each in (*sweep.ranges(), sweep.harmless()) if each)
+    advised = (each for sweep in found for each in sweep.advice())
     if any(each.setting[1].upper() == "LL128" for each in advised) and "LL128" not in defaults:
         yield (
             "NCCL was not seen to choose LL128 here. It turns that protocol off where it can "

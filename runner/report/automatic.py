@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from runner.analysis import axes, pairs
+from runner.analysis import axes, pairs, tuning
 from runner.analysis.ranks import RankTimes
 from runner.report import annotated, charts, heat_maps, winner_map
 from runner.report.figure_spec import FigureSpec
 from runner.report.sheet import Sheet
 
 _PAIRS_AS_BARS = 12
+_MOST_SETTINGS = 9  # of a library; more would each get a panel
 _MOST_BOTH_WAYS = 3  # curves of an operation that are drawn in place as well as out of place
 
 
@@ -34,9 +35,13 @@ def sheets(measured: pd.DataFrame, per_rank: list[RankTimes]) -> Iterator[Sheet]
                 (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
             ]
             rows = rows[rows["algbw_gb_s"].notna()]
+            every = len(rows)
+            if rows["library_env"].nunique() > _MOST_SETTINGS:
+                rows = rows[~tuning.passed_over(rows)]
             shown = _without_in_place(rows)
             for sheet in _of_sizes(shown, family, prefix) if len(shown) else ():
                 notes = [sheet.left_out, "In-place runs are not shown" * (len(shown) < len(rows))]
+                notes.append("Shows the default and the best settings" * (len(rows) < every))
                 yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
     if per_rank:
         yield annotated.per_rank(per_rank)

@@ -2,6 +2,8 @@
 
 import subprocess
 
+from runner.report import automatic, bands
+from runner.results import saved
 from tests.analysis.test_findings import findings
 from tests.support import made_up, save
 
@@ -93,3 +95,16 @@ def test_what_pytorch_adds(tmp_path):
     rows += curve(gains=[0.5] * 6, in_place=True)
     (line,) = findings(tmp_path / "alike", rows)["What PyTorch adds"]
     assert line.endswith("adds 20.0 µs to a call of 1 KiB (library: 40.0 µs; nccl: 20.0 µs).")
+
+
+def test_of_many_settings_the_figures_show_the_best(tmp_path):
+    rows = TRADES + [row for n in range(10) for row in curve(f"NCCL_ALGO=Slow{n}", [0.5] * 6)]
+    lucky = curve("NCCL_ALGO=Slow0", [9] * 6)  # in one repeat of three
+    rows = [row | {"repeat": n} for n in range(3) for row in rows if n or "Slow0" not in str(row)]
+    measured = bands.measured(
+        saved.load([save(tmp_path, rows + [r | {"repeat": 0} for r in lucky])])
+    )
+    for sheet in automatic.sheets(measured, []):
+        assert len(sheet.panels) == 1 and "the best settings" in sheet.left_out
+        shown = set(sheet.rows["library_env"].astype(object).fillna(""))
+        assert shown == {"", "NCCL_ALGO=Tree NCCL_PROTO=LL", "NCCL_ALGO=Ring"}

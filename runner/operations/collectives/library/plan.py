@@ -40,7 +40,7 @@ def _why_not_torch(point: CollectivePoint) -> str | None:
 def _why_not_nccl(point: CollectivePoint) -> str | None:
     topology = point.topology
     if topology.on_cpu:
-        return f"strategy=nccl {topology.needs_gpu()}; strategy=library runs on the CPU"
+        return f"{topology.needs_gpu()}; strategy=library runs on the CPU"
     if topology.machine.rocm:
         return "strategy=nccl is for NVIDIA GPUs; strategy=library runs RCCL"
     return topology.machine.no_nccl4py

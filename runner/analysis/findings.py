@@ -73,7 +73,7 @@ def find(saved: Saved) -> Findings:
     delayed = [times for times in per_rank if times.delayed]
     summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
     rankings = winners.of(typical)
-    tuned = tuning.add(summary, typical)
+    tuned = tuning.add(summary, typical, table)
     _add_winners(summary, typical, rankings, leads=not tuned)
     library_findings.add(summary, typical)
     if "offload" in parts:

@@ -92,9 +92,10 @@ class Sweep:
         return ranges
 
 
-def add(summary: Summary, points: pd.DataFrame) -> bool:
-    """Returns whether there is advice."""
-    rows = _tunable(points)
+def add(summary: Summary, points: pd.DataFrame, table: pd.DataFrame) -> bool:
+    """Returns whether there is advice. A setting that gave a wrong result in `table` gets none."""
+    rows, wrong = _tunable(points), table["library_env"][table["status"] == "wrong"].dropna()
+    rows = rows[~rows["library_env"].isin(wrong)]
     over_sockets = axes.over_sockets(rows)
     if not (found := list(_sweeps(rows[~over_sockets]))):
         if any(_sweeps(rows[over_sockets])):
@@ -186,9 +187,8 @@ def _span(texts: Iterable[str]) -> str:
 def _verdict(found: list[Sweep]) -> str:
     harmless = [(sweep, own.setting) for sweep in found if (own := sweep.harmless())]
     if harmless and len({sweep.operation for sweep in found}) == len(found):
-        return (
-            f"This beats NCCL's default at some sizes and is slower at none: `{_export(harmless)}`."
-        )
+        export = _export(harmless)
+        return f"This beats NCCL's default at some sizes, and loses at none measured: `{export}`."
     if any(sweep.advice() for sweep in found):
         return "Some settings beat NCCL's default" + (
             "." if harmless else ", each at a cost at other sizes."

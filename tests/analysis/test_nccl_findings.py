@@ -62,6 +62,13 @@ def test_a_setting_that_did_not_run_everywhere_is_not_called_harmless(tmp_path):
     assert "not measured at 1 GiB" in advice and "corrupt data" in caution
 
 
+def test_a_setting_that_gave_a_wrong_result_is_never_recommended(tmp_path):
+    rows = TRADES + curve("NCCL_PROTO=LL128", [9] * 6)
+    rows.append(made_up(8, status="wrong", library_env="NCCL_PROTO=LL128", **NCCL))
+    advice = findings(tmp_path, rows)["Tuning"]
+    assert len(advice) == 3 and "LL128" not in str(advice)
+
+
 def test_other_settings_are_held_equal(tmp_path):
     rows = curve("NCCL_P2P_DISABLE=1") + curve("NCCL_ALGO=Tree", [2] * 6)
     assert "Tuning" not in findings(tmp_path / "apart", rows)

@@ -2,6 +2,8 @@
 
 import csv
 import math
+import re
+from itertools import dropwhile
 from pathlib import Path
 
 from runner.model import limits
@@ -11,6 +13,8 @@ from runner.model.traffic import Matrix
 from runner.model.units import counted
 
 Line = tuple[int, list[str]]  # its number and its cells
+_COMMENT = re.compile(r"^ *#.*| # .*")  # a spreadsheet's #N/A in a cell is none
+_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
 
 def read(path: Path) -> Matrix:
@@ -19,7 +23,7 @@ def read(path: Path) -> Matrix:
     if len(text) > limits.MATRIX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {limits.MATRIX_BYTES >> 20} MiB")
     try:
-        lines = _without_labels(_lines(text))
+        lines = _without_labels(path, _lines(text))
     except csv.Error as error:
         raise UsageError(f"{path} is not a table: {brief(error)}") from None
     for number, cells in lines:
@@ -29,14 +33,17 @@ def read(path: Path) -> Matrix:
                 f"{counted(len(lines), 'row')}. It needs a row and a column for each rank, and "
                 "numbers without thousands separators"
             )
+    _refuse_thousands(path, lines)
     rows = tuple(tuple(_count(path, number, cell) for cell in cells) for number, cells in lines)
     if not any(map(any, rows)):
-        raise UsageError(f"{path} holds no traffic")
+        raise UsageError(
+            f"{path} holds no traffic: give numbers above 0, with one kind of separator"
+        )
     return Matrix(brief(path.stem, 50), rows)
 
 
 def _lines(text: str) -> list[Line]:
-    lines = {n: line.partition("#")[0] for n, line in enumerate(text.splitlines(), 1)}
+    lines = {n: _COMMENT.sub("", line) for n, line in enumerate(text.splitlines(), 1)}
     delimiter = next((mark for mark in ";\t," if any(mark in own for own in lines.values())), " ")
     found = []
     for number, line in lines.items():
@@ -47,18 +54,35 @@ def _lines(text: str) -> list[Line]:
     return found
 
 
-def _without_labels(lines: list[Line]) -> list[Line]:
-    """Without a heading and a first column that name the ranks, as pandas and people add them."""
-    table = [cells for _, cells in lines]
-    if len(table) < 2:
-        return lines
-    corner, *heading = table[0]
-    numbered = not _is_number(corner) and heading == [cells[0] for cells in table[1:]]
-    has_heading = numbered or not any(map(_is_number, table[0]))
-    lines = lines[has_heading:]
-    has_names = not any(_is_number(cells[0]) for _, cells in lines)
-    has_index = has_heading and all(len(cells) == len(lines) + 1 for _, cells in lines)
-    return [(number, cells[has_names or has_index :]) for number, cells in lines]
+def _without_labels(path: Path, lines: list[Line]) -> list[Line]:
+    """Without titles, and a heading and a first column that name the ranks."""
+    body = list(dropwhile(lambda line: not any(map(_is_number, line[1])), lines))
+    heading = lines[-len(body) - 1][1] if 0 < len(body) < len(lines) else []
+    if body and not _is_number(body[0][1][0]) and body[0][1][1:] == _first_column(body[1:]):
+        (_, heading), *body = body  # the ranks' numbers, as pandas writes them
+    names = _first_column(body)
+    has_index = heading and all(len(cells) == len(body) + 1 for _, cells in body)
+    if not has_index and any(map(_is_number, names)):
+        return body
+    if (columns := heading[-len(body) :]) != names and sorted(columns) == sorted(names):
+        raise UsageError(f"{path} names its rows and its columns in different orders")
+    return [(number, cells[1:]) for number, cells in body]
+
+
+def _first_column(lines: list[Line]) -> list[str]:
+    return [cells[0] for _, cells in lines]
+
+
+def _refuse_thousands(path: Path, lines: list[Line]) -> None:
+    """Among whole numbers, 4.096 may be how a spreadsheet in many languages writes 4096."""
+    every = [(number, cell) for number, cells in lines for cell in cells]
+    dotted = [(number, cell) for number, cell in every if "." in cell]
+    if 0 < len(dotted) < len(every) and all(_GROUPED.fullmatch(cell) for _, cell in dotted):
+        number, cell = dotted[0]
+        raise UsageError(
+            f"{path}, line {number}: '{cell}' may have a thousands separator or a decimal point. "
+            "Write whole numbers"
+        )
 
 
 def _is_number(cell: str) -> bool:

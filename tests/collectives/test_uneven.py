@@ -95,6 +95,7 @@ def saved_by_pandas(**options):
         saved_by_pandas().encode(),
         saved_by_pandas(index=False, header=["a", "b", "c"], quoting=1).encode(),
         b"from,gpu0,gpu1,gpu2\ngpu0,0,4096,160\ngpu1,0,0,0\ngpu2,48,1600,32\n",
+        b"Bytes in layer three\n\n" + TEXT.encode(),
         b"gpu0 0 4096 160\ngpu1 0 0 0\ngpu2 48 1600 32\n",
     ],
 )
@@ -117,9 +118,12 @@ def test_a_matrix_as_people_save_it(tmp_path, content):
         ("1;1,5\n3;4", "'1,5' is not"),
         ("1,024 2\n3 4", "line 2: 1 cell"),
         (saved_by_pandas(index=False), "line 1: 3 cells in a matrix of 4 rows"),
+        ("0;4.096\n160;0", "'4.096' may have a thousands separator"),
+        (",b,a\na,1,2\nb,3,4", "in different orders"),
+        ("1,#N/A\n3,4", "line 1: '#N/A' is not"),
         ("1 " * (5 << 20), "larger than the limit of 8 MiB"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_bad_matrix_is_refused_with_its_cause(call, write, text, message):
     result = call(UNEVEN, f"matrix={write('load.txt', text)}")

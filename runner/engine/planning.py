@@ -14,7 +14,6 @@ from runner.model.point import Point
 from runner.model.topology import CAVEATS, Process, Topology
 from runner.model.units import counted
 
-_COLUMN_OF = {axis.set_by: name for name, axis in axes.DECLARED.items()}
 _FOR_GROUPS = {
     "group_size": groups.SIZED,
     "rounds": [groups.NODE_PAIRS],
@@ -144,7 +143,7 @@ class Plan:
                 return any(point.group in _FOR_GROUPS[key] for point in running)
             if key == "launch":  # it may be what a point was refused for
                 return any(getattr(point, key, None) for point in self.points.values())
-            column = _COLUMN_OF.get("env" if group == "env" else key)
+            column = axes.set_by(key)
             return not column or any(getattr(point, column, None) is not None for point in running)
 
         return [key for key in keys if running and not is_used(key)]

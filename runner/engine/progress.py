@@ -8,7 +8,6 @@ from runner.model.job import Job
 from runner.model.units import format_number, format_size, format_time
 
 _ALWAYS_SHOWN = "operation variant strategy transfer ranks src dst group streams requested_bytes n"
-_SET_BY = {axis.set_by: name for name, axis in axes.DECLARED.items()} | {"device": "placement"}
 
 
 class Observer:
@@ -42,14 +41,12 @@ def _group(row: Row) -> str:
 def swept_axes(jobs: Sequence[Job]) -> list[str]:
     """Those that the jobs of one operation set differently, and that a line would not show."""
     first: dict[str, dict[str, object]] = {}
-    found = {"repeat"} if jobs[0].repeats > 1 else set()
+    found: set[str | None] = {"repeat"} if jobs[0].repeats > 1 else set()
     for job in jobs:
         own = job.flat()
         other = first.setdefault(job.operation, own)
-        for key in (key for key in {*own, *other} if own.get(key) != other.get(key)):
-            found.add(
-                _SET_BY.get("env" if key.startswith("env.") else key.removesuffix(".name"), "")
-            )
+        keys = (key.removesuffix(".name") for key in own | other if own.get(key) != other.get(key))
+        found |= {"placement" if key == "device" else axes.set_by(key) for key in keys}
     return [name for name in axes.DECLARED if name in found - {*_ALWAYS_SHOWN.split()}]
 
 

@@ -210,6 +210,7 @@ _DECLARED = (
 )
 
 DECLARED = {axis.name: axis for axis in _DECLARED}
+_BY_KEY = {axis.set_by: axis.name for axis in _DECLARED}
 
 
 def _names(*roles: Role) -> tuple[str, ...]:
@@ -221,6 +222,11 @@ SIZE_AXES = _names(Role.SIZE)
 METHOD = _names(Role.METHOD)
 PROVENANCE = _names(Role.PROVENANCE)
 BY_SIZE = tuple(axis.name for axis in _DECLARED if axis.by_size)
+
+
+def set_by(key: str) -> str | None:
+    """The axis that a dotted config key sets, if any."""
+    return _BY_KEY.get("env" if key.startswith("env.") else key)
 
 
 def tags(columns: Iterable[object]) -> list[str]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 
 import pandas as pd
 
 from runner.analysis import axes
-from runner.analysis.summary import Level, Summary
+from runner.analysis.summary import Level, Summary, span
+from runner.analysis.winners import TIE
+from runner.model.columns import Row
 from runner.model.units import counted, format_size, format_time
+from runner.results.saved import to_rows
 
-_TIE = 1.03
 _LEADING = 2
 
 
@@ -35,7 +38,7 @@ def _dispatch(rows: pd.DataFrame) -> Iterator[str]:
     first = both.sort_values(["job", "requested_bytes", "unlike"]).drop_duplicates("job")
     for row in first.to_dict("records"):
         slow, fast, size = row["time_s"], row["time_s_direct"], row["requested_bytes"]
-        added = format_time(slow - fast) if slow > _TIE * fast else "nothing that shows"
+        added = format_time(slow - fast) if slow > TIE * fast else "nothing that shows"
         places = (axes.label({"in_place": row[side]}) for side in ("in_place", "in_place_direct"))
         one, other = (f", {place}" * row["unlike"] for place in places)
         yield (
@@ -52,19 +55,19 @@ def _choices(rows: pd.DataFrame) -> Iterator[str]:
     rows = rows.sort_values("library_env", na_position="first", kind="stable")
     every = axes.of(rows)
     names = axes.names(rows, every)
-    columns = rows[["requested_bytes", "nccl_algo", "nccl_proto", "nccl_channels"]]
-    cells = columns.astype(object).where(columns.notna(), None).to_numpy()
+    records = to_rows(rows[["requested_bytes", "nccl_algo", "nccl_proto", "nccl_channels"]])
     for positions in axes.groups(rows, every):
-        parts = []
-        ordered = sorted(cells[positions].tolist(), key=lambda own: own[0] or 0)
-        for way, members in groupby(ordered, key=lambda own: own[1:3]):
-            sizes, _, _, channels = zip(*members, strict=True)
-            ends = dict.fromkeys(format_size(size) for size in (sizes[0], sizes[-1]) if size)
-            counts = sorted(set(filter(None, channels)))
-            on = (
-                f" on {'up to ' * (len(counts) > 1)}{counted(counts[-1], 'channel')}"
-                if counts
-                else ""
-            )
-            parts.append(" ".join(filter(None, way)) + on + f" at {' to '.join(ends)}" * bool(ends))
+        curve = sorted((records[at] for at in positions), key=lambda r: r["requested_bytes"] or 0)
+        runs = groupby(curve, key=itemgetter("nccl_algo", "nccl_proto"))
+        parts = [_choice(way, list(run)) for way, run in runs]
         yield f"{names[positions[0]]}: NCCL chose {'; '.join(parts)}."
+
+
+def _choice(way: tuple[str | None, ...], run: list[Row]) -> str:
+    """For neighbouring sizes with one algorithm and protocol."""
+    words = [name for name in way if name]
+    if channels := {row["nccl_channels"] for row in run if row["nccl_channels"]}:
+        words.append(f"on {'up to ' * (len(channels) > 1)}{counted(max(channels), 'channel')}")
+    if sizes := span(format_size(row["requested_bytes"]) for row in run if row["requested_bytes"]):
+        words.append(f"at {sizes}")
+    return " ".join(words)

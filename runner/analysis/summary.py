@@ -91,3 +91,9 @@ def joined(names: Sequence[str], most: int = 3) -> str:
     """`a, b and c`, or `a, b, c and 9 more`."""
     parts = list(names) if len(names) <= most else [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def span(texts: Iterable[str]) -> str:
+    """`a to z` from the first and the last, or `a` if they read alike."""
+    listed = list(texts)
+    return " to ".join(dict.fromkeys([*listed[:1], *listed[-1:]]))

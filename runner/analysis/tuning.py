@@ -9,7 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from runner.analysis import axes, pooling
-from runner.analysis.summary import Level, Summary
+from runner.analysis.summary import Level, Summary, span
+from runner.analysis.winners import TIE
 from runner.model.columns import Row
 from runner.model.units import format_number, format_size
 from runner.results.saved import of_table, to_rows
@@ -20,7 +21,6 @@ _VARIABLES = ("NCCL_ALGO", "NCCL_PROTO")
 _SET = re.compile(r"(?<!\S)NCCL_(?:ALGO|PROTO)=[^\s:;]+(?!\S)")  # not those that name collectives
 _CHOICE = ("nccl_algo", "nccl_proto", "nccl_channels")
 _LEAST_GAIN = 1.05  # each setting runs in processes of its own, and those differ by a few percent
-_TIE = 1.03
 
 Setting = tuple[str, ...]  # a value for each of the variables, or ""
 _DEFAULT: Setting = ("", "")
@@ -65,9 +65,7 @@ class Sweep:
         for size in self.sizes:
             gains = {setting: self.gain(setting, size) for setting in self.rows}
             best = max(gains.values())
-            equals = {
-                setting for setting, gain in gains.items() if gain * _TIE >= best and gain > 1
-            }
+            equals = {setting for setting, gain in gains.items() if gain * TIE >= best and gain > 1}
             if runs and (common := runs[-1][1] & equals):
                 runs[-1] = [*runs[-1][0], size], common
             else:
@@ -170,18 +168,13 @@ def _lines(sweep: Sweep) -> Iterator[str]:
             else f"not measured at {format_size(where)}"
         )
         yield (
-            f"{sweep.name}, {_span(map(format_size, sizes))}: {_span(map(format_number, gains))}× "
+            f"{sweep.name}, {span(map(format_size, sizes))}: {span(map(format_number, gains))}× "
             f"as fast as the default, and {cost}: {_export([(sweep, setting)])}"
         )
     gaining = {size for each in ranges for size in each.sizes}
     if len(gaining) < len(sweep.sizes):
         where_else = " at the other sizes" if gaining else ""
         yield f"{sweep.name}: the default is as good{where_else}."
-
-
-def _span(texts: Iterable[str]) -> str:
-    first, *others = texts
-    return " to ".join(dict.fromkeys([first, *others[-1:]]))
 
 
 def _verdict(found: list[Sweep]) -> str:

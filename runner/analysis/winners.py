@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis import axes
-from runner.analysis.summary import joined
+from runner.analysis.summary import joined, span
 from runner.model.axes import METHOD
 from runner.model.units import counted, format_number, format_size
 
 TIMES = ("time_s", "time_p25_s", "time_p75_s")  # what a rank depends on
-_TIE = 1.03  # closer than this is a tie, however tight the samples
+TIE = 1.03  # closer than this is a tie, however tight the samples
 _MOST_TIES = 3  # named for one job
 _ALSO_METHOD = {
     "collectives": ("variant",),
@@ -96,7 +96,7 @@ def marks(rows: pd.DataFrame, size: str) -> "pd.Series[str]":
 
 def _tied(time: Any, low: Any, best: Any, best_high: Any) -> Any:
     """From medians and quartiles."""
-    return (time <= _TIE * best) | (low <= best_high)
+    return (time <= TIE * best) | (low <= best_high)
 
 
 def sentences(found: list[Ranking]) -> Iterator[str]:
@@ -109,15 +109,13 @@ def sentences(found: list[Ranking]) -> Iterator[str]:
         own = jobs[job]
         spans: dict[tuple[str, ...], list[str]] = {}
         for names, members in groupby(own, key=lambda ranking: ranking.winners):
-            run = list(members)
-            ends = dict.fromkeys(format_size(ranking.size) for ranking in (run[0], run[-1]))
-            spans.setdefault(names, []).append(" to ".join(ends))
+            spans.setdefault(names, []).append(span(format_size(each.size) for each in members))
         parts = []
         for names, sizes in spans.items():
             margins = sorted(ranking.margin or 1 for ranking in own if ranking.winners == names)
-            span = " to ".join(dict.fromkeys(map(format_number, (margins[0], margins[-1]))))
+            by = span(map(format_number, margins))
             if len(names) == 1:
-                parts.append(f"{names[0]} is fastest at {joined(sizes)} (by {span}×)")
+                parts.append(f"{names[0]} is fastest at {joined(sizes)} (by {by}×)")
         ties = [(names, sizes) for names, sizes in spans.items() if len(names) > 1]
         parts += [f"{_listed(names)} tie at {joined(sizes)}" for names, sizes in ties[:_MOST_TIES]]
         parts += ["other sizes are ties too"] if ties[_MOST_TIES:] else []

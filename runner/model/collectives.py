@@ -1,7 +1,7 @@
 """What each collective takes and must give, and how nccl-tests counts its bytes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 ALIGNMENT = 16  # bytes
 
@@ -46,6 +46,16 @@ BARRIER = Collective(
     bus_factor=lambda n: 0.0,
     takes=lambda rank, n, root: 0,
     gives=lambda rank, n, root: [],
+    has_in_place=False,
+)
+
+_ALL_TO_ALL = Collective(
+    "all_to_all",
+    "rank i ends with everyone's slice i",
+    bus_factor=lambda n: (n - 1) / n,
+    takes=lambda rank, n, root: n,
+    gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
+    split=True,
     has_in_place=False,
 )
 
@@ -112,23 +122,11 @@ COLLECTIVES = {
             split=True,
             rooted=True,
         ),
-        Collective(
-            "all_to_all",
-            "rank i ends with everyone's slice i",
-            bus_factor=lambda n: (n - 1) / n,
-            takes=lambda rank, n, root: n,
-            gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
-            split=True,
-            has_in_place=False,
-        ),
-        Collective(
-            "all_to_all_v",
-            "all_to_all with uneven slices, by skew= or matrix=",
-            bus_factor=lambda n: (n - 1) / n,
-            takes=lambda rank, n, root: n,
-            gives=lambda rank, n, root: [([origin], rank) for origin in range(n)],
-            split=True,
-            has_in_place=False,
+        _ALL_TO_ALL,
+        replace(
+            _ALL_TO_ALL,
+            name="all_to_all_v",
+            about="all_to_all with uneven slices, by skew= or matrix=",
             uneven=True,
         ),
         Collective(

@@ -149,10 +149,10 @@ def _traffic(job: Job) -> None:
     if job.skew is not None:
         raise UsageError("skew and matrix both say what all_to_all_v sends; give one of them")
     job.traffic = matrix_file.read(Path(job.matrix).expanduser())
-    default = documents.read(catalog.CONF / "sweep" / "default.yaml").content
-    uneven = job.operation in COLLECTIVES and COLLECTIVES[job.operation].uneven
-    if uneven and job.sizes is None and default.items() <= vars(job.sweep).items():
-        job.sizes = job.traffic.mean
+    if job.sizes is None and job.operation in COLLECTIVES and COLLECTIVES[job.operation].uneven:
+        default = documents.read(catalog.CONF / "sweep" / "default.yaml").content
+        if default.items() <= vars(job.sweep).items():
+            job.sizes = job.traffic.mean
 
 
 def _sizes(job: Job, typed: CommandLine) -> None:

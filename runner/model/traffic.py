@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from runner.model.collectives import ALIGNMENT
 
@@ -15,12 +16,12 @@ class Matrix:
     stem: str
     rows: tuple[tuple[float, ...], ...]
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The column's text. An edited file gets another, so its rows do not pass for the old."""
         return f"{self.stem}-{hashlib.sha256(repr(self.rows).encode()).hexdigest()[:6]}"
 
-    @property
+    @cached_property
     def mean(self) -> int:
         """The bytes that the average rank sends."""
         return max(1, round(sum(map(sum, self.rows)) / len(self.rows)))

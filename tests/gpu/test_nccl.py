@@ -89,6 +89,24 @@ def test_the_row_has_what_nccl_chose_and_the_timed_calls_log_nothing(run, strate
     assert not log.exists() or "NCCL INFO" not in log.read_text()
 
 
+@pytest.mark.quick
+def test_nccl_settings_reach_the_library(run):
+    result = run(
+        "sizes=1MiB",
+        "gpus=3",
+        "strategy=library",
+        "reduce_op=avg",
+        "dtype=bf16",
+        "timing=device",
+        "NCCL_ALGO=Ring,Tree",
+        "NCCL_DEBUG=INFO",
+    )
+    assert column(result.ok_rows(), "library_env") == [
+        f"NCCL_ALGO={name} NCCL_DEBUG=INFO" for name in ("Ring", "Tree")
+    ]
+    assert "NCCL_ALGO set by environment to Tree" in (result.folder / "workers.log").read_text()
+
+
 def test_a_users_own_log_goes_on(run):
     command = "sizes=[1KiB,1MiB]", "gpus=2", "strategy=nccl", "NCCL_DEBUG=INFO"
     result = run(*command, "NCCL_DEBUG_SUBSYS=COLL")

@@ -106,11 +106,12 @@ def reduce(x, DTYPE: tl.constexpr, WIDE: tl.constexpr, OP: tl.constexpr):
 
 for dtype in map(torch_dtype, ITEMSIZE):
     for op in ("sum", "prod", "min", "max"):
-        x = (torch.arange(96 // dtype.itemsize) * 7 % 5 - 2).to(dtype).view(3, -1)
+        top = 9 if dtype.itemsize > 1 else 2  # products stay exact
+        x = (torch.arange(96 // dtype.itemsize) * 7 % (2 * top + 1) - top).to(dtype).view(3, -1)
         expected = getattr(x[1:].long(), {"min": "amin", "max": "amax"}.get(op, op))(0).to(dtype)
         x[0] = torch.tensor(_neutral_words(dtype, op) * 4, dtype=torch.int32).view(dtype)
         reduce[1,](x.view(torch.int32), **words.types(dtype), OP=op)
-        print(torch.equal(x[0].long(), expected.long()))
+        print(torch.equal(x[0].double(), expected.double()))
 """
     )
     source = f"import runpy; runpy.run_path('{tmp_path}/reducing.py')"

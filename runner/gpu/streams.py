@@ -39,17 +39,6 @@ class Streams:
             self._concurrent[device] = [runtime.new_stream(device) for _ in range(count)]
         return self._concurrent[device][:count]
 
-    @contextmanager
-    def as_home(self, stream: torch.cuda.Stream) -> Iterator[None]:
-        """Inside the block, `stream` is its device's current stream and new programs' origin."""
-        usual, self._homes[stream.device] = self.home(stream.device), stream
-        try:
-            with torch.cuda.stream(stream):
-                yield
-        finally:
-            self._homes[stream.device] = usual
-            stream.synchronize()
-
     def recycle(self) -> None:
         while self._taken:
             stream = self._taken.pop()

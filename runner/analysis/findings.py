@@ -14,6 +14,7 @@ from runner.analysis import (
     health,
     library_findings,
     nodes,
+    overlap,
     pooling,
     ranks,
     slow_parts,
@@ -76,6 +77,7 @@ def find(saved: Saved) -> Findings:
     tuned = tuning.add(summary, typical, table)
     _add_winners(summary, typical, rankings, leads=not tuned)
     library_findings.add(summary, typical)
+    overlap.add(summary, typical)
     if "offload" in parts:
         summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]), figure="offload")
         summary.add("What offload does and does not show", Level.DETAIL, [_OFFLOAD_SCOPE])

@@ -18,6 +18,7 @@ _MEMBER_AXES = ("host_names", "group_index")
 _ENDS = ("src", "dst")
 _LEAST_MEMBERS = 3  # two are read side by side
 _SIZES = (*SIZE_AXES, "size_bytes")
+_MEDIANS = ("time_p99_s", "time_alone_s", "compute_s", "compute_alone_s", "hidden_share")
 
 
 def over_repeats(saved: Saved) -> pd.DataFrame:
@@ -108,16 +109,17 @@ def _merged(rows: pd.DataFrame, points: axes.Positions) -> pd.DataFrame:
     first = rows.iloc[np.unique(points, return_index=True)[1]]
     if len(first) == len(rows):
         return rows
-    grouped = rows[[name for name in COLUMNS if name.startswith("time_")]].groupby(points)
+    timed = [name for name in COLUMNS if name.startswith("time_")]
+    grouped = rows[list(dict.fromkeys([*timed, *_MEDIANS]))].groupby(points)
     medians, times = grouped.median(), grouped["time_s"]
     median, several = medians["time_s"].to_numpy(), times.size() > 1
     low, high = (times.quantile(share).where(several).to_numpy() for share in (0.25, 0.75))
     return first.assign(
         **{rate: first[rate] * first["time_s"] / median for rate in (*RATES, "link_share")},
+        **{name: medians[name].to_numpy() for name in _MEDIANS},
         time_s=median,
         time_min_s=grouped["time_min_s"].min().to_numpy(),
         time_max_s=grouped["time_max_s"].max().to_numpy(),
-        time_p99_s=medians["time_p99_s"].to_numpy(),
         time_p25_s=np.fmin(medians["time_p25_s"].to_numpy(), low),
         time_p75_s=np.fmax(medians["time_p75_s"].to_numpy(), high),
         fastest_s=times.min().to_numpy(),

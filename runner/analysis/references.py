@@ -48,6 +48,7 @@ def of(
 ) -> Iterator[tuple[Any, Reference]]:
     """By the rows' labels. They have the columns `origin`, their folder, and `nodes`."""
     rows = rows[(rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)]
+    rows = rows[rows["overlap"].isna()]
     sizes = rows["size_bytes"].fillna(0)
     between = rows["operation"] == "device_to_device"
     copies = rows["operation"].isin(["host_to_device", "device_to_host"]) | between

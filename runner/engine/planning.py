@@ -141,7 +141,7 @@ class Plan:
                 ) or any(planned.operation.spans_hosts for planned in self.jobs)
             if key in _FOR_GROUPS:
                 return any(point.group in _FOR_GROUPS[key] for point in running)
-            if key == "launch":  # it may be what a point was refused for
+            if key in ("launch", "overlap"):  # it may be what a point was refused for
                 return any(getattr(point, key, None) for point in self.points.values())
             column = axes.set_by(key)
             return not column or any(getattr(point, column, None) is not None for point in running)
@@ -163,11 +163,14 @@ class Plan:
 
 def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
     for point in operation.plan(job, topology):
+        point = point.replace(overlap=job.overlap) if job.overlap and operation.overlaps else point
         yield point.refuse(_why_not_here(point))
 
 
 def _why_not_here(point: Point) -> str | None:
     topology = point.topology
+    if point.overlap and (point.timing != "steady" or point.straggler_delay_s):
+        return f"overlap={point.overlap} needs timing=steady, and no straggler"
     if topology.group == groups.NODE_PAIRS and point.hosts < 2:
         return "a pair of nodes needs two or more, under srun, mpirun or torchrun"
     hidden = topology.views and not point.process_per_rank

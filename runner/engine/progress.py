@@ -65,5 +65,6 @@ def describe(row: Row, swept: Sequence[str] = ()) -> str:
     if row["status"] != "ok":
         return f"{' '.join(words)}: {row['status']}: {row['reason']}"
     rate = f", {format_number(row['algbw_gb_s'])} GB/s" if row["algbw_gb_s"] else ""
+    rate += f", {row['hidden_share']:.0%} hidden" if row["overlap"] else ""
     chosen = " ".join(filter(None, [row["nccl_algo"], row["nccl_proto"]]))
     return f"{' '.join(words)}: {format_time(row['time_s'])}{rate}" + f" ({chosen})" * bool(chosen)

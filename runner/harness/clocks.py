@@ -10,9 +10,11 @@ from runner.gpu.program import Call, run_all
 from runner.gpu.streams import branched
 from runner.harness.context import Context
 from runner.model.case import Case
+from runner.model.columns import Row
 from runner.model.errors import Unsupported
 from runner.model.point import Point
 
+_SAMPLE_SECONDS = 0.005  # long enough to hide the wait at its end
 GATE_LAUNCHES = 32  # more can fill the driver's queue, and then the host blocks behind the gate
 GRAPH_CALLS = 1024  # the most that a graph holds
 _GATE_CYCLES = 400_000  # a fifth of a millisecond, to begin with
@@ -35,24 +37,35 @@ class HostClock:
         self.straggling = bool(point.straggler_delay_s)
         self.delay = point.straggler_delay_s if point.straggler_rank == self.group.rank else None
         self.most_calls = 1 if point.timing == "call" else None
+        self.least_seconds = _SAMPLE_SECONDS
         self.stride = 1  # calls between two heartbeats
 
     def sample(self, calls: int) -> Sample:
-        beat, wait = self.heartbeat.beat, self.wait
-        *runs, (last_call, last) = self.runs(calls)
-        beat()
+        runs = self.runs(calls)
+        self.heartbeat.beat()
         self.group.barrier()
-        if self.straggling:
-            return self._straggle(calls)
+        return self._straggle(calls) if self.straggling else (self.timed(runs) / calls, 0.0)
+
+    def timed(self, runs: list[tuple[Call, range]]) -> float:
+        beat, wait = self.heartbeat.beat, self.wait
+        *first, (last_call, last) = runs
         start = time.perf_counter()
-        for call, run in runs:
+        for call, run in first:
             for _ in run:
                 call()
             beat()
         for _ in last:
             last_call()
         wait()
-        return (time.perf_counter() - start) / calls, 0.0
+        return time.perf_counter() - start
+
+    def checked(self, case: Case) -> Case:
+        """The case as its checks must run it."""
+        return case
+
+    def columns(self) -> Row:
+        """What the clock has measured besides the samples."""
+        return {}
 
     def runs(self, calls: int) -> list[tuple[Call, range]]:
         """A sample's launches, in runs with a heartbeat after each."""

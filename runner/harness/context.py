@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -74,11 +74,13 @@ class Context:
         self.streams.home(device)
         return device
 
+    def devices(self, point: Point) -> list[torch.device]:
+        """Those that this worker drives in `point`."""
+        return list(dict.fromkeys(map(self.device, self._ranks(point))))
+
     def gpu_uuids(self, point: Point) -> list[str]:
-        """Of the GPUs that this worker drives in `point`."""
-        if point.placement == "cpu":
-            return []
-        ranks = [self.rank] if point.process_per_rank else point.used_ranks
+        """Of the GPUs among those."""
+        ranks = () if point.placement == "cpu" else self._ranks(point)
         return [_uuid(index) for index in sorted({self.topology.gpu(rank) for rank in ranks})]
 
     def program(self, device: torch.device) -> Program:
@@ -114,6 +116,9 @@ class Context:
         gc.collect()
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()
+
+    def _ranks(self, point: Point) -> Sequence[int]:
+        return [self.rank] if point.process_per_rank else point.used_ranks
 
     def _pool(self, device: torch.device) -> tuple[str, str, int]:
         """A memory's identity across processes, its name, and its free bytes."""

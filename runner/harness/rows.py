@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from runner.harness.messages import Measured, Refused
-from runner.model.columns import Row, rates
+from runner.model.columns import Row, hidden_share, rates
 from runner.model.errors import brief
 from runner.model.point import Point
 from runner.model.units import counted
@@ -55,6 +55,7 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
     controls = [answer.control for answer in measured if answer.control]
     row |= {"calls": first.calls, "checks": first.checks, "control_s": max(controls, default=None)}
     row |= {"graph_calls": first.graph_calls, **first.columns} | _telemetry(point, measured)
+    row |= {"hidden_share": hidden_share(row)} if point.overlap else {}
     # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.
     if point.link_gb_s and (share := row["algbw_gb_s"] / point.link_gb_s) < 1.05:
         row["link_share"] = share

@@ -13,6 +13,7 @@ from runner.harness.checking import Checker, Wrong
 from runner.harness.clocks import GRAPH_CALLS, DeviceClock, HostClock, Sample
 from runner.harness.context import Context
 from runner.harness.messages import Measured
+from runner.harness.overlap import OverlapClock
 from runner.harness.rows import quartiles
 from runner.machine.telemetry import Monitor
 from runner.model import limits
@@ -20,7 +21,6 @@ from runner.model.case import Case
 from runner.model.machine import Reading
 from runner.model.point import Point
 
-_SAMPLE_SECONDS = 0.005  # long enough to hide the wait at its end
 _WARM_UP_SECONDS = 0.02
 _BEAT_SECONDS = 0.02
 _CONTROL_STEPS = 1000
@@ -32,8 +32,9 @@ _LEAST_GRAPH_CALLS = 32  # of small ones; launching a graph on eight GPUs then c
 
 
 def measure(case: Case, point: Point, context: Context) -> Measured:
-    clock = (DeviceClock if point.timing == "device" else HostClock)(case, point, context)
-    checker = Checker(case, clock, context)
+    usual = DeviceClock if point.timing == "device" else HostClock
+    clock = (OverlapClock if point.overlap else usual)(case, point, context)
+    checker = Checker(clock.checked(case), clock, context)
     samples: list[Sample] = []
     controls: list[float] = []
     calls, monitor = 1, Monitor(context.gpu_uuids(point))
@@ -66,7 +67,7 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
         bus_factor=case.bus_factor,
         readings=readings,
         remark="check_every has no effect: this has no check" if ignored else case.remark,
-        columns=case.columns,
+        columns={**case.columns, **clock.columns()},
     )
 
 
@@ -79,7 +80,7 @@ def _sample(
         threads.settle(context.topology.machine.cores // group.size, context.timeout)
     estimate = _warm_up(clock, context)
     clock.stride = max(1, int(_BEAT_SECONDS / estimate))
-    calls = settings.iterations or _calls(estimate, checker.case)
+    calls = settings.iterations or _calls(clock.least_seconds / estimate, checker.case)
     fixed = settings.samples or (settings.iterations and _FIRST_ROUND)
     if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
         fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
@@ -123,9 +124,9 @@ def _until_steady(
             return samples
 
 
-def _calls(estimate: float, case: Case) -> int:
+def _calls(enough: float, case: Case) -> int:
     """For a sample, where `timing.iterations` does not say."""
-    calls = math.ceil(_SAMPLE_SECONDS / estimate)
+    calls = math.ceil(enough)
     if not case.batch:
         return calls
     least = _LEAST_GRAPH_CALLS if case.streams and case.nbytes <= _SMALL_BYTES else 1

@@ -124,6 +124,12 @@ _DECLARED = (
     Axis(
         "matrix", str, key=Key(None, "all_to_all_v: a file of the bytes that each rank sends each")
     ),
+    Axis(
+        "overlap",
+        str,
+        label="beside {}",
+        key=Key(None, "matmul: run a collective or a copy beside computation", None, ("matmul",)),
+    ),
     Axis("timing", str, label="{} timing"),
     Axis("placement", str),
     Axis("hosts", int, label=_count("host"), title="Hosts"),

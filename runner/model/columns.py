@@ -45,6 +45,10 @@ _OTHER_COLUMNS: dict[str, type] = {
     "nccl_channels": int,
     "time_p99_s": float,
     "time_max_s": float,
+    "time_alone_s": float,
+    "compute_s": float,
+    "compute_alone_s": float,
+    "hidden_share": float,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}
@@ -75,7 +79,7 @@ SAMPLE_COLUMNS: dict[str, type] = {
 }
 
 RATES = ("algbw_gb_s", "busbw_gb_s", "gflop_s")
-METRICS = ("time_s", "time_min_s", "time_p99_s", "time_max_s", *RATES, "link_share")
+METRICS = ("time_s", "time_min_s", "time_p99_s", "time_max_s", *RATES, "link_share", "hidden_share")
 
 
 def exit_code(statuses: Iterable[str]) -> int:
@@ -93,6 +97,13 @@ def rates(
         "busbw_gb_s": None if bus_factor is None else algbw * bus_factor,
         "gflop_s": flops / seconds / 1e9 if flops else None,
     }
+
+
+def hidden_share(row: Row) -> float:
+    """What running an operation and computation at once saves, as a share of the shorter one."""
+    alone = row["time_alone_s"], row["compute_alone_s"]
+    saved: float = (sum(alone) - max(row["time_s"], row["compute_s"])) / min(alone)
+    return min(max(saved, 0.0), 1.0)
 
 
 def cell(value: object) -> str:

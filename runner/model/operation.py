@@ -25,5 +25,6 @@ class Operation:
     variants: tuple[str, ...] = ()
     default_ranks: Callable[[int], int] = lambda gpus: max(gpus, 1)
     spans_hosts: bool = False
+    overlaps: bool = False  # it can run beside computation
     # From a job's rows so far, a job for further points that are worth measuring, if any.
     refine: Callable[[Job, Sequence[Row]], Job | None] | None = None

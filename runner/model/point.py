@@ -35,6 +35,7 @@ class Point:
     group_index: int | None = None
     alone: bool | None = None
     variant: str | None = None
+    overlap: str | None = None
     graph: bool = False
     in_place: bool = False
     threads: int | None = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from runner.analysis import axes, pairs, tuning
+from runner.analysis import axes, overlap, pairs, tuning
 from runner.analysis.ranks import RankTimes
 from runner.report import annotated, charts, heat_maps, winner_map
 from runner.report.figure_spec import FigureSpec
@@ -43,6 +43,8 @@ def sheets(measured: pd.DataFrame, per_rank: list[RankTimes]) -> Iterator[Sheet]
                 notes = [sheet.left_out, "In-place runs are not shown" * (len(shown) < len(rows))]
                 notes.append("Shows the default and the best settings" * (len(rows) < every))
                 yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
+    if len(beside := overlap.rows_of(measured).dropna(subset="size_bytes")):
+        yield charts.sheet(beside, FigureSpec(y="hidden_share", ylim=(0, 1.05)), overlap.FIGURE)
     if per_rank:
         yield annotated.per_rank(per_rank)
 

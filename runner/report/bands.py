@@ -56,7 +56,7 @@ def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collect
         rows = rows.assign(run=_folders(rows, [*nodes, x]))
     keys = [axis for axis in (*every, *SIZE_AXES) if axis != "repeat" or axis in placed]
     spread = ["the spread is the 99% interval"] if y == "ratio" else captions.quartiles(rows)
-    spread = [] if y in measures.EXTREMES else spread
+    spread = [] if y in measures.UNSPREAD else spread
     points = axes.codes(rows, keys)
     if (runs := int(np.bincount(points).max())) > 1:
         rows = _merged(rows, points, y)

@@ -11,7 +11,7 @@ from runner.report.naming import no_effect
 
 RATIOS = ("speedup", "ratio")
 _MOST_LISTED = 12
-EXTREMES = ("time_min_s", "time_p99_s", "time_max_s")
+UNSPREAD = ("time_min_s", "time_p99_s", "time_max_s", "hidden_share")
 _TITLES = {  # in a title, and on an axis
     "time_s": ("time per call", "Time per call"),
     "time_min_s": ("best time per call", "Best time per call"),
@@ -21,6 +21,7 @@ _TITLES = {  # in a title, and on an axis
     "busbw_gb_s": ("bus bandwidth", "Bus bandwidth (GB/s)"),
     "gflop_s": ("arithmetic rate", "GFLOP/s"),
     "link_share": ("share of the link's rate", "Share of the link's nominal rate"),
+    "hidden_share": ("share hidden by computation", "Share of the time that is hidden"),
     "ratio": ("new / base time", "Time ratio (above 1 is slower)"),
     "speedup": ("speed-up", "Speed-up"),
 }
@@ -68,7 +69,7 @@ def with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:
     values = rows[y].astype(float)
     if y == "ratio":
         return rows.assign(y=values, low=rows["ratio_low"], high=rows["ratio_high"])
-    if y.startswith(OWN) or y in EXTREMES:  # the samples' quartiles say nothing of these
+    if y.startswith(OWN) or y in UNSPREAD:  # the samples' quartiles say nothing of these
         return rows.assign(y=values, low=values, high=values)
     quick, slow = ((rows[name] / rows["time_s"]).fillna(1) for name in ("time_p25_s", "time_p75_s"))
     if y == "time_s":

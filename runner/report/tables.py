@@ -21,6 +21,10 @@ _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "busbw_gb_s": ("busbw GB/s", format_number),
     "gflop_s": ("GFLOP/s", format_number),
     "link_share": ("of link", "{:.0%}".format),
+    "time_alone_s": ("alone", format_time),
+    "compute_s": ("compute", format_time),
+    "compute_alone_s": ("compute alone", format_time),
+    "hidden_share": ("hidden", "{:.0%}".format),
 }
 
 

@@ -62,10 +62,12 @@ def saved_preset(folder, *arguments, **where):
         collective = COLLECTIVES.get(point.operation)
         factor = collective and collective.bus_factor(point.ranks)
         delay, answers = point.straggler_delay_s or 0, []
+        names = ("time_alone_s", "compute_s", "compute_alone_s") if point.overlap else ()
+        beside = dict.fromkeys(names, 0.8 * seconds)
         for rank in range(point.processes):
             times = [(seconds + delay) * noise.uniform(1, 1.05) for _ in range(5)]
             late = [delay * (rank == point.straggler_rank)] * 5
-            answers.append(Measured(times, late, 1, None, 0, 1, nbytes, 0, factor))
+            answers.append(Measured(times, late, 1, None, 0, 1, nbytes, 0, factor, columns=beside))
         outcome = outcomes.answered(point, answers)
         rows.append(outcome.row)
         samples += outcome.samples

@@ -187,6 +187,7 @@ def _operation(collective: Collective, planner: Callable[..., Any], module: str)
         Deferred(f"runner.operations.collectives.{module}", "prepare"),
         default_ranks=lambda gpus: max(gpus, 2),
         spans_hosts=True,
+        overlaps=True,
     )
 
 

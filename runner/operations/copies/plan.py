@@ -138,6 +138,7 @@ OPERATIONS = [
         Deferred("runner.operations.copies.prepare", "prepare"),
         traffic.VARIANTS[name],
         (lambda gpus: max(gpus, 2)) if name == "device_to_device" else (lambda gpus: max(gpus, 1)),
+        overlaps=True,
     )
     for name, about in _ABOUT.items()
 ]

@@ -13,7 +13,7 @@ import pandas as pd
 import yaml
 
 from runner.model import groups
-from runner.model.columns import Row
+from runner.model.columns import TRACED, Row
 from runner.model.machine import SWITCH, Machine, Path
 from runner.model.units import format_number
 from runner.results.saved import to_rows
@@ -48,7 +48,7 @@ def of(
 ) -> Iterator[tuple[Any, Reference]]:
     """By the rows' labels. They have the columns `origin`, their folder, and `nodes`."""
     rows = rows[(rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)]
-    rows = rows[rows["overlap"].isna()]
+    rows = rows[rows["overlap"].isna() & (rows["source"] != TRACED)]
     sizes = rows["size_bytes"].fillna(0)
     between = rows["operation"] == "device_to_device"
     copies = rows["operation"].isin(["host_to_device", "device_to_host"]) | between

@@ -1,4 +1,8 @@
-"""Turn logs of nccl-tests, nvbandwidth, OSU, perftest and the CUDA samples into a result folder."""
+"""Turn logs or a training job's traces into a result folder.
+
+It reads nccl-tests, nvbandwidth, OSU, perftest and the CUDA samples, and PyTorch's profiler traces
+and Flight Recorder dumps.
+"""
 
 import shlex
 import sys
@@ -8,7 +12,6 @@ from pathlib import Path
 from runner.cli import terminal
 from runner.cli.parser import Parser
 from runner.engine.importing import Options, import_logs
-from runner.model.columns import exit_code
 from runner.model.errors import UsageError, brief
 from runner.model.units import counted
 
@@ -48,7 +51,7 @@ def main(arguments: list[str]) -> int:
 
         summarise(done.folder)
     terminal.print_line(f"Results: {done.folder}")
-    return exit_code(done.statuses)
+    return done.exit_code
 
 
 def _tags(arguments: list[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from runner.cli import figure_options, summary, terminal
 from runner.cli.parser import Parser
 from runner.engine import reporting
-from runner.model.columns import exit_code
+from runner.model.columns import TRACED, exit_code
 from runner.report import document
 from runner.report.own_columns import own_columns
 from runner.results import saved
@@ -31,4 +31,4 @@ def main(arguments: list[str]) -> int:
     summary.report(results, out, options)
     terminal.print_line()
     terminal.print_line(f"Report: {out / document.PAGE}")
-    return exit_code(results.table["status"])
+    return exit_code(results.table["status"], traced=TRACED in set(results.table["source"]))

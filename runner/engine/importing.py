@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from runner.model import axes
 from runner.model.collectives import COLLECTIVES
-from runner.model.columns import COLUMNS, Row
+from runner.model.columns import COLUMNS, Row, exit_code
 from runner.model.errors import UsageError, brief, choose
 from runner.model.sizes import parse_sizes
 from runner.results import folder as files
-from runner.results import importers
+from runner.results import importers, traces
 from runner.results.importers.log import Log
 from runner.results.importers.messages import Messages
 from runner.results.importers.path_pattern import Labels, PathPattern
@@ -42,6 +43,7 @@ class Imported:
     folder: Path
     statuses: Counter[str]
     logs: int
+    exit_code: int
 
 
 def import_logs(
@@ -58,6 +60,7 @@ def import_logs(
     try:
         for path, named in dict(_files(paths)).items():
             reading.add(path, named)
+        reading.add_traces()
         reading.conclude()
     finally:
         for message in reading.messages:
@@ -66,7 +69,9 @@ def import_logs(
         files.refuse_if_used(folder.path, advice)
         folder.start(reading.rows, columns=[*COLUMNS, *reading.tag_columns])
         folder.write_environment({"command": command, "logs": reading.logs})
-    return Imported(folder.path, Counter(row["status"] for row in reading.rows), len(reading.logs))
+    statuses = [row["status"] for row in reading.rows]
+    code = exit_code(statuses, traced=bool(reading.traces))
+    return Imported(folder.path, Counter(statuses), len(reading.logs), code)
 
 
 class _Reading:
@@ -92,10 +97,13 @@ class _Reading:
         self.messages, self.matched = Messages(), False
         self.rows: list[Row] = []
         self.logs: list[dict[str, Any]] = []
+        self.traces: list[Path] = []
 
     def add(self, path: Path, named: bool) -> None:
-        found = self.pattern and self.pattern.labels(path)
-        labels = found or Labels()
+        if traces.is_trace(path):
+            self.traces.append(path)
+            return
+        labels = self._labels(path)
         ranks = labels.ranks or self.ranks
         log = Log(path, self.operation, self.size, ranks, labels.hosts, messages=self.messages)
         tags = axes.tag_cells(self.tags | labels.tags)
@@ -108,13 +116,34 @@ class _Reading:
             self.rows.extend(row | tags for row in log.take())
         if len(self.rows) == before:
             if named:
+                traces.refuse_if_pickled(path)
                 raise UsageError(f"{path} holds no results of {_tools()}")
             self.messages.add("skipped files", f"{path}: skipped, as it holds no results")
             return
         self.logs.append({"path": str(path), **log.facts})
         self.unused = [name for name in self.unused if name not in log.used]
-        self.matched |= bool(found)
-        if self.pattern and not found:
+        self._note_pattern(path)
+
+    def add_traces(self) -> None:
+        """A job's rows are of all its ranks' files together, and are labelled by the first."""
+        for paths in traces.jobs(self.traces):
+            labels = self._labels(paths[0])
+            ranks = labels.ranks or self.ranks
+            trace = traces.read(paths, ranks, partial(self.messages.add, "on traces"))
+            own = axes.tag_cells(self.tags | labels.tags)
+            own["run"] = str(paths[0].parent if paths[1:] else paths[0])
+            self.rows.extend(row | own for row in traces.rows(trace))
+            self.logs += [{"path": str(path)} for path in paths]
+            self.unused = [name for name in self.unused if name != "ranks"]
+            self._note_pattern(paths[0])
+
+    def _labels(self, path: Path) -> Labels:
+        return (self.pattern and self.pattern.labels(path)) or Labels()
+
+    def _note_pattern(self, path: Path) -> None:
+        if self.pattern and self.pattern.labels(path):
+            self.matched = True
+        elif self.pattern:
             self.messages.add("unlabelled files", f"{path}: --pattern does not fit its path")
 
     def conclude(self) -> None:
@@ -133,7 +162,8 @@ def _tag(name: str, value: object) -> str:
 
 
 def _tools() -> str:
-    *others, last = sorted((importer.name for importer in importers.known()), key=str.lower)
+    names = ["the PyTorch profiler", *(importer.name for importer in importers.known())]
+    *others, last = sorted(names, key=str.lower)
     return f"{', '.join(others)} or {last}"
 
 

@@ -141,6 +141,8 @@ _DECLARED = (
             groups.ALL, f"groups that run at once: {', '.join(groups.KINDS)}", None, groups.KINDS
         ),
     ),
+    Axis("job_group", str, label="ranks {}"),
+    Axis("resized_ranks", int, label="on {:,} ranks"),
     Axis("library_env", str, Role.METHOD, key_name="env"),
     Axis(
         "straggler_delay_s",
@@ -209,6 +211,9 @@ _DECLARED = (
     Axis("group_index", int, label="group {}"),
     Axis("alone", bool, label=_switch("beside others", "alone")),
     Axis("experiment", str, Role.PROVENANCE),
+    Axis(
+        "trace", str, Role.PROVENANCE, key=Key(None, "replay: a job's trace, or a folder of them")
+    ),
     Axis("run", str, Role.PROVENANCE, _end_of_path),
     Axis("repeat", int, Role.PROVENANCE, "repeat {}"),
     Axis("requested_bytes", int, Role.SIZE, format_size, "Size", key_name="sizes"),

@@ -10,6 +10,7 @@ from runner.model.errors import brief
 SCHEMA_VERSION = 1
 STATUSES = ("ok", "unsupported", "wrong", "error", "timeout")
 FAILED = ("wrong", "error", "timeout")
+TRACED = "pytorch-profiler"  # the `source` of rows that were timed within a training job
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 Row = dict[str, Any]
@@ -49,6 +50,14 @@ _OTHER_COLUMNS: dict[str, type] = {
     "compute_s": float,
     "compute_alone_s": float,
     "hidden_share": float,
+    "occurrences": int,
+    "job_time_s": float,
+    "job_total_s": float,
+    "job_steps": int,
+    "job_step_s": float,
+    "job_hardware": str,
+    "late_rank": int,
+    "late_s": float,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}
@@ -82,10 +91,10 @@ RATES = ("algbw_gb_s", "busbw_gb_s", "gflop_s")
 METRICS = ("time_s", "time_min_s", "time_p99_s", "time_max_s", *RATES, "link_share", "hidden_share")
 
 
-def exit_code(statuses: Iterable[str]) -> int:
-    """0 when something was measured and nothing failed."""
+def exit_code(statuses: Iterable[str], traced: bool = False) -> int:
+    """0 when something was measured and nothing failed. A trace's rows need no time to count."""
     seen = set(statuses)
-    return 0 if "ok" in seen and seen.isdisjoint(FAILED) else 1
+    return 0 if ("ok" in seen or traced) and seen.isdisjoint(FAILED) else 1
 
 
 def rates(

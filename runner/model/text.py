@@ -1,7 +1,8 @@
 """Open text files in whichever encoding an editor, a shell or a spreadsheet left them."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import chardet
 
@@ -10,17 +11,18 @@ from runner.model.errors import UsageError
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def open_text(path: Path, sample_bytes: int = 1 << 16) -> TextIO:
+def open_text(path: Path, sample_bytes: int = 1 << 16, opener: Callable[..., Any] = open) -> TextIO:
     """The first `sample_bytes` decide the encoding; the rest is read as a stream."""
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"cannot read {path}: it is not a regular file")
-        with path.open("rb") as file:
+        with opener(path, "rb") as file:
             sample = file.read(sample_bytes)
         found = chardet.detect(sample, max_bytes=sample_bytes, include_encodings=_ENCODINGS)
-        return path.open(encoding=found["encoding"], errors="replace")
+        text: TextIO = opener(path, "rt", encoding=found["encoding"], errors="replace")
+        return text
     except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
 
 
 def decoded(text: str) -> str:

@@ -1,0 +1,61 @@
+"""Tell a trace from other files, and read parts of its JSON as a stream."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import ijson
+
+from runner.model.text import open_text
+
+PROFILER, FLIGHT_RECORDER = "profiler", "flight recorder"
+_SIGNS = {
+    PROFILER: re.compile(r'"(traceEvents|deviceProperties|distributedInfo)"\s*:'),
+    FLIGHT_RECORDER: re.compile(r'"(profiling_name|pg_status)"\s*:'),
+}
+_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, ijson.JSONError)
+_HEAD = 1 << 16  # characters
+
+
+class Broken(Exception):
+    """The file is cut off or damaged from here on."""
+
+
+def kind(path: Path) -> str | None:
+    with suppress(*_DAMAGED), _open(path) as file:
+        head = file.read(_HEAD)
+        if head.lstrip().startswith("{"):
+            return next((name for name, sign in _SIGNS.items() if sign.search(head)), None)
+    return None
+
+
+def items(path: Path, prefix: str) -> Iterator[Any]:
+    """The values at an ijson prefix. Those before any damage come first, and then `Broken`."""
+    try:
+        with _open(path) as file:
+            as_utf8 = SimpleNamespace(read=lambda size: file.read(size).encode())
+            yield from ijson.items(as_utf8, prefix, use_float=True)
+    except _DAMAGED:
+        raise Broken from None
+
+
+def member(path: Path, name: str) -> dict[str, Any]:
+    """An object at the top level, or an empty one. Reading stops there."""
+    with suppress(Broken):
+        if isinstance(value := next(items(path, name), None), dict):
+            return value
+    return {}
+
+
+def is_pickle(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+
+def _open(path: Path) -> Any:
+    return open_text(path, opener=gzip.open if path.suffix.lower() == ".gz" else open)

@@ -19,6 +19,7 @@ from runner.config.hydra_state import own_state, usage_errors
 from runner.config.overrides import CommandLine, Settings
 from runner.model.errors import UsageError, brief, hint
 from runner.model.job import Job, keys
+from runner.model.trace import NEEDS_A_TRACE, REPLAY
 from runner.schedules.strategy import Strategy
 
 _ONE_FOR_THE_RUN = ("resume", "report", "repeats", "duration", "objective")
@@ -212,6 +213,13 @@ class Composition:
             raise UsageError("the sweeper needs a column to optimise, such as objective=time_s")
         if first.objective and not self.searches:
             raise UsageError("objective= needs a sweeper that searches: add hydra/sweeper=optuna")
+        replays = [
+            job for job in self.jobs if job.operation == REPLAY and "operation" not in job.code
+        ]
+        if not replays and any(job.trace for job in self.jobs):
+            raise UsageError("trace= needs +experiment=replay")
+        if len(replays) == len(self.jobs) and not any(job.trace for job in replays):
+            raise UsageError(NEEDS_A_TRACE)  # among other jobs it is only an unsupported row
         self._check_strategy_arguments()
 
     def _check_strategy_arguments(self) -> None:

@@ -135,7 +135,9 @@ def as_text(key: str, text: str) -> Text:
             raise UsageError(f"{key}= has no value")
         quoted = re.fullmatch(r"'[^']*'|\"[^\"]*\"|null", text)
         return Text(text) if quoted else Text.of(path_value(text))
-    files = key in ("experiment", "matrix") or (key in ("strategy", "operation") and ".py" in text)
+    files = key in ("experiment", "matrix", "trace") or (
+        key in ("strategy", "operation") and ".py" in text
+    )
     if (files or key.startswith("tags.")) and text.strip() and not _HYDRA_SYNTAX.match(text):
         items = [item.strip() for item in re.split(r",(?![^{]*\})", text)]  # not inside ${...}
         return Text.of(*(None if item == "null" else item for item in items))

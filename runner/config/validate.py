@@ -9,7 +9,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from runner import operations
-from runner.config import catalog, documents, expectations, matrix_file, names
+from runner.config import catalog, documents, expectations, matrix_file, names, trace_file
 from runner.config.overrides import CommandLine
 from runner.model import axes, code, groups, limits
 from runner.model.code import Source
@@ -61,6 +61,7 @@ def job_of(config: DictConfig, typed: CommandLine) -> Job:
         raise UsageError("out= has no value")
     _options(job, typed)
     _operation(job, typed)
+    trace_file.attach(job, typed)
     _traffic(job)
     _sizes(job, typed)
     job.env = dict(_variable(name, value, typed) for name, value in sorted(job.env.items()))

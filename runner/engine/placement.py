@@ -45,7 +45,8 @@ def place(
         return [[whole]]
     rounds: list[Round] = []
     index = 0
-    for members in groups.rounds(job.group, nodes, job.group_size, job.rounds):
+    listed = [job.members] if job.members else None
+    for members in listed or groups.rounds(job.group, nodes, job.group_size, job.rounds):
         sharing = Counter(node for own in members for node in {processes[m].node for m in own})
         rounds.append([])
         for own in members:

@@ -63,9 +63,13 @@ class Plan:
         self.points: dict[str, Point] = {}
         self.processes, self.launcher = processes, launcher
         self._asked = 0
+        parts = [
+            (part, operation)
+            for job, operation in zip(jobs, map(operations.of, jobs), strict=True)
+            for part in operation.split(job, processes, bool(launcher))
+        ]
         for repeat in range(jobs[0].repeats):  # whole passes, so that drift shows between repeats
-            for job in jobs:
-                operation = operations.of(job)
+            for job, operation in parts:
                 rounds = [
                     [self._registered(_points(job, operation, own), repeat) for own in together]
                     for together in place(job, operation, processes, launcher)

@@ -18,7 +18,7 @@ from runner.model.errors import Unsupported, UsageError, brief
 
 # Users' files and entry points could have these names before busbench did, and so keep them.
 HIDEABLE = {"nccl", "auto", "gather", "scatter", "barrier", "all_to_all_v"}
-HIDEABLE |= {"host_device_latency", "device_to_device_latency"}
+HIDEABLE |= {"host_device_latency", "device_to_device_latency", "replay"}
 
 
 @dataclass(frozen=True)

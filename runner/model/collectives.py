@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 ALIGNMENT = 16  # bytes
+BUCKETED = ("all_reduce", "all_gather", "reduce_scatter")  # a job can send these in fewer calls
 
 # A block of a rank's output: the ranks whose inputs it combines, and which block of those inputs.
 Block = tuple[Sequence[int], int]

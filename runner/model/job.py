@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from runner.model import axes, limits
 from runner.model.code import Source
 from runner.model.columns import METRICS
+from runner.model.groups import Ranks
 from runner.model.keys import Key, key
+from runner.model.trace import Trace, Traced
 from runner.model.traffic import Matrix
 
 GROUPS = ("device", "sweep", "transfer", "strategy", "executor", "timing")
@@ -123,13 +125,20 @@ class Job(Config):
     code: dict[str, Source] = field(default_factory=dict)  # by key: strategy, operation, function
     overrides: list[str] = field(default_factory=list)  # with which Hydra composes it
     traffic: Matrix | None = None  # what the file `matrix` holds
+    traced: Trace | None = None  # what the files `trace` hold
+    # In a part of a replay: some of those collectives, and the groups that they run in.
+    replayed: tuple[Traced, ...] = ()
+    members: tuple[Ranks, ...] = ()
 
     @property
     def strategy_arguments(self) -> dict[str, Any]:
         return {name: value for name, value in self.strategy.items() if name != "name"}
 
+    def replace(self, **changes: Any) -> "Job":
+        return replace(self, **changes)
+
     def config(self) -> dict[str, Any]:
-        values = asdict(replace(self, traffic=None))
+        values = asdict(replace(self, traffic=None, traced=None, replayed=()))
         return {entry.name: values[entry.name] for entry in fields(Config)}
 
     def flat(self) -> dict[str, Any]:

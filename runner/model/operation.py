@@ -8,7 +8,7 @@ from runner.model.case import Case
 from runner.model.columns import Row
 from runner.model.job import Job
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.topology import Process, Topology
 
 
 @dataclass(frozen=True)
@@ -26,5 +26,8 @@ class Operation:
     default_ranks: Callable[[int], int] = lambda gpus: max(gpus, 1)
     spans_hosts: bool = False
     overlaps: bool = False  # it can run beside computation
+    # From a job, its processes and whether a launcher started them, jobs that each need groups
+    # of their own.
+    split: Callable[[Job, Sequence[Process], bool], list[Job]] = lambda job, *_: [job]
     # From a job's rows so far, a job for further points that are worth measuring, if any.
     refine: Callable[[Job, Sequence[Row]], Job | None] | None = None

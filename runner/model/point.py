@@ -46,7 +46,9 @@ class Point:
     straggler_delay_s: float | None = None
     link_gb_s: float | None = None
     repeat: int = 0
-    other_axes: Mapping[str, Any] = field(default_factory=dict)  # also readable as attributes
+    other_axes: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # and other columns; also attributes
     process_per_rank: bool = False
     reason: str | None = None
     refused: bool = False

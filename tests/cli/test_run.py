@@ -68,10 +68,11 @@ def test_every_shipped_preset(run):
     names = {path.stem for path in catalog.SHIPPED.glob("*.yaml")}
     assert set(column(result.rows, "experiment")) == names
     measured = {row["experiment"] for row in result.rows if row["status"] == "ok"}
-    assert measured == names - {"transfer", "tune"}
+    assert measured == names - {"replay", "transfer", "tune"}
     for row in result.rows:
         assert row["placement"] == "cpu"
         lacking = "two or more" if row["group"] == "node_pairs" else "needs a GPU"
+        lacking = "needs trace=FILE" if row["experiment"] == "replay" else lacking
         assert row["status"] == "ok" or (
             row["status"] == "unsupported" and lacking in row["reason"]
         )

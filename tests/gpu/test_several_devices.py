@@ -10,7 +10,7 @@ from tests.support import BRIEFLY, COLLECTIVES, ROOT, SCHEDULES, column, environ
 
 pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"
-PRESETS = sorted(path.stem for path in (ROOT / "experiments").glob("*.yaml"))
+PRESETS = sorted({path.stem for path in (ROOT / "experiments").glob("*.yaml")} - {"replay"})
 NO_PEERS = "cannot address GPU"
 
 

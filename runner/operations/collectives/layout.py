@@ -33,7 +33,7 @@ class Layout:
         collective, itemsize = point.collective, point.itemsize
         if point.counts:
             return cls(point, collective, itemsize, max(map(max, point.counts)) // itemsize)
-        block = collective.block_length(point.size_bytes or 0, point.ranks, itemsize)
+        block = (point.size_bytes or 0) // collective.blocks(point.ranks) // itemsize
         return cls(point, collective, itemsize, block)
 
     def sent(self, rank: int) -> list[int]:

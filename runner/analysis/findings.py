@@ -12,6 +12,8 @@ from runner.analysis import (
     curves,
     failures,
     health,
+    job_costs,
+    job_findings,
     library_findings,
     nodes,
     overlap,
@@ -25,6 +27,7 @@ from runner.analysis import (
 from runner.analysis.diagnose import diagnose
 from runner.analysis.diagnosis import Diagnosis
 from runner.analysis.summary import Level, Summary
+from runner.model.columns import TRACED
 from runner.model.topology import CAVEATS
 from runner.model.units import counted, format_time
 from runner.results.saved import Saved
@@ -50,15 +53,21 @@ class Findings:
     causes: list[failures.Cause]
     diagnosis: Diagnosis
     soak: soak.Soak | None
+    costs: list[job_costs.Cost]  # of traced jobs, whose rows are not among the points
+    replayed: pd.DataFrame  # as `typical`
 
 
 def find(saved: Saved) -> Findings:
     table, points = saved.table, pooling.over_repeats(saved)
-    typical, located = pooling.over_members(points), nodes.located(saved)
-    parts, causes = axes.families(typical), failures.causes(located)
+    costs, located = job_costs.of(table, points), nodes.located(saved)
+    # A trace's sizes make no curves, and a time in a job is no rival of one alone.
+    replayed = pooling.over_members(points[points["trace"].notna() & (points["source"] != TRACED)])
+    every, points = points, points[points["trace"].isna()]
+    typical = pooling.over_members(points)
+    parts, causes = axes.families(typical), failures.causes(located[located["source"] != TRACED])
     diagnosis = diagnose(saved, thorough=nodes.is_cluster(located) or saved.asks("verdict"))
     summary = Summary(_all_clear(table, diagnosis))
-    if points.empty:
+    if every.empty and not costs:
         summary.add("Nothing measured", Level.FAULT, [], "Nothing was measured.")
     slow_parts.add(summary, diagnosis)
     failures.add(summary, causes)
@@ -73,11 +82,12 @@ def find(saved: Saved) -> Findings:
         summary.add("Late ranks", Level.WARNING, lines, "A rank is late.", lines[:2], "ranks")
     delayed = [times for times in per_rank if times.delayed]
     summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
+    job_findings.add(summary, costs)
     rankings = winners.of(typical)
-    tuned = tuning.add(summary, typical, table)
+    tuned = tuning.add(summary, pd.concat([typical, replayed]), table)
     _add_winners(summary, typical, rankings, leads=not tuned)
     library_findings.add(summary, typical)
-    overlap.add(summary, typical)
+    overlap.add(summary, pd.concat([typical, replayed]))
     if "offload" in parts:
         summary.add("Crossovers", Level.RESULT, _crossovers(parts["offload"]), figure="offload")
         summary.add("What offload does and does not show", Level.DETAIL, [_OFFLOAD_SCOPE])
@@ -85,13 +95,24 @@ def find(saved: Saved) -> Findings:
         summary.add("Tour", Level.RESULT, _tour(table[table["operation"] == "tour"]))
     falling = _add_curves(summary, parts)
     return Findings(
-        summary, points, typical, rankings, falling, per_rank, causes, diagnosis, soaked
+        summary,
+        points,
+        typical,
+        rankings,
+        falling,
+        per_rank,
+        causes,
+        diagnosis,
+        soaked,
+        costs,
+        replayed,
     )
 
 
 def _all_clear(table: pd.DataFrame, diagnosis: Diagnosis) -> str:
-    measured = counted(int((table["status"] == "ok").sum()), "measured point")
-    return f"No fault found in {measured}." + (
+    if not (count := int((axes.measured(table)["source"] != TRACED).sum())):
+        return ""
+    return f"No fault found in {counted(count, 'measured point')}." + (
         " No device, node or link stands out as slow." if diagnosis.baselines else ""
     )
 

@@ -46,7 +46,7 @@ def show(page: Document) -> None:
     times = [table for name, table in page.pivots.items() if name.startswith("time")]
     room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
     pivots = [some for some in (list(page.pivots.values()), times) if _width(some) <= room]
-    for tables in (page.tables, *pivots):
+    for tables in [page.leading] if page.leading else (page.tables, *pivots):
         if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
             _show_tables(tables)
             break

@@ -32,6 +32,7 @@ class Document:
     caveats: list[str] = field(default_factory=list)
     setting: str = ""  # how they were measured
     faults: list[Table] = field(default_factory=list)
+    leading: list[Table] = field(default_factory=list)  # the terminal shows these before others
     curves: list[explorer.View] = field(default_factory=list)
     pivots: dict[str, Table] = field(default_factory=dict)  # by the name of their files
     more_jobs: int = 0  # that have neither curves nor pivots

@@ -67,7 +67,7 @@ def of_report(
             yield from options.drawings(sheet(rows, spec, f"figure_{number}"), problems, spec)
         except UsageError as error:
             problems.append(str(error))
-    for each in automatic.sheets(rows, per_rank):
+    for each in automatic.sheets(rows[rows["trace"].isna()], per_rank):
         yield from options.drawings(each, problems)
 
 

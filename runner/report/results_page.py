@@ -14,6 +14,7 @@ from runner.report import (
     fault_tables,
     heading,
     heat_maps,
+    job_costs,
     node_chart,
     pivots,
     soak_figure,
@@ -38,6 +39,8 @@ def document(saved: Saved, findings: Findings, misses: Sequence[Miss] = ()) -> D
     if len(points := findings.points) > len(findings.typical):
         every = tables.of_results(points, winners.by_row(winners.of(points)))
         listed = every if len(points) <= _MOST_MEMBER_ROWS else listed
+    leading = [job_costs.table(cost) for cost in findings.costs]
+    replayed = tables.of_results(findings.replayed, {})
     jobs, more_jobs = grids(findings.typical)
     return Document(
         heading.title(table),
@@ -47,11 +50,12 @@ def document(saved: Saved, findings: Findings, misses: Sequence[Miss] = ()) -> D
         setting=heading.setting(table),
         faults=fault_tables.of_nodes(table, findings.diagnosis, misses)
         + fault_tables.of_causes("Failures by cause", failed),
+        leading=leading,
         curves=explorer.views(jobs),
         pivots=pivots.of_grids(jobs),
         more_jobs=more_jobs,
-        tables=listed,
-        table_files=every,
+        tables=listed + replayed,
+        table_files=leading + every + replayed,
         unmeasured=fault_tables.of_failed(table)
         + fault_tables.of_causes("Unsupported points", refused),
         environments=saved.environments,
@@ -71,6 +75,8 @@ def drawings(
         for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
             sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
             yield from options.drawings(sheet, problems)
+    if costs := job_costs.sheet(findings.costs, axes.measured(saved.table)):
+        yield from options.drawings(costs, problems)
     if findings.soak:
         yield from options.drawings(soak_figure.sheet(findings.soak), problems)
     if falling := findings.falling[:_MOST_FALLS]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from runner.model import limits
 from runner.model.axes import TAG, tags
+from runner.model.collectives import COLLECTIVES
 from runner.model.columns import COLUMNS, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import open_text
@@ -53,10 +54,21 @@ def read_results(path: Path) -> pd.DataFrame:
             line = table.index[bad][0]
             value = "" if pd.isna(cell := table.at[line, column]) else f" '{brief(cell)}'"
             raise UsageError(f"{path}, line {line}: {column}{value} {problem}")
+    table = table if "algbw_gb_s" in recorded else _with_rates(table)
     table.loc[~ok, list(RATES)] = float("nan")
     table = with_requested_bytes(table).reset_index(drop=True)
     table.attrs[RECORDED] = recorded
     return table
+
+
+def _with_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """For a table of another origin, which has only sizes and times."""
+    algbw = table["size_bytes"].astype(float) / table["time_s"] / 1e9
+    busbw, ranks = table["busbw_gb_s"], table["ranks"].astype(float).where(table["ranks"] > 0)
+    for name, collective in COLLECTIVES.items():
+        if not collective.uneven and (own := table["operation"] == name).any():
+            busbw = busbw.fillna(algbw[own] * ranks[own].map(collective.bus_factor))
+    return table.assign(algbw_gb_s=algbw, busbw_gb_s=busbw)
 
 
 def completed(table: pd.DataFrame) -> pd.DataFrame:

@@ -120,3 +120,11 @@ def test_an_accent_far_down_a_windows_file(tmp_path):
     file = save(tmp_path, [*[made_up()] * 3000, made_up(reason="Größe")]) / "results.csv"
     file.write_bytes(file.read_text().encode("cp1252"))
     assert runner.load(tmp_path)["reason"].iloc[-1] == "Größe"
+
+
+def test_a_table_of_only_sizes_and_times_gets_its_rates(tmp_path):
+    header = "schema_version,operation,ranks,size_bytes,time_s,status\n"
+    (tmp_path / "t.csv").write_text(header + "1,all_reduce,4,2000,1e-6,ok\n1,mine,4,1000,1e-6,ok\n")
+    table = runner.load(tmp_path / "t.csv")
+    assert list(table["algbw_gb_s"]) == pytest.approx([2, 1])
+    assert list(table["busbw_gb_s"].fillna(0)) == pytest.approx([3, 0])

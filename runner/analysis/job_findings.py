@@ -128,7 +128,7 @@ def _buckets(cost: Cost) -> Iterator[str]:
     yield from (sentence for _, sentence in sorted(found, reverse=True))
     if largest and not found:
         yield (
-            f"Larger buckets save next to nothing up to {format_size(largest)}. "
+            f"Larger buckets, up to {format_size(largest)}, save little or nothing beyond noise. "
             "A replay with sizes= measures others."
         )
 

@@ -8,7 +8,7 @@ have sizes, and only if shapes were recorded.
 import math
 import re
 from collections import defaultdict, deque
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,8 +89,9 @@ class _Reader:
         found = self._with_operators([a for a in self.annotations if a.call.backend == "gloo"])
         if not described:
             found += self._with_kernels([a for a in self.annotations if a.call.backend == "nccl"])
+        in_a_group = cache(self._in_a_group)
         for start, seconds, call in found:
-            trace.add(self._in_a_group(call), start, seconds)
+            trace.add(in_a_group(call), start, seconds)
         if self.unnamed and calls.POINT_TO_POINT not in trace.left_out:
             trace.left_out[_UNNAMED if described else calls.UNSIZED] = len(self.unnamed)
         if any(call.backend == "nccl" for call in trace.calls):
@@ -125,10 +126,10 @@ class _Reader:
             runs_as = each.call.operation.replace("reduce_scatter", "all_reduce")
             waiting[runs_as, each.call.given].append(each)
         found = []
-        for start, seconds, call in annotations:
-            queue = waiting[call.operation, call.given]
-            queued = queue and queue[0].start <= start
-            found.append(_Annotation(start, seconds, queue.popleft().call if queued else call))
+        for each in annotations:
+            queue = waiting[each.call.operation, each.call.given]
+            queued = queue and queue[0].start <= each.start
+            found.append(each._replace(call=queue.popleft().call) if queued else each)
         return found
 
     def _with_kernels(self, annotations: list[_Annotation]) -> list[_Annotation]:

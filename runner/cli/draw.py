@@ -1,20 +1,16 @@
 """Draw the steps of a strategy's schedule. Nothing is measured."""
 
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from runner.cli import figure_options
+from runner.cli import figure_options, strategies
 from runner.cli.parser import Parser
-from runner.model import code, limits
-from runner.model.code import Source
+from runner.model import limits
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import Unsupported, UsageError, brief, choose
 from runner.model.units import counted
 from runner.report import figures, layout, steps
 from runner.results import folder as files
-from runner.schedules.strategy import LIBRARIES, Strategy, describe, shipped
+from runner.schedules.strategy import describe
 
 _FIGURE_KEYS = ("style", "size", "title", "name")
 
@@ -34,7 +30,7 @@ def main(arguments: list[str]) -> int:
     given = {key: getattr(options, key) for key in _FIGURE_KEYS}
     spec = figure_options.spec(given | {"legend": ["top"]})
 
-    strategy = Strategy(_source(options.strategy))
+    strategy = strategies.named(options.strategy)
     name, operation = strategy.source.name, choose("collective", options.operation, COLLECTIVES)
     if operation not in (offered := strategy.functions()):
         raise UsageError(f"{name} has no {operation}. Give --operation one of {', '.join(offered)}")
@@ -46,7 +42,8 @@ def main(arguments: list[str]) -> int:
     nodes, root = _nodes(options.ranks, options.nodes), options.root or 0
     if not 0 <= root < options.ranks:
         raise UsageError(f"--root {root} is not one of {counted(options.ranks, 'rank')}")
-    chosen = strategy.arguments(operation, _settings(options.settings, {*keywords} - {"nodes"}))
+    given = strategies.settings(options.settings, {*keywords} - {"nodes"}, "draw")
+    chosen = strategy.arguments(operation, given)
     try:
         schedule = strategy.verified(operation, nodes, root, chosen)
     except Unsupported as reason:
@@ -62,15 +59,6 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _source(name: str) -> Source:
-    if name.endswith(".py"):
-        return Source.of_file("strategy", name)
-    known = code.installed("strategies") | shipped()
-    if name in LIBRARIES and name not in known:
-        raise UsageError(f"{name} is no schedule: its steps are the library's own")
-    return known[choose("strategy", name, known)]
-
-
 def _nodes(ranks: int, count: int | None) -> list[range]:
     if not 2 <= ranks <= limits.RANKS_IN_A_SCHEDULE:
         raise UsageError(f"--ranks must be from 2 to {limits.RANKS_IN_A_SCHEDULE}")
@@ -78,22 +66,3 @@ def _nodes(ranks: int, count: int | None) -> list[range]:
         raise UsageError(f"--nodes {count} does not divide {counted(ranks, 'rank')}")
     each = ranks // (count or 1)
     return [range(first, first + each) for first in range(0, ranks, each)]
-
-
-def _settings(texts: list[str], known: set[str]) -> dict[str, Any]:
-    """From `group=2` or, as a run spells it, `strategy.group=2`."""
-    found: dict[str, Any] = {}
-    for text in texts:
-        name, equals, value = text.removeprefix("strategy.").partition("=")
-        if not equals or name not in known:
-            takes = ", ".join(f"{name}=VALUE" for name in sorted(known)) or "no arguments"
-            raise UsageError(
-                f"'{brief(text)}': this strategy takes {takes}. See `busbench draw --help`"
-            )
-        if name in found:
-            raise UsageError(f"{name} is given twice")
-        try:
-            found[name] = yaml.safe_load(value)
-        except (yaml.YAMLError, RecursionError):
-            raise UsageError(f"cannot read the value of '{brief(text)}'") from None
-    return found

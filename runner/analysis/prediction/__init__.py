@@ -1,0 +1,1 @@
+"""Predict a collective's time on more nodes than were measured."""

@@ -1,0 +1,70 @@
+"""Measured rows that differ only in their size and their count of nodes."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from runner.analysis import axes
+from runner.analysis.prediction.curve import Curve
+from runner.model import groups
+from runner.model.axes import BY_SIZE, PROVENANCE
+from runner.model.collectives import COLLECTIVES
+from runner.model.columns import TRACED, Row
+from runner.results.saved import to_rows
+
+_EVEN = [name for name, collective in COLLECTIVES.items() if not collective.uneven]
+_OF_THE_SCALE = (
+    *("ranks", "hosts", "host_names", "group_index", "alone", "threads"),
+    *("job_group", "resized_ranks", *BY_SIZE, *PROVENANCE),
+)
+_WHOLE_NODES = (groups.NODE, groups.NODE_PAIRS, "block")  # as a job of those nodes alone would be
+_LEAST_SIZES = 2
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    columns: Row  # its axes
+    per_node: int  # ranks
+    curves: list[Curve]  # by their nodes, ascending
+
+    @property
+    def operation(self) -> str:
+        return str(self.columns["operation"])
+
+    def below(self, hosts: float) -> list[Curve]:
+        """The runs that can predict so many nodes. One node's says nothing of the network."""
+        return [curve for curve in self.curves if 1 < curve.hosts < hosts]
+
+
+def of(table: pd.DataFrame) -> list[Series]:
+    rows = axes.measured(table)
+    rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED)]
+    rows = rows[rows["overlap"].isna() & (rows["straggler_delay_s"].fillna(0) == 0)]
+    rows = rows[(rows["size_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(0) > 1)]
+    rows = rows[(rows["hosts"].fillna(0) > 0) & (rows["ranks"] % rows["hosts"] == 0).fillna(False)]
+    rows = rows.assign(
+        ranks_per_node=rows["ranks"] // rows["hosts"],
+        group=rows["group"].mask(rows["group"].isin(_WHOLE_NODES)),
+    )
+    fixed = [axis for axis in axes.of(rows) if axis not in _OF_THE_SCALE]
+    # Experiments and thread counts stay apart only if they measured the same points.
+    point = [*fixed, "ranks", "hosts", "size_bytes"]
+    fixed += axes.distinguishing(rows, ["threads", "experiment"], point)
+    names = axes.names(rows, [*fixed, "ranks_per_node"])
+    found = []
+    for positions in axes.groups(rows, [*fixed, "ranks_per_node"]) if len(rows) else ():
+        own = rows.iloc[positions]
+        per_node, (columns,) = int(own["ranks_per_node"].iloc[0]), to_rows(own[fixed][:1])
+        found.append(Series(names[positions[0]], columns, per_node, _curves(own, per_node)))
+    return found
+
+
+def _curves(rows: pd.DataFrame, per_node: int) -> list[Curve]:
+    curves = []
+    for hosts in sorted(rows["hosts"].unique()):
+        times = rows[rows["hosts"] == hosts].groupby("size_bytes")["time_s"].median()
+        if len(times) >= _LEAST_SIZES:
+            sizes = times.index.to_numpy(float)
+            curves.append(Curve(int(hosts), int(hosts * per_node), sizes, times.to_numpy(float)))
+    return curves

@@ -159,7 +159,10 @@ def compare(
 
     names = ignore.split(",") if isinstance(ignore, str) else ignore
     result = analysis.compare(
-        _timed(base), _timed(new), Rules.parse(threshold, noise, strict), names
+        _timed(base, "compare"),
+        _timed(new, "compare"),
+        Rules.parse(threshold, noise, strict),
+        names,
     )
     others = [
         getattr(result, name).assign(verdict=name)
@@ -174,7 +177,7 @@ def diagnose(results: Results) -> dict[str, Any]:
     """What `diagnose --json` prints."""
     from runner.analysis import diagnose as analysis
 
-    return analysis.diagnose(_timed(results)).unless_empty().as_json()
+    return analysis.diagnose(_timed(results, "diagnose")).unless_empty().as_json()
 
 
 def check(
@@ -187,7 +190,7 @@ def check(
 
     is_file = isinstance(expect, str | os.PathLike)
     rules = expectations.read(Path(str(expect))) if is_file else plain(expect)
-    return checking.against(_timed(results), rules).as_json()
+    return checking.against(_timed(results, "check"), rules).as_json()
 
 
 def plot(
@@ -256,8 +259,8 @@ def _results(results: Results) -> Saved:
     return saved.load([Path(path) for path in paths])
 
 
-def _timed(results: Results) -> Saved:
-    saved = _results(results)
+def _timed(results: Results, command: str) -> Saved:
+    saved = _results(results).without_predictions(command)
     times = saved.table["time_s"][saved.table["status"] == "ok"]
     if len(bad := times[~times.between(0, float("inf"), "neither")]):
         raise UsageError(f"row {bad.index[0]} is ok, but its time_s, {bad.iloc[0]}, is not a time")

@@ -10,6 +10,7 @@ import pandas as pd
 from runner.model import axes as declared
 from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find
 from runner.model.collectives import BARRIER, COLLECTIVES
+from runner.model.columns import PREDICTED
 from runner.model.errors import brief
 from runner.model.variables import OF_NCCL
 
@@ -49,7 +50,7 @@ def families(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def measured(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["status"] == "ok"]
+    return table[(table["status"] == "ok") & (table["source"] != PREDICTED)]
 
 
 def rate_column(table: pd.DataFrame) -> str:

@@ -26,8 +26,9 @@ from runner.analysis import (
 )
 from runner.analysis.diagnose import diagnose
 from runner.analysis.diagnosis import Diagnosis
+from runner.analysis.prediction import findings as predictions
 from runner.analysis.summary import Level, Summary
-from runner.model.columns import TRACED
+from runner.model.columns import PREDICTED, TRACED
 from runner.model.topology import CAVEATS
 from runner.model.units import counted, format_time
 from runner.results.saved import Saved
@@ -67,7 +68,7 @@ def find(saved: Saved) -> Findings:
     parts, causes = axes.families(typical), failures.causes(located[located["source"] != TRACED])
     diagnosis = diagnose(saved, thorough=nodes.is_cluster(located) or saved.asks("verdict"))
     summary = Summary(_all_clear(table, diagnosis))
-    if every.empty and not costs:
+    if every.empty and not costs and PREDICTED not in set(table["source"]):
         summary.add("Nothing measured", Level.FAULT, [], "Nothing was measured.")
     slow_parts.add(summary, diagnosis)
     failures.add(summary, causes)
@@ -83,6 +84,7 @@ def find(saved: Saved) -> Findings:
     delayed = [times for times in per_rank if times.delayed]
     summary.add("Delayed ranks", Level.RESULT, _late(delayed), figure="ranks")
     job_findings.add(summary, costs)
+    predictions.add(summary, table)
     rankings = winners.of(typical)
     tuned = tuning.add(summary, pd.concat([typical, replayed]), table)
     _add_winners(summary, typical, rankings, leads=not tuned)
@@ -151,6 +153,8 @@ def caveats(table: pd.DataFrame) -> list[str]:
     linked = table["placement"][table["n"].isna() & (table["operation"] != "memcpy")]
     placements = set(linked.unique())
     notes = [f"placement {name}: {text}" for name, text in CAVEATS.items() if name in placements]
+    if PREDICTED in set(table["source"]):
+        notes.append(f"source {PREDICTED}: these times were not measured")
     if axes.over_sockets(table).any():
         notes.append("NCCL ran over sockets, as ranks share a GPU: not NCCL's speed")
     return notes

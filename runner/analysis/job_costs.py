@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from runner.analysis import axes
-from runner.model.axes import METHOD, PROVENANCE
-from runner.model.columns import TRACED
+from runner.model.axes import METHOD
+from runner.model.columns import PREDICTED, TRACED
 from runner.model.units import format_size
 
 FIGURE = "job"
@@ -16,7 +16,7 @@ FAMILY = ["job_group", "job_hardware", "operation", "dtype"]  # whose calls coul
 KEY = [*FAMILY, "requested_bytes"]
 OF_THE_JOB = ["occurrences", "job_time_s", "job_total_s", "job_steps", "job_step_s"]
 _TIMES = ["time_s", "time_p25_s", "time_p75_s"]
-_OF_A_GROUP = ("group", "group_index", "ranks", "hosts", "host_names", "matrix", *PROVENANCE)
+_OF_A_GROUP = ("group", "group_index", "ranks", "hosts", "host_names", "matrix", "run", "repeat")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def period(rows: pd.DataFrame) -> str:
 
 def of(table: pd.DataFrame, points: pd.DataFrame) -> list[Cost]:
     """`points` has the measured rows, pooled over repeats."""
-    rows = table[table["occurrences"].notna()]
+    rows = table[table["occurrences"].notna() & (table["source"] != PREDICTED)]
     replayed = points[points["source"] != TRACED]
     return [
         _cost(str(trace), own, replayed[replayed["trace"] == trace])
@@ -90,6 +90,18 @@ def names(collectives: pd.DataFrame) -> list[str]:
         f"{operation}{size}" + f" ({other})" * (other not in ("", "default"))
         for operation, size, other in zip(collectives["operation"], sizes, others, strict=True)
     ]
+
+
+def swept(rows: pd.DataFrame, key: list[str]) -> list[str]:
+    """The axes along which one collective has several rows, apart from its groups and repeats.
+
+    Those that only follow the collective, as `in_place` may, are not among them.
+    """
+    found: list[str] = []
+    for axis in (axis for axis in axes.of(rows) if axis not in (*key, *_OF_A_GROUP)):
+        if axes.count(rows, [*key, *found, axis]) > axes.count(rows, [*key, *found]):
+            found.append(axis)
+    return found
 
 
 def _cost(trace: str, rows: pd.DataFrame, replayed: pd.DataFrame) -> Cost:
@@ -111,14 +123,11 @@ def _unlikeness(way: Way) -> tuple[bool, ...]:
 
 
 def _ways(listed: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Way]:
-    swept: list[str] = []  # not those that only follow the collective, as `in_place` does
-    for axis in (axis for axis in axes.of(rows) if axis not in (*KEY, *_OF_A_GROUP)):
-        if axes.count(rows, [*KEY, *swept, axis]) > axes.count(rows, [*KEY, *swept]):
-            swept.append(axis)
-    setups = axes.labels(rows, [axis for axis in swept if axis not in METHOD])
-    named = [*swept, *axes.varying(rows, ["executor"])] if swept else ["strategy"]
+    varied = swept(rows, KEY)
+    setups = axes.labels(rows, [axis for axis in varied if axis not in METHOD])
+    named = [*varied, *axes.varying(rows, ["executor"])] if varied else ["strategy"]
     headings = axes.labels(rows, list(dict.fromkeys(named)))
-    for positions in axes.groups(rows, swept):
+    for positions in axes.groups(rows, varied):
         own = rows.iloc[positions]
         sizes = own.groupby(KEY, dropna=False)[_TIMES].median().reset_index()
         times = listed[KEY].merge(sizes, "left", KEY).set_axis(listed.index)

@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print an object with a `verdict`")
     options = parser.parse(arguments)
     rules = options.expect and [rule for path in options.expect for rule in expectations.read(path)]
-    results = saved.load(options.folders)
+    results = saved.load(options.folders).without_predictions("check")
     checked = checking.against(results, rules)
     if options.json:
         print(json.dumps(checked.as_json(), indent=1))

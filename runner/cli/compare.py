@@ -48,7 +48,8 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse(arguments)
     rules = Rules.parse(options.threshold, options.noise, options.strict)
-    base, new = (saved.load(_paths(side)) for side in (options.base, options.new))
+    paths = map(_paths, (options.base, options.new))
+    base, new = (saved.load(side).without_predictions("compare") for side in paths)
     ignore = [name for names in options.ignore for name in names.split(",")]
     result = compare.compare(base, new, rules, ignore)
     out = options.out or files.new_path("compare")

@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
         help="default: the result folder, or a new one for several",
     )
     options = parser.parse(arguments)
-    results = saved.load(options.folders)
+    results = saved.load(options.folders).without_predictions("diagnose")
     result = diagnose(results).unless_empty()
     page, drawings = diagnosis(result, results)
     out = destination(results, options.out, "diagnose")

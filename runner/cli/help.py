@@ -15,6 +15,7 @@ Run
   busbench -m +experiment=ring gpus=2,4,8 strategy=naive,ring,all2all
   busbench +experiment=acceptance            everything, for a new machine
   srun -N16 --ntasks-per-node=8 busbench +experiment=cluster
+  busbench +experiment=replay trace=FILE     a training job's collectives, alone
   busbench +experiment=path/to/mine.yaml     a preset of your own
   busbench strategy=mine.py strategy.group=2,4 tags.driver=580
   busbench +experiment=scaling hydra/launcher=submitit_slurm
@@ -27,9 +28,10 @@ Look
 Use saved results (each has a --help)
   busbench report DIR... [--out DIR]         figures, tables and report.html
   busbench compare BASE NEW                  faster, slower, same or inconclusive
-  busbench import LOG... --out DIR           logs of nccl-tests, nvbandwidth and others
+  busbench import LOG... --out DIR           logs of nccl-tests and others; PyTorch's traces
   busbench diagnose DIR... [--json]          the GPU or node that slow pairs share
   busbench check DIR... [--expect FILE]      pass or fail, by your limits or the hardware's
+  busbench predict DIR... --nodes 16,64      times on more nodes, with intervals
 
 Experiments
   {experiments}

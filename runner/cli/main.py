@@ -21,6 +21,7 @@ SUBCOMMANDS = {  # each is `main(arguments) -> exit code` in a module that is im
     "diagnose": "diagnose",
     "check": "check",
     "draw": "draw",
+    "predict": "predict",
 }
 
 

@@ -11,6 +11,7 @@ SCHEMA_VERSION = 1
 STATUSES = ("ok", "unsupported", "wrong", "error", "timeout")
 FAILED = ("wrong", "error", "timeout")
 TRACED = "pytorch-profiler"  # the `source` of rows that were timed within a training job
+PREDICTED = "prediction"  # that of rows that were not measured at all
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 Row = dict[str, Any]
@@ -58,6 +59,10 @@ _OTHER_COLUMNS: dict[str, type] = {
     "job_hardware": str,
     "late_rank": int,
     "late_s": float,
+    "time_low_s": float,
+    "time_high_s": float,
+    "backtest_hosts": int,
+    "backtest_error": float,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}

@@ -5,6 +5,7 @@ import pandas as pd
 from runner.analysis import axes, nodes, pairs
 from runner.analysis.summary import joined
 from runner.model.axes import find, tags
+from runner.model.columns import PREDICTED
 from runner.model.errors import brief
 from runner.model.units import counted
 from runner.results.saved import Saved
@@ -31,7 +32,8 @@ def counts(saved: Saved, table: pd.DataFrame) -> str:
         parts += [counted(_node_count(table), "node"), _counted(pair_count, "pair")]
     logs = [facts.get("logs") for facts in saved.environments.values()]
     parts.append(_counted(sum(len(each) for each in logs if isinstance(each, list)), "log"))
-    statuses = table["status"].value_counts()
+    predicted = (table["source"] == PREDICTED) & (table["status"] == "ok")
+    statuses = table["status"].mask(predicted, "predicted").value_counts()
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     parts.append(f"{counted(len(table), 'row')}: {tally}".removesuffix(": "))
     return " · ".join(filter(None, parts))

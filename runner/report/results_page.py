@@ -17,6 +17,7 @@ from runner.report import (
     job_costs,
     node_chart,
     pivots,
+    predictions,
     soak_figure,
     tables,
 )
@@ -40,7 +41,8 @@ def document(saved: Saved, findings: Findings, misses: Sequence[Miss] = ()) -> D
         every = tables.of_results(points, winners.by_row(winners.of(points)))
         listed = every if len(points) <= _MOST_MEMBER_ROWS else listed
     leading = [job_costs.table(cost) for cost in findings.costs]
-    replayed = tables.of_results(findings.replayed, {})
+    leading += predictions.of_jobs(table)
+    others = [*tables.of_results(findings.replayed, {}), *predictions.tables(table)]
     jobs, more_jobs = grids(findings.typical)
     return Document(
         heading.title(table),
@@ -54,8 +56,8 @@ def document(saved: Saved, findings: Findings, misses: Sequence[Miss] = ()) -> D
         curves=explorer.views(jobs),
         pivots=pivots.of_grids(jobs),
         more_jobs=more_jobs,
-        tables=listed + replayed,
-        table_files=leading + every + replayed,
+        tables=listed + others,
+        table_files=leading + every + others,
         unmeasured=fault_tables.of_failed(table)
         + fault_tables.of_causes("Unsupported points", refused),
         environments=saved.environments,
@@ -77,6 +79,8 @@ def drawings(
             yield from options.drawings(sheet, problems)
     if costs := job_costs.sheet(findings.costs, axes.measured(saved.table)):
         yield from options.drawings(costs, problems)
+    for sheet in predictions.sheets(saved.table, saved.basis):
+        yield from options.drawings(sheet, problems)
     if findings.soak:
         yield from options.drawings(soak_figure.sheet(findings.soak), problems)
     if falling := findings.falling[:_MOST_FALLS]:

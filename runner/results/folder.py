@@ -16,6 +16,7 @@ from runner.model.columns import COLUMNS, SAMPLE_COLUMNS, Row, cell
 from runner.model.errors import UsageError, brief
 
 RESULTS, SAMPLES = "results.csv", "samples.csv"
+BASIS = "basis.csv"  # beside predictions: the measured times that they rest on
 ENVIRONMENT, CONFIG, LOG = "environment.json", "config.yaml", "workers.log"
 
 

@@ -16,10 +16,10 @@ import pandas as pd
 import yaml
 
 from runner.model import axes
-from runner.model.columns import COLUMNS, SAMPLE_COLUMNS, Row
+from runner.model.columns import COLUMNS, PREDICTED, SAMPLE_COLUMNS, Row
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import decoded, open_text
-from runner.results.folder import CONFIG, ENVIRONMENT, RESULTS, SAMPLES
+from runner.results.folder import BASIS, CONFIG, ENVIRONMENT, RESULTS, SAMPLES
 from runner.results.reading import (
     DTYPES,
     RECORDED,
@@ -43,6 +43,24 @@ class Saved:
         """For each row, whether it was saved without that column."""
         parts = self.parts or [(len(self.table), self.table.columns)]
         return np.repeat([column not in names for _, names in parts], [rows for rows, _ in parts])
+
+    def without_predictions(self, command: str) -> "Saved":
+        """For commands that judge measurements."""
+        if (predicted := self.table["source"] == PREDICTED).any():
+            where = brief(self.origins()[predicted].iloc[0]) or "the table"
+            raise UsageError(f"{where} holds predictions, and {command} takes only measured rows")
+        return self
+
+    @cached_property
+    def basis(self) -> pd.DataFrame:
+        """The measured rows that predictions rest on, each with the `run` of those."""
+        frames = [self.table[:0]]
+        for label, file in self.files.items():
+            if file.with_name(BASIS).is_file():
+                rows = read_results(file.with_name(BASIS))
+                rows.attrs, prefix = {}, f"{label}/" * (len(self.files) > 1)
+                frames.append(rows.assign(run=prefix + rows["run"]))
+        return pd.concat(frames)
 
     @cached_property
     def environments(self) -> dict[str, dict[str, Any]]:

@@ -19,6 +19,8 @@ _SECTIONS = {  # and whether each needs a GPU
     "simulated_clusters": False,
     "false_alarms": False,
     "large_cluster": False,
+    "scaling": False,
+    "schedule_prediction": False,
 }
 
 if __name__ == "__main__":

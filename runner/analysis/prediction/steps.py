@@ -2,7 +2,7 @@
 
 A ring of 4,096 ranks has 33 million operations. So a schedule is built only on a few small node
 counts. Its totals there are formulas of a few terms in that count, which are found and then
-evaluated, as Extra-P does with a program's run times (Calotoiu et al., SC13).
+evaluated, as Extra-P does with a program's run times.
 """
 
 import math

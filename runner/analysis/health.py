@@ -24,7 +24,8 @@ def node_differences(known: machines.Machines) -> list[differences.Difference]:
 
 
 def telemetry(table: pd.DataFrame) -> Iterator[str]:
-    for reasons, rows in table[table["throttling"].notna()].groupby("throttling"):
+    expected = table["overlap"].notna() & (table["throttling"] == "power_cap")  # under full load
+    for reasons, rows in table[table["throttling"].notna() & ~expected].groupby("throttling"):
         hottest = rows["temperature_c"].max()
         heat = "" if pd.isna(hottest) else f", at up to {hottest} °C"
         yield f"Throttled ({reasons}) in {counted(len(rows), 'row')}{heat}{_gpus(rows)}."

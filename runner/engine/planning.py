@@ -167,14 +167,22 @@ class Plan:
 
 def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
     for point in operation.plan(job, topology):
-        point = point.replace(overlap=job.overlap) if job.overlap and operation.overlaps else point
+        point = _beside(point, job.overlap) if job.overlap and operation.overlaps else point
         yield point.refuse(_why_not_here(point))
+
+
+def _beside(point: Point, computation: str) -> Point:
+    point, variables = point.replace(overlap=computation), point.topology.machine.variables
+    if point.timing != "steady" or point.straggler_delay_s:
+        return point.refuse(f"overlap={computation} needs timing=steady, and no straggler")
+    one_queue = {**variables, **point.variables}.get("CUDA_DEVICE_MAX_CONNECTIONS") == "1"
+    if one_queue and point.placement != "cpu":
+        return point.remark("with CUDA_DEVICE_MAX_CONNECTIONS=1 both share one hardware queue")
+    return point
 
 
 def _why_not_here(point: Point) -> str | None:
     topology = point.topology
-    if point.overlap and (point.timing != "steady" or point.straggler_delay_s):
-        return f"overlap={point.overlap} needs timing=steady, and no straggler"
     if topology.group == groups.NODE_PAIRS and point.hosts < 2:
         return "a pair of nodes needs two or more, under srun, mpirun or torchrun"
     hidden = topology.views and not point.process_per_rank

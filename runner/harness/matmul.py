@@ -1,11 +1,12 @@
 """The computation of `overlap=matmul`: matrix products that run while the caller goes on."""
 
 import time
-from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import torch
 
+from runner.gpu.program import Call, on, run_all
 from runner.harness.context import CPU, Context
 from runner.model.point import Point
 
@@ -14,7 +15,7 @@ _ON_GPUS, _ON_THE_CPU = (8192, torch.float16), (512, torch.float32)
 _PERIODS = 127, 61  # of the rows and the columns; primes, so that no tile repeats another
 
 
-class Products(ABC):
+class Products:
     """The same product on each device that this worker drives.
 
     The factors hold -1, 0 and 1, so every sum is exact. They repeat, so the right result is a small
@@ -38,14 +39,24 @@ class Products(ABC):
             )
             for device in devices
         ]
+        self._calls: list[Call] = [
+            partial(torch.mm, left, right, out=product) for left, right, product in self._operands
+        ]
+        self._streams = [context.streams.take(device) for device in devices if device != CPU]
+        if self._streams:
+            self._calls = [
+                partial(on, *own) for own in zip(self._streams, self._calls, strict=True)
+            ]
+        self._thread = context.cleanup.enter_context(ThreadPoolExecutor(1))
         context.streams.synchronize()
 
-    @abstractmethod
-    def start(self, count: int) -> None: ...
+    def start(self, count: int) -> None:
+        """A thread queues them, so that the caller's own work starts at the same moment."""
+        self._running = self._thread.submit(self._multiply, count, time.perf_counter())
 
-    @abstractmethod
     def finish(self) -> float:
         """Wait for what `start` began. Returns its seconds on the slowest device."""
+        return self._running.result()
 
     def poison(self) -> None:
         for _, _, product in self._operands:
@@ -58,47 +69,9 @@ class Products(ABC):
             wrong += int((product != expected).count_nonzero())
         return wrong
 
-
-class _InAThread(Products):
-    def __init__(self, point: Point, context: Context) -> None:
-        super().__init__(point, context)
-        self._thread = context.cleanup.enter_context(ThreadPoolExecutor(1))
-
-    def start(self, count: int) -> None:
-        self._running = self._thread.submit(self._multiply, count, time.perf_counter())
-
-    def finish(self) -> float:
-        return self._running.result()
-
     def _multiply(self, count: int, start: float) -> float:
-        ((left, right, product),) = self._operands
         for _ in range(count):
-            torch.mm(left, right, out=product)
+            run_all(self._calls)
+        for stream in self._streams:
+            stream.synchronize()
         return time.perf_counter() - start
-
-
-class _OnStreams(Products):
-    def __init__(self, point: Point, context: Context) -> None:
-        super().__init__(point, context)
-        self._streams = [context.streams.take(left.device) for left, _, _ in self._operands]
-        self._events = [
-            [torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in self._streams
-        ]
-
-    def start(self, count: int) -> None:
-        each = zip(self._operands, self._streams, self._events, strict=True)
-        for (left, right, product), stream, (start, end) in each:
-            with torch.cuda.stream(stream):
-                start.record()
-                for _ in range(count):
-                    torch.mm(left, right, out=product)
-                end.record()
-
-    def finish(self) -> float:
-        for _, end in self._events:
-            end.synchronize()
-        return float(max(start.elapsed_time(end) for start, end in self._events)) / 1e3
-
-
-def products(point: Point, context: Context) -> Products:
-    return (_InAThread if point.placement == "cpu" else _OnStreams)(point, context)

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
-from runner.harness import matmul
 from runner.harness.clocks import HostClock, Sample
 from runner.harness.context import Context
+from runner.harness.matmul import Products
 from runner.model.case import Case
 from runner.model.columns import Row
 from runner.model.point import Point
@@ -22,7 +22,7 @@ class OverlapClock(HostClock):
 
     def __init__(self, case: Case, point: Point, context: Context) -> None:
         super().__init__(case, point, context)
-        self.products = matmul.products(point, context)
+        self.products = Products(point, context)
         self.product_s = self._typical(lambda: self._compute(1))
         self.least_seconds = _LEAST_PRODUCTS * self.product_s
         self.count = 0  # products beside one sample

@@ -80,7 +80,7 @@ def _sample(
         threads.settle(context.topology.machine.cores // group.size, context.timeout)
     estimate = _warm_up(clock, context)
     clock.stride = max(1, int(_BEAT_SECONDS / estimate))
-    calls = settings.iterations or _calls(clock.least_seconds / estimate, checker.case)
+    calls = settings.iterations or _calls(clock.least_seconds / estimate, checker.case, point)
     fixed = settings.samples or (settings.iterations and _FIRST_ROUND)
     if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
         fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
@@ -124,10 +124,10 @@ def _until_steady(
             return samples
 
 
-def _calls(enough: float, case: Case) -> int:
+def _calls(enough: float, case: Case, point: Point) -> int:
     """For a sample, where `timing.iterations` does not say."""
     calls = math.ceil(enough)
-    if not case.batch:
+    if not case.batch or point.overlap:
         return calls
     least = _LEAST_GRAPH_CALLS if case.streams and case.nbytes <= _SMALL_BYTES else 1
     # One graph a sample: others that wait in their streams make every fence in a kernel slower.

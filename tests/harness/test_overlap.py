@@ -11,7 +11,7 @@ TIMES = ("time_s", "time_alone_s", "compute_s", "compute_alone_s")
 SLEEPS = """
 import dataclasses, threading, time
 from runner.harness import matmul, timing
-lock, measure, multiply = threading.Lock(), timing.measure, matmul._InAThread._multiply
+lock, measure = threading.Lock(), timing.measure
 def sleep(point, seconds):
     with lock if point.requested_bytes == 4096 else threading.Lock():
         time.sleep(seconds)
@@ -20,7 +20,7 @@ def sleeping(case, point, context):
         self._operands[0][2].copy_(self._expected[self._rows][:, self._columns])
         sleep(point, count * 0.02)
         return time.perf_counter() - start
-    matmul._InAThread._multiply = products
+    matmul.Products._multiply = products
     call = lambda: (case.call(), sleep(point, 0.1))
     return measure(dataclasses.replace(case, call=call), point, context)
 timing.measure = sleeping

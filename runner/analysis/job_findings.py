@@ -148,7 +148,7 @@ def _notes(cost: Cost) -> Iterator[str]:
     if rows["job_total_s"].isna().all():
         yield "A Flight Recorder dump has times only from NCCL, with TORCH_NCCL_ENABLE_TIMING=1."
     elif rows["late_s"].isna().all():
-        yield "A late rank can be named only from the traces of all of a group's ranks."
+        yield "A late rank can be named only from the same calls' times on all of a group's ranks."
     elif rows["late_rank"].isna().all():
         yield "No rank comes last more often than chance would have it."
     if not cost.ways:

@@ -170,6 +170,7 @@ def test_a_flight_recorder_dump_of_nccl(imported, tmp_path):
     entries = [entry("_all_gather_base", "2", [10, 5], [100], duration_ms=0.25)] * 2
     entries += [entry("all_reduce", "0", [7], [7]), entry("send 0->1", "0", [7], [7])]
     entries += [entry("coalesced", "0", [], []), entry("all_reduce_barrier", "0", [1], [1])]
+    entries += [entry("scatter", "0", [5], [4, 5])]
     groups = {"0": {"ranks": "[0, 1, 2, 3]"}, "2": {"ranks": "[2, 3]"}}
     (tmp_path / "nccl_trace_rank_2").write_text(
         json.dumps({"entries": entries, "pg_config": groups})
@@ -179,8 +180,9 @@ def test_a_flight_recorder_dump_of_nccl(imported, tmp_path):
         ("all_gather", "bfloat16", "200", "block", "0-1 of 4", "2"),
         ("all_reduce", "bfloat16", "14", "", "0-3 of 4", "1"),
         ("barrier", "", "", "", "0-3 of 4", "1"),
+        ("scatter", "bfloat16", "40", "", "0-3 of 4", "1"),
     }
-    assert column(result.rows, "time_s") == ["0.00025", "", ""]
+    assert column(result.rows, "time_s") == ["0.00025", "", "", ""]
     assert "left out 1 sends and receives" in result.err
 
 
@@ -316,3 +318,31 @@ def test_memory_does_not_follow_the_files_size(tmp_path):
         done = subprocess.run(command, cwd=path.parent, env=environment(), capture_output=True)
         peaks.append(int(done.stdout.split()[-1]) << 10)
     assert peaks[1] - peaks[0] < path.stat().st_size / 10
+
+
+def test_an_all_gather_of_uneven_slices_is_one_collective(tmp_path):
+    def calls(rank):
+        return [collective("all_gather", 10 + 20 * rank, [0, 1], returned=20 + 40 * rank)] * 3
+
+    (traced,) = read(traces.job(tmp_path, 2, calls))[0].collectives
+    assert (traced.nbytes, traced.occurrences) == (160, 3) and "uneven" in traced.remark
+
+
+@pytest.mark.parametrize(
+    ("last", "late"), [([], None), ([collective("allreduce", 8, [0, 1], 0)], 0)]
+)
+def test_a_rank_that_lacks_a_call_or_its_kernel_still_counts(tmp_path, last, late):
+    def calls(rank):
+        return [collective("allreduce", 8, [0, 1], 10 + 990 * rank)] * (20 + rank) + last * (
+            not rank
+        )
+
+    (traced,) = read(traces.job(tmp_path, 2, calls))[0].collectives
+    assert (traced.times.samples, traced.occurrences, traced.late_rank) == (41, 21, late)
+
+
+def test_a_file_that_is_only_named_like_gzip_is_passed_over(imported, tmp_path):
+    traces.write(tmp_path / "logs" / "plain.json.gz", DDP)
+    (tmp_path / "logs" / "notes.gz").write_text("no archive")
+    (tmp_path / "logs" / "damaged.gz").write_bytes(b"\x1f\x8b and nothing of the kind")
+    assert len(imported("logs").rows) == 1

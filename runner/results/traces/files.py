@@ -11,12 +11,13 @@ from typing import Any
 
 import ijson
 
+from runner.model.errors import UsageError
 from runner.model.text import open_text
 
 PROFILER, FLIGHT_RECORDER = "profiler", "flight recorder"
 _SIGNS = {
     PROFILER: re.compile(r'"(traceEvents|deviceProperties|distributedInfo)"\s*:'),
-    FLIGHT_RECORDER: re.compile(r'"(profiling_name|pg_status)"\s*:'),
+    FLIGHT_RECORDER: re.compile(r'"(profiling_name|pg_status|pg_config)"\s*:'),
 }
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, ijson.JSONError)
 _HEAD = 1 << 16  # characters
@@ -27,7 +28,7 @@ class Broken(Exception):
 
 
 def kind(path: Path) -> str | None:
-    with suppress(*_DAMAGED), _open(path) as file:
+    with suppress(*_DAMAGED, UsageError), _open(path) as file:
         head = file.read(_HEAD)
         if head.lstrip().startswith("{"):
             return next((name for name, sign in _SIGNS.items() if sign.search(head)), None)
@@ -53,9 +54,16 @@ def member(path: Path, name: str) -> dict[str, Any]:
 
 
 def is_pickle(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+    return _magic(path) in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+
+def _magic(path: Path) -> bytes:
+    with suppress(OSError):  # whoever opens it next says why
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(2)
+    return b""
 
 
 def _open(path: Path) -> Any:
-    return open_text(path, opener=gzip.open if path.suffix.lower() == ".gz" else open)
+    return open_text(path, opener=gzip.open if _magic(path) == b"\x1f\x8b" else open)

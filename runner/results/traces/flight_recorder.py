@@ -36,13 +36,16 @@ def _add(trace: RankTrace, entry: dict[str, Any], groups: dict[str, Ranks]) -> N
     if not (operation := calls.operation_of(name.partition(" ")[0])):
         return  # the end of a batch of calls
     group = str(entry["process_group"][0])
+    given, returned = (calls.elements(entry[f"{side}_sizes"]) for side in ("input", "output"))
+    if operation == "scatter":  # NCCL's entry has the two the other way round
+        given, returned = 0, min(given or returned, returned or given)
     dtype = next(iter([*entry["input_dtypes"], *entry["output_dtypes"]]), None)
     call = Call(
         operation,
         "gloo" if name.startswith("gloo") else "nccl",
         dtype and str(dtype),
-        calls.elements(entry["input_sizes"]),
-        calls.elements(entry["output_sizes"]),
+        given,
+        returned,
         groups.get(group) or (None if group == _DEFAULT_GROUP else group),
     )
     milliseconds = float(entry.get("duration_ms") or math.nan)

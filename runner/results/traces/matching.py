@@ -3,7 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,11 @@ _STAND_INS = {
     "complexdouble": ("float64", 2),
     "complex<double>": ("float64", 2),
 }
+_MAY_BE_UNEVEN = ("all_gather", "reduce_scatter")
 _GUESSED = "the trace does not name its group, so all ranks are assumed"
-_UNKNOWN_SPLITS = "its slices are uneven and the trace lacks them, so even ones are assumed"
+_BY_NAME = "its group is known only from the ranks whose dumps are given"
+_UNALIGNED = "the ranks' traces hold different numbers of its calls"
+_UNEVEN = "its slices are uneven, and are counted as even ones of their mean"
 _VARYING = "its size varies from call to call; a call of median time stands for all"
 
 
@@ -47,14 +51,19 @@ class Matched:
     members: Ranks
     kind: Kind
     nbytes: int
-    seconds: Seconds  # of the members whose traces have them all
+    seconds: Seconds  # of the members that have traces
     charged: Seconds  # the same, with time in several calls at once divided among those
     remarks: tuple[str, ...] = ()
     counts: Counts | None = None
 
-    @property
-    def is_whole(self) -> bool:
-        return len(self.seconds) == len(self.members) > 1 and bool(np.isfinite(self.seconds).all())
+    def whole_calls(self) -> "Matched | None":
+        """Only those that have a time on every member, if there are any."""
+        timed = np.isfinite(self.seconds).all(axis=0)
+        if _UNALIGNED in self.remarks or not (
+            len(self.seconds) == len(self.members) > 1 and timed.any()
+        ):
+            return None
+        return replace(self, seconds=self.seconds[:, timed], charged=self.charged[:, timed])
 
 
 Calls = list[tuple[Call, Seconds]]  # one rank's, each with the three rows of `_timed`
@@ -67,20 +76,27 @@ def match(traces: Sequence[RankTrace], world: int, left_out: Counter[str]) -> It
             by_name[call.group].add(trace.rank or 0)
     named = {name: tuple(sorted(ranks)) for name, ranks in by_name.items()}
     named[None] = tuple(range(world))
+    some_ranks = len({trace.rank for trace in traces}) < world
     series: dict[tuple[Ranks, Kind], dict[int, Calls]] = defaultdict(lambda: defaultdict(list))
     for trace in traces:
         for call, times in _timed(trace):
             members = call.group if isinstance(call.group, tuple) else named[call.group]
-            dtype, itemsize = _dtype(call.dtype)
-            if call.dtype and not dtype:
+            if call.dtype and not _dtype(call.dtype)[0]:
                 left_out[f"collectives of the unknown type {call.dtype}"] += times.shape[1]
                 continue
-            nbytes = _elements(call, len(members)) * itemsize
-            # An all-to-all's size differs between ranks, so it cannot tell its calls apart.
-            kind = Kind(call.operation, call.backend, dtype, nbytes * (not _is_all_to_all(call)))
+            kind = Kind(call.operation, call.backend, _dtype(call.dtype)[0], 0)
             series[members, kind][trace.rank or 0].append((call, times))
     for (members, kind), by_rank in series.items():
-        yield from _of_a_series(members, kind, dict(sorted(by_rank.items())))
+        first = next(iter(by_rank.values()))[0][0]
+        remarks = (_GUESSED,) * first.guessed
+        remarks += (_BY_NAME,) * (some_ranks and isinstance(first.group, str))
+        if first.dtype and first.dtype.lower().removeprefix("c10::") in _STAND_INS:
+            remarks += (f"{first.dtype} is counted as {kind.dtype}",)
+        uneven = kind.operation == "all_to_all" or (
+            kind.operation in _MAY_BE_UNEVEN and _differ_in_size(by_rank, len(members))
+        )
+        for each in (_by_order if uneven else _by_size)(members, kind, by_rank):
+            yield replace(each, remarks=remarks + each.remarks)
 
 
 def _timed(trace: RankTrace) -> Calls:
@@ -90,10 +106,9 @@ def _timed(trace: RankTrace) -> Calls:
     timed = np.isfinite(seconds) & trace.has_starts
     edges = np.concatenate([starts[timed], (starts + seconds)[timed]])
     order = np.argsort(edges, kind="stable")
-    under_way = np.cumsum(np.repeat([1, -1], timed.sum())[order])[:-1]
-    clock = np.append(0, np.cumsum(np.diff(edges[order]) / np.maximum(under_way, 1)))
-
     ordered = edges[order]
+    under_way = np.cumsum(np.repeat([1, -1], timed.sum())[order])[:-1]
+    clock = np.append(0, np.cumsum(np.diff(ordered) / np.maximum(under_way, 1)))
 
     def charged(starts: Seconds, seconds: Seconds) -> Seconds:
         if not timed.any():
@@ -104,10 +119,6 @@ def _timed(trace: RankTrace) -> Calls:
     return [(call, np.vstack([times, charged(*times)])) for call, times in own.items()]
 
 
-def _is_all_to_all(call: Call | Kind) -> bool:
-    return call.operation == "all_to_all"
-
-
 def _dtype(spelling: str | None) -> tuple[str | None, int]:
     """Its name here, and the bytes in one of the trace's elements."""
     word = (spelling or "").lower().removeprefix("c10::")
@@ -115,42 +126,57 @@ def _dtype(spelling: str | None) -> tuple[str | None, int]:
     return name, ITEMSIZE[name] * parts if name else 0
 
 
-def _elements(call: Call, ranks: int) -> int:
-    """In the whole buffer. Of a scatter's, the other ranks than the root see only their slice."""
+def _nbytes(call: Call, ranks: int) -> int:
+    """Of the whole buffer. Of a scatter's, the other ranks than the root see only their slice."""
+    elements = call.given
     if call.operation in ("all_gather", "gather"):
-        return call.given * ranks or call.returned
+        elements = call.given * ranks or call.returned
     if call.operation == "scatter":
-        return call.returned * ranks or call.given
-    return call.given
+        elements = call.returned * ranks or call.given
+    return elements * _dtype(call.dtype)[1]
 
 
-def _of_a_series(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
-    """Ranks whose traces begin or end at another call than most cannot be matched, and are left."""
-    ordered = {rank: _in_order(calls) for rank, calls in by_rank.items()}
-    usual = Counter(len(calls) for calls, _ in ordered.values()).most_common(1)[0][0]
-    ordered = {rank: own for rank, own in ordered.items() if len(own[0]) == usual}
+def _differ_in_size(by_rank: Mapping[int, Calls], ranks: int) -> bool:
+    """Whether the ranks make as many calls as each other, but of other sizes."""
+    counts = {sum(times.shape[1] for _, times in calls) for calls in by_rank.values()}
+    sizes = {frozenset(_nbytes(call, ranks) for call, _ in calls) for calls in by_rank.values()}
+    return len(counts) == 1 < len(sizes)
+
+
+def _by_size(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
+    sizes: dict[int, dict[int, Calls]] = defaultdict(lambda: defaultdict(list))
+    for rank, calls in by_rank.items():
+        for call, times in calls:
+            sizes[_nbytes(call, len(members))][rank].append((call, times))
+    for nbytes, own in sizes.items():
+        durations = [_in_order(calls)[1] for calls in own.values()]
+        counts = [times.shape[1] for times in durations]
+        padded = np.full((2, len(counts), max(counts)), np.nan)
+        for place, times in enumerate(durations):
+            padded[:, place, : counts[place]] = times
+        remarks = (_UNALIGNED,) * (min(counts) < max(counts))
+        yield Matched(members, kind._replace(nbytes=nbytes), nbytes, padded[0], padded[1], remarks)
+
+
+def _by_order(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
+    """Where a call's size differs between ranks. Those with another count than most are left."""
+    every = {rank: _in_order(calls) for rank, calls in by_rank.items()}
+    usual = Counter(len(calls) for calls, _ in every.values()).most_common(1)[0][0]
+    ordered = {rank: own for rank, own in every.items() if len(own[0]) == usual}
     seconds, charged = np.stack([durations for _, durations in ordered.values()], axis=1)
-    first = next(iter(by_rank.values()))[0][0]
-    remarks = (_GUESSED,) * first.guessed
-    if first.dtype and first.dtype.lower().removeprefix("c10::") in _STAND_INS:
-        remarks += (f"{first.dtype} is counted as {kind.dtype}",)
-    if not _is_all_to_all(kind):
-        yield Matched(members, kind, kind.nbytes, seconds, charged, remarks)
-        return
-    itemsize = _dtype(first.dtype)[1]
     together = list(zip(*(calls for calls, _ in ordered.values()), strict=True))
+    sizes = [round(fmean(_nbytes(call, len(members)) for call in calls)) for calls in together]
     places = defaultdict(list)
     for place, calls in enumerate(together):
-        places[_of_an_all_to_all(kind, calls, itemsize)].append(place)
+        places[_of_one_call(kind, calls, sizes[place])].append(place)
     for own, at in places.items():
-        typical = together[at[np.argsort(seconds[:, at].mean(axis=0))[len(at) // 2]]]
-        counts = None
+        typical, counts = at[np.argsort(seconds[:, at].mean(axis=0))[len(at) // 2]], None
         if own.operation == "all_to_all_v":
-            counts = _counts(members, dict(zip(ordered, typical, strict=True)), itemsize)
-        more = (_UNKNOWN_SPLITS,) * (own.nbytes < 0 and not counts)
-        more += (_VARYING,) * (len({_mean_sent(together[place]) for place in at}) > 1)
-        nbytes = _mean_sent(typical) * itemsize
-        yield Matched(members, own, nbytes, seconds[:, at], charged[:, at], remarks + more, counts)
+            counts = _counts(members, dict(zip(ordered, together[typical], strict=True)))
+        remarks = (_UNALIGNED,) * (len(ordered) < len(every))
+        remarks += (_UNEVEN,) * (own.nbytes < 0 and not counts)
+        remarks += (_VARYING,) * (len({sizes[place] for place in at}) > 1)
+        yield Matched(members, own, sizes[typical], seconds[:, at], charged[:, at], remarks, counts)
 
 
 def _in_order(calls: Calls) -> tuple[list[Call], Seconds]:
@@ -160,25 +186,21 @@ def _in_order(calls: Calls) -> tuple[list[Call], Seconds]:
     return [calls[number][0] for number in which[order]], joined[1:, order]
 
 
-def _mean_sent(calls: Sequence[Call]) -> int:
-    return round(sum(call.given for call in calls) / len(calls))
-
-
-def _of_an_all_to_all(kind: Kind, calls: Sequence[Call], itemsize: int) -> Kind:
+def _of_one_call(kind: Kind, calls: Sequence[Call], nbytes: int) -> Kind:
     """A mixture of experts sends other slices in every call. Those count as one collective."""
-    nbytes = _mean_sent(calls) * itemsize
-    sizes = {size for call in calls for size in (call.given, call.returned or call.given)}
+    sizes = {call.given for call in calls}
+    sizes |= {call.returned for call in calls if call.returned and kind.operation == "all_to_all"}
     if len(sizes) == 1 and all(len(set(call.splits)) < 2 for call in calls):
         return kind._replace(nbytes=nbytes)
     operation = "all_to_all_v" if any(any(call.splits) for call in calls) else kind.operation
     return kind._replace(operation=operation, nbytes=-(2 ** round(math.log2(max(nbytes, 1)))))
 
 
-def _counts(members: Ranks, calls: Mapping[int, Call], itemsize: int) -> Counts:
+def _counts(members: Ranks, calls: Mapping[int, Call]) -> Counts:
     """A rank whose trace is missing sends what the others do on average."""
     rows: dict[int, Seconds] = {}
     for rank, call in calls.items():
         shares = np.array(call.splits if len(call.splits) == len(members) else [1] * len(members))
-        rows[rank] = shares * call.given * itemsize / max(shares.sum(), 1)
+        rows[rank] = shares * _nbytes(call, len(members)) / max(shares.sum(), 1)
     mean: Seconds = np.mean(list(rows.values()), axis=0)
     return tuple(tuple(map(round, rows.get(rank, mean).tolist())) for rank in members)

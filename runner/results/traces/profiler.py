@@ -51,6 +51,7 @@ class _Reader:
         configs = info.get("pg_config")
         configs = [c for c in configs if isinstance(c, dict)] if isinstance(configs, list) else []
         self.groups = {str(each.get("pg_name")): integers(each.get("ranks")) for each in configs}
+        self.strides: dict[tuple[str, int, int], int] = {}  # a kernel lacks what its launch had
         self.annotations: list[_Annotation] = []
         self.operators: list[_Annotation] = []
         self.unnamed: list[tuple[int, float, float, str]] = []  # kernels: number, span, name
@@ -106,13 +107,11 @@ class _Reader:
         size = count(arguments["Group size"])
         splits = integers(arguments.get("In split size")) if operation == "all_to_all" else ()
         listed = self.groups.get(str(arguments.get("Process Group Name")))
-        group = _members(
-            size,
-            listed or str(arguments.get("Process Group Ranks")),
-            count(arguments.get("Global rank stride", 1) if size > 1 else 1),
-            self.trace.rank or 0,
-        )
         sizes = count(arguments["In msg nelems"]), count(arguments["Out msg nelems"])
+        like = operation, size, sizes[0]
+        if not (ranks := listed or str(arguments.get("Process Group Ranks", ""))):
+            self.strides[like] = arguments.get("Global rank stride") or self.strides.get(like, 1)
+        group = _members(size, ranks, max(self.strides.get(like, 1), 1), self.trace.rank or 0)
         call = Call(operation, "nccl", str(arguments["dtype"]), *sizes, group)
         trace.add(call._replace(splits=splits * (len(splits) == size)), start, seconds)
 
@@ -185,6 +184,6 @@ def _members(size: int, listed: Ranks | str, stride: int, rank: int) -> Ranks:
     known = integers(listed) if isinstance(listed, str) else listed
     if len(known) == size:
         return tuple(sorted(known))
-    stride = known[1] - known[0] if known[1:] else stride or 1
+    stride = known[1] - known[0] if known[1:] else stride
     first = known[0] if known else rank - rank // stride % size * stride
     return tuple(sorted(range(first, first + size * stride, stride)))

@@ -83,12 +83,17 @@ def _world(traces: Sequence[RankTrace], given: int | None) -> int:
     return world
 
 
+def _synchronized(matched: Sequence[Matched]) -> list[Matched]:
+    """The calls that can show who is late."""
+    own = (each for each in matched if each.kind.operation in lateness.SYNCHRONIZING)
+    return list(filter(None, map(Matched.whole_calls, own)))
+
+
 def _late_members(matched: Sequence[Matched]) -> dict[Ranks, int | None]:
     """For each group that has all its ranks' times."""
     parts = defaultdict(list)
-    for each in matched:
-        if each.is_whole and each.kind.operation in lateness.SYNCHRONIZING:
-            parts[each.members].append(each.seconds)
+    for each in _synchronized(matched):
+        parts[each.members].append(each.seconds)
     return {members: lateness.late_member(own) for members, own in parts.items()}
 
 
@@ -107,8 +112,7 @@ def _traced(
         (0.0, None)
         if (member := late[each.members]) is None
         else (lateness.wait_for(member, each.charged), each.members[member])
-        for each in parts
-        if each.is_whole and each.kind.operation in lateness.SYNCHRONIZING
+        for each in _synchronized(parts)
     ]
     late_s, late_rank = max(waits, key=lambda wait: wait[0], default=(None, None))
     return Traced(

@@ -38,8 +38,7 @@ def table(cost: Cost) -> Table:
     )
 
 
-def sheet(costs: Sequence[Cost], measured: pd.DataFrame) -> Sheet | None:
-    """`measured` has the rows that the footer describes."""
+def sheet(costs: Sequence[Cost], table: pd.DataFrame) -> Sheet | None:
     panels, left_out = [], None
     for cost in costs:
         if (bars := _bars(cost)).empty:
@@ -57,7 +56,7 @@ def sheet(costs: Sequence[Cost], measured: pd.DataFrame) -> Sheet | None:
         FIGURE,
         "The job's collectives: time in the job" + " and alone" * bool(replayed),
         panels,
-        pd.concat(replayed) if replayed else measured,
+        pd.concat(replayed) if replayed else table[table["trace"] == costs[0].trace],
         ["a time in the job includes waiting for other ranks"],
         next(
             (f"The replay ran {why}" for c in costs for w in c.ways if (why := w.difference())),

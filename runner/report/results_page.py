@@ -77,7 +77,7 @@ def drawings(
         for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
             sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
             yield from options.drawings(sheet, problems)
-    if costs := job_costs.sheet(findings.costs, axes.measured(saved.table)):
+    if costs := job_costs.sheet(findings.costs, saved.table):
         yield from options.drawings(costs, problems)
     for sheet in predictions.sheets(saved.table, saved.basis):
         yield from options.drawings(sheet, problems)

@@ -160,3 +160,18 @@ def test_a_real_job_from_its_recording_to_the_advice(cli, tmp_path):
 def test_on_a_gpu(run, job):
     rows = run(*REPLAY, "gpus=2", "strategy=library,nccl").ok_rows()
     assert len(rows) == 12 and set(column(rows, "backend")) == {"nccl"}
+
+
+def test_shrinking_keeps_a_popular_expert(tmp_path):
+    def calls(rank):
+        return [collective("all_to_allv", 160, range(4), splits=[0, 0, 0, 1])]
+
+    path = traces.job(tmp_path, 4, calls)
+    (point,) = plan("+experiment=replay", f"trace={path}", machine=machine(2)).points.values()
+    assert point.counts == [[0, 640], [0, 640]]
+
+
+def test_a_replay_that_measures_nothing_still_has_its_report(cli, job):
+    result = cli(*REPLAY, "strategy=nccl", "out=out")
+    assert result.code == 1 and "needs a GPU" in result.out
+    assert (result.folder / "figures" / "job.png").exists()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from runner.model import traffic
@@ -101,9 +102,10 @@ def _point(job: Job, topology: Topology, traced: Traced) -> Point:
 
 
 def _matrix(counts: Counts, ranks: int, nbytes: int) -> Matrix:
-    """For another rank count, each rank takes after the one at its place in the job's group."""
-    places = [rank * len(counts) // ranks for rank in range(ranks)]
-    cells = [[counts[sender][receiver] for receiver in places] for sender in places]
+    """For another rank count, each rank takes after those at its place in the job's group."""
+    edges = [rank * len(counts) // ranks for rank in range(ranks + 1)]
+    places = [slice(first, max(end, first + 1)) for first, end in pairwise(edges)]
+    cells = [[sum(sum(row[to]) for row in counts[own]) for to in places] for own in places]
     scale = 1 if ranks == len(counts) else nbytes / max(traffic.mean(cells), 1)
     rows = (tuple(_rounded_up(round(cell * scale), ALIGNMENT) for cell in row) for row in cells)
     return Matrix("trace", tuple(rows))

@@ -120,6 +120,11 @@ def test_settings_stay_apart_and_repeats_are_pooled(predict):
         (runs(tree), ["--nodes=many"], "--nodes"),
         (runs(tree), ["--strategy=ring"], "operation=sendrecv group=all,node,rail"),
         (runs(tree), ["strategy.group=2"], "needs --strategy"),
+        (
+            runs(tree, strategy="hierarchical", strategy_params="group=node"),
+            ["--strategy=hierarchical", "strategy.group=2"],
+            "no runs of hierarchical, group=2",
+        ),
         (runs(tree), ["--operation=all_gather"], "operation=all_gather"),
         (runs(tree, (2,), operation="sendrecv"), ["--strategy=ring"], "links within a node"),
     ],

@@ -36,17 +36,25 @@ def predictors(found: Sequence[Series], wanted: Schedules) -> list[Predictor]:
     own = {strategy.source.name: strategy for strategy in wanted.strategies}
     known = {name: Strategy(source) for name, source in shipped().items()} | own
     linked = bool(own) and any(each.operation == LINK and each.below(1e9) for each in found)
-    if missing := [] if linked else sorted(own.keys() - {s.columns["strategy"] for s in found}):
-        raise UsageError(f"{missing[0]} has no runs, so its links must have. {_links_advice(None)}")
     if linked:
         return list(_from_steps(found, wanted))
-    chosen = (each for each in found if not own or each.columns["strategy"] in own)
+    chosen = [each for each in found if not own or _is_wanted(each, own, wanted.arguments)]
+    if missing := sorted(own.keys() - {each.columns["strategy"] for each in chosen}):
+        which = ", ".join(filter(None, [missing[0], describe(wanted.arguments)]))
+        raise UsageError(f"there are no runs of {which}, nor of the links. {_links_advice(None)}")
     return [
         FromRuns(series, _law(series, known))
         for series in chosen
         if series.operation in (wanted.operations or COLLECTIVES)
         and wanted.per_node in (None, series.per_node)
     ]
+
+
+def _is_wanted(series: Series, own: Mapping[str, Strategy], arguments: Mapping[str, Any]) -> bool:
+    if not (strategy := own.get(series.columns["strategy"])):
+        return False
+    taken = {name: value for name, value in arguments.items() if name in strategy.all_keywords()}
+    return {*describe(taken).split()} <= {*(series.columns["strategy_params"] or "").split()}
 
 
 def _law(series: Series, known: Mapping[str, Strategy]) -> Library | OfASchedule:
@@ -110,6 +118,6 @@ def _links(found: Sequence[Series], per_node: int | None) -> tuple[Links, Series
 
 def _links_advice(per_node: int | None) -> str:
     return (
-        f"Measure them with {counted(per_node or 8, 'rank')} a node: srun -N2 --ntasks-per-node="
+        f"Measure those with {counted(per_node or 8, 'rank')} a node: srun -N2 --ntasks-per-node="
         f"{per_node or 8} python -m runner operation={LINK} group=all,node,rail {SIZES}"
     )

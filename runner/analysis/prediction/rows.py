@@ -74,6 +74,10 @@ def _of_a_collective(row: Row, predictors: list[Predictor], nodes: int, per_node
             (predicted,) = _rows(common, sizes, _at_any_count(predictor, hosts, sizes))
         except Unsupported:
             continue
+        columns, job = predictor.series.columns, row["job_hardware"]
+        hardware = "CPU" if columns["placement"] == "cpu" else columns["hardware"]
+        if job and hardware and job != hardware:
+            predicted["reason"] += f" of {hardware}, though the job ran it on {job}"
         return predicted | {"requested_bytes": row["requested_bytes"]}
     common |= {"schema_version": SCHEMA_VERSION, "source": PREDICTED}
     return common | {"status": "unsupported", "reason": reason}

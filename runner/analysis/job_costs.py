@@ -1,5 +1,6 @@
 """A traced job's collectives, with their time in the job and, where they were replayed, alone."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from runner.analysis import axes
 from runner.model.axes import METHOD
 from runner.model.columns import PREDICTED, TRACED
-from runner.model.units import format_size
+from runner.model.units import counted, format_size
 
 FIGURE = "job"
 FAMILY = ["job_group", "job_hardware", "operation", "dtype"]  # whose calls could share a bucket
@@ -30,6 +31,12 @@ class Way:
     times: pd.DataFrame  # the same, by the index of the job's collectives
 
     @property
+    def where(self) -> str:
+        return (
+            f"beside {beside.iloc[0]}" if len(beside := self.rows["overlap"].dropna()) else "alone"
+        )
+
+    @property
     def is_the_jobs(self) -> bool:
         rows = self.rows
         return bool(rows["strategy"].eq("library").all() and rows["library_env"].isna().all())
@@ -38,11 +45,10 @@ class Way:
         """What keeps its times from standing for the job's machine, if anything does."""
         rows = self.rows
         if len(counts := rows["resized_ranks"].dropna()):
-            return f"with {counts.iloc[0]:,} ranks, which is not the job's count"
+            return f"with {counted(counts.iloc[0], 'rank')}, which is not the job's count"
         hardware = rows["hardware"].mask(rows["placement"] == "cpu", "CPU")
-        if len(
-            other := hardware[rows["job_hardware"].notna() & (hardware != rows["job_hardware"])]
-        ):
+        other = hardware[rows["job_hardware"].notna() & (hardware != rows["job_hardware"])]
+        if len(other):
             return f"on {other.iloc[0]}, and the job on {rows['job_hardware'][other.index[0]]}"
         return "with ranks that share a GPU" if rows["placement"].eq("shared").any() else None
 
@@ -52,6 +58,7 @@ class Cost:
     trace: str
     collectives: pd.DataFrame  # with `name` and `share`, the costliest first
     ways: list[Way]  # the one most like the job's comes first
+    remarks: dict[str, int]  # and how many of the collectives have each
 
     @property
     def steps(self) -> int:
@@ -106,26 +113,28 @@ def swept(rows: pd.DataFrame, key: list[str]) -> list[str]:
 
 def _cost(trace: str, rows: pd.DataFrame, replayed: pd.DataFrame) -> Cost:
     remarks = rows["reason"].where((rows["status"] == "ok") | (rows["source"] == TRACED))
-    listed = rows.assign(reason=remarks).drop_duplicates(KEY)
-    listed = listed[[*KEY, *OF_THE_JOB, "late_rank", "late_s", "reason"]]
+    remarked = rows[KEY].assign(remark=remarks.str.split("; ")).explode("remark").drop_duplicates()
+    listed = rows.drop_duplicates(KEY)[[*KEY, *OF_THE_JOB, "late_rank", "late_s"]]
     ways = sorted(_ways(listed, replayed), key=_unlikeness) if len(replayed) else []
     totals = listed["job_total_s"]
     if totals.isna().all() and ways:
         totals = ways[0].times["time_s"] * listed["occurrences"].astype(float)
     volumes = listed["requested_bytes"].astype(float) * listed["occurrences"].astype(float)
     listed = listed.assign(name=names(listed), share=totals / totals.sum(), volume=volumes)
-    return Cost(trace, listed.sort_values(["share", "volume"], ascending=False), ways)
+    listed = listed.sort_values(["share", "volume"], ascending=False)
+    return Cost(trace, listed, ways, dict(Counter(remarked["remark"].dropna())))
 
 
 def _unlikeness(way: Way) -> tuple[bool, ...]:
-    beside, with_settings = (way.rows[name].notna().any() for name in ("overlap", "library_env"))
-    return bool(way.difference()), bool(beside), not way.is_the_jobs, bool(with_settings)
+    with_settings = bool(way.rows["library_env"].notna().any())
+    return bool(way.difference()), way.where != "alone", not way.is_the_jobs, with_settings
 
 
 def _ways(listed: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Way]:
     varied = swept(rows, KEY)
     setups = axes.labels(rows, [axis for axis in varied if axis not in METHOD])
-    named = [*varied, *axes.varying(rows, ["executor"])] if varied else ["strategy"]
+    named = [axis for axis in (*varied, *axes.varying(rows, ["executor"])) if axis != "overlap"]
+    named = named if {*named} & {*METHOD} else ["strategy", *named]
     headings = axes.labels(rows, list(dict.fromkeys(named)))
     for positions in axes.groups(rows, varied):
         own = rows.iloc[positions]

@@ -21,15 +21,17 @@ _SCOPE = (
 
 def add(summary: Summary, costs: Sequence[Cost]) -> None:
     for cost in costs:
-        of = f" of {cost.trace}" * (len(costs) > 1)
-        if late := list(_late(cost)):
-            summary.add(f"Late ranks{of}", Level.WARNING, late, "A rank is always late.", late[:2])
-        lines = list(_collectives(cost))
-        verdict = f"{cost.trace}: " * bool(of) + _verdict(cost)
+        of, name = (text * (len(costs) > 1) for text in (f" of {cost.trace}", f"{cost.trace}: "))
+        late, lines, savings, notes = (
+            [name + line for line in part]
+            for part in (_late(cost), _collectives(cost), _savings(cost), _notes(cost))
+        )
+        verdict = f"{name}A rank is always late." * bool(late)
+        summary.add(f"Late ranks{of}", Level.WARNING, late, verdict, late[:2])
+        verdict = name + _verdict(cost)
         summary.add(f"Collectives{of}", Level.RESULT, lines, verdict, lines[:_LEADING], FIGURE)
-        savings = [*_settings(cost), *_buckets(cost)]
         summary.add(f"Savings{of}", Level.RESULT, savings, leading=savings[: _LEADING + 1])
-        summary.add(f"The traces{of}", Level.NOTE, _notes(cost))
+        summary.add(f"The traces{of}", Level.NOTE, notes)
     summary.add("What a trace does and does not show", Level.DETAIL, [_SCOPE] * bool(costs))
 
 
@@ -38,7 +40,7 @@ def _verdict(cost: Cost) -> str:
     timed, parts = rows["job_total_s"].notna(), []
     if timed.any():
         spent, step = rows["job_total_s"].sum() / cost.steps, rows["job_step_s"].max()
-        which = "collectives" if timed.all() else f"the {timed.sum():,} collectives with a time"
+        which = "collectives" if timed.all() else "the collectives that have a time"
         parts.append(f"The job spends {format_time(spent)} {cost.period} in {which}")
         parts[0] += f", and a step takes {format_time(step)}." if step > 0 else "."
     else:
@@ -49,8 +51,7 @@ def _verdict(cost: Cost) -> str:
         ran = int(alone.count())
         if ran:
             which = "they" if ran == (timed.sum() or len(rows)) else f"the {ran:,} that ran"
-            where = "Alone" if way.rows["overlap"].isna().all() else "Beside computation"
-            parts.append(f"{where} {which} take {format_time(cost.total(alone))}")
+            parts.append(f"{way.where.capitalize()} {which} take {format_time(cost.total(alone))}")
             parts[-1] += f", but the replay ran {why}." if (why := way.difference()) else "."
     return " ".join(parts)
 
@@ -61,7 +62,7 @@ def _collectives(cost: Cost) -> Iterator[str]:
     for row in to_rows(rows):
         in_the_job, alone = row["job_time_s"], row["alone"]
         times = [f"{format_time(in_the_job)} in the job"] if in_the_job else []
-        times += [f"{format_time(alone)} alone"] if alone else []
+        times += [f"{format_time(alone)} {way.where}"] if way and alone else []
         each = f" of {' and '.join(times)}" * bool(times)
         if way and in_the_job and alone and not way.difference():
             each += f" ({format_number(in_the_job / alone, 2)}×)"
@@ -79,17 +80,19 @@ def _late(cost: Cost) -> Iterator[str]:
         )
 
 
-def _settings(cost: Cost) -> Iterator[str]:
-    """Each way against the one most like the job's, over the collectives that both ran."""
+def _savings(cost: Cost) -> Iterator[str]:
+    """Each way against the one most like the job's, and then that one with larger buckets."""
     for setup in dict.fromkeys(way.setup for way in cost.ways):
         base, *others = (way for way in cost.ways if way.setup == setup)
         found = sorted(filter(None, (_saving(cost, base, way) for way in others)), reverse=True)
         yield from (sentence for _, sentence in found)
         if others and not found:
             yield f"No other setting that was tried beats '{base.name}' beyond noise."
+    yield from _buckets(cost, cost.ways[0]) if cost.ways else ()
 
 
 def _saving(cost: Cost, base: Way, way: Way) -> tuple[float, str] | None:
+    """Over the collectives that both ran."""
     both = base.times["time_s"].notna() & way.times["time_s"].notna()
     before, after = base.times[both], way.times[both]
     saved = cost.total(before["time_s"] - after["time_s"])
@@ -100,15 +103,13 @@ def _saving(cost: Cost, base: Way, way: Way) -> tuple[float, str] | None:
     rest = f" That leaves out {counted(lacking, 'collective')} that it did not run." * (lacking > 0)
     return saved, (
         f"'{way.name}' would save {format_time(saved)} {cost.period} against '{base.name}': "
-        f"{saved / whole:.0%} of the time alone.{rest}"
+        f"{saved / whole:.0%} of the time {way.where}.{rest}"
     )
 
 
-def _buckets(cost: Cost) -> Iterator[str]:
+def _buckets(cost: Cost, way: Way) -> Iterator[str]:
     """Smaller calls' bytes at the cost per byte that a larger size was measured to have."""
-    if not cost.ways:
-        return
-    way, found, largest = cost.ways[0], [], 0
+    found, tried, bucketed = [], list[int](), False
     rows = cost.collectives.join(way.times[["time_s", "time_p25_s"]]).dropna(subset="time_s")
     whole = cost.total(rows["time_s"])
     for _, family in rows[rows["operation"].isin(BUCKETED)].groupby(FAMILY, dropna=False):
@@ -116,21 +117,21 @@ def _buckets(cost: Cost) -> Iterator[str]:
             continue  # one call a step is the fewest
         measured = family[FAMILY][:1].merge(way.sizes)
         most = family["volume"].sum() / cost.steps
-        sizes = to_rows(measured[measured["requested_bytes"] <= most])
-        largest = max([largest, *(size["requested_bytes"] for size in sizes)])
+        least = family["requested_bytes"].min()
+        sizes = to_rows(measured[measured["requested_bytes"].between(least + 1, most)])
+        tried, bucketed = [*tried, *(size["requested_bytes"] for size in sizes)], True
         savings = [(_bucket_saving(cost, family, size), size["requested_bytes"]) for size in sizes]
         saved, size = max(savings, default=(0, 0))
         if saved >= _WORTH_IT * whole:
             what = ", ".join(family.iloc[0][["operation", "dtype"]])
-            share = f"{cost.period}: {saved / whole:.0%} of the time alone"
+            share = f"{cost.period}: {saved / whole:.0%} of the time {way.where}"
             text = f"{what}: buckets of {format_size(size)} would save {format_time(saved)} {share}"
             found.append((saved, f"{text}."))
     yield from (sentence for _, sentence in sorted(found, reverse=True))
-    if largest and not found:
-        yield (
-            f"Larger buckets, up to {format_size(largest)}, save little or nothing beyond noise. "
-            "A replay with sizes= measures others."
-        )
+    if tried and not found:
+        yield f"Buckets of up to {format_size(max(tried))} save little or nothing beyond noise."
+    if bucketed and not found:
+        yield "A replay with sizes= tries larger buckets."
 
 
 def _bucket_saving(cost: Cost, family: pd.DataFrame, bucket: dict[str, float]) -> float:
@@ -143,14 +144,14 @@ def _bucket_saving(cost: Cost, family: pd.DataFrame, bucket: dict[str, float]) -
 
 def _notes(cost: Cost) -> Iterator[str]:
     rows = cost.collectives
-    for remark, count in rows["reason"].str.split("; ").explode().value_counts().items():
+    for remark, count in cost.remarks.items():
         yield f"{counted(count, 'collective')}: {remark}."
     if rows["job_total_s"].isna().all():
         yield "A Flight Recorder dump has times only from NCCL, with TORCH_NCCL_ENABLE_TIMING=1."
     elif rows["late_s"].isna().all():
         yield "A late rank can be named only from the same calls' times on all of a group's ranks."
     elif rows["late_rank"].isna().all():
-        yield "No rank comes last more often than chance would have it."
+        yield "No rank is shown to be always late. Between two ranks that takes eight calls."
     if not cost.ways:
         yield "+experiment=replay trace=FILE measures these collectives alone."
     elif unlike := winners.unlike(pd.concat(way.rows for way in cost.ways)):

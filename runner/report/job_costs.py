@@ -24,7 +24,7 @@ def table(cost: Cost) -> Table:
         numbers("share", rows["share"], "{:.0%}".format),
         numbers("in the job", rows["job_time_s"], format_time),
         *(
-            numbers(f"alone: {way.name}", way.times["time_s"][rows.index], format_time)
+            numbers(f"{way.where}: {way.name}", way.times["time_s"][rows.index], format_time)
             for way in cost.ways
         ),
         numbers("late rank", rows["late_rank"], str),
@@ -51,17 +51,15 @@ def sheet(costs: Sequence[Cost], table: pd.DataFrame) -> Sheet | None:
         panels.append(drawn.panel(cost.trace if costs[1:] else "", shown))
     if not panels:
         return None
+    differences = [way.difference() for cost in costs for way in cost.ways[:1]]
     replayed = [way.rows for cost in costs for way in cost.ways]
     return Sheet(
         FIGURE,
-        "The job's collectives: time in the job" + " and alone" * bool(replayed),
+        "The job's collectives: time in the job" + " and replayed" * bool(replayed),
         panels,
         pd.concat(replayed) if replayed else table[table["trace"] == costs[0].trace],
         ["a time in the job includes waiting for other ranks"],
-        next(
-            (f"The replay ran {why}" for c in costs for w in c.ways if (why := w.difference())),
-            None,
-        ),
+        next((f"The replay ran {why}" for why in differences if why), None),
         left_out,
         width=48,
         least_width=24,
@@ -77,7 +75,7 @@ def _bars(cost: Cost) -> pd.DataFrame:
     for way in cost.ways[:_MOST_WAYS]:
         times = way.times.loc[rows["label"], ["time_s", "time_p25_s", "time_p75_s"]]
         own = times.set_axis(rows.index).set_axis(["y", "low", "high"], axis=1).mul(calls, axis=0)
-        name = rows["name"] + ", alone" + f": {way.name}" * bool(cost.ways[1:])
+        name = rows["name"] + f", {way.where}" + f": {way.name}" * bool(cost.ways[1:])
         parts.append(own.assign(name=name, strategy=way.rows["strategy"].iloc[0]))
     bars = pd.concat(parts).sort_index(kind="stable").dropna(subset="y")
     ends = bars.reindex(columns=["low", "high"]).apply(lambda end: end.fillna(bars["y"]))

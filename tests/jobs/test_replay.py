@@ -152,7 +152,7 @@ def test_a_real_job_from_its_recording_to_the_advice(cli, tmp_path):
     assert waited / 12 == pytest.approx(0.1, rel=0.5)
     result = cli(*REPLAY, "strategy=library,ring", "out=replayed")
     assert result.code == 0 and "Rank 1 is always late" in result.out
-    assert "in the job and" in result.out and "buckets" in result.out
+    assert "in the job and" in result.out and "buckets" in result.out.lower()
     assert "alone: ring" in (tmp_path / "replayed" / "report.html").read_text()
 
 

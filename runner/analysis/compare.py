@@ -161,7 +161,7 @@ def _keys(
         loose.add("library_env")  # a log shows its settings only with NCCL_DEBUG=INFO
     keys = [axis for axis in known if axis not in loose]
     # One machine may stand against another, but several on one side are never pooled.
-    for axis in (*_OF_THE_MACHINE, *_NOT_IN_LOGS):
+    for axis in (*_OF_THE_MACHINE, *_NOT_IN_LOGS, "trace"):
         if axis not in (*keys, *ignore) and any(
             axes.distinguishing(side, [axis], keys) for side in (base, new)
         ):
@@ -174,9 +174,12 @@ def _keys(
 
 
 def _other_methods(before: pd.DataFrame, after: pd.DataFrame) -> list[tuple[str, str, str]]:
-    """Where points match although `auto`, or the user, took another way on each side."""
+    """Where points match although `auto`, or the user, took another way on each side.
+
+    Also where a traced job makes another number of calls, which a call's time does not show.
+    """
     found = []
-    for axis in BY_SIZE:
+    for axis in (*BY_SIZE, "occurrences"):
         old, new = (side.groupby("key")[axis].first() for side in (before, after))
         pairs = pd.DataFrame({"old": old, "new": new}).loc[old.index.intersection(new.index)]
         texts = pairs.astype(object).fillna("(none)").drop_duplicates().to_numpy()

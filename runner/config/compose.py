@@ -217,7 +217,7 @@ class Composition:
             job for job in self.jobs if job.operation == REPLAY and "operation" not in job.code
         ]
         if not replays and any(job.trace for job in self.jobs):
-            raise UsageError("trace= needs +experiment=replay")
+            raise UsageError("trace= needs +experiment=replay, and no other operation=")
         if len(replays) == len(self.jobs) and not any(job.trace for job in replays):
             raise UsageError(NEEDS_A_TRACE)  # among other jobs it is only an unsupported row
         self._check_strategy_arguments()

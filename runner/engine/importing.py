@@ -98,6 +98,7 @@ class _Reading:
         self.rows: list[Row] = []
         self.logs: list[dict[str, Any]] = []
         self.traces: list[Path] = []
+        self.skipped: list[Path] = []
 
     def add(self, path: Path, named: bool) -> None:
         if traces.is_trace(path):
@@ -118,6 +119,7 @@ class _Reading:
             if named:
                 traces.refuse_if_pickled(path)
                 raise UsageError(f"{path} holds no results of {_tools()}")
+            self.skipped.append(path)
             self.messages.add("skipped files", f"{path}: skipped, as it holds no results")
             return
         self.logs.append({"path": str(path), **log.facts})
@@ -148,6 +150,8 @@ class _Reading:
 
     def conclude(self) -> None:
         if not self.rows:
+            for path in self.skipped:
+                traces.refuse_if_pickled(path)
             raise UsageError(f"no file holds results of {_tools()}")
         if self.pattern and not self.matched:
             raise UsageError(f"--pattern '{self.pattern.text}' fits the end of no log's path")

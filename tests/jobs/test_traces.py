@@ -4,6 +4,7 @@ import gzip
 import json
 import pickle
 import random
+import re
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import runner
 from runner.model.errors import UsageError
 from runner.model.trace import JobGroup
 from runner.results import traces as reading
@@ -258,12 +260,14 @@ def test_refusals_name_the_cause(call, tmp_path):
     traces.write(tmp_path / "none.json", [])
     traces.write(tmp_path / "two" / "a.json", DDP)
     traces.write(tmp_path / "two" / "b.json", DDP, world=4)
-    (tmp_path / "dump").write_bytes(pickle.dumps({"entries": []}))
+    (tmp_path / "dumps").mkdir()
+    (tmp_path / "dumps" / "0").write_bytes(pickle.dumps({"entries": []}))
     for name, cause in (
         ("unsized.json", "record_shapes=True"),
         ("none.json", "holds no collectives"),
         ("two", "a folder of their own"),
-        ("dump", "is a pickle"),
+        ("dumps/0", "is a pickle"),
+        ("dumps", "is a pickle"),
     ):
         for result in (call("import", name), call("+experiment=replay", f"trace={name}")):
             assert result.code == 2 and cause in result.err, result.err
@@ -346,3 +350,12 @@ def test_a_file_that_is_only_named_like_gzip_is_passed_over(imported, tmp_path):
     (tmp_path / "logs" / "notes.gz").write_text("no archive")
     (tmp_path / "logs" / "damaged.gz").write_bytes(b"\x1f\x8b and nothing of the kind")
     assert len(imported("logs").rows) == 1
+
+
+def test_compare_keeps_jobs_apart_and_notes_more_calls(call, tmp_path):
+    traces.write(tmp_path / "jobs" / "few" / "t.json", DDP)
+    traces.write(tmp_path / "jobs" / "many" / "t.json", DDP * 10)
+    for name in ("jobs/few", "jobs/many", "jobs"):
+        assert call("import", name, "--out", f"out_{name[5:]}", "--no-report").code == 0
+    assert re.search("occurrences.*3.*30", call("compare", "out_few", "out_many").out)
+    assert list(runner.compare("out_", "out_many")["verdict"]).count("only_base") == 1

@@ -30,7 +30,7 @@ _STAND_INS = {
     "complex<double>": ("float64", 2),
 }
 _MAY_BE_UNEVEN = ("all_gather", "reduce_scatter")
-_GUESSED = "the trace does not name its group, so all ranks are assumed"
+_GUESSED = "its group is a guess, since the trace names none"
 _BY_NAME = "its group is known only from the ranks whose dumps are given"
 _UNALIGNED = "the ranks' traces hold different numbers of its calls"
 _UNEVEN = "its slices are uneven, and are counted as even ones of their mean"

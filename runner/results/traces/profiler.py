@@ -152,8 +152,8 @@ class _Reader:
             size = max(call.given, call.returned) // min(call.given, call.returned)
         else:
             size = len(call.splits)
-        if len(fitting := [group for group in groups if len(group) == size]) == 1:
-            return call._replace(group=fitting[0])
+        if fitting := sorted((g for g in groups if len(g) == size), key=lambda g: g[-1] - g[0]):
+            return call._replace(group=fitting[0], guessed=len(fitting) > 1)
         return call._replace(guessed=any(len(group) != self.trace.world for group in groups))
 
 

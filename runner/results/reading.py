@@ -8,12 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from runner.model import limits
 from runner.model.axes import TAG, tags
 from runner.model.collectives import COLLECTIVES
-from runner.model.columns import COLUMNS, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
+from runner.model.columns import COLUMNS, PREDICTED, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import open_text
 from runner.results import cells
@@ -54,7 +55,7 @@ def read_results(path: Path) -> pd.DataFrame:
             line = table.index[bad][0]
             value = "" if pd.isna(cell := table.at[line, column]) else f" '{brief(cell)}'"
             raise UsageError(f"{path}, line {line}: {column}{value} {problem}")
-    table = table if "algbw_gb_s" in recorded else _with_rates(table)
+    table = _with_rates(table)
     table.loc[~ok, list(RATES)] = float("nan")
     table = with_requested_bytes(table).reset_index(drop=True)
     table.attrs[RECORDED] = recorded
@@ -62,20 +63,24 @@ def read_results(path: Path) -> pd.DataFrame:
 
 
 def _with_rates(table: pd.DataFrame) -> pd.DataFrame:
-    """For a table of another origin, which has only sizes and times."""
-    algbw = table["size_bytes"].astype(float) / table["time_s"] / 1e9
-    busbw, ranks = table["busbw_gb_s"], table["ranks"].astype(float).where(table["ranks"] > 0)
-    for name, collective in COLLECTIVES.items():
-        if not collective.uneven and (own := table["operation"] == name).any():
-            busbw = busbw.fillna(algbw[own] * ranks[own].map(collective.bus_factor))
-    return table.assign(algbw_gb_s=algbw, busbw_gb_s=busbw)
+    """For collectives' rows of another origin, which have only sizes and times."""
+    lacking = table["algbw_gb_s"].isna() & (table["size_bytes"].fillna(0) > 0)
+    for name in COLLECTIVES.keys() & set(table["operation"][lacking]):
+        rows, collective = table[lacking & (table["operation"] == name)], COLLECTIVES[name]
+        algbw = rows["size_bytes"].astype(float) / rows["time_s"] / 1e9
+        ranks = rows["ranks"].astype(float).where(lambda count: count > 0)
+        busbw = algbw * (np.nan if collective.uneven else ranks.map(collective.bus_factor))
+        table = table.fillna({"algbw_gb_s": algbw, "busbw_gb_s": busbw})
+    return table
 
 
 def completed(table: pd.DataFrame) -> pd.DataFrame:
     """With every column of the format, in its type."""
     table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table.columns])))
     kinds = COLUMNS | dict.fromkeys(tags(table.columns), str)
-    return table.astype({name: DTYPES[kind] for name, kind in kinds.items()})
+    table = table.astype({name: DTYPES[kind] for name, kind in kinds.items()})
+    # Only predictions have an interval, whatever has become of their `source`.
+    return table.assign(source=table["source"].mask(table["time_low_s"].notna(), PREDICTED))
 
 
 def with_requested_bytes(table: pd.DataFrame) -> pd.DataFrame:

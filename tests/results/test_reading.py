@@ -124,7 +124,9 @@ def test_an_accent_far_down_a_windows_file(tmp_path):
 
 def test_a_table_of_only_sizes_and_times_gets_its_rates(tmp_path):
     header = "schema_version,operation,ranks,size_bytes,time_s,status\n"
-    (tmp_path / "t.csv").write_text(header + "1,all_reduce,4,2000,1e-6,ok\n1,mine,4,1000,1e-6,ok\n")
+    (tmp_path / "t.csv").write_text(
+        header + "1,all_reduce,4,2000,1e-6,ok\n1,broadcast,4,1000,1e-6,ok\n"
+    )
     table = runner.load(tmp_path / "t.csv")
     assert list(table["algbw_gb_s"]) == pytest.approx([2, 1])
-    assert list(table["busbw_gb_s"].fillna(0)) == pytest.approx([3, 0])
+    assert list(table["busbw_gb_s"]) == pytest.approx([3, 1])

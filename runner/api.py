@@ -241,7 +241,10 @@ def plot(
     own = [
         name.removeprefix(OWN) for name in spec.columns if name.startswith(OWN) and name != spec.y
     ]
-    rows = bands.measured(saved.of_table(table, [name for name in own if name in table]))
+    results = saved.of_table(table, [name for name in own if name in table])
+    if results.table["time_low_s"].notna().any():
+        _warn(figures.WITHOUT_PREDICTIONS)
+    rows = bands.measured(results)
     sheet = figures.sheet(rows, spec, "plot")
     if ax is None:
         return layout.drawing(sheet, spec).figure

@@ -154,7 +154,7 @@ def caveats(table: pd.DataFrame) -> list[str]:
     placements = set(linked.unique())
     notes = [f"placement {name}: {text}" for name, text in CAVEATS.items() if name in placements]
     if PREDICTED in set(table["source"]):
-        notes.append(f"source {PREDICTED}: these times were not measured")
+        notes.append(f"rows with source {PREDICTED} were not measured")
     if axes.over_sockets(table).any():
         notes.append("NCCL ran over sockets, as ranks share a GPU: not NCCL's speed")
     return notes

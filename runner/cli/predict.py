@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
         raise UsageError("predict takes one job: name the folder of its traces with --trace")
     if not (runs := [path for path in paths if path not in given]):
         raise UsageError("predict needs measured runs on a few counts of nodes")
-    nodes = parse_counts(options.nodes.split(","), 2, "--nodes")
+    nodes = parse_counts(options.nodes, 2, "--nodes")
     per_node = options.ranks_per_node
     if not 2 <= nodes[0] <= nodes[-1] <= limits.PREDICTED_NODES:
         raise UsageError(f"--nodes takes counts from 2 to {limits.PREDICTED_NODES:,}")
@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> int:
     operations = [choose("collective", name, _EVEN) for name in _listed(options.operation)]
     wanted = predicting.Options(
         nodes,
-        None if options.sizes is None else parse_sizes(options.sizes.split(","), key="--sizes"),
+        None if options.sizes is None else parse_sizes(options.sizes, key="--sizes"),
         next(iter(named), None),
         Schedules(chosen, operations, strategies.settings(settings, keywords, "predict"), per_node),
     )

@@ -11,6 +11,8 @@ from runner.analysis import job_costs
 from runner.analysis.prediction import choosing, rows, series
 from runner.analysis.prediction.choosing import Schedules
 from runner.analysis.prediction.predictors import Predictor
+from runner.analysis.prediction.series import Series
+from runner.analysis.summary import joined
 from runner.model import axes, limits
 from runner.model.columns import COLUMNS, PREDICTED, Row
 from runner.model.errors import Unsupported, UsageError, brief
@@ -53,9 +55,15 @@ def predict(
                 raise UsageError(f"that is more than {limits.POINTS:,} predictions; ask for fewer")
         used += [predictor] * (len(predicted) > before)
     if not predicted:
-        raise UsageError(_too_little(table, predictors, options, list(messages)))
+        raise UsageError(_too_little(table, found, predictors, options, list(messages)))
+    for operation in {*options.schedules.operations} - {p.series.operation for p in predictors}:
+        messages.add(operation, f"{operation} is not predicted: there are no runs of it")
     for job in _jobs(table, options.trace):
-        predicted += [r for hosts in options.nodes for r in rows.of_a_job(job, predictors, hosts)]
+        own = [row for hosts in options.nodes for row in rows.of_a_job(job, predictors, hosts)]
+        if options.trace and not any(row["status"] == "ok" for row in own):
+            needs = "; ".join(dict.fromkeys(row["reason"] for row in own))
+            raise UsageError(f"these runs predict none of the job's collectives. It {needs}")
+        predicted += own
     for message in messages:
         warn(message)
     columns = [*COLUMNS, *axes.tags(table.columns)]
@@ -70,7 +78,11 @@ def predict(
 
 def _jobs(table: pd.DataFrame, trace: Path | None) -> list[list[Row]]:
     """The collectives of the trace that is named, or else of those imported or replayed."""
-    if trace:
+    if trace and (trace / files.RESULTS).is_file():
+        table = saved.load([trace]).table
+        if table["occurrences"].isna().all():
+            raise UsageError(f"{trace} holds results, but none of a traced job")
+    elif trace:
         table = saved.from_rows(list(traces.rows(traces.of_one_job(trace))))
     listed = table.dropna(subset=["occurrences", "trace", "job_group"])
     listed = listed[["trace", *job_costs.KEY, *job_costs.OF_THE_JOB]]
@@ -82,13 +94,25 @@ def _jobs(table: pd.DataFrame, trace: Path | None) -> list[list[Row]]:
 
 
 def _too_little(
-    table: pd.DataFrame, predictors: Sequence[Predictor], options: Options, messages: list[str]
+    table: pd.DataFrame,
+    found: Sequence[Series],
+    predictors: Sequence[Predictor],
+    options: Options,
+    messages: list[str],
 ) -> str:
     wanted = options.schedules
     if wanted.strategies and messages:
         return messages[0]
-    best = max((p.series for p in predictors), key=lambda s: len(s.below(1e9)), default=None)
-    counts = [curve.hosts for curve in best.below(1e9)] if best else []
+    if (
+        wanted.per_node
+        and (each := sorted({s.per_node for s in found}))
+        and wanted.per_node not in each
+    ):
+        return (
+            f"no run has {wanted.per_node} ranks a node; these have {joined(list(map(str, each)))}"
+        )
+    best = max((p.series for p in predictors), key=lambda s: len(s.below()), default=None)
+    counts = [curve.hosts for curve in best.below()] if best else []
     if len(counts) > 1 and counts[1] < max(options.nodes):
         return "--sizes leaves less than a byte for each rank"
     if len(counts) > 1:
@@ -106,5 +130,5 @@ def _too_little(
         command = f"the same command of {brief(source)}, and import its logs"
     return (
         "too little to predict from: a collective needs runs on two different counts of 2 or more "
-        f"nodes, each of several sizes{unknown}; {have}. On {missing} nodes, run {command}"
+        f"nodes, each of two or more sizes{unknown}; {have}. On {missing} nodes, run {command}"
     )

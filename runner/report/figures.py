@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from runner.analysis.ranks import RankTimes
+from runner.model.columns import PREDICTED
 from runner.model.errors import UsageError
 from runner.report import automatic, bands, charts, layout, winner_map
 from runner.report.figure_spec import FigureSpec
@@ -19,6 +20,7 @@ from runner.report.style import Drawing
 from runner.results import folder as files
 from runner.results.saved import Saved
 
+WITHOUT_PREDICTIONS = "predicted rows are left out of this figure; a report draws them apart"
 _METADATA: dict[str, dict[str, Any]] = {
     "png": {},
     "svg": {"Date": None},
@@ -59,6 +61,8 @@ def of_report(
     `problems` gets why any but the first was not drawn.
     """
     rows, options = bands.measured(saved), options or Options()
+    if (options.extra or saved.figures) and PREDICTED in set(saved.table["source"]):
+        problems.append(WITHOUT_PREDICTIONS)
     if extra := options.extra:
         yield from _noting_parts(layout.drawings(sheet(rows, extra, "custom"), extra), problems)
     for number, declared in enumerate(saved.figures, 1):

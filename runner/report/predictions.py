@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from runner.analysis import job_costs
+from runner.analysis import axes, job_costs
 from runner.analysis.prediction.curve import Curve
 from runner.analysis.prediction.findings import FIGURE, JOB_FIGURE, TIMES, job_totals, rows_of
 from runner.model.errors import brief
@@ -22,20 +22,17 @@ _WARNING = "Dashed lines and open markers are predicted, not measured"
 _SPREAD = ["a band is the 80% interval"]
 
 
-def of_jobs(table: pd.DataFrame) -> list[Table]:
-    if (rows := rows_of(table)[1]).empty:
-        return []
-    totals = job_totals(rows)
-    columns = [
-        Column("with", list(totals["way"])),
-        numbers("ranks", totals["ranks"], "{:,}".format),
-        *_times(totals),
-        Column(
-            "collectives", [*map("{} of {}".format, totals["predicted"], totals["collectives"])]
-        ),
-    ]
-    title = f"Predicted, not measured: the job's time in collectives, {job_costs.period(rows)}"
-    return [Table(title, [column for column in columns if any(column.cells)])]
+def of_jobs(table: pd.DataFrame) -> Iterator[Table]:
+    for totals in job_totals(rows_of(table)[1]):
+        columns = [
+            Column("with", list(totals["way"])),
+            numbers("ranks", totals["ranks"], "{:,}".format),
+            *_times(totals),
+            Column("only for", list(totals["covered"])),
+        ]
+        trace, period = totals[["trace", "period"]].iloc[0]
+        title = f"Predicted, not measured: the time of {trace} in collectives, {period}"
+        yield Table(title, [column for column in columns if any(column.cells)])
 
 
 def tables(table: pd.DataFrame) -> Iterator[Table]:
@@ -43,7 +40,20 @@ def tables(table: pd.DataFrame) -> Iterator[Table]:
     named = [(f"{name}", own, list[str]()) for name, own in curves.groupby("run", sort=False)]
     if len(jobs := jobs.dropna(subset="time_s")):
         ways = job_costs.swept(jobs, [*job_costs.KEY, "resized_ranks"])
-        named.append(("the job", jobs, [*ways, "operation", "dtype", "job_group", "resized_ranks"]))
+        named.append(
+            (
+                "the job",
+                jobs,
+                [
+                    *axes.varying(jobs, ["trace"]),
+                    *ways,
+                    "operation",
+                    "dtype",
+                    "job_group",
+                    "resized_ranks",
+                ],
+            )
+        )
     for name, rows, first in named:
         columns = [
             *axis_columns(rows, first),
@@ -51,7 +61,7 @@ def tables(table: pd.DataFrame) -> Iterator[Table]:
             numbers("size", rows["size_bytes"], format_size),
             *_times(rows),
             numbers("predicted busbw GB/s", rows["busbw_gb_s"], format_number),
-            numbers("error in the test", rows["backtest_error"], "{:+.0%}".format),
+            numbers("error in the test", rows["backtest_error"], "{:+z.0%}".format),
         ]
         key = "The test predicts the largest measured run by the same method."
         yield Table(f"Predicted, not measured: {name}", columns, key=key)
@@ -68,48 +78,55 @@ def _times(rows: pd.DataFrame) -> list[Column]:
 def sheets(table: pd.DataFrame, basis: pd.DataFrame) -> Iterator[Sheet]:
     """`basis` has the measured rows, with the `run` of their predictions."""
     curves, jobs = rows_of(table)
-    if len(jobs) and len(totals := job_totals(jobs)):
-        whole = totals["predicted"].equals(totals["collectives"])
-        lacking = None if whole else "Leaves out the collectives that no run predicts"
+    if every := job_totals(jobs)[:_MOST_PANELS]:
+        totals = pd.concat(every)
+        ways = list(totals["way"].unique())
+        lacking = "Leaves out the collectives that no run predicts" * any(totals["covered"])
         yield Sheet(
             JOB_FIGURE,
             "The job's predicted time in collectives",
-            [Panel("", partial(_job, totals, job_costs.period(jobs)))],
+            [Panel(own["trace"].iloc[0], partial(_job, own, ways[:_MOST_WAYS])) for own in every],
             jobs,
             _SPREAD,
             _WARNING,
-            ". ".join(filter(None, [_left_out(totals["way"].nunique(), _MOST_WAYS), lacking])),
+            ". ".join(filter(None, [_left_out(len(ways), _MOST_WAYS), lacking])),
         )
-    if names := list(curves["run"].unique()):
-        shown = curves[curves["run"].isin(names[:_MOST_PANELS])]
+    if len(curves):
+        sizes = _few_sizes(curves[curves["run"] == curves["run"].iloc[0]])
+        shown = curves[curves["size_bytes"].isin(sizes)]
+        shown = shown[shown["run"].isin(shown["run"].unique()[:_MOST_PANELS])]
         panels = [
-            Panel(brief(name, 100), partial(_series, own, basis[basis["run"] == name]))
+            Panel(brief(name, 100), partial(_series, own, basis[basis["run"] == name], sizes))
             for name, own in shown.groupby("run", sort=False)
         ]
-        title = "Predicted time per call against nodes"
-        yield Sheet(FIGURE, title, panels, shown, _SPREAD, _WARNING, _left_out(len(names)))
+        left_out = _left_out(curves["run"].nunique(), len(panels))
+        title, rows = "Predicted time per call against nodes", shown.assign(ranks=None, hosts=None)
+        yield Sheet(FIGURE, title, panels, rows, _SPREAD, _WARNING, left_out)
 
 
-def _left_out(count: int, most: int = _MOST_PANELS) -> str | None:
+def _few_sizes(rows: pd.DataFrame) -> list[int]:
+    """Small sizes all take the same time, so these are spread over the times."""
+    sizes = rows.groupby("size_bytes").agg(reach=("hosts", "nunique"), seconds=("time_s", "max"))
+    times = np.log(sizes["seconds"][sizes["reach"] == sizes["reach"].max()])
+    wanted = np.linspace(times.min(), times.max(), _SIZES)
+    return sorted({int((times - each).abs().idxmin()) for each in wanted})
+
+
+def _left_out(count: int, most: int) -> str | None:
     return f"Shows {most} of {count:,} series; the tables have all" if count > most else None
 
 
-def _job(totals: pd.DataFrame, period: str, plot: Axes, width: float) -> None:
-    ways = list(totals["way"].unique())[:_MOST_WAYS]
+def _job(totals: pd.DataFrame, ways: list[str], plot: Axes, width: float) -> None:
     for way, look in zip(ways, palette.distinct(None, ways), strict=True):
         label = ", ".join(filter(None, [way, "predicted"]))
         _dashed(plot, totals[totals["way"] == way], "ranks", look, legends.labelled(label))
+    period = totals["period"].iloc[0]
     _finish(plot, "ranks", totals["ranks"], "Ranks", f"Time in collectives, {period}")
 
 
-def _series(predicted: pd.DataFrame, measured: pd.DataFrame, plot: Axes, width: float) -> None:
-    reach = predicted.groupby("size_bytes")["hosts"].nunique()
-    every = reach.index[reach == reach.max()]
-    # Small sizes all take the same time, so these are spread over the times.
-    times = np.log(predicted.groupby("size_bytes")["time_s"].max()[every])
-    sizes = sorted(
-        {(times - t).abs().idxmin() for t in np.linspace(times.min(), times.max(), _SIZES)}
-    )
+def _series(
+    predicted: pd.DataFrame, measured: pd.DataFrame, sizes: list[int], plot: Axes, width: float
+) -> None:
     curves = [
         Curve(int(own["hosts"].iloc[0]), 0, *own[["size_bytes", "time_s"]].to_numpy(float).T)
         for _, own in measured.sort_values("size_bytes").groupby("hosts")

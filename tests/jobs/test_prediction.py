@@ -1,13 +1,14 @@
 """`predict`: from runs on a few nodes, and from a schedule's steps."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
 import runner
 from runner.analysis.prediction.steps import Steps
-from runner.model.errors import UsageError
+from runner.model.errors import InputWarning, UsageError
 from runner.report import figures, predictions
 from runner.report.figure_values import Size
 from runner.results import saved
@@ -113,7 +114,7 @@ def test_settings_stay_apart_and_repeats_are_pooled(predict):
             [],
             "On 8 nodes, run the same command of nccl-tests",
         ),
-        (runs(tree)[:: len(SIZES)], [], "each of several sizes"),
+        (runs(tree)[:: len(SIZES)], [], "each of two or more sizes"),
         ([made_up(operation="host_to_device")], [], "operation=all_reduce strategy=auto"),
         (runs(tree), ["--nodes=4"], "predict from 5 nodes on"),
         (runs(tree), ["--nodes=1"], "--nodes takes counts from 2"),
@@ -145,7 +146,10 @@ def test_a_prediction_never_passes_for_a_measurement(predict, call, tmp_path):
     table = runner.load(tmp_path / "out", tmp_path / "runs")
     with pytest.raises(UsageError, match="holds predictions"):
         runner.check(table, expect=[{"max": {"time_s": 1}}])
-    drawn = runner.plot(table, x="hosts", filter={"size": "1MiB"}, ideal=False)
+    with pytest.raises(UsageError, match="holds predictions"):
+        runner.diagnose(table.drop(columns="source"))
+    with pytest.warns(InputWarning, match="predicted rows are left out"):
+        drawn = runner.plot(table, x="hosts", filter={"size": "1MiB"}, ideal=False)
     assert max(x for line in drawn.axes[0].lines for x in line.get_xdata()) == 8
     assert "Predicted, not measured" in (result.folder / "tables" / "results.md").read_text()
 
@@ -169,8 +173,23 @@ def test_a_jobs_time_at_each_scale(predict, tmp_path):
     assert [job[name]["ranks"] for name in ("all_reduce", "all_gather")] == ["8", "512"]
     assert "needs runs of broadcast with 8 ranks a node" in job["broadcast"]["reason"]
     assert 3 * tree(1, 1 << 20) + ring(64, 1 << 28) == pytest.approx(13.6e-3, rel=0.01)
-    assert "On 512 ranks, 2 of its 3 collectives are predicted to take 14 ms" in result.out
+    assert "On 512 ranks the job's collectives are predicted to take 14 ms" in result.out
+    assert "a step. That is for only 2 of its 3 collectives, with 80% of" in result.out
     assert (result.folder / "figures" / "job_prediction.png").exists()
+
+
+def test_jobs_keep_their_own_periods_and_one_without_runs_says_so(predict, call, tmp_path):
+    reduced = [collective("allreduce", 4, [0, 1])] * 4
+    traces.write(tmp_path / "jobs" / "stepped" / "a.json", reduced, steps=4)
+    traces.write(tmp_path / "jobs" / "plain" / "b.json", reduced)
+    other = traces.write(tmp_path / "jobs" / "c.json", [collective("broadcast", 4, [0, 1])])
+    assert call("import", "jobs", "--out=imported", "--no-report").code == 0
+    result = predict(runs(tree), "imported", "--nodes=16", "--sizes=1MiB", report=True)
+    assert re.search(r"a-\w+: On 128 .* take 70 µs .* a step\.", result.out)
+    assert re.search(r"b-\w+: On 128 .* take 280 µs .* over the trace\.", result.out)
+    assert "needs runs of broadcast" in result.out
+    refused = call("predict", "runs", "--nodes=16", "--trace", other)
+    assert refused.code == 2 and "It needs runs of broadcast with 8 ranks a node" in refused.err
 
 
 def links(shared_card=False):
@@ -213,6 +232,14 @@ def test_a_users_arguments_reach_the_schedule(predict):
     assert row["strategy_params"] == "between=ring group=8"
     between = 2 * 127 * (LATENCY + (1 << 30) / 128 / RATE)
     assert float(row["time_s"]) == pytest.approx(between + 6 * (1 << 30) / (10 * RATE), rel=0.04)
+
+
+def test_a_strategy_for_powers_of_two_is_not_predicted_elsewhere(predict, write):
+    source = "from runner.schedule import Phase, Unsupported\ndef all_reduce(n):\n"
+    source += "    if n & n - 1: raise Unsupported('uneven')\n"
+    source += "    return [Phase('all_reduce', [range(n)], 'tree')]\n"
+    result = predict(links(), "--nodes=48,64", "--sizes=1MiB", "--strategy", write("p.py", source))
+    assert column(result.rows, "hosts") == ["64"] and "declines: uneven" in result.err
 
 
 @pytest.mark.long

@@ -35,13 +35,14 @@ def predictors(found: Sequence[Series], wanted: Schedules) -> list[Predictor]:
     """A strategy that was asked for goes by the links if they were measured, else by its runs."""
     own = {strategy.source.name: strategy for strategy in wanted.strategies}
     known = {name: Strategy(source) for name, source in shipped().items()} | own
-    linked = bool(own) and any(each.operation == LINK and each.below(1e9) for each in found)
+    linked = bool(own) and any(each.operation == LINK and each.below() for each in found)
     if linked:
         return list(_from_steps(found, wanted))
     chosen = [each for each in found if not own or _is_wanted(each, own, wanted.arguments)]
     if missing := sorted(own.keys() - {each.columns["strategy"] for each in chosen}):
         which = ", ".join(filter(None, [missing[0], describe(wanted.arguments)]))
-        raise UsageError(f"there are no runs of {which}, nor of the links. {_links_advice(None)}")
+        advice = _links_advice(wanted.per_node or max((s.per_node for s in found), default=8))
+        raise UsageError(f"there are no runs of {which}, nor of the links. {advice}")
     return [
         FromRuns(series, _law(series, known))
         for series in chosen
@@ -103,7 +104,7 @@ def _links(found: Sequence[Series], per_node: int | None) -> tuple[Links, Series
     measured = [series for series in found if series.operation == LINK]
     # A schedule's own sends are most like its steps.
     measured.sort(key=lambda series: (series.columns["strategy"] in LIBRARIES, -series.per_node))
-    across = [series for series in measured if series.below(1e9)]
+    across = [series for series in measured if series.below()]
     rails = [series for series in across if series.columns["group"] == groups.RAIL]
     like = next((series for series in across if series not in rails), across[0])
     alike = [each for each in measured if each.columns["hardware"] == like.columns["hardware"]]
@@ -111,13 +112,13 @@ def _links(found: Sequence[Series], per_node: int | None) -> tuple[Links, Series
     within = next((curve for each in alike for curve in each.curves if curve.hosts == 1), None)
     if per_node > 1 and not within:
         raise UsageError(f"no run measures the links within a node. {_links_advice(per_node)}")
-    all_at_once = next((each.below(1e9)[0] for each in rails if each in alike), None)
-    links = Links(within, like.below(1e9)[0], all_at_once)
+    all_at_once = next((each.below()[0] for each in rails if each in alike), None)
+    links = Links(within, like.below()[0], all_at_once)
     return links, replace(like, curves=[]), per_node
 
 
-def _links_advice(per_node: int | None) -> str:
+def _links_advice(per_node: int) -> str:
     return (
-        f"Measure those with {counted(per_node or 8, 'rank')} a node: srun -N2 --ntasks-per-node="
-        f"{per_node or 8} python -m runner operation={LINK} group=all,node,rail {SIZES}"
+        f"Measure those with {counted(per_node, 'rank')} a node: srun -N2 --ntasks-per-node="
+        f"{per_node} python -m runner operation={LINK} group=all,node,rail {SIZES}"
     )

@@ -27,15 +27,33 @@ def rows_of(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return rows[~of_jobs].dropna(subset=[*TIMES, "run", "hosts", "size_bytes"]), rows[of_jobs]
 
 
-def job_totals(rows: pd.DataFrame) -> pd.DataFrame:
-    """A line for each job, way and scale. Errors go together, so the intervals' ends are added."""
-    key = [*job_costs.KEY, "resized_ranks"]
-    named = [*axes.varying(rows, ["trace"]), *job_costs.swept(rows, key)]
-    calls = (rows["occurrences"] / rows["job_steps"].fillna(1)).astype(float)
-    lines = rows[TIMES].mul(calls, axis=0).assign(collectives=1, predicted=rows["time_s"].notna())
-    lines = lines.assign(way=axes.labels(rows, named), ranks=rows["resized_ranks"])
-    totals = lines.groupby(["way", "ranks"], sort=False, as_index=False).sum()
-    return totals[totals["predicted"] > 0]
+def job_totals(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """For each job, a line for each way and scale at which some collective is predicted.
+
+    Errors go together, so the intervals' ends are added. `covered` says what a sum leaves out.
+    """
+    found = []
+    for trace, own in rows.groupby("trace", sort=False):
+        named = job_costs.swept(own, [*job_costs.KEY, "resized_ranks"]) + axes.varying(own, ["run"])
+        calls = (own["occurrences"] / own["job_steps"].fillna(1)).astype(float)
+        predicted = own["time_s"].notna()
+        lines = own[TIMES].mul(calls, axis=0).assign(every=1, predicted=predicted)
+        lines = lines.assign(spent=own["job_total_s"], part=own["job_total_s"] * predicted)
+        lines = lines.assign(way=axes.labels(own, named), ranks=own["resized_ranks"])
+        totals = lines.groupby(["way", "ranks"], sort=False, as_index=False).sum()
+        totals = totals.assign(trace=trace, period=job_costs.period(own))
+        totals["covered"] = list(map(_covered, to_rows(totals)))
+        found.append(totals[totals["predicted"] > 0])
+    return [totals for totals in found if len(totals)]
+
+
+def _covered(line: Row) -> str:
+    if line["predicted"] == line["every"]:
+        return ""
+    share = (
+        f", with {line['part'] / line['spent']:.0%} of their traced time" if line["spent"] else ""
+    )
+    return f"{line['predicted']:,} of its {line['every']:,} collectives{share}"
 
 
 def add(summary: Summary, table: pd.DataFrame) -> None:
@@ -61,12 +79,12 @@ def _interval(row: Row) -> str:
 
 
 def _jobs(rows: pd.DataFrame) -> Iterator[str]:
-    for line in to_rows(job_totals(rows)):
-        whole = line["predicted"] == line["collectives"]
-        which = "its" if whole else f"{line['predicted']:,} of its {line['collectives']:,}"
-        yield (
-            f"{line['way']}: " * bool(line["way"]) + f"On {line['ranks']:,} ranks, {which} "
-            f"collectives are predicted to take {_interval(line)} {job_costs.period(rows)}."
+    for line in (line for totals in job_totals(rows) for line in to_rows(totals)):
+        name = ", ".join(filter(None, [line["trace"] * (rows["trace"].nunique() > 1), line["way"]]))
+        only = f" That is for only {line['covered']}." * bool(line["covered"])
+        yield f"{name}: " * bool(name) + (
+            f"On {line['ranks']:,} ranks the job's collectives are predicted to take "
+            f"{_interval(line)} {line['period']}.{only}"
         )
 
 
@@ -88,5 +106,5 @@ def _tests(rows: pd.DataFrame) -> Iterator[str]:
         median, most = np.percentile(own["backtest_error"].abs(), [50, 90])
         yield (
             f"{name}: the same method misses the measured run on {own['backtest_hosts'].max():,} "
-            f"nodes by {median:.0%} in the median, and by over {most:.0%} at a tenth of the sizes."
+            f"nodes by {median:.0%} in the median, and {most:.0%} at the 90th percentile."
         )

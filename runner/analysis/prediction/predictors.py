@@ -95,7 +95,7 @@ class FromSteps:
             basis += "; each rank is taken to have a network link of its own"
         spread = widths(0, math.log2(hosts / self.links.between.hosts))
         tested = errors = None
-        for last in self.series.below(math.inf)[-1:]:
+        for last in self.series.below()[-1:]:
             logs = np.log(np.sqrt(np.prod(self._bounds(last.hosts, last.sizes), 0)) / last.seconds)
             logs = np.interp(np.log(sizes), np.log(last.sizes), logs)
             tested, errors, spread = last.hosts, np.expm1(logs), spread * np.exp(np.abs(logs))

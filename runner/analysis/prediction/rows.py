@@ -37,16 +37,19 @@ def of_the_basis(series: Series) -> Iterator[Row]:
             yield common | own | {"time_s": seconds}
 
 
-def of_a_job(job: Sequence[Row], predictors: Sequence[Predictor], hosts: int) -> Iterator[Row]:
+def of_a_job(job: Sequence[Row], predictors: Sequence[Predictor], hosts: int) -> list[Row]:
     """`job` has a row for each of its collectives. Each way that was measured gets them all."""
     ways = defaultdict(list)
     for predictor in predictors:
         columns = predictor.series.columns.items()
         ways[tuple(item for item in columns if item[0] not in _OF_A_COLLECTIVE)].append(predictor)
     per_node = max(predictor.series.per_node for predictor in predictors)
-    for way, own in ways.items():
-        rows = [dict(way) | _of_a_collective(row, own, hosts, per_node) for row in job]
-        yield from rows if any(row["status"] == "ok" for row in rows) or len(ways) == 1 else ()
+    every = [
+        [dict(way) | _of_a_collective(row, own, hosts, per_node) for row in job]
+        for way, own in ways.items()
+    ]
+    useful = [rows for rows in every if any(row["status"] == "ok" for row in rows)]
+    return [row for rows in useful or every[:1] for row in rows]
 
 
 def _of_a_collective(row: Row, predictors: list[Predictor], nodes: int, per_node: int) -> Row:
@@ -68,7 +71,7 @@ def _of_a_collective(row: Row, predictors: list[Predictor], nodes: int, per_node
         p for p in predictors if (p.series.operation, p.series.per_node) == (operation, each)
     ]
     where = f"{counted(each, 'rank')} a node, on {'one node' if hosts == 1 else '2, 4 and 8 nodes'}"
-    reason = f"needs runs of {operation} with {where}"
+    reason = f"needs runs of {operation} with {where}" + " (group=rail)" * (each == 1 < per_node)
     for predictor in sorted(fitting, key=likeness, reverse=True):
         try:
             (predicted,) = _rows(common, sizes, _at_any_count(predictor, hosts, sizes))

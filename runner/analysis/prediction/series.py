@@ -1,5 +1,6 @@
 """Measured rows that differ only in their size and their count of nodes."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
@@ -32,7 +33,7 @@ class Series:
     def operation(self) -> str:
         return str(self.columns["operation"])
 
-    def below(self, hosts: float) -> list[Curve]:
+    def below(self, hosts: float = math.inf) -> list[Curve]:
         """The runs that can predict so many nodes. One node's says nothing of the network."""
         return [curve for curve in self.curves if 1 < curve.hosts < hosts]
 

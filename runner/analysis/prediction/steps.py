@@ -56,11 +56,25 @@ class Steps:
         if hosts * self.per_node <= _LEAST_RANKS:
             totals = self._totals(hosts)
         else:
+            self._try_the_like_of(hosts)
             totals = np.maximum(_terms(hosts) @ self._formulas[0], 0)
         return Demand(*(Load(*load) for load in totals.reshape(-1, len(Load._fields)).tolist()))
 
     def is_exact(self, hosts: int) -> bool:
         return hosts * self.per_node <= _LEAST_RANKS or self._formulas[1]
+
+    def _try_the_like_of(self, hosts: int) -> None:
+        """The formulas come from powers of two, and a strategy may take no other counts."""
+        reasons = []
+        for count in (6, 12, 24) if hosts.bit_count() > 1 else ():
+            try:
+                if count * self.per_node <= limits.RANKS_IN_A_SCHEDULE:
+                    self._totals(count)
+                    return
+            except Unsupported as declined:
+                reasons.append(f"on {count} nodes the strategy declines: {declined}")
+        if reasons:
+            raise Unsupported(reasons[0])
 
     @cached_property
     def _formulas(self) -> tuple[Values, bool]:

@@ -100,6 +100,8 @@ def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row 
         elif on_any_nodes(row) not in elsewhere:
             matched.append(None)
             continue
+        if "overlap" in missing and not row["compute_s"]:
+            row = row | {"overlap": None}  # it was measured alone, whatever is asked for now
         matched.append(row | {"point": point_id(row)})
     return matched
 

@@ -1,5 +1,6 @@
 """`overlap=matmul`: an operation beside computation."""
 
+import pandas as pd
 import pytest
 
 from runner.model.columns import hidden_share
@@ -66,6 +67,16 @@ def test_the_share_is_of_the_shorter(times, share):
 def test_both_results_are_checked(run, patched, fault):
     result = run("overlap=matmul", "sizes=4KiB", env=patched(fault))
     assert (result.code, column(result.rows, "status")) == (1, ["wrong"])
+
+
+def test_rows_saved_without_the_column_do_not_resume_as_overlapped(run):
+    path = run("sizes=4KiB").folder / "results.csv"
+    pd.read_csv(path).drop(columns=["overlap", "compute_s"]).to_csv(path, index=False)
+    rows = run("sizes=4KiB", "overlap=matmul", "resume=true").ok_rows()
+    assert [(row["overlap"], bool(row["compute_s"])) for row in rows] == [
+        ("", False),
+        ("matmul", True),
+    ]
 
 
 def test_what_cannot_overlap_says_so(run):

@@ -24,7 +24,7 @@ def test_the_documented_example(run):
     example = ROOT / "docs" / "softmax.py"
     assert (
         example.read_text().partition('"""\n\n')[2]
-        in (ROOT / "docs" / "experiments.md").read_text()
+        in (ROOT / "docs" / "operations.md").read_text()
     )
     rows = run("+experiment=offload", f"function={example}", "n=[1,100]").rows
     assert set(column(rows, "operation")) == {"function:softmax"}

@@ -3,19 +3,23 @@ BIN := .venv/bin
 SEVERAL := tests/gpu/test_several_devices.py
 ARGS ?= +experiment=ring gpus=8
 
-.PHONY: run test test-long test-gpu test-gpu-quick bench fuzz
+.PHONY: run compiled test test-long test-gpu test-gpu-quick bench fuzz
 
 run: .venv/installed
 	$(BIN)/python -m runner $(ARGS)
 
-test: .venv/installed
+# The tests start hundreds of processes. With PYTHONDONTWRITEBYTECODE, each would compile its own.
+compiled: .venv/installed
+	$(BIN)/python -m compileall -q runner
+
+test: compiled
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m 'not long'
 
-test-long: .venv/installed
+test-long: compiled
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m long -rs
 
 # A GPU holds only some dozens of contexts, and each virtual device is one.

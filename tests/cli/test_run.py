@@ -62,6 +62,7 @@ def test_a_sweep_merges_its_jobs_and_compares_them(run):
     }
 
 
+@pytest.mark.long
 def test_every_shipped_preset(run):
     result = run("+experiment=glob(*)", "sizes=4KiB", "n=16", "report=true")
     assert result.code == 0, result.out

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from runner.analysis import axes, job_costs
-from runner.analysis.prediction.curve import Curve
 from runner.analysis.prediction.findings import FIGURE, JOB_FIGURE, TIMES, job_totals, rows_of
 from runner.model.errors import brief
 from runner.model.units import format_number, format_size, format_time
@@ -127,18 +126,20 @@ def _job(totals: pd.DataFrame, ways: list[str], plot: Axes, width: float) -> Non
 def _series(
     predicted: pd.DataFrame, measured: pd.DataFrame, sizes: list[int], plot: Axes, width: float
 ) -> None:
-    curves = [
-        Curve(int(own["hosts"].iloc[0]), 0, *own[["size_bytes", "time_s"]].to_numpy(float).T)
-        for _, own in measured.sort_values("size_bytes").groupby("hosts")
-    ]
     for size, look in zip(sizes, palette.distinct(None, sizes), strict=True):
-        own = [curve for curve in curves if curve.sizes[0] <= size <= curve.sizes[-1]]
-        hosts, seconds = [curve.hosts for curve in own], [float(curve(size)) for curve in own]
-        label = legends.labelled(format_size(size))
-        plot.plot(hosts, seconds, color=look[0], marker=look[1], label=label if own else "_none")
+        # Each count of ranks rounds a size down in its own way.
+        own = measured[measured["size_bytes"].between(0.99 * size, 1.01 * size)]
+        seconds, label = (
+            own.groupby("hosts")["time_s"].median(),
+            legends.labelled(format_size(size)),
+        )
+        if len(own):
+            plot.plot(
+                seconds.index.to_numpy(float), seconds, c=look[0], marker=look[1], label=label
+            )
         rows = predicted[predicted["size_bytes"] == size]
-        _dashed(plot, rows, "hosts", look, "_predicted" if own else label)
-    if curves:
+        _dashed(plot, rows, "hosts", look, "_predicted" if len(own) else label)
+    if len(measured):
         plot.plot([], [], color=palette.GREY, marker="o", label="measured")
     plot.plot([], [], "--", color=palette.GREY, marker="o", mfc="white", label="predicted")
     counts = pd.concat([measured["hosts"], predicted["hosts"]])

@@ -51,7 +51,7 @@ def _covered(line: Row) -> str:
     if line["predicted"] == line["every"]:
         return ""
     share = (
-        f", with {line['part'] / line['spent']:.0%} of their traced time" if line["spent"] else ""
+        f", with {line['part'] / line['spent']:.1%} of their traced time" if line["spent"] else ""
     )
     return f"{line['predicted']:,} of its {line['every']:,} collectives{share}"
 

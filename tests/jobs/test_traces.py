@@ -258,12 +258,14 @@ def test_refusals_name_the_cause(call, tmp_path):
     unsized = [{"name": "gloo:all_reduce", "cat": "user_annotation", "ts": 0, "dur": 5}]
     traces.write(tmp_path / "unsized.json", [], more=unsized)
     traces.write(tmp_path / "none.json", [])
+    (tmp_path / "broken.json").write_text('{"traceEvents": [{"dur": nan}]}')
     traces.write(tmp_path / "two" / "a.json", DDP)
     traces.write(tmp_path / "two" / "b.json", DDP, world=4)
     (tmp_path / "dumps").mkdir()
     (tmp_path / "dumps" / "0").write_bytes(pickle.dumps({"entries": []}))
     for name, cause in (
         ("unsized.json", "record_shapes=True"),
+        ("broken.json", "not valid JSON"),
         ("none.json", "holds no collectives"),
         ("two", "a folder of their own"),
         ("dumps/0", "is a pickle"),

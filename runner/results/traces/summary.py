@@ -33,6 +33,8 @@ def summarise(
     if all(call.operation == BARRIER.name for trace in traces for call in trace.calls):
         if left_out[calls.UNSIZED]:
             raise UsageError(f"{where} has collectives, but not their sizes. {_HOW}")
+        if all(trace.broken and not trace.calls for trace in traces):
+            raise UsageError(f"{where} is cut off, or not valid JSON, before its first collective")
         if not any(trace.calls for trace in traces):
             other = "".join(f", but for {kind}" for kind in list(left_out)[:1])
             raise UsageError(f"{where} holds no collectives of NCCL, RCCL or Gloo{other}")

@@ -22,9 +22,8 @@ from runner.results.saved import from_rows
 from tests.report.drawn import curve, faults, lines, saved_preset, sheet
 from tests.support import SCHEDULES, save
 
-PRESETS = sorted(
-    {path.stem for path in catalog.SHIPPED.glob("*.yaml")} - {"replay"}
-)  # see tests/jobs
+# A replay needs a trace, and its figure is tried in tests/jobs.
+PRESETS = sorted({path.stem for path in catalog.SHIPPED.glob("*.yaml")} - {"replay"})
 EVERY_TIME = ("ring",)
 TWINS = ("bandwidth", "time", "speedup")  # the same panels, with another y
 

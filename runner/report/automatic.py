@@ -44,7 +44,7 @@ def sheets(measured: pd.DataFrame, per_rank: list[RankTimes]) -> Iterator[Sheet]
                 notes.append("Shows the default and the best settings" * (len(rows) < every))
                 yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
     if len(beside := overlap.rows_of(measured).dropna(subset="size_bytes")):
-        yield charts.sheet(beside, FigureSpec(y="hidden_share", ylim=(0, 1.05)), overlap.FIGURE)
+        yield charts.sheet(beside, FigureSpec(y="hidden_share", ylim=(None, 1.05)), overlap.FIGURE)
     if per_rank:
         yield annotated.per_rank(per_rank)
 

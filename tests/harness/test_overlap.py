@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 
 from runner.model.columns import hidden_share
+from runner.report import automatic, figures
+from runner.results.saved import from_rows
 from tests import faults
-from tests.support import BRIEFLY, column, measure_here, right
+from tests.support import BRIEFLY, column, made_up, measure_here, right
 
 TIMES = ("time_s", "time_alone_s", "compute_s", "compute_alone_s")
 # Sleeps stand in for both, so that what they share is known: a lock, or nothing.
@@ -67,6 +69,16 @@ def test_the_share_is_of_the_shorter(times, share):
 def test_both_results_are_checked(run, patched, fault):
     result = run("overlap=matmul", "sizes=4KiB", env=patched(fault))
     assert (result.code, column(result.rows, "status")) == (1, ["wrong"])
+
+
+@pytest.mark.parametrize("share", [0.0, 1.0])
+@pytest.mark.parametrize("sizes", [[4096], [4096, 8192]])
+def test_nothing_hidden_and_all_hidden_are_drawn_from_0(share, sizes):
+    beside = dict.fromkeys(TIMES[1:], 1e-3) | {"overlap": "matmul", "hidden_share": share}
+    *_, sheet = automatic.sheets(from_rows([made_up(size, **beside) for size in sizes]), [])
+    (drawing,) = figures.Options().drawings(sheet, [])
+    plot = drawing.figure.axes[0]
+    assert (plot.get_ylim() if sizes[1:] else plot.get_xlim()) == (0, 1.05)
 
 
 def test_rows_saved_without_the_column_do_not_resume_as_overlapped(run):

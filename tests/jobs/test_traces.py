@@ -254,6 +254,7 @@ def test_a_cut_file_keeps_its_start(imported, tmp_path, name):
     assert "cut off" in result.err and 1000 < int(result.rows[0]["occurrences"]) < 1600
 
 
+@pytest.mark.filterwarnings("ignore:broken.json is cut off")
 def test_refusals_name_the_cause(call, tmp_path):
     unsized = [{"name": "gloo:all_reduce", "cat": "user_annotation", "ts": 0, "dur": 5}]
     traces.write(tmp_path / "unsized.json", [], more=unsized)

@@ -287,6 +287,7 @@ def test_nothing_to_compare_is_not_a_clean_bill(call, tmp_path):
     assert call("diagnose", save(tmp_path / "out", [made_up()])).code == 2
 
 
+@pytest.mark.long
 def test_the_public_cluster_is_healthy_until_a_node_is_slowed(call, logs, tmp_path):
     call("import", logs / "pairs", "--out", "healthy", "--no-report")
     assert call("diagnose", "healthy").code == 0

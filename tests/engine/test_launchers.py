@@ -127,7 +127,8 @@ def test_ctrl_c_ends_the_jobs_and_keeps_their_rows(write, tmp_path, launcher):
     assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
 
 
-@pytest.mark.parametrize("launcher", ["basic", *long("joblib")])
+@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+@pytest.mark.long
 def test_optuna_maximises_a_rate_and_passes_over_what_cannot_run(launched, launcher):
     search = "hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "objective=busbw_gb_s"
     result = launched(

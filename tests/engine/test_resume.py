@@ -66,6 +66,7 @@ def test_format_1_resumes_and_compares(tmp_path, call, dropped):
     assert "4 points matched" in call("compare", "before", "out", "--out", "compared").out
 
 
+@pytest.mark.long
 def test_without_any_one_column_each_row_is_matched_to_its_own_point(tmp_path):
     sweep = "strategy=ring,hierarchical", "strategy.group=1,3", "operation=all_reduce,all_gather"
     points = plan(

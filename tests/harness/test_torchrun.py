@@ -47,6 +47,7 @@ def launch(nodes, tmp_path, each, *arguments, env=None):
             process.terminate()
 
 
+@pytest.mark.long
 def test_a_sweep_over_two_nodes_gives_one_table(nodes, tmp_path):
     first, second = launch(
         nodes,
@@ -81,6 +82,7 @@ def test_a_rank_that_dies_on_another_node_costs_one_point(nodes, tmp_path, patch
     assert all(code for *_, code in results)
 
 
+@pytest.mark.long
 def test_one_node_is_not_mistaken_for_two(tmp_path):
     ((_, err, code),) = launch(([[]], "127.0.0.1"), tmp_path, 2, "gpus=4")
     assert code and "torchrun started 2 ranks on 1 node" in err

@@ -57,6 +57,7 @@ def test_every_collective_is_checked_by_the_library_and_by_a_schedule(run, job):
     assert "18 rows kept, 0 to measure" in run(*REPLAY, "strategy=library,ring", "resume=true").out
 
 
+@pytest.mark.long
 def test_fewer_ranks_shrink_the_groups_and_say_so(run, job, patched):
     fault = patched(faults.in_call("pass", rank=1, size=4004))
     result = run(*REPLAY, "gpus=2", "timeout=2", "report=true", env=fault)
@@ -171,6 +172,7 @@ def test_shrinking_keeps_a_popular_expert(tmp_path):
     assert point.counts == [[0, 640], [0, 640]]
 
 
+@pytest.mark.long
 def test_a_replay_that_measures_nothing_still_has_its_report(cli, job):
     result = cli(*REPLAY, "strategy=nccl", "out=out")
     assert result.code == 1 and "needs a GPU" in result.out

@@ -31,6 +31,7 @@ def test_steps_of_every_all_reduce(run):
     assert set(column(rows, "backend")) == {"triton_interpreter"}
 
 
+@pytest.mark.long
 def test_every_dtype_and_reduction(run):
     every = f"dtype={DTYPES}", "reduce_op=sum,prod,min,max,avg"
     assert (

@@ -62,6 +62,7 @@ def test_a_filter_that_leaves_nothing_is_an_error(call, tmp_path):
     assert (result.code, "passes the filter" in result.err) == (2, True)
 
 
+@pytest.mark.long
 def test_declared_figures_are_drawn_again_by_report(run, cli, tmp_path):
     (tmp_path / "mine.yaml").write_text("figures: [{name: ../by ranks, x: ranks, y: busbw}]\n")
     assert run("+experiment=mine.yaml", "gpus=2,3", "sizes=1KiB", "figure.x=dtype").code == 0

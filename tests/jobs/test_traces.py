@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ import runner
 from runner.model.errors import UsageError
 from runner.model.trace import JobGroup
 from runner.results import traces as reading
+from runner.results.traces.lateness import late_member
 from tests import traces
 from tests.support import column, environment
 from tests.traces import call as collective
@@ -133,6 +135,12 @@ def test_a_rank_that_is_always_late_is_named_with_its_delay(tmp_path):
     assert (traced.late_rank, traced.late_s) == (2, pytest.approx(2000e-6, rel=0.05))
     (tmp_path / "rank0.json").unlink()
     assert read(tmp_path)[0].collectives[0].late_s is None
+
+
+def test_a_rank_that_delays_only_each_steps_first_call_is_named_among_noise():
+    noise = np.random.default_rng(0).exponential(0.006, (2, 120))
+    noise[0, ::10] += 0.1
+    assert late_member([noise]) == 1
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy.typing as npt
 SYNCHRONIZING = "all_reduce all_gather reduce_scatter all_to_all all_to_all_v barrier".split()  # noqa: SIM905
 Seconds = npt.NDArray[np.float64]  # by rank, and then by call
 
-_MOST = 0.9  # of the waiting, and of the calls in which that happens
+_MOST = 0.9  # of the calls with the longest waits
 _NOTICEABLE = 0.1  # of the time in the collectives
 _BY_CHANCE = 0.01
 
@@ -30,10 +30,13 @@ def late_member(parts: Sequence[Seconds]) -> int | None:
     if waits.sum() <= _NOTICEABLE * typical.sum():
         return None
     longest_first = np.argsort(-waits)
-    count = int(np.searchsorted(np.cumsum(waits[longest_first]), _MOST * waits.sum())) + 1
-    lasts = np.bincount(seconds.argmin(axis=0)[longest_first[:count]], minlength=size)
-    by_chance = size * bdtrc(lasts.max() - 1, count, 1 / size)
-    return int(lasts.argmax()) if lasts.max() >= _MOST * count and by_chance < _BY_CHANCE else None
+    lasts = seconds.argmin(axis=0)[longest_first]
+    member = int(np.bincount(lasts, waits[longest_first]).argmax())
+    # For the longest wait, the longest two, and so on: short ones are mostly noise.
+    counts, hits = np.arange(len(lasts)) + 1, np.cumsum(lasts == member)
+    enough = np.cumsum(waits[longest_first]) >= waits.sum() / 2
+    unlikely = size * bdtrc(hits - 1, counts, 1 / size) < _BY_CHANCE
+    return member if (enough & unlikely & (hits >= _MOST * counts)).any() else None
 
 
 def wait_for(member: int, seconds: Seconds) -> float:

@@ -71,8 +71,7 @@ def test_a_log_cut_at_any_byte_gives_only_its_own_rows_and_says_so(tmp_path, nam
 
 @pytest.mark.long
 def test_memory_follows_the_rows(tmp_path):
-    (tmp_path / "log").write_text(NCCL)
-    list(importers.read(Log(tmp_path / "log")))  # The first import loads modules and their data.
+    read(tmp_path / "log", NCCL)  # The first import loads modules and their data.
     chatter = "alpha:11:11 [0] NCCL INFO " + "Channel 00 : 0 -> 1 via P2P " * 40 + "\n"
     (tmp_path / "log").write_text(NCCL.replace("#\n", chatter * 5000))
     tracemalloc.start()

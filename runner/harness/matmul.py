@@ -48,6 +48,8 @@ class Products:
                 partial(on, *own) for own in zip(self._streams, self._calls, strict=True)
             ]
         self._thread = context.cleanup.enter_context(ThreadPoolExecutor(1))
+        if self._streams:  # a new thread starts on GPU 0, where it would make another context
+            self._thread.submit(torch.cuda.set_device, devices[0]).result()
         context.streams.synchronize()
 
     def start(self, count: int) -> None:

@@ -109,5 +109,7 @@ def test_copies_and_schedules_beside_products_on_a_gpu():
 
 @pytest.mark.gpu
 def test_nccl_beside_products(run):
-    rows = run("overlap=matmul", "sizes=8MiB", "gpus=1", "strategy=nccl,library").ok_rows()
-    assert all(float(row[name]) > 0 for row in rows for name in TIMES)
+    result = run("overlap=matmul", "sizes=8MiB", "gpus=1", "strategy=nccl,library")
+    assert all(float(row[name]) > 0 for row in result.ok_rows() for name in TIMES)
+    log = result.folder / "workers.log"
+    assert not log.exists() or "no current CUDA context" not in log.read_text()

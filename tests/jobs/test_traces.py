@@ -116,6 +116,17 @@ def test_time_in_two_calls_at_once_counts_once(tmp_path):
     assert column(rows, "job_total_s") == pytest.approx([0.25, 0.05])
 
 
+def test_one_slow_step_lengthens_the_step_as_it_does_the_collectives(imported, tmp_path):
+    calls = [collective("allreduce", 8, [0, 1], micros) for micros in (9e3, 9e3, 69e3)]
+    steps = [
+        {"name": f"ProfilerStep#{step}", "ts": step * 1e5, "dur": micros + 1e3}
+        for step, (_, micros) in enumerate(calls)
+    ]
+    (row,) = imported(traces.write(tmp_path / "t.json", calls, more=steps)).rows
+    assert float(row["job_total_s"]) / 3 == pytest.approx(0.029)
+    assert float(row["job_step_s"]) == pytest.approx(0.030)
+
+
 def late_ranks(tmp_path, seed, lateness, world=4):
     """Each rank arrives at a random time, and all leave together."""
     chance = random.Random(seed)

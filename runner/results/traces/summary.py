@@ -66,7 +66,8 @@ def summarise(
     collectives.sort(key=lambda each: (each.operation, str(each.group), each.nbytes))
     steps = [s for trace in traces if (trace.rank or 0) == traced[0] for s in trace.steps]
     gpu = next((trace.gpu for trace in traces if trace.gpu), None)
-    step_s = statistics.median(steps) if steps else None
+    # The mean, because the report sets it beside a step's share of all the time in collectives.
+    step_s = statistics.fmean(steps) if steps else None
     return Trace(stem, world, tuple(collectives), gpu, len(steps) or None, step_s)
 
 

@@ -23,8 +23,9 @@ class OverlapClock(HostClock):
     def __init__(self, case: Case, point: Point, context: Context) -> None:
         super().__init__(case, point, context)
         self.products = Products(point, context)
-        self.product_s = self._typical(lambda: self._compute(1))
-        self.least_seconds = _LEAST_PRODUCTS * self.product_s
+        # Timed in a row: a lone product's time includes waking the thread and the last wait.
+        self.least_seconds = self._typical(lambda: self._compute(_LEAST_PRODUCTS))
+        self.product_s = self.least_seconds / _LEAST_PRODUCTS
         self.count = 0  # products beside one sample
         self.others: list[tuple[float, float, float]] = []
 

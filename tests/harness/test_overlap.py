@@ -50,6 +50,12 @@ def test_work_that_takes_turns_hides_nothing_and_work_apart_hides_all(run, patch
     assert float(turns["hidden_share"]) < 0.3 < 0.7 < float(apart["hidden_share"])
 
 
+def test_the_products_last_as_long_as_the_calls_though_they_are_slow_to_start(run, patched):
+    slow_start = patched(SLEEPS.replace("count * 0.02", "0.02 + count * 0.02"))
+    (row,) = run("overlap=matmul", "sizes=8KiB", "timing.samples=3", env=slow_start).ok_rows()
+    assert float(row["compute_alone_s"]) == pytest.approx(float(row["time_alone_s"]), rel=0.2)
+
+
 @pytest.mark.parametrize(
     ("times", "share"),
     [((2, 2, 3, 3), 1), ((5, 2, 3, 3), 0), ((2, 2, 4, 3), 0.5), ((9, 2, 9, 3), 0)],

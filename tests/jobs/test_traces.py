@@ -116,6 +116,18 @@ def test_time_in_two_calls_at_once_counts_once(tmp_path):
     assert column(rows, "job_total_s") == pytest.approx([0.25, 0.05])
 
 
+@pytest.mark.parametrize(
+    ("name", "seconds"), [("gather", 500e-6), ("reduce", 500e-6), ("allreduce", 10e-6)]
+)
+def test_senders_that_leave_early_do_not_time_a_rooted_collective(tmp_path, name, seconds):
+    def calls(rank):
+        return [collective(name, 8, range(4), 10 if rank else 500)] * 2
+
+    (row,) = reading.rows(read(traces.job(tmp_path, 4, calls))[0])
+    assert row["time_s"] == pytest.approx(seconds)
+    assert row["job_total_s"] == pytest.approx(2 * (500 + 3 * 10) / 4 * 1e-6)
+
+
 def test_one_slow_step_lengthens_the_step_as_it_does_the_collectives(imported, tmp_path):
     calls = [collective("allreduce", 8, [0, 1], micros) for micros in (9e3, 9e3, 69e3)]
     steps = [

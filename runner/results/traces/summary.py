@@ -105,12 +105,6 @@ def _traced(
 ) -> Traced:
     """`parts` has one entry for each of the sibling groups that were seen to issue it."""
     first, seen = parts[0], {each.members for each in parts}
-    seconds = np.concatenate([each.seconds.ravel() for each in parts])
-    charged = np.concatenate([each.charged.ravel() for each in parts])
-    timed, times = np.isfinite(seconds) & (seconds > 0), None
-    if len(seconds := seconds[timed]):
-        least, p25, median, p75, most = np.percentile(seconds, [0, 25, 50, 75, 100]).tolist()
-        times = Times(least, p25, median, p75, most, float(charged[timed].mean()), len(seconds))
     waits = [
         (0.0, None)
         if (member := late[each.members]) is None
@@ -126,9 +120,22 @@ def _traced(
         tuple(own for own in group.siblings() if own in seen or traced.isdisjoint(own)),
         max(each.seconds.shape[1] for each in parts),
         first.kind.backend,
-        times,
+        _times(parts),
         first.counts,
         late_rank,
         late_s,
         "; ".join(first.remarks) or None,
     )
+
+
+def _times(parts: Sequence[Matched]) -> Times | None:
+    charged = np.concatenate([each.charged[each.seconds > 0] for each in parts])
+    if not len(charged):
+        return None
+    by_part = [each.seconds for each in parts]
+    if parts[0].kind.operation not in lateness.SYNCHRONIZING:
+        # A rank that only sends leaves before the data arrives, so the slowest times the call.
+        by_part = [np.fmax.reduce(own) for own in by_part]
+    seconds = np.concatenate([own[own > 0] for own in by_part])
+    least, p25, median, p75, most = np.percentile(seconds, [0, 25, 50, 75, 100]).tolist()
+    return Times(least, p25, median, p75, most, float(charged.mean()), len(seconds))

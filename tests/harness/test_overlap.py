@@ -106,9 +106,11 @@ def test_what_cannot_overlap_says_so(run):
 @pytest.mark.gpu
 @pytest.mark.quick
 def test_copies_and_schedules_beside_products_on_a_gpu():
-    beside = *BRIEFLY, "overlap=matmul", "sizes=8MiB"
+    beside = *BRIEFLY, "overlap=matmul", "sizes=16MiB"
     rows = measure_here(*beside, "operation=h2d", "transfer=pinned,pageable,kernel")
-    rows += measure_here(*beside, "gpus=4", "launch=once,per_step", "device.separate=true,false")
+    schedules = "gpus=8", "strategy=ring,fused", "timing.iterations=100"
+    rows += measure_here(*beside, *schedules, "launch=once,per_step")
+    rows += measure_here(*beside, *schedules, "device.separate=true")
     assert right(rows)
     assert all(row[name] > 0 for row in rows for name in TIMES)
 

@@ -101,6 +101,8 @@ def test_auto_reads_other_gpus_only_over_nvlink(links, arguments, transfer, laun
         (8, "transfer=peer", "per_step per_step per_step"),
         (8, "executor=distributed", "None None None"),
         (0, "strategy=ring", "None None None"),
+        (1, "device.separate=true overlap=matmul", "per_step per_step per_step"),
+        (8, "device.separate=true overlap=matmul", "once once once"),
     ],
 )
 def test_launch_auto(gpus, arguments, launches):
@@ -115,6 +117,7 @@ def test_launch_auto(gpus, arguments, launches):
         (2, "transfer=peer", "not with transfer=peer"),
         (2, "executor=distributed", "needs executor=local or mapped"),
         (1, "gpus=33 device.separate=true", "hardware queue"),
+        (1, "gpus=8 device.separate=true overlap=matmul", "can deadlock"),
     ],
 )
 def test_one_launch_is_refused_and_never_replaced(gpus, arguments, reason):

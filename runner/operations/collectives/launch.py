@@ -14,7 +14,7 @@ def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
     """For a point that has its transfer mode, schedule and size."""
     if point.by_library:
         return point
-    obstacle = _obstacle(point)
+    obstacle = _obstacle(point, job)
     if job.launch == "once" or (job.launch == "auto" and not obstacle and _once_is_faster(point)):
         return point.replace(launch="once").refuse(obstacle)
     if point.backend != "cuda":
@@ -26,7 +26,7 @@ def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
     return point
 
 
-def _obstacle(point: CollectivePoint) -> str | None:
+def _obstacle(point: CollectivePoint, job: Job) -> str | None:
     """Why one launch cannot serve the point, if it cannot."""
     topology = point.topology
     if point.mode is None:
@@ -38,6 +38,12 @@ def _obstacle(point: CollectivePoint) -> str | None:
     queues = 1 if topology.machine.rocm else limits.HARDWARE_QUEUES
     if point.separate and topology.ranks_on_a_gpu > queues:
         return "with device.separate=true, launch=once lacks a hardware queue for each rank"
+    if point.separate and topology.ranks_on_a_gpu > 1 and job.overlap:
+        # A product that waits for cores holds back the kernels that the running ones wait for.
+        return (
+            "with device.separate=true, ranks that share a GPU can deadlock beside computation; "
+            "use launch=per_step"
+        )
     return None
 
 

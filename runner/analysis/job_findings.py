@@ -82,12 +82,14 @@ def _late(cost: Cost) -> Iterator[str]:
 
 def _savings(cost: Cost) -> Iterator[str]:
     """Each way against the one most like the job's, and then that one with larger buckets."""
-    for setup in dict.fromkeys(way.setup for way in cost.ways):
+    setups = dict.fromkeys(way.setup for way in cost.ways)
+    for setup in setups:
         base, *others = (way for way in cost.ways if way.setup == setup)
         found = sorted(filter(None, (_saving(cost, base, way) for way in others)), reverse=True)
         yield from (sentence for _, sentence in found)
         if others and not found:
-            yield f"No other setting that was tried beats '{base.name}' beyond noise."
+            where = f" ({setup})" * (len(setups) > 1)
+            yield f"No other setting that was tried beats '{base.name}' beyond noise{where}."
     yield from _buckets(cost, cost.ways[0]) if cost.ways else ()
 
 

@@ -124,6 +124,12 @@ def test_the_report_ranks_and_says_what_would_save_how_much(tmp_path):
         assert drawings and not any(drawing_faults(each.figure) for each in drawings)
 
 
+def test_settings_that_save_nothing_are_told_apart_by_their_setup(tmp_path):
+    results = replayed(tmp_path, lambda point: 1e-3, "strategy=library,nccl", "gpus=2,4")
+    lines = [line for line in find(results).summary.lines("Savings") if "No other" in line]
+    assert len(lines) == len(set(lines)) == 2
+
+
 def test_no_bucket_is_advised_beyond_what_a_step_sends(tmp_path):
     results = replayed(tmp_path, lambda point: 1e-3, "sizes=[32MiB,64MiB]")
     assert results.table["occurrences"].isna().sum() == 2

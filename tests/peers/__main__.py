@@ -11,6 +11,7 @@ _SECTIONS = {  # and whether each needs a GPU
     "nccl_accuracy": True,
     "transfers": True,
     "copy_modes": True,
+    "overlap": True,
     "offload": True,
     "cpu_all_reduce": False,
     "processes": False,

@@ -41,7 +41,9 @@ def _verdict(cost: Cost) -> str:
     if timed.any():
         spent, step = rows["job_total_s"].sum() / cost.steps, rows["job_step_s"].max()
         which = "collectives" if timed.all() else "the collectives that have a time"
-        parts.append(f"The job spends {format_time(spent)} {cost.period} in {which}")
+        # The ranks that wait for a late one spend more than this mean.
+        who = "The average rank" if rows["late_rank"].notna().any() else "The job"
+        parts.append(f"{who} spends {format_time(spent)} {cost.period} in {which}")
         parts[0] += f", and a step takes {format_time(step)}." if step > 0 else "."
     else:
         calls = counted(int(rows["occurrences"].sum()), "call")

@@ -105,7 +105,7 @@ def test_the_report_ranks_and_says_what_would_save_how_much(tmp_path):
     results = replayed(tmp_path, seconds, "env.NCCL_ALGO=Ring,null,Tree")
     findings = find(results)
     summary = findings.summary
-    assert "spends 4.00 ms a step in collectives" in summary.verdict
+    assert "The job spends 4.00 ms a step in collectives" in summary.verdict
     assert "Alone they take 2.34 ms." in summary.verdict
     assert "export NCCL_ALGO=allreduce:Tree" in summary.verdict
     assert summary.lines("Collectives") == [
@@ -152,6 +152,7 @@ def test_a_real_job_from_its_recording_to_the_advice(cli, tmp_path):
     subprocess.run(record, cwd=tmp_path, env=environment(), check=True)
     imported = cli("import", "job", "--out", "out")
     assert imported.code == 0 and "Rank 1 is always late" in imported.out
+    assert "The average rank spends" in imported.out
     parameters = 8 * 129 * 128 + 129 * 1024 + 1025 * 128
     sent = sum(int(row["size_bytes"]) * int(row["occurrences"]) for row in imported.rows)
     assert sent == 12 * 4 * parameters

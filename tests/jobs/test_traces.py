@@ -128,6 +128,15 @@ def test_senders_that_leave_early_do_not_time_a_rooted_collective(tmp_path, name
     assert row["job_total_s"] == pytest.approx(2 * (500 + 3 * 10) / 4 * 1e-6)
 
 
+@pytest.mark.parametrize("name", ["allreduce", "reduce"])
+def test_an_infinite_duration_is_no_time(tmp_path, name):
+    path = traces.write(tmp_path / "t.json", [collective(name, 8, [0, 1], us) for us in (10, 777)])
+    path.write_text(re.sub(r'"dur": 777(\.0)?', '"dur": "inf"', path.read_text()))
+    (row,) = reading.rows(read(path)[0])
+    assert row["occurrences"] == 2
+    assert (row["time_s"], row["job_total_s"]) == pytest.approx((10e-6, 20e-6))
+
+
 def test_one_slow_step_lengthens_the_step_as_it_does_the_collectives(imported, tmp_path):
     calls = [collective("allreduce", 8, [0, 1], micros) for micros in (9e3, 9e3, 69e3)]
     steps = [

@@ -52,6 +52,7 @@ class RankTrace:
     broken: bool = False  # the file ends early
 
     def add(self, call: Call, start: float, seconds: float = math.nan) -> None:
+        seconds = seconds if math.isfinite(seconds) else math.nan
         if call.operation in ("send", "recv"):
             self.left_out[POINT_TO_POINT] += 1
         elif call.operation == BARRIER.name:

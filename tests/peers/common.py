@@ -35,14 +35,19 @@ def per_call(call, wait=lambda: None, batch=True, agree=lambda seconds: seconds,
     return statistics.median(sample(calls) for _ in range(count))
 
 
-def product(*overrides, by):
-    """Median seconds of a real run, by the values of the columns `by`."""
+def measured(*overrides):
+    """The table of a real run, in which every point must be right."""
     with tempfile.TemporaryDirectory() as folder:
         table = runner.run(None, *overrides, "report=false", f"out={folder}/out")
     failed = table[table["status"] != "ok"]
     if len(failed):
         raise SystemExit(f"{' '.join(overrides)}: {failed['reason'].iloc[0]}")
-    return table.groupby(by, dropna=False)["time_s"].median().to_dict()
+    return table
+
+
+def product(*overrides, by):
+    """Median seconds of a real run, by the values of the columns `by`."""
+    return measured(*overrides).groupby(by, dropna=False)["time_s"].median().to_dict()
 
 
 def on_first_gpu():

@@ -1,13 +1,11 @@
 """Copies beside matrix products, against a bare loop on two streams of one GPU"""
 
-import tempfile
 import time
 
 import torch
 
-import runner
 from runner.model.units import format_time
-from tests.peers.common import MIB, in_turns
+from tests.peers.common import MIB, in_turns, measured
 
 SIZE, SIDE, PRODUCTS = 256 * MIB, 8192, 8
 TIMES = "time_alone_s", "time_s", "compute_alone_s", "compute_s"
@@ -44,13 +42,7 @@ def bare(copy):
 
 def ours(operation, transfer):
     point = f"operation={operation}", f"transfer={transfer}", f"sizes={SIZE}", "gpus=1"
-    with tempfile.TemporaryDirectory() as folder:
-        table = runner.run(
-            None, *point, "overlap=matmul", "repeats=3", "report=false", f"out={folder}/out"
-        )
-    if (table["status"] != "ok").any():
-        raise SystemExit(f"{operation}: {table['reason'].dropna().iloc[0]}")
-    return table[[*TIMES, "hidden_share"]].median()
+    return measured(*point, "overlap=matmul", "repeats=3")[[*TIMES, "hidden_share"]].median()
 
 
 def main(machine):

@@ -18,9 +18,8 @@ import torch.distributed as dist
 from torch import profiler
 
 STEPS = 2
-KEPT = re.compile(
-    "nccl|c10d|record_param_comms|ProfilerStep"
-)  # the rest only makes the files large
+# The other events only make the files large.
+KEPT = re.compile("nccl|c10d|record_param_comms|ProfilerStep")
 
 
 def ones(elements, dtype=torch.float32):

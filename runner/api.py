@@ -43,8 +43,11 @@ def run(
     from runner.harness.pool import Pool
 
     if launched := launch.detect():
-        if launched.launcher == "torchrun":
-            raise UsageError("under torchrun, use the command line: torchrun ... -m runner")
+        if not launched.has_one_output:
+            raise UsageError(
+                f"{launched.launcher} started this process as one of {launched.size}. "
+                f"For one run over all, use the command line: {launch.command()} -m runner"
+            )
         warnings.warn(
             f"each of {launched.launcher}'s {launched.size} processes makes a run of its own; "
             f"for one run over all, use {launched.launcher} python -m runner",

@@ -20,7 +20,8 @@ def print_line(line: str = "") -> None:
 
 def is_watched() -> bool:
     """mpirun gives its processes a terminal, even where its own output goes to a file."""
-    return sys.stdout.isatty() and not ((found := launch.detect()) and found.launcher == "mpirun")
+    launched = launch.detect()
+    return sys.stdout.isatty() and not (launched and launched.launcher == launch.MPIRUN)
 
 
 class Progress(Observer):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runner.harness import launch
 from runner.model import groups, limits
 from runner.model.errors import UsageError
 from runner.model.job import Job
@@ -34,11 +35,12 @@ def place(
         processes = _as_if_started_there(job.gpus, operation, processes, (0,))[0]
         nodes = _nodes(processes)
     elif job.gpus not in (None, len(processes)):
+        checks = "its count of nodes and of processes on each"
+        if launcher == launch.TORCHRUN:
+            checks += ", and that all nodes use one rendezvous address"
         raise UsageError(
             f"gpus={job.gpus} was asked for; {launcher} started {counted(len(processes), 'rank')} "
-            f"on {counted(len(nodes), 'node')}. Check its count of nodes and of processes on each"
-            + ", and that all nodes use one rendezvous address" * (launcher == "torchrun")
-            + "; or leave gpus out"
+            f"on {counted(len(nodes), 'node')}. Check {checks}; or leave gpus out"
         )
     whole = _topology(job, processes, range(len(processes)), on_cpu, bool(launcher))
     if job.group == groups.ALL:

@@ -34,7 +34,8 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
 
         if pool.launcher:
             raise UsageError(
-                f"{pool.launcher} is a launcher already; leave out hydra/launcher and hydra/sweeper"
+                f"{pool.launcher} has started the ranks already; leave out hydra/launcher and "
+                "hydra/sweeper"
             )
         pool.halt()  # each job has its own
         launching.check(composition)

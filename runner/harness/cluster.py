@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from runner.harness import stores
-from runner.harness.launch import Launch, rendezvous
+from runner.harness.launch import Launch
 from runner.harness.messages import Failed, Heard, Idle, Meeting, Open, Start, Stop, Task
 from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.harness.rendezvous import rendezvous
 from runner.machine import network
 from runner.model.errors import brief
 from runner.model.topology import Process

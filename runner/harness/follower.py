@@ -10,9 +10,10 @@ from typing import Any
 
 from runner.harness import stores
 from runner.harness.cluster import Assign, Exit, Pulse, described, prefix
-from runner.harness.launch import Launch, rendezvous
+from runner.harness.launch import Launch
 from runner.harness.messages import Event, Heard, Open, Start, Stop, Task
 from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.harness.rendezvous import rendezvous
 from runner.model.topology import Process
 
 
@@ -51,8 +52,8 @@ class _Follower:
             with suppress(RuntimeError):
                 self._answer(None)
             return 130
-        if command.farewell and self.launch.local_rank == 0 and self.launch.launcher == "torchrun":
-            print(command.farewell, file=sys.stderr)  # other launchers show rank 0's own output
+        if command.farewell and self.launch.local_rank == 0 and not self.launch.has_one_output:
+            print(command.farewell, file=sys.stderr)
         with suppress(RuntimeError):
             self._answer(command.attempt)
         return command.code

@@ -1,30 +1,16 @@
-"""What torchrun, mpirun or srun tells the processes that it starts, and how they find rank 0."""
+"""Whether a launcher started this process as one of several, read from the launcher's variables."""
 
 import os
-import re
 import socket
-import subprocess
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from runner.harness.pool import PoolError
-from runner.machine import network
 from runner.model import limits
 from runner.model.errors import UsageError, brief
 
-_TORCHRUN = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
-# Rank, size and rank on the node. An inner launcher inherits an outer one's, so srun comes last.
-_OTHERS = (
-    ("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
-    ("mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),  # MPICH and Intel MPI
-    ("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
-)
-_LOOPBACK = "127.0.0.1"
-_USUAL_PORT = 29500
-_SLURM_PORTS = range(20000, 30000)  # below those that Linux hands out to outgoing connections
-_CONNECT_SECONDS = 5
+TORCHRUN, MPIRUN, SRUN = "torchrun", "mpirun", "srun"
+# Kubernetes operators and scripts start each process with PyTorch's variables, and no torchrun.
+BY_VARIABLES = "the launcher"
+_PYTORCH_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 
 
 @dataclass(frozen=True)
@@ -32,130 +18,117 @@ class Launch:
     launcher: str
     rank: int
     size: int
-    local_rank: int
+    local_rank: int  # 0 if the launcher does not say. It only decides who prints for the node
 
     @property
     def node_name(self) -> str:
-        own = os.environ.get("SLURMD_NODENAME") if self.launcher == "srun" else None
+        own = os.environ.get("SLURMD_NODENAME") if self.launcher == SRUN else None
         return own or socket.gethostname()
 
     @property
     def node_number(self) -> int:
         """Tells apart nodes that share a name, where the launcher can."""
-        return _number("GROUP_RANK", 0) if self.launcher == "torchrun" else 0
+        return number("GROUP_RANK", 0) if self.launcher == TORCHRUN else 0
 
-
-class Rendezvous(NamedTuple):
-    host: str
-    port: int
-    listener: socket.socket | None = None  # in the process that is to serve the store
+    @property
+    def has_one_output(self) -> bool:
+        """Whether the launcher shows what rank 0 prints, whichever node that runs on."""
+        return self.launcher in (MPIRUN, SRUN)
 
 
 def detect() -> Launch | None:
-    """None for a process on its own, as a single task of srun or mpirun is."""
-    if all(name in os.environ for name in _TORCHRUN):
-        return _launch("torchrun", *_TORCHRUN[:3])
-    for launcher, *names in _OTHERS:
-        if all(name in os.environ for name in names):
-            shell = launcher == "srun" and "SLURM_PTY_PORT" in os.environ  # only task 0 is typed in
-            return None if shell or _number(names[1]) < 2 else _launch(launcher, *names)
-    return None
+    """Return None for a process on its own, as the single task of any launcher is.
+
+    A launcher that runs inside another inherits the outer one's variables, so Slurm comes last.
+    """
+    launch = _torchrun() or _mpirun() or _by_variables() or _srun()
+    if launch is None or launch.size == 1:
+        return None
+    return launch
 
 
 def command() -> str:
     """The start of the command that launches a run like this one."""
-    if (launch := detect()) is None:
+    launch = detect()
+    if launch is None:
         return "python"
-    if launch.launcher == "mpirun":
+    if launch.launcher == MPIRUN:
         return f"mpirun -np {launch.size} python"
-    if launch.launcher == "srun":
-        return f"srun -N{_number('SLURM_STEP_NUM_NODES', 1)} -n{launch.size} python"
-    nodes, each = (_number(name, 1) for name in ("GROUP_WORLD_SIZE", "LOCAL_WORLD_SIZE"))
-    meeting = "--standalone" if nodes == 1 else "--rdzv-backend=c10d --rdzv-endpoint=$FIRST_NODE"
-    return f"torchrun --nnodes={nodes} --nproc-per-node={each} {meeting}"
+    if launch.launcher == SRUN:
+        return f"srun -N{number('SLURM_STEP_NUM_NODES', 1)} -n{launch.size} python"
+    if launch.launcher == BY_VARIABLES:
+        return f"WORLD_SIZE={launch.size} python"
+    start = f"torchrun --nproc-per-node={number('LOCAL_WORLD_SIZE', 1)}"
+    nodes = number("GROUP_WORLD_SIZE", 1)
+    if nodes == 1:
+        return start
+    return f"{start} --nnodes={nodes} --node-rank=$NODE_RANK --master-addr=$FIRST_NODE"
 
 
-def rendezvous(launch: Launch) -> Rendezvous:
-    """Where the job's store is. Every process calls this."""
-    host = os.environ.get("MASTER_ADDR")
-    if not host and launch.launcher == "mpirun":
-        return _through_mpi(launch)
-    usual = _USUAL_PORT
-    if launch.launcher == "srun":  # jobs and steps that share a node need a port each
-        turn = _number("SLURM_JOB_ID", 0) * 101 + _number("SLURM_STEP_ID", 0)
-        usual = _SLURM_PORTS[turn % len(_SLURM_PORTS)]
-    host, port = host or _first_slurm_node(), _number("MASTER_PORT", usual)
-    if launch.rank or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
-        return Rendezvous(host, port)
-    return Rendezvous(host, port, _listen(host, port))
-
-
-def _launch(launcher: str, *names: str) -> Launch:
-    launch = Launch(launcher, *map(_number, names))
-    if launch.size > limits.RANKS:
-        raise UsageError(f"{launcher} started more ranks than the limit of {limits.RANKS:,}")
-    return launch
-
-
-def _number(name: str, default: int | None = None) -> int:
+def number(name: str, default: int | None = None) -> int:
+    """The value of a variable that must hold a whole number."""
     text = os.environ.get(name) or str(default)
-    if not text.strip().isdecimal():
+    if not (text.strip().isdecimal() and len(text) < 20):
         raise UsageError(f"the variable {name} must be a number, not '{brief(text)}'")
     return int(text)
 
 
-def _listen(host: str | None, port: int) -> socket.socket:
-    """On every interface, unless `host` says that the job is on one machine."""
-    try:
-        if host in (_LOOPBACK, "localhost"):
-            return socket.create_server((_LOOPBACK, port), backlog=limits.RANKS)
-        both = socket.has_dualstack_ipv6()
-        family = socket.AF_INET6 if both else socket.AF_INET
-        return socket.create_server(
-            ("", port), family=family, backlog=limits.RANKS, dualstack_ipv6=both
-        )
-    except (OSError, OverflowError) as error:
-        raise PoolError(
-            f"cannot listen on port {port} ({error}); set another MASTER_PORT"
-        ) from None
+def _torchrun() -> Launch | None:
+    if _are_set("TORCHELASTIC_RUN_ID", *_PYTORCH_VARIABLES):
+        return _read(TORCHRUN, "RANK", "WORLD_SIZE", "LOCAL_RANK")
+    return None
 
 
-def _first_slurm_node() -> str:
-    if _number("SLURM_STEP_NUM_NODES", 0) == 1:
-        return _LOOPBACK
-    nodes = os.environ.get("SLURM_STEP_NODELIST", "")
-    name = re.sub(r"\[(\d+)[^]]*]", r"\1", nodes).partition(",")[0]
-    with suppress(OSError):
-        if name and socket.getaddrinfo(name, None):
-            return name
-    with suppress(OSError):  # Slurm's name for a node need not be a host's name
-        answer = subprocess.run(["scontrol", "show", "node", name], capture_output=True, text=True)
-        if found := re.search(r"NodeAddr=(\S+)", answer.stdout):
-            return found[1]
-    raise PoolError(f"the first node, '{name}', has no address; export MASTER_ADDR with one")
+def _mpirun() -> Launch | None:
+    open_mpi = "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"
+    if _are_set(*open_mpi):
+        return _read(MPIRUN, *open_mpi)
+    # MPICH and its relatives set these. So does srun --mpi=pmi2, but without the local rank.
+    set_by_srun = _are_set("SLURM_PROCID") and not _are_set("MPI_LOCALRANKID")
+    if _are_set("PMI_RANK", "PMI_SIZE") and not set_by_srun:
+        return _read(MPIRUN, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID")
+    return None
 
 
-def _through_mpi(launch: Launch) -> Rendezvous:
-    """mpirun does not say where rank 0 is, so MPI carries that and nothing else."""
-    advice = "pass the address of rank 0's node, as in `mpirun -x MASTER_ADDR=HOST`"
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise PoolError(f"MPI does not load ({brief(error, 200)}); {advice}") from None
-    world = MPI.COMM_WORLD
-    if world.size != launch.size:
-        raise PoolError(f"mpi4py has loaded another MPI than mpirun's; {advice}")
-    hosts = dict(world.allgather((socket.gethostname(), network.addresses())))
-    listener = None
-    if launch.rank == 0:
-        listener = _listen(_LOOPBACK if len(hosts) == 1 else None, _number("MASTER_PORT", 0))
-    port = world.bcast(listener and listener.getsockname()[1])
-    MPI.Finalize()
-    name, own = next(iter(hosts.items()))
-    if name == socket.gethostname():
-        return Rendezvous(_LOOPBACK, port, listener)
-    counts = Counter(address for addresses in hosts.values() for address in addresses)
-    for address in (address for address in own if counts[address] == 1):  # not a container bridge
-        with suppress(OSError), socket.create_connection((address, port), _CONNECT_SECONDS):
-            return Rendezvous(address, port)
-    raise PoolError(f"no address of {name} answers; {advice}")
+def _by_variables() -> Launch | None:
+    rank, size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+    if not (rank or size) or size == "1":
+        return None
+    # NVIDIA's containers and many batch scripts copy Slurm's numbers into these variables.
+    # Slurm's own variables then describe the job better.
+    if size and size == os.environ.get("SLURM_STEP_NUM_TASKS"):
+        return None
+    missing = [name for name in _PYTORCH_VARIABLES if not _are_set(name)]
+    if not missing:
+        return _read(BY_VARIABLES, "RANK", "WORLD_SIZE", "LOCAL_RANK")
+    slurm_rank = os.environ.get("SLURM_PROCID")
+    if slurm_rank and (not rank or rank == slurm_rank):
+        return None
+    given = " and ".join(name for name in ("RANK", "WORLD_SIZE") if _are_set(name))
+    raise UsageError(
+        f"the environment has {given}, as for one process of a larger job, but lacks "
+        f"{', '.join(missing)}. Give every process all of {', '.join(_PYTORCH_VARIABLES)}; "
+        f"or unset {given} for a run on this machine alone"
+    )
+
+
+def _srun() -> Launch | None:
+    if "SLURM_PTY_PORT" in os.environ:  # in an interactive shell, only task 0 runs what is typed
+        return None
+    if _are_set("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"):
+        return _read(SRUN, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID")
+    return None
+
+
+def _are_set(*names: str) -> bool:
+    return all(os.environ.get(name) for name in names)
+
+
+def _read(launcher: str, rank: str, size: str, local_rank: str) -> Launch:
+    """The last three arguments are the names of variables."""
+    launch = Launch(launcher, number(rank), number(size), number(local_rank, 0))
+    if launch.size > limits.RANKS:
+        raise UsageError(f"{launcher} started more ranks than the limit of {limits.RANKS:,}")
+    if launch.rank >= launch.size:
+        raise UsageError(f"{rank}={launch.rank} must be less than {size}={launch.size}")
+    return launch

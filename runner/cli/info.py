@@ -1,7 +1,6 @@
 """Show devices, links, versions, and what can run here. Under a launcher, for every node."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from runner.cli.nodes import on_every_node
 from runner.cli.parser import Parser
@@ -15,7 +14,7 @@ from runner.model.units import counted, format_size
 
 
 def main(arguments: list[str]) -> int:
-    return on_every_node(partial(_command, arguments))
+    return on_every_node(_command, arguments)
 
 
 def _command(arguments: list[str], pool: Pool) -> int:

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from functools import partial
 from pathlib import Path
 
 from runner.cli import terminal
@@ -15,7 +14,7 @@ from runner.model.units import counted
 
 
 def main(arguments: list[str]) -> int:
-    return on_every_node(partial(_command, arguments))
+    return on_every_node(_command, arguments)
 
 
 def _command(arguments: list[str], pool: Pool) -> int:

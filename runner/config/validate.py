@@ -11,18 +11,16 @@ from omegaconf import DictConfig, OmegaConf
 from runner import operations
 from runner.config import catalog, documents, expectations, matrix_file, names, trace_file
 from runner.config.overrides import CommandLine
-from runner.model import axes, code, groups, limits
+from runner.model import axes, code, groups, limits, variables
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import Config, Job, keys
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
-from runner.model.variables import LIBRARY_VARIABLE
 from runner.report.figure_spec import FigureSpec
 from runner.schedules import strategy
 
 _OPERATION_ALIASES = {"h2d": "host_to_device", "d2h": "device_to_host", "d2d": "device_to_device"}
-_LOADS_OR_WRITES = re.compile(r"PLUGIN|_FILE|_PATH|_DIR|_LIB|_SO|_CMD")
 _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 
 
@@ -171,19 +169,24 @@ def _sizes(job: Job, typed: CommandLine) -> None:
 
 
 def _variable(name: str, value: object, typed: CommandLine) -> tuple[str, str | None]:
-    if not LIBRARY_VARIABLE.fullmatch(name):
+    if not variables.LIBRARY_VARIABLE.fullmatch(name):
         raise UsageError(
             f"env.{brief(name)} is not a library setting. Names are in capitals and start with "
             "NCCL_, RCCL_, GLOO_, TORCH_NCCL_, FI_ or UCX_"
         )
     was_typed = f"env.{name}" in typed.settings or f"{name}:" in str(typed.settings.get("env"))
-    if _LOADS_OR_WRITES.search(name) and not was_typed:
+    if variables.names_a_file(name) and not was_typed:
         raise UsageError(f"env.{name} {_ONLY_TYPED}")
     if isinstance(value, dict | list) or not str(value).isprintable():
         raise UsageError(f"env.{name} takes one plain value; quote one that has commas")
+    return name, setting_text(value)
+
+
+def setting_text(value: object) -> str | None:
+    """A library setting's value as workers export it. None unsets the variable."""
     if value is None:
-        return name, None
-    return name, str(int(value) if isinstance(value, bool) else value)
+        return None
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 def _tag(name: str, value: object) -> str:

@@ -42,7 +42,14 @@ class PlannedJob:
     def task(self, points: list[Point], log: str | None = None) -> Task:
         job = self.job
         return Task(
-            self.operation.prepare, points, job.timing, job.timeout, job.env, log, job.check_every
+            operation=self.operation.name,
+            prepare=self.operation.prepare,
+            points=points,
+            timing=job.timing,
+            timeout=job.timeout,
+            env=job.env,
+            log=log,
+            check_every=job.check_every,
         )
 
     def in_repeat(self, repeat: int) -> "PlannedJob":

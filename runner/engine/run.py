@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
-from runner.engine import merging, records, resume, saved_config
+from runner.engine import merging, records, resume, saved_config, trust
 from runner.engine.loop import Loop
 from runner.engine.planning import Plan
 from runner.engine.progress import Observer, swept_axes
@@ -43,6 +43,7 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
             yield launching.run(request, jobs, observer)
         return
     processes = supervisor.survey(pool)
+    trust.check_every_node_has(composition.jobs, processes)
     plans = [Plan(jobs, processes, pool.launcher) for jobs in by_folder.values()]
     for plan, jobs in zip(plans, by_folder.values(), strict=True):
         yield _run_here(request, jobs, plan, processes, pool, observer)

@@ -1,16 +1,29 @@
 """Many processes under a launcher. Rank 0 supervises, and commands them all through a store."""
 
 import os
-import pickle
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from runner.harness import stores
+from runner.harness import stores, wire
 from runner.harness.launch import Launch
-from runner.harness.messages import Failed, Heard, Idle, Meeting, Open, Start, Stop, Task
+from runner.harness.messages import (
+    Assign,
+    Command,
+    Event,
+    Exit,
+    Failed,
+    Heard,
+    Idle,
+    Meeting,
+    Open,
+    Pulse,
+    Start,
+    Stop,
+    Task,
+)
 from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
 from runner.harness.rendezvous import rendezvous
 from runner.machine import network
@@ -18,35 +31,12 @@ from runner.model.errors import brief
 from runner.model.topology import Process
 
 PULSE_SECONDS = 20.0
+_LAST_MESSAGE = b"end"  # rank 0 posts it to end its own collecting thread
 _ANSWER_SECONDS = (10.0, 30.0)  # for a process to read a command: the job's timeout, within these
 _PARTING_SECONDS = 2.0
 _REPORTS_A_SECOND = (
     1000  # of progress, from all workers together; the store takes several times that
 )
-
-
-@dataclass(frozen=True)
-class Assign:
-    """Like `Start`, but each process fetches only its own task: the one that lists it."""
-
-    attempt: int
-    workers: Sequence[Sequence[int]] | None  # of each task; None for the survey
-    timeout: float
-    report_every: float
-
-
-@dataclass(frozen=True)
-class Exit:
-    attempt: int
-    code: int
-    farewell: str | None
-
-
-@dataclass(frozen=True)
-class Pulse:
-    """Rank 0 is alive."""
-
-    node: str
 
 
 def prefix() -> str:
@@ -56,7 +46,15 @@ def prefix() -> str:
 def described(process: Process, launch: Launch, store_host: str) -> Process:
     """A worker's survey, with what only the launcher's process knows."""
     machine = replace(process.machine, host=launch.node_name)
-    return Process(machine, launch.node_number, 0, network.address_towards(store_host))
+    address = network.address_towards(store_host)
+    return replace(process, machine=machine, node=launch.node_number, address=address)
+
+
+def foreign_message(host: str, port: int, cause: wire.BadMessage) -> PoolError:
+    return PoolError(
+        f"a message in the job's store at {host}:{port} was refused ({cause}). Either the nodes "
+        "have different versions of busbench, or something else writes to that port"
+    )
 
 
 class ClusterPool(Pool):
@@ -73,6 +71,7 @@ class ClusterPool(Pool):
         self._left: set[int] = set()  # those that a signal has ended
         self._read_keys: list[str] = []  # of no use once all have answered the next `Stop`
         self._timeout = START_UP_TIMEOUT
+        self._bad_message: wire.BadMessage | None = None
         self._over = threading.Event()
         self._threads = [
             threading.Thread(target=work, daemon=True) for work in (self._collect, self._pulse)
@@ -93,7 +92,7 @@ class ClusterPool(Pool):
         with self._talking():
             for number, task in enumerate(tasks):
                 self._read_keys.append(key := f"tasks/{self.attempt}/{number}")
-                self._store.set(key, pickle.dumps(replace(task, log=None)))
+                self._store.set(key, wire.encode_task(task))
         self._post(Assign(self.attempt, workers or None, timeout, report_every))
         own = [task for task, its in zip(tasks, workers, strict=True) if self.rank in its]
         if own or not tasks:
@@ -102,6 +101,13 @@ class ClusterPool(Pool):
     def open(self, gate: int) -> None:
         self._post(Open(self.attempt, gate))
         super().open(gate)
+
+    def receive(self, deadline: float) -> Event | None:
+        event = super().receive(deadline)
+        if self._bad_message:
+            cause, self._bad_message = self._bad_message, None
+            raise foreign_message(self._host, self._port, cause)
+        return event
 
     def introduce(self, processes: Sequence[Process]) -> list[Process]:
         """Number the nodes and the ranks on each, and give every node a name of its own."""
@@ -114,7 +120,9 @@ class ClusterPool(Pool):
             names.add(name := f"{name}-{number}" if name in names else name)
             for local_rank, rank in enumerate(ranks):
                 machine = replace(found[rank].machine, host=name)
-                found[rank] = Process(machine, number, local_rank, found[rank].address)
+                found[rank] = replace(
+                    found[rank], machine=machine, node=number, local_rank=local_rank
+                )
         self._processes = found
         return found
 
@@ -172,7 +180,7 @@ class ClusterPool(Pool):
             self._post(Exit(self.attempt, exit_code, self.farewell))
             if self._server:  # it must outlast the others' reading of the exit code
                 self._await_answers(_PARTING_SECONDS if self._processes else 60.0)
-            stores.post(self._store, "up", None)
+            stores.post(self._store, "up", _LAST_MESSAGE)
         for thread in self._threads:
             thread.join(5)
 
@@ -206,9 +214,9 @@ class ClusterPool(Pool):
         nodes = len({process.node for process in self._processes})
         return Meeting(self._host, self._port, f"{prefix()}/workers/{self.attempt}", towards, nodes)
 
-    def _post(self, command: object) -> None:
+    def _post(self, command: Command) -> None:
         with self._talking():
-            key = stores.post(self._store, "down", command)
+            key = stores.post(self._store, "down", wire.encode_command(command))
         self._read_keys.append(key)
 
     @contextmanager
@@ -221,12 +229,21 @@ class ClusterPool(Pool):
     def _collect(self) -> None:
         with suppress(RuntimeError):
             store = stores.connect(self._host, self._port, prefix())
-            for event in stores.read(store, "up", consume=True):
-                if event is None:
+            for message in stores.read(store, "up", consume=True):
+                if message == _LAST_MESSAGE and self._over.is_set():
                     return
-                if event.attempt is None and isinstance(event.body, Heard):
-                    self._left.add(event.rank)
-                self.events.put(event)
+                try:
+                    self._take(wire.decode_event(message))
+                except wire.BadMessage as cause:
+                    self._bad_message = cause
+                    self.events.put(Event(None, 0, Idle()))  # wakes `receive`, which then raises
+
+    def _take(self, event: Event) -> None:
+        if not 0 < event.rank < self.size:
+            raise wire.BadMessage(f"the job has no other process of rank {event.rank}")
+        if event.attempt is None and isinstance(event.body, Heard):
+            self._left.add(event.rank)
+        self.events.put(event)
 
     def _pulse(self) -> None:
         with suppress(PoolError):

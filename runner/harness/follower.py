@@ -1,28 +1,41 @@
 """A launcher's process other than rank 0: it runs workers as rank 0 commands."""
 
-import pickle
 import queue
 import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from runner.harness import stores
-from runner.harness.cluster import Assign, Exit, Pulse, described, prefix
+from runner.harness import stores, wire
+from runner.harness.cluster import described, foreign_message, prefix
 from runner.harness.launch import Launch
-from runner.harness.messages import Event, Heard, Open, Start, Stop, Task
+from runner.harness.messages import (
+    STAGES,
+    Assign,
+    Command,
+    Event,
+    Exit,
+    Failed,
+    Heard,
+    Open,
+    Pulse,
+    Start,
+    Stop,
+    Task,
+)
 from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
 from runner.harness.rendezvous import rendezvous
+from runner.harness.trust import Trusted
+from runner.model.errors import brief
 from runner.model.topology import Process
 
 
-def serve(launch: Launch) -> int:
+def serve(launch: Launch, trusted: Trusted) -> int:
     """Returns the exit code that rank 0 sends."""
     pool = Pool(launch.rank)
     pool.warm()
     try:
-        return _Follower(launch, pool).follow()
+        return _Follower(launch, pool, trusted).follow()
     except RuntimeError as error:  # the store is gone, or never was
         if launch.local_rank:
             return 1
@@ -34,11 +47,11 @@ def serve(launch: Launch) -> int:
 
 
 class _Follower:
-    def __init__(self, launch: Launch, pool: Pool) -> None:
-        self.launch, self.pool = launch, pool
+    def __init__(self, launch: Launch, pool: Pool, trusted: Trusted) -> None:
+        self.launch, self.pool, self.trusted = launch, pool, trusted
         self.host, self.port, _ = rendezvous(launch)
         self.store = stores.connect(self.host, self.port, prefix(), patient=False)
-        self.commands: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.commands: queue.SimpleQueue[Command | wire.BadMessage | None] = queue.SimpleQueue()
         self.leader = "its node"
 
     def follow(self) -> int:
@@ -52,21 +65,30 @@ class _Follower:
             with suppress(RuntimeError):
                 self._answer(None)
             return 130
+        except wire.BadMessage as cause:
+            refusal = Failed(STAGES[0], f"refused a message in the job's store ({cause})")
+            with suppress(RuntimeError):  # so that rank 0 does not wait for this process
+                self._answer(None)
+                self._report(Event(None, self.launch.rank, refusal))
+            raise foreign_message(self.host, self.port, cause) from None
         if command.farewell and self.launch.local_rank == 0 and not self.launch.has_one_output:
-            print(command.farewell, file=sys.stderr)
+            print(brief(command.farewell, 5000), file=sys.stderr)
         with suppress(RuntimeError):
             self._answer(command.attempt)
         return command.code
 
-    def _next_command(self) -> Any:
+    def _next_command(self) -> Command:
         with suppress(queue.Empty):
-            if (command := self.commands.get(timeout=START_UP_TIMEOUT)) is not None:
+            command = self.commands.get(timeout=START_UP_TIMEOUT)
+            if isinstance(command, wire.BadMessage):
+                raise command
+            if command is not None:
                 return command
         raise RuntimeError(f"{self.leader} does not answer. Finished rows are in the folder there")
 
     def _obey(self, command: Assign | Open | Stop | Pulse) -> None:
         if isinstance(command, Pulse):
-            self.leader = command.node
+            self.leader = brief(command.node)
             return
         rank, self.pool.attempt = self.launch.rank, command.attempt
         if isinstance(command, Open):
@@ -82,25 +104,34 @@ class _Follower:
     def _own_task(self, command: Assign) -> Task | None:
         for number, workers in enumerate(command.workers or ()):
             if self.launch.rank in workers:
-                task: Task = pickle.loads(self.store.get(f"tasks/{command.attempt}/{number}"))
+                message = self.store.get(f"tasks/{command.attempt}/{number}")
+                task = wire.decode_task(message, self.trusted)
                 assert task.meeting
-                return replace(task, meeting=task.meeting._replace(host=self.host))
+                return replace(task, meeting=task.meeting._replace(host=self.host, port=self.port))
         return None
 
     def _answer(self, attempt: int | None) -> None:
-        stores.post(self.store, "up", Event(attempt, self.launch.rank, Heard()))
+        self._report(Event(attempt, self.launch.rank, Heard()))
+
+    def _report(self, event: Event) -> None:
+        stores.post(self.store, "up", wire.encode_event(event))
 
     def _listen(self) -> None:
-        with suppress(RuntimeError):
-            for command in stores.read(stores.connect(self.host, self.port, prefix()), "down"):
+        try:
+            for message in stores.read(stores.connect(self.host, self.port, prefix()), "down"):
+                command = wire.decode_command(message)
                 self.commands.put(command)
                 if isinstance(command, Exit):
                     return
-        self.commands.put(None)
+        except wire.BadMessage as cause:
+            self.commands.put(cause)
+        except RuntimeError:  # the store is gone
+            self.commands.put(None)
 
     def _relay(self) -> None:
         with suppress(RuntimeError):
             while event := self.pool.events.get():
                 if isinstance(event.body, Process):
-                    event = event._replace(body=described(event.body, self.launch, self.host))
-                stores.post(self.store, "up", event)
+                    process = replace(event.body, trusts=self.trusted.identities)
+                    event = event._replace(body=described(process, self.launch, self.host))
+                self._report(event._replace(rank=self.launch.rank))

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
+import msgspec
 import torch
 import torch.distributed as dist
 
@@ -25,6 +26,7 @@ class Group:
     store: Any = None  # through which its processes met
 
     def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, which must be plain data. Tuples and sets may come back as lists."""
         return [value]
 
     def maximum(self, values: list[float]) -> list[float]:
@@ -43,10 +45,17 @@ class _Joined(Group):
         self._counters = Counters(rank, self.gather) if one_host else None
 
     def gather(self, value: Any) -> list[Any]:
+        """torch's `all_gather_object` would unpickle, and anyone can join through the store."""
         self._pulse.beat()
-        values: list[Any] = [None] * self.size
-        dist.all_gather_object(values, value)
-        return values
+        own = msgspec.msgpack.encode(value)
+        lengths = torch.zeros(self.size, dtype=torch.int64)
+        lengths[self.rank] = len(own)
+        dist.all_reduce(lengths)
+        padded = torch.frombuffer(bytearray(own.ljust(int(lengths.max()))), dtype=torch.uint8)
+        everyone = torch.empty(self.size, len(padded), dtype=torch.uint8)
+        dist.all_gather(list(everyone), padded)
+        rows = zip(everyone.numpy(), lengths.tolist(), strict=True)
+        return [msgspec.msgpack.decode(row[:length].tobytes()) for row, length in rows]
 
     def maximum(self, values: list[float]) -> list[float]:
         self._pulse.beat()

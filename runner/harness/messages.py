@@ -32,6 +32,7 @@ class Meeting(NamedTuple):
 class Task:
     """Points that one set of workers measures in turn."""
 
+    operation: str
     prepare: Callable[[Any, Any], Case]
     points: list[Point]
     timing: Timing
@@ -67,6 +68,33 @@ class Stop:
 
     attempt: int
     rank: int
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Like `Start`, but each process fetches only its own task: the one that lists it."""
+
+    attempt: int
+    workers: Sequence[Sequence[int]] | None  # of each task; None for the survey
+    timeout: float
+    report_every: float
+
+
+@dataclass(frozen=True)
+class Exit:
+    attempt: int
+    code: int
+    farewell: str | None
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """Rank 0 is alive."""
+
+    node: str
+
+
+Command = Assign | Open | Stop | Exit | Pulse  # from rank 0 to a launcher's other processes
 
 
 @dataclass(frozen=True)
@@ -120,10 +148,13 @@ class Measured:
     remark: str | None = None
     graph_calls: int | None = None
     readings: Sequence[Reading] = ()
-    columns: Mapping[str, object] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
+
+
+EventBody = Idle | Heard | Arrived | Progress | Refused | Failed | Measured | Process
 
 
 class Event(NamedTuple):
     attempt: int | None  # None: it concerns whichever attempt is running
     rank: int  # of the process, in the whole job
-    body: Idle | Heard | Arrived | Progress | Refused | Failed | Measured | Process
+    body: EventBody

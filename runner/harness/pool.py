@@ -1,7 +1,6 @@
 """The supervisor's handle on the workers of its own machine."""
 
 import os
-import pickle
 import queue
 import signal
 import socket
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from runner.harness import wire
 from runner.harness.messages import STAGES, Event, Failed, Idle, Open, Start, Stop, Task
 from runner.model.topology import Process
 
@@ -160,7 +160,7 @@ class Pool:
     def _pump(self, link: socket.socket) -> None:
         with link:
             while data := link.recv(_DATAGRAM):
-                self.events.put(pickle.loads(data))
+                self.events.put(wire.decode_event(data))
 
 
 def _kill(pid: int) -> None:

@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
+import msgspec
+
 from runner.harness.launch import MPIRUN, SRUN, Launch, number
 from runner.harness.pool import PoolError
 from runner.machine import network
@@ -79,6 +81,8 @@ def _through_mpi(launch: Launch) -> Rendezvous:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise PoolError(f"MPI does not load ({brief(error, 200)}); {advice}") from None
+    # This is how mpi4py is told to use another format than pickle.
+    MPI.pickle.__init__(msgspec.msgpack.encode, msgspec.msgpack.decode)  # type: ignore[misc]
     world = MPI.COMM_WORLD
     if world.size != launch.size:
         raise PoolError(f"mpi4py has loaded another MPI than mpirun's; {advice}")

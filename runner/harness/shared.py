@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 Gather = Callable[[Any], list[Any]]
 
+_SEGMENT_NAME = "busbench"
 _SLOT = 128  # bytes for each counter: no two share a cache line, or a prefetched pair of them
 _SPINS = 2000  # some 50 µs
 _YIELD_SECONDS = 0.05
@@ -23,17 +24,23 @@ STORES_ARE_ORDERED = platform.machine() in ("x86_64", "AMD64", "i686")
 
 def share(nbytes: int, gather: Gather) -> list[mmap.mmap]:
     """Every process makes a segment of its own `nbytes` and maps everyone's."""
-    descriptor = os.memfd_create("busbench")
+    descriptor = os.memfd_create(_SEGMENT_NAME)
     try:
         os.ftruncate(descriptor, max(nbytes, 1))
-        segments = []
-        for path in gather(f"/proc/{os.getpid()}/fd/{descriptor}"):
-            with open(path, "r+b") as file:
-                segments.append(mmap.mmap(file.fileno(), 0))
+        owners = gather((os.getpid(), descriptor))
+        segments = [_map_segment(f"/proc/{pid:d}/fd/{number:d}") for pid, number in owners]
         gather(None)  # all have opened ours
         return segments
     finally:
         os.close(descriptor)
+
+
+def _map_segment(path: str) -> mmap.mmap:
+    """The path comes from a peer, which must not be able to point it at a real file."""
+    if os.readlink(path) != f"/memfd:{_SEGMENT_NAME} (deleted)":
+        raise RuntimeError(f"{path} is not a rank's shared memory")
+    with open(path, "r+b") as file:
+        return mmap.mmap(file.fileno(), 0)
 
 
 class Cell(Protocol):

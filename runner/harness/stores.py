@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import pickle
 import socket
 from collections.abc import Iterator
 from datetime import timedelta
@@ -46,15 +45,15 @@ def _distributed() -> Any:
     return dist
 
 
-def post(store: Any, queue: str, message: object) -> str:
+def post(store: Any, queue: str, message: bytes) -> str:
     """Returns the message's key."""
     key = f"{queue}/{store.add(queue, 1)}"
-    store.set(key, pickle.dumps(message))
+    store.set(key, message)
     return key
 
 
-def read(store: Any, queue: str, consume: bool = False) -> Iterator[Any]:
+def read(store: Any, queue: str, consume: bool = False) -> Iterator[bytes]:
     for number in itertools.count(1):
-        yield pickle.loads(store.get(f"{queue}/{number}"))
+        yield store.get(f"{queue}/{number}")
         if consume:
             store.delete_key(f"{queue}/{number}")

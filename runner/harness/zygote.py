@@ -7,7 +7,6 @@ ends its workers and all that they started; multiprocessing's fork server does n
 import ctypes
 import mmap
 import os
-import pickle
 import signal
 import socket
 import time
@@ -19,6 +18,7 @@ from types import ModuleType
 
 import psutil
 
+from runner.harness import wire
 from runner.harness.messages import STAGES, Event, Failed, Idle, Open, Progress, Start
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
@@ -55,7 +55,7 @@ class _Zygote:
                 self.send(Event(command.attempt, command.rank, Idle()))
 
     def send(self, event: Event) -> None:
-        self.events.send(pickle.dumps(event))  # one datagram, so senders cannot interleave
+        self.events.send(wire.encode_event(event))  # one datagram, so senders cannot interleave
 
     def start(self, command: Start) -> None:
         self.attempt, self.interval = command.attempt, min(0.25, command.timeout / 5)
@@ -148,7 +148,7 @@ def main(parent: int, commands: int, events: int) -> None:
 
         worker.preload()
     except Exception as error:
-        link.send(pickle.dumps(Event(None, 0, Failed(STAGES[0], f"failed ({error!r})", True))))
+        link.send(wire.encode_event(Event(None, 0, Failed(STAGES[0], f"failed ({error!r})", True))))
         os._exit(1)
     zygote, libc = _Zygote(link, worker), ctypes.CDLL(None)
     libc.prctl(_SET_CHILD_SUBREAPER, 1)

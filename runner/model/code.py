@@ -6,7 +6,6 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -21,13 +20,25 @@ HIDEABLE = {"nccl", "auto", "gather", "scatter", "barrier", "all_to_all_v"}
 HIDEABLE |= {"host_device_latency", "device_to_device_latency", "replay"}
 
 
-@dataclass(frozen=True)
 class Source:
-    """A file's text is read once and travels with the job, so other nodes do not need the file."""
+    """A file's text is read once, so an edit during the run changes nothing.
 
-    name: str
-    location: str  # a module's name, or the file's path
-    text: bytes | None = field(default=None, repr=False)
+    This is no dataclass on purpose: msgspec would build one from a message, text and all.
+    """
+
+    def __init__(self, name: str, location: str, text: bytes | None = None) -> None:
+        self.name = name
+        self.location = location  # a module's name, or the file's path
+        self.text = text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.location))
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r}, {self.location!r})"
 
     @classmethod
     def of_file(cls, key: str, name: str) -> "Source":
@@ -46,6 +57,11 @@ class Source:
     @property
     def sha256(self) -> str | None:
         return None if self.text is None else hashlib.sha256(self.text).hexdigest()
+
+    @property
+    def identity(self) -> str:
+        """The same on every node that has this code, wherever a file of it lies there."""
+        return f"{self.name} {self.sha256 or self.location}"
 
     def load(self) -> Any:
         return _load(self)

@@ -23,6 +23,7 @@ class Process:
     node: int = 0
     local_rank: int = 0
     address: str | None = None  # from which it reaches the job's store
+    trusts: frozenset[str] = frozenset()  # users' code and library settings, by their identities
 
 
 def of_nodes(processes: Iterable[Process]) -> list[Machine]:

@@ -1,4 +1,4 @@
-"""Which environment variables may be saved with results, which people then pass around."""
+"""Libraries' environment variables: which are saved with results, and which are safe to set."""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +11,30 @@ _ALLOWED = re.compile(
     r"|CUDA_MODULE_LOADING|TRITON_INTERPRET|NVIDIA_TF32_OVERRIDE"
 )
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY")
+# Such a setting has a library load code, run a command, or read or write a file.
+_NAMES_A_FILE = re.compile(
+    r"PLUGIN|_FILE|_PATH|_DIR|_LIB|_SO|_CMD|_COMMAND|_DEST|_MAIL|_MODULE|_CERT|_HOOK"
+)
+_NUMBER_OR_SWITCH = re.compile(r"(?i)-?[0-9.]+[kmg]?b?|y|n|yes|no|on|off|true|false|auto|inf")
+# Their values are words that choose among what a library has already.
+_CHOICES = frozenset(
+    """
+    NCCL_ALGO NCCL_PROTO NCCL_SYM_KERNEL NCCL_CTA_POLICY NCCL_LAUNCH_MODE NCCL_P2P_LEVEL
+    NCCL_NET NCCL_NET_GDR_LEVEL NCCL_IB_HCA NCCL_IB_ADDR_FAMILY NCCL_DEBUG NCCL_DEBUG_SUBSYS
+    FI_PROVIDER FI_LOG_LEVEL UCX_TLS UCX_NET_DEVICES UCX_LOG_LEVEL
+    """.split()  # noqa: SIM905
+)
+
+
+def names_a_file(name: str) -> bool:
+    return bool(_NAMES_A_FILE.search(name))
+
+
+def is_harmless(name: str, value: str | None) -> bool:
+    """Whether a setting is known to name no file or code, so that it may come from anyone."""
+    if not LIBRARY_VARIABLE.fullmatch(name) or names_a_file(name):
+        return False
+    return value is None or name in _CHOICES or bool(_NUMBER_OR_SWITCH.fullmatch(value))
 
 
 def allowed(variables: Mapping[str, str]) -> dict[str, str]:

@@ -48,7 +48,7 @@ def operation(source: Source) -> Operation:
     def default_ranks(gpus: int) -> int:
         return max(gpus, 2) if distributed else 1
 
-    return Operation(source.name, "", plan, _prepare, variants, default_ranks, distributed)
+    return Operation(source.name, "", plan, prepare, variants, default_ranks, distributed)
 
 
 def _names(source: Source, attribute: str) -> tuple[str, ...]:
@@ -58,7 +58,7 @@ def _names(source: Source, attribute: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _prepare(point: UserPoint, context: Any) -> Case:
+def prepare(point: UserPoint, context: Any) -> Case:
     reason = None
     try:
         with point.code.blamed():
@@ -71,7 +71,13 @@ def _prepare(point: UserPoint, context: Any) -> Case:
         raise TypeError(f"prepare must return a Case, not {type(case).__name__}")
     own = case.check
     check = own and (lambda: _whole("check's result", own()))
-    return replace(case, nbytes=_whole("nbytes", case.nbytes), flops=float(case.flops), check=check)
+    return replace(
+        case,
+        nbytes=_whole("nbytes", case.nbytes),
+        flops=float(case.flops),
+        bus_factor=None if case.bus_factor is None else float(case.bus_factor),
+        check=check,
+    )
 
 
 def _whole(what: str, value: Any) -> int:

@@ -5,7 +5,6 @@ collective has one, and then keyword arguments. One named `nodes` gets the ranks
 """
 
 import inspect
-import pickle
 import pkgutil
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +13,8 @@ from functools import cache, lru_cache
 from itertools import islice
 from operator import index
 from typing import Any
+
+import msgspec
 
 from runner.model import limits
 from runner.model.code import Source
@@ -121,13 +122,15 @@ def pack(schedule: Verified) -> bytes:
         schedule.root,
         schedule.in_place,
     )
-    return zlib.compress(pickle.dumps(content), 1)
+    return zlib.compress(msgspec.msgpack.encode(content), 1)
 
 
 @lru_cache(maxsize=1)
 def unpack(packed: bytes) -> Verified:
-    schedule, collective, *rest = pickle.loads(zlib.decompress(packed))
-    return verify(schedule, COLLECTIVES[collective], *rest)
+    schedule, collective, ranks, root, in_place = msgspec.msgpack.decode(
+        zlib.decompress(packed), type=tuple[Schedule, str, int, int, bool]
+    )
+    return verify(schedule, COLLECTIVES[collective], ranks, root, in_place)
 
 
 def _verified(

@@ -90,11 +90,9 @@ def test_one_node_is_not_mistaken_for_two(tmp_path):
 
 
 @pytest.mark.long
-def test_users_code_reaches_a_node_without_the_file_and_a_group_is_a_node(nodes, tmp_path):
-    """The files remove themselves as rank 0 loads them."""
-    for name, source in (("two.py", (DOCS / "two_level.py").read_text()), ("mine.py", ALL_REDUCE)):
-        remove = "import contextlib, os\nwith contextlib.suppress(OSError): os.remove(__file__)\n"
-        (tmp_path / name).write_text(f"{source}\n{remove}")
+def test_users_code_runs_on_two_nodes_and_a_group_is_a_node(nodes, tmp_path):
+    (tmp_path / "two.py").write_text((DOCS / "two_level.py").read_text())
+    (tmp_path / "mine.py").write_text(ALL_REDUCE)
     sweep = "strategy=hierarchical,../two.py", "operation=all_reduce,../mine.py", "sizes=4KiB"
     first, second = launch(nodes, tmp_path, 2, *sweep)
     rows = read_rows(tmp_path / "0" / "out")
@@ -104,4 +102,3 @@ def test_users_code_reaches_a_node_without_the_file_and_a_group_is_a_node(nodes,
         ("mine", "", "2", "wrong"),
         ("all_reduce", "between=ring group=2", "2", "ok"),
     ], first[1] + second[1]
-    assert not (tmp_path / "two.py").exists()

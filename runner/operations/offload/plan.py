@@ -21,7 +21,7 @@ _SIDES = (64, 128, 256, 512, 1024, 2048)
 
 @dataclass(frozen=True, kw_only=True)
 class OffloadPoint(Point):
-    workload: Source
+    function: Source | None  # a user's file; None for the shipped workloads
     dtype: str
     tf32: bool
     n: int | None = None
@@ -30,15 +30,14 @@ class OffloadPoint(Point):
 
 
 def plan(job: Job, topology: Topology, default_counts: Sequence[int]) -> Iterator[Point]:
-    name, workload = job.operation, Source(job.operation, f"{__package__}.{job.operation}")
-    if "function" in job.code:
-        workload = job.code["function"]
-        _check_source(workload)
-        name = f"function:{workload.name}"
+    name, function = job.operation, job.code.get("function")
+    if function:
+        _check_source(function)
+        name = f"function:{function.name}"
     counts = job.n or (default_counts[:6:2] if job.sweep.few_n else default_counts)
     common = {
         "operation": name,
-        "workload": workload,
+        "function": function,
         "dtype": job.dtype,
         "threads": job.threads or topology.machine.cores,
         "tf32": job.tf32,

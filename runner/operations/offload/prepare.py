@@ -13,10 +13,11 @@ from runner.harness import data
 from runner.harness.context import CPU, Context
 from runner.model.case import Case
 from runner.model.errors import Unsupported, brief
-from runner.operations.offload import pipelines
+from runner.operations.offload import axpy, matmul, pipelines
 from runner.operations.offload.plan import OffloadPoint
 from runner.operations.offload.workload import Problem
 
+_SHIPPED = {"axpy": axpy, "matmul": matmul}
 # Float32 products of 16,384 terms stay under the first; TF32 by mistake does not.
 _TOLERANCE = {"float32": 5e-5, "float64": 1e-10, "tf32": 5e-3}
 _HOST_BYTES_AN_ELEMENT = 32  # itself, a pinned copy, and twice in float64
@@ -35,7 +36,7 @@ class _Run:
 
 def prepare(point: OffloadPoint, context: Context) -> Case:
     assert point.n and point.dtype
-    names = vars(point.workload.load())
+    names = vars(point.function.load() if point.function else _SHIPPED[point.operation])
     dtype: torch.dtype = getattr(torch, point.dtype)
     if (key := (point.operation, point.n, dtype)) not in _latest:
         _latest.clear()

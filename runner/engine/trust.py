@@ -1,0 +1,90 @@
+"""Under a launcher, code and settings that name files come from each process's own command line.
+
+Every process is started with the same arguments, so none has to take these from the job's store.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from runner import operations
+from runner.config import flags, validate
+from runner.config.overrides import CommandLine
+from runner.harness.trust import Trusted, setting_identity
+from runner.model import code, variables
+from runner.model.code import Source
+from runner.model.errors import UsageError, brief
+from runner.model.job import Job
+from runner.model.topology import Process
+from runner.operations import user
+
+# A strategy is not among these: rank 0 runs it, and workers get only the schedule.
+_RUN_BY_WORKERS = ("operation", "function")
+
+
+def of_command_line(arguments: Sequence[str]) -> Trusted:
+    users_operations = list(code.installed("operations").values())
+    functions: list[Source] = []
+    settings: set[str] = set()
+    for typed in _each_that_parses(arguments):
+        users_operations += typed.sources("operation").values()
+        functions += typed.sources("function").values()
+        settings.update(_library_settings(typed))
+    prepares = {name: operation.prepare for name, operation in operations.known().items()}
+    prepares |= {source.name: user.prepare for source in users_operations}
+    return Trusted(
+        operations=prepares,
+        code={source.identity: source for source in (*users_operations, *functions)},
+        settings=frozenset(settings),
+    )
+
+
+def check_every_node_has(jobs: Sequence[Job], processes: Sequence[Process]) -> None:
+    """Refuse the run now if another process would refuse one of its tasks later."""
+    distinct = {process.trusts: process for process in reversed(processes[1:])}
+    for job in jobs:
+        for process in distinct.values():
+            for key in _RUN_BY_WORKERS:
+                if key in job.code and job.code[key].identity not in process.trusts:
+                    raise UsageError(_lacks_code(process.machine.host, key, job.code[key]))
+            for name, value in job.env.items():
+                is_typed = setting_identity(name, value) in process.trusts
+                if not (is_typed or variables.is_harmless(name, value)):
+                    raise UsageError(
+                        f"{name} could name a file or a library, so {process.machine.host} does "
+                        "not take it from rank 0. Write its value out on the command line, as "
+                        f"{name}={brief(value)}, or export it for every process"
+                    )
+
+
+def _lacks_code(host: str, key: str, source: Source) -> str:
+    if source.text is None:
+        return f"{key}={source.name} is not installed on {host}. Install it on every node"
+    return (
+        f"{host} does not have the same {source.location} as rank 0, and code is not sent between "
+        f"nodes. Every node must find the file at the path that {key}= gives: keep it on a shared "
+        "file system, or copy it first, with sbcast for example"
+    )
+
+
+def _each_that_parses(arguments: Sequence[str]) -> Iterator[CommandLine]:
+    """Rank 0 reports bad arguments. Here one may fail only because this node lacks a file."""
+    with suppress(UsageError):
+        for override in flags.parse(arguments).overrides:
+            with suppress(UsageError):
+                yield CommandLine.parse([override])
+
+
+def _library_settings(typed: CommandLine) -> Iterator[str]:
+    for key, text in typed.settings.items():
+        if key.partition(".")[0] != "env":
+            continue
+        # A value that refers to another key cannot be resolved here, and so is not trusted.
+        with suppress(UsageError, OmegaConfBaseException):
+            for value in typed.values(key, text):
+                given = value if key == "env" else {key.removeprefix("env."): value}
+                if isinstance(given, dict):
+                    for name, resolved in OmegaConf.create(given).items():
+                        yield setting_identity(str(name), validate.setting_text(resolved))

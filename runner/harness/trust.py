@@ -1,0 +1,30 @@
+"""What a launcher's process is willing to run when rank 0 asks for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from runner.model import variables
+from runner.model.case import Case
+from runner.model.code import Source
+
+
+@dataclass(frozen=True)
+class Trusted:
+    """All of this comes from the process's own installation and command line."""
+
+    operations: dict[str, Callable[[Any, Any], Case]]  # each one's `prepare`, by name
+    code: dict[str, Source]  # by identity
+    settings: frozenset[str]  # library settings, each by `setting_identity`
+
+    @property
+    def identities(self) -> frozenset[str]:
+        """Rank 0 gets these at the start, so that it can refuse a run that a node would refuse."""
+        return frozenset(self.code) | self.settings
+
+    def allows_setting(self, name: str, value: str | None) -> bool:
+        return variables.is_harmless(name, value) or setting_identity(name, value) in self.settings
+
+
+def setting_identity(name: str, value: str | None) -> str:
+    return name if value is None else f"{name}={value}"

@@ -36,11 +36,8 @@ def run(
     keywords: `run("ring", "dtype=fp16", gpus=[2, 4], timing={"samples": 9})`. Points that fail are
     rows with their status. Bad input raises `UsageError`. `progress` is on in a notebook.
     """
-    from runner.config import flags, keywords
-    from runner.engine import run as engine
-    from runner.engine.request import Request
+    from runner.config import keywords, secret_input
     from runner.harness import launch
-    from runner.harness.pool import Pool
 
     if launched := launch.detect():
         if not launched.has_one_output:
@@ -59,14 +56,26 @@ def run(
         if experiment is None
         else [str(experiment) if "=" in str(experiment) else f"+experiment={experiment}"]
     )
-    options = flags.parse([*first, *overrides, *keywords.overrides(keys)])
+    arguments = [*first, *overrides, *keywords.overrides(keys)]
+    shown = "ipykernel" in sys.modules if progress is None else progress
+    with secret_input.moved_to_the_environment(arguments) as others:
+        return load(*_run(others, _Progress() if shown else _Warnings()))
+
+
+def _run(arguments: Sequence[str], observer: Observer) -> list[Path]:
+    """Returns the result folders."""
+    from runner.config import flags
+    from runner.engine import run as engine
+    from runner.engine.request import Request
+    from runner.harness.pool import Pool
+
+    options = flags.parse(arguments)
     if options.cfg or options.info:
         raise UsageError("--cfg and --info are for the command line")
     request = Request.of(options.overrides, options.folders, options.config_name)
-    shown = "ipykernel" in sys.modules if progress is None else progress
     pool, folders = Pool(), []
     try:
-        for finished in engine.run(request, pool, _Progress() if shown else _Warnings()):
+        for finished in engine.run(request, pool, observer):
             if finished.stopped:
                 raise finished.stopped
             folders.append(finished.folder)
@@ -79,7 +88,7 @@ def run(
             from runner.engine import verdict
 
             verdict.without_a_report(folder)
-    return load(*folders)
+    return folders
 
 
 def load(folder: PathLike | Sequence[PathLike], *more: PathLike) -> DataFrame:

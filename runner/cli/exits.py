@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
+from runner.model import secrets
 from runner.model.errors import UsageError
 
 
@@ -36,5 +37,5 @@ def guarded(command: Callable[[], int]) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    print(message, file=sys.stderr)
+    print(secrets.scrubbed(message), file=sys.stderr)
     return code

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.cli import terminal
 from runner.cli.nodes import on_every_node
-from runner.config import flags, show
+from runner.config import flags, secret_input, show
 from runner.engine import run
 from runner.engine.request import Finished, Request
 from runner.harness.pool import Pool
@@ -14,7 +14,8 @@ from runner.model.units import counted
 
 
 def main(arguments: list[str]) -> int:
-    return on_every_node(_command, arguments)
+    with secret_input.moved_to_the_environment(arguments) as others:
+        return on_every_node(_command, others)
 
 
 def _command(arguments: list[str], pool: Pool) -> int:

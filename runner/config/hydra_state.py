@@ -11,7 +11,7 @@ from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import errors
 
-from runner.config import names
+from runner.config import names, secret_input
 from runner.model.errors import UsageError, brief
 from runner.model.job import Config
 
@@ -35,7 +35,8 @@ def own_state() -> Iterator[None]:
         setup_globals()
         JobRuntime().set("name", "busbench")
         ConfigStore.instance().store("busbench_schema", Config)
-        yield
+        with secret_input.no_secrets_from_the_environment():
+            yield
     finally:
         for kind in kinds:
             Singleton._instances.pop(kind, None)

@@ -9,9 +9,17 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from runner import operations
-from runner.config import catalog, documents, expectations, matrix_file, names, trace_file
+from runner.config import (
+    catalog,
+    documents,
+    expectations,
+    matrix_file,
+    names,
+    secret_input,
+    trace_file,
+)
 from runner.config.overrides import CommandLine
-from runner.model import axes, code, groups, limits, variables
+from runner.model import axes, code, groups, limits, secrets, variables
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
@@ -174,6 +182,8 @@ def _variable(name: str, value: object, typed: CommandLine) -> tuple[str, str | 
             f"env.{brief(name)} is not a library setting. Names are in capitals and start with "
             "NCCL_, RCCL_, GLOO_, TORCH_NCCL_, FI_ or UCX_"
         )
+    if value is not None and secrets.is_secret(name, str(value)):
+        raise secret_input.refusal(f"env.{name}")
     was_typed = f"env.{name}" in typed.settings or f"{name}:" in str(typed.settings.get("env"))
     if variables.names_a_file(name) and not was_typed:
         raise UsageError(f"env.{name} {_ONLY_TYPED}")

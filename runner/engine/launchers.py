@@ -8,6 +8,8 @@ from unittest.mock import patch
 
 from omegaconf import DictConfig, OmegaConf
 
+from runner.config import secret_input
+from runner.model import secrets
 from runner.model.errors import UsageError, brief
 
 # joblib divides the cores between its workers through these.
@@ -33,6 +35,8 @@ def check(config: DictConfig) -> None:
     for key, value in _leaves(nodes, ""):
         if key.endswith("_target_") and key not in _OWN_TARGETS:
             raise UsageError(f"hydra.{key} is refused; a config cannot run code")
+        if secrets.masked(str(value)) != str(value):
+            raise secret_input.refusal(f"hydra.{key}")
         if not str(value).isprintable() and not key.startswith("launcher.setup"):
             raise UsageError(
                 f"hydra.{key}={brief(value)} must be one line: it goes into a batch script"

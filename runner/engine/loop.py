@@ -13,6 +13,7 @@ from runner.model.columns import Row
 from runner.model.machine import Machine
 from runner.model.point import Point
 from runner.results import folder as files
+from runner.results import worker_log
 
 
 @dataclass
@@ -38,17 +39,18 @@ class Loop:
                 self.pool, [planned.task(points, str(log)) for points in _missing(together, rows)]
             )
         )
-        for outcomes in batches:
-            if new := [each for each in outcomes if each.row["point"] not in rows]:
-                samples = (sample for each in new for sample in each.samples)
-                self.folder.append([each.row for each in new], samples)
-            for row, _ in new:
-                rows[row["point"]] = row
-                self.show(row)
-            if time.monotonic() > deadline:
-                break
-        if log.exists() and not log.stat().st_size:
-            log.unlink()
+        try:
+            for outcomes in batches:
+                if new := [each for each in outcomes if each.row["point"] not in rows]:
+                    samples = (sample for each in new for sample in each.samples)
+                    self.folder.append([each.row for each in new], samples)
+                for row, _ in new:
+                    rows[row["point"]] = row
+                    self.show(row)
+                if time.monotonic() > deadline:
+                    break
+        finally:
+            worker_log.scrub(log)
 
     def _rounds(self, planned: PlannedJob, rows: dict[str, Row]) -> Iterator[Round]:
         """The job's rounds, and those that their results call for."""

@@ -19,6 +19,7 @@ from runner.harness.context import Context, Heartbeat
 from runner.harness.gates import Gates, SharedGates
 from runner.harness.messages import Arrived, Event, Failed, Measured, Refused, Start, Task
 from runner.machine import probe
+from runner.model import secrets
 from runner.model.errors import Unsupported, UsageError, brief
 from runner.model.point import Point
 from runner.model.topology import Process
@@ -58,10 +59,10 @@ def run(
         memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
         what = "ran out of memory" if memory else "failed"
         kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
-        text = f"{what}: {kind}{brief(error, 400)}"
+        text = f"{what}: {kind}{brief(secrets.scrubbed(str(error)), 400)}"
         send(event(Failed(heartbeat.stage, text, timed_out=isinstance(error, TimeoutError))))
         with suppress(OSError):
-            traceback.print_exc()
+            sys.stderr.write(secrets.scrubbed(traceback.format_exc()))
     while True:
         signal.pause()
 
@@ -92,7 +93,7 @@ def answer(
     try:
         outcome = timing.measure(task.prepare(point, context), point, context)
     except Unsupported as reason:
-        outcome = Refused(str(reason))
+        outcome = Refused(secrets.scrubbed(str(reason)))
     context.heartbeat.enter("clean-up")
     context.release()
     return outcome

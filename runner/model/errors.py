@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
+from runner.model import secrets
+
 
 class UsageError(Exception):
     """Bad input. The message names the cause; the command line exits with 2."""
@@ -18,7 +20,7 @@ class InputWarning(UserWarning):
 
 def brief(value: object, limit: int = 80) -> str:
     """One printable line of at most `limit` characters, for quoting input in a message."""
-    text = " ".join(str(value)[: 4 * limit].split())
+    text = " ".join(secrets.masked(str(value)[: 4 * limit]).split())
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 

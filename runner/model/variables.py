@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from runner.model.secrets import is_secret
+
 LIBRARY_VARIABLE = re.compile(r"(NCCL|RCCL|GLOO|TORCH_NCCL|FI|UCX)_[A-Z0-9_]+")
 OF_NCCL = re.compile(r"(?:NCCL|RCCL|TORCH_NCCL)_[A-Z0-9_]+")
 _ALLOWED = re.compile(
@@ -10,7 +12,6 @@ _ALLOWED = re.compile(
     r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|DEVICE_MAX_CONNECTIONS|LAUNCH_BLOCKING)"
     r"|CUDA_MODULE_LOADING|TRITON_INTERPRET|NVIDIA_TF32_OVERRIDE"
 )
-_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY")
 # Such a setting has a library load code, run a command, or read or write a file.
 _NAMES_A_FILE = re.compile(
     r"PLUGIN|_FILE|_PATH|_DIR|_LIB|_SO|_CMD|_COMMAND|_DEST|_MAIL|_MODULE|_CERT|_HOOK"
@@ -41,5 +42,5 @@ def allowed(variables: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in sorted(variables.items())
-        if _ALLOWED.fullmatch(name) and not _SECRET.search(name)
+        if _ALLOWED.fullmatch(name) and not is_secret(name, value)
     }

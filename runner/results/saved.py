@@ -15,7 +15,7 @@ import numpy.typing as npt
 import pandas as pd
 import yaml
 
-from runner.model import axes
+from runner.model import axes, secrets
 from runner.model.columns import COLUMNS, PREDICTED, SAMPLE_COLUMNS, Row
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import decoded, open_text
@@ -64,7 +64,11 @@ class Saved:
 
     @cached_property
     def environments(self) -> dict[str, dict[str, Any]]:
-        return {label: companion(file.with_name(ENVIRONMENT)) for label, file in self.files.items()}
+        """Folders of earlier releases may hold secrets, which must not reach a page."""
+        return {
+            label: secrets.masked_json(companion(file.with_name(ENVIRONMENT)))
+            for label, file in self.files.items()
+        }
 
     def rank_names(self) -> dict[str, dict[str, str]]:
         """By `run` and rank, for imported runs whose ranks are GPUs of several hosts."""

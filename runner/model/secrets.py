@@ -1,0 +1,82 @@
+"""The one rule for what is a secret. People pass results around, so no output may hold one."""
+
+import os
+import re
+from typing import Any
+
+HIDDEN = "<hidden>"
+
+_SECRET_NAME = re.compile(
+    r"""
+    TOKEN(?!IZ) | SECRET | PASSW | PASSPHRASE | CREDENTIAL | AUTH(?!OR(?!IZ)) | BEARER | COOKIE
+    | WEBHOOK | JWT
+    # These end a word. InfiniBand's PKEY, QKEY, LKEY and RKEY are no secrets, nor is BYPASS.
+    | (?: (?<!_[PQLR])KEYS? | (?<!BY)PASS | CREDS? | PSK | DSN ) \d* (?: _ | $ )
+    # These end the name. PWD alone is the working folder, and NCCL_PAT_ENABLE is an algorithm's.
+    | _ (?: PWD | PW | PAT ) $
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Whatever their variable is called, these are secrets.
+_SECRET_VALUE = re.compile(
+    r"""
+    (?<=://) [^\s/:@]{0,200} : [^\s/@$]{1,500} (?=@)  # the password in a URL
+    | \b (?: hf_ | gh[pousr]_ | sk- ) [A-Za-z0-9]{30,}  # tokens, as their issuers mark them
+    | \b (?: github_pat_ | glpat- | nvapi- | sk-proj- | sk-ant- | xox[abp]- | eyJ ) [\w.-]{20,}
+    | \b (?: AKIA | ASIA ) [A-Z0-9]{16} \b
+    | -----BEGIN [A-Z ]{1,30} PRIVATE [ ] KEY----- [^-]*
+    """,
+    re.VERBOSE,
+)
+# A value that starts with $ only says where the secret is, and null unsets a setting.
+_ASSIGNMENT = re.compile(
+    r"""(?:(?<![\w.])|(?<=env\.))([A-Z][A-Z0-9_]*)=(?!["']?\$|null\b)('[^']*'|"[^"]*"|\S+)"""
+)
+_SHORTEST_TO_SEARCH_FOR = 6  # characters; a shorter value would be found in innocent text
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable is a secret, by its name or by the form of its value."""
+    if value.isdecimal():
+        name = name.upper().replace("TOKENS", "")  # MAX_TOKENS=4096 is a count
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def masked(text: str) -> str:
+    """Hide the secrets that `text` itself gives away, such as the value in `HF_TOKEN=abc`."""
+
+    def mask(assignment: re.Match[str]) -> str:
+        name, value = assignment.groups()
+        return f"{name}={HIDDEN}" if is_secret(name, value) else assignment[0]
+
+    return _SECRET_VALUE.sub(HIDDEN, _ASSIGNMENT.sub(mask, text))
+
+
+def masked_json(node: Any, name: str = "") -> Any:
+    """Hide the secrets in nested JSON, where a variable is a member with a name in capitals."""
+    if isinstance(node, dict):
+        return {key: masked_json(value, str(key)) for key, value in node.items()}
+    if isinstance(node, list):
+        return [masked_json(item) for item in node]
+    if not isinstance(node, str):
+        return node
+    return HIDDEN if name.isupper() and is_secret(name, node) else masked(node)
+
+
+def exported() -> list[str]:
+    """The values of this process's secret variables, longest first. A file's path is left out."""
+    values = {
+        value
+        for name, value in os.environ.items()
+        if is_secret(name, value)
+        and len(value) >= _SHORTEST_TO_SEARCH_FOR
+        and not os.path.exists(value)
+    }
+    return sorted(values, key=len, reverse=True)
+
+
+def scrubbed(text: str, values: list[str] | None = None) -> str:
+    """For what other code printed or raised: also hide the values that `exported` returns."""
+    for value in exported() if values is None else values:
+        text = text.replace(value, HIDDEN)
+    return masked(text)

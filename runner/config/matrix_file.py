@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections.abc import Sequence
 from itertools import dropwhile
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from runner.model.units import counted
 
 Line = tuple[int, list[str]]  # its number and its cells
 _COMMENT = re.compile(r"^ *#.*| # .*")  # a spreadsheet's #N/A in a cell is none
+_TOTAL = re.compile(r"(?i)(?:grand |row |column )?(?:totals?|sums?|all|Σ):?")
+_NO_TOTALS = "Remove the totals: the matrix needs one row and one column for each rank"
 _GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
 
@@ -23,9 +26,12 @@ def read(path: Path) -> Matrix:
     if len(text) > limits.MATRIX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {limits.MATRIX_BYTES >> 20} MiB")
     try:
-        lines = _without_labels(path, _lines(text))
+        lines = _lines(text)
     except csv.Error as error:
         raise UsageError(f"{path} is not a table: {brief(error)}") from None
+    _refuse_named_totals(path, lines)
+    lines = _without_labels(path, lines)
+    _refuse_unnamed_totals(path, lines)
     for number, cells in lines:
         if len(cells) != len(lines):
             raise UsageError(
@@ -71,6 +77,42 @@ def _without_labels(path: Path, lines: list[Line]) -> list[Line]:
 
 def _first_column(lines: list[Line]) -> list[str]:
     return [cells[0] for _, cells in lines]
+
+
+def _refuse_named_totals(path: Path, lines: list[Line]) -> None:
+    """A spreadsheet's totals in both directions would otherwise pass for one more rank."""
+    for number, cells in lines:
+        if len(cells) > 1 and _TOTAL.fullmatch(cells[0]) and _is_number(cells[-1]):
+            raise UsageError(
+                f"{path}, line {number}: '{cells[0]}' is a row of totals. {_NO_TOTALS}"
+            )
+        if len(cells) > 1 and _TOTAL.fullmatch(cells[-1]):
+            raise UsageError(
+                f"{path}, line {number}: '{cells[-1]}' is a column of totals. {_NO_TOTALS}"
+            )
+
+
+def _refuse_unnamed_totals(path: Path, lines: list[Line]) -> None:
+    """In a square matrix, a last row of sums is taken for totals only with such a column too."""
+    if len({len(cells) for _, cells in lines}) != 1:
+        return
+    if not all(_is_number(cell) for _, cells in lines for cell in cells):
+        return
+    rows = [[float(cell) for cell in cells] for _, cells in lines]
+    columns = list(zip(*rows, strict=True))
+    has_row, has_column = _each_ends_in_its_sum(columns), _each_ends_in_its_sum(rows)
+    if has_row and (has_column or len(rows) > len(columns)):
+        raise UsageError(
+            f"{path}, line {lines[-1][0]}: this row holds the totals of those above. {_NO_TOTALS}"
+        )
+    if has_column and len(columns) > len(rows):
+        raise UsageError(f"{path}: the last column holds the totals of the others. {_NO_TOTALS}")
+
+
+def _each_ends_in_its_sum(series: Sequence[Sequence[float]]) -> bool:
+    if len(series[0]) < 3 or not any(numbers[-1] for numbers in series):
+        return False
+    return all(math.isclose(sum(numbers[:-1]), numbers[-1]) for numbers in series)
 
 
 def _refuse_thousands(path: Path, lines: list[Line]) -> None:

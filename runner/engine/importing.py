@@ -118,7 +118,7 @@ class _Reading:
         if len(self.rows) == before:
             if named:
                 traces.refuse_if_pickled(path)
-                raise UsageError(f"{path} holds no results of {_tools()}")
+                raise UsageError(log.first_limit_passed or f"{path} holds no results of {_tools()}")
             self.skipped.append(path)
             self.messages.add("skipped files", f"{path}: skipped, as it holds no results")
             return

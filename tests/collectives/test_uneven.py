@@ -122,12 +122,25 @@ def test_a_matrix_as_people_save_it(tmp_path, content):
         (",b,a\na,1,2\nb,3,4", "in different orders"),
         ("1,#N/A\n3,4", "line 1: '#N/A' is not"),
         ("1 " * (5 << 20), "larger than the limit of 8 MiB"),
+        (TEXT + "Total 48 5696 192", "line 4: 'Total' is a row of totals"),
+        ("from,0,1\n0,0,10\n1,5,0\nTOTAL,5,10", "line 4: 'TOTAL' is a row of totals"),
+        (",a,b,All\na,0,10,10\nb,5,0,5\nAll,5,10,15", "line 1: 'All' is a column of totals"),
+        (";a;b;Summe\na;0;10;10\nb;5;0;5\nSumme;5;10;15", "line 4: this row holds the totals"),
+        ("0 10\n5 0\n5 10", "line 3: this row holds the totals"),
+        ("0 10 10\n5 0 5\n5 10 15", "line 3: this row holds the totals"),
+        ("0 10 10\n5 0 5", "the last column holds the totals"),
     ],
-    ids=range(13),
+    ids=range(20),
 )
 def test_a_bad_matrix_is_refused_with_its_cause(call, write, text, message):
     result = call(UNEVEN, f"matrix={write('load.txt', text)}")
     assert result.code == 2 and message in result.err
+
+
+@pytest.mark.parametrize("text", ["8 8\n8 8", "0 4 0\n4 0 0\n4 4 0", "0 0 0\n4 0 0\n0 0 0"])
+def test_a_rank_whose_traffic_only_happens_to_be_a_sum_stays(tmp_path, text):
+    (tmp_path / "load.txt").write_text(text)
+    assert len(matrix_file.read(tmp_path / "load.txt").rows) == len(text.splitlines())
 
 
 @given(st.text('0123456789 ,;\t\n"e.-#x\0', max_size=30))

@@ -109,12 +109,30 @@ def test_damaged_logs_give_consistent_rows_or_a_message(tmp_path_factory, text, 
 
 @pytest.mark.parametrize(
     "tail, problem",
-    [("[" * 100_000, "nested too"), ('"' + "x" * (17 << 20), "longer than")],
+    [("[" * 100_000, "limit of 100 levels"), ('"' + "x" * (17 << 20), "longer than")],
     ids=["deep", "long"],
 )
 def test_json_past_a_limit_keeps_what_came_before(imported, tail, problem):
     result = imported(JSON[:-2] + ', "more": ' + tail)
     assert column(result.rows, "status") == ["ok"] * 4 + ["error"] and problem in result.err
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ("x" * (2 << 20), "line 1: the line is longer than the limit of 1,048,576 characters"),
+        (
+            '{"a":' * 200 + "1" + "}" * 200,
+            "line 1: the JSON is nested deeper than the limit of 100",
+        ),
+        ('{"a":"' + "x" * (17 << 20) + '"}', "a JSON value is longer than the limit of 16 MiB"),
+        ('{"traceEvents":' + "[" * 200_000, "is nested deeper than the limit of 100 levels"),
+    ],
+    ids=["line", "deep", "long", "trace"],
+)
+def test_a_file_with_nothing_before_a_limit_is_refused_for_that_limit(call, write, text, cause):
+    result = call("import", write("log", text))
+    assert result.code == 2 and cause in result.err.partition("error: ")[2]
 
 
 @pytest.mark.parametrize("name", LOGS)

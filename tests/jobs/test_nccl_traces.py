@@ -1,12 +1,18 @@
 """What PyTorch itself records of NCCL, for the calls of tests/nccl_job.py."""
 
+import gzip
+import json
 import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from runner.results import traces
+from runner.results.traces.nesting import Nesting
 from tests.nccl_job import STEPS
-from tests.support import ROOT, column, environment
+from tests.support import ROOT, SAMPLES, column, environment
 
 EVERYONE, PAIRS, ACROSS = "0-3 of 4", "0-1 of 4", "0-2:2 of 4"
 A_STEP = {  # and the calls of each
@@ -56,3 +62,34 @@ def test_a_fresh_recording_is_replayed_whole(run, tmp_path):
     replay = "+experiment=replay", "trace=job/profiler,job/dumps", "gpus=4"
     rows = run(*replay, "strategy=library,nccl").ok_rows()
     assert found(rows) == expected("profiler") | expected("dumps")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_whole_numbers_written_as_floats_give_the_same_job(tmp_path, kind):
+    clean, rewritten = sorted((SAMPLES / "nccl_job" / kind).iterdir()), []
+    (tmp_path / kind).mkdir()
+    for path in clean:
+        content = json.loads(gzip.decompress(path.read_bytes()), parse_int=float)
+        rewritten.append(tmp_path / kind / path.stem)
+        rewritten[-1].write_text(json.dumps(content))
+    remarks = [], []
+    expected = traces.read(clean, None, remarks[0].append)
+    assert traces.read(rewritten, None, remarks[1].append) == expected
+    assert len(remarks[0]) == len(remarks[1])
+
+
+TRICKY = st.text('[]{}"\\a', max_size=6)
+DOCUMENTS = st.recursive(TRICKY, lambda inner: st.lists(inner) | st.dictionaries(TRICKY, inner))
+
+
+def depth(node):
+    if isinstance(node, str):
+        return 0
+    return 1 + max(map(depth, node.values() if isinstance(node, dict) else node), default=0)
+
+
+@given(DOCUMENTS, st.integers(1, 9))
+def test_the_depth_of_json_is_right_however_it_is_cut_into_pieces(document, size):
+    text, nesting = json.dumps(document).encode(), Nesting()
+    pieces = (text[start : start + size] for start in range(0, len(text), size))
+    assert max(map(nesting.deepest, pieces)) == depth(document)

@@ -17,6 +17,10 @@ class BrokenJson(Exception):
     pass
 
 
+class PastLimit(BrokenJson):
+    pass
+
+
 class Member(NamedTuple):
     line: int
     path: JsonPath
@@ -58,7 +62,9 @@ class Events:
             builder.event(kind, value)
             depth += (kind in _STARTS) - (kind in _ENDS)
             if depth > limits.JSON_DEPTH:
-                raise BrokenJson("the JSON is nested too deeply")
+                raise PastLimit(
+                    f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels"
+                )
             if not depth:
                 return builder.value
             kind, value = next(self._events)
@@ -71,7 +77,8 @@ class Events:
         while not broken and (text := self._lines.read()):
             self._characters += len(text)
             if self._characters > limits.JSON_VALUE_LENGTH:
-                raise BrokenJson("a JSON value is longer than the limit")
+                most = limits.JSON_VALUE_LENGTH >> 20
+                raise PastLimit(f"a JSON value is longer than the limit of {most} MiB")
             try:
                 parser.send(text.encode())
             except (ijson.JSONError, ValueError):

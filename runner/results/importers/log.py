@@ -33,6 +33,7 @@ class Log:
     unterminated: bool = False  # the file ends in this line, so its last word may be cut
     command: Command = field(default_factory=Command)  # the last one that no run has taken
 
+    first_limit_passed: str | None = None  # where and which, if a part was left out for that
     row_count: int = 0
     _rows: list[Row] = field(default_factory=list)
 
@@ -81,6 +82,10 @@ class Log:
     def parse_warning(self, line: int, text: object, why: str) -> None:
         """Something that looks like data and was left out."""
         self.note(line, "not understood", f"not understood ({why}): {brief(text, 100)}")
+
+    def past_a_limit(self, line: int, cause: str) -> None:
+        self.first_limit_passed = self.first_limit_passed or f"{self.path}, line {line}: {cause}"
+        self.note(line, "past a limit", f"{cause}, so that part is left out")
 
     def unclosed(self, line: int) -> None:
         self.note(line, "cut or trimmed", "the run lacks its closing lines: it was cut or trimmed")

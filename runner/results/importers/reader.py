@@ -9,7 +9,7 @@ from runner.model.columns import Row
 from runner.model.errors import brief
 from runner.results.importers.command import DIED, PROMPT, Command
 from runner.results.importers.importer import Importer, TextParser
-from runner.results.importers.json_stream import BrokenJson, Events
+from runner.results.importers.json_stream import BrokenJson, Events, PastLimit
 from runner.results.importers.lines import LONGEST_OF_INTEREST, Lines, cleaned
 from runner.results.importers.log import Log
 
@@ -35,7 +35,8 @@ class Reader:
                 lines.unread(line)
                 self._json(lines)
             elif len(line) >= limits.LINE_LENGTH:
-                log.parse_warning(lines.number, line, f"over {limits.LINE_LENGTH:,} characters")
+                most = f"{limits.LINE_LENGTH:,} characters"
+                log.past_a_limit(lines.number, f"the line is longer than the limit of {most}")
                 lines.skip_rest()
             else:
                 text, log.task = cleaned(line)
@@ -91,18 +92,18 @@ class Reader:
         events = Events(lines)
         for _ in events.documents():
             parsers = [each.json(self.log, lines.number) for each in self.importers if each.json]
-            failure = None
+            failure: BrokenJson | None = None
             try:
                 for member in events.members(containers):
                     for parser in parsers:
                         parser.feed(*member)
             except BrokenJson as error:
-                failure = str(error)
+                failure = error
             for parser in parsers:
-                parser.finish(failure)
+                parser.finish(str(failure) if failure else None)
+            if isinstance(failure, PastLimit):
+                self.log.past_a_limit(lines.number, str(failure))
+            elif failure and self.log.row_count:
+                self.log.note(lines.number, "cut or trimmed", f"{failure}; earlier rows are kept")
             if failure:
-                if self.log.row_count:
-                    self.log.note(
-                        lines.number, "cut or trimmed", f"{failure}; earlier rows are kept"
-                    )
                 return

@@ -17,6 +17,7 @@ POINT_TO_POINT = "sends and receives, which are no collectives"
 UNSIZED = "collectives without sizes"
 MALFORMED = "entries that are not understood"
 
+_WHOLE_NUMBER = re.compile(r"(\d{1,15})(?:\.0+)?")
 # The first that a name holds decides: NCCL's barrier is named all_reduce_barrier.
 _OPERATIONS = (
     BARRIER.name,
@@ -84,7 +85,18 @@ def count(value: Any) -> int:
 
 def integers(listed: Any) -> tuple[int, ...]:
     """From a list or its text. Of one that PyTorch cut with `...`, only the start."""
-    return tuple(map(int, re.findall(r"\d{1,15}", str(listed).partition("...")[0])))
+    return tuple(map(int, _WHOLE_NUMBER.findall(str(listed).partition("...")[0])))
+
+
+def whole(value: Any) -> int | None:
+    """A number as an int, if it is whole. A tool that rewrites JSON may turn 4 into 4.0."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, int) else None
+
+
+def group_name(value: Any) -> str:
+    return str(value if whole(value) is None else whole(value))
 
 
 def rank_in_name(path: Path) -> int | None:

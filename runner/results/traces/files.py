@@ -11,8 +11,10 @@ from typing import Any
 
 import ijson
 
+from runner.model import limits
 from runner.model.errors import UsageError
 from runner.model.text import open_text
+from runner.results.traces.nesting import Nesting
 
 PROFILER, FLIGHT_RECORDER = "profiler", "flight recorder"
 _SIGNS = {
@@ -37,10 +39,19 @@ def kind(path: Path) -> str | None:
 
 def items(path: Path, prefix: str) -> Iterator[Any]:
     """The values at an ijson prefix. Those before any damage come first, and then `Broken`."""
+    nesting = Nesting()
+
+    def read_as_utf8(size: int) -> bytes:
+        piece: bytes = file.read(size).encode()
+        if nesting.deepest(piece) > limits.JSON_DEPTH:
+            raise UsageError(
+                f"{path} is nested deeper than the limit of {limits.JSON_DEPTH} levels"
+            )
+        return piece
+
     try:
         with _open(path) as file:
-            as_utf8 = SimpleNamespace(read=lambda size: file.read(size).encode())
-            yield from ijson.items(as_utf8, prefix, use_float=True)
+            yield from ijson.items(SimpleNamespace(read=read_as_utf8), prefix, use_float=True)
     except _DAMAGED:
         raise Broken from None
 

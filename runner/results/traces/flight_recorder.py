@@ -35,7 +35,7 @@ def _add(trace: RankTrace, entry: dict[str, Any], groups: dict[str, Ranks]) -> N
     name = entry["profiling_name"]
     if not (operation := calls.operation_of(name.partition(" ")[0])):
         return  # the end of a batch of calls
-    group = str(entry["process_group"][0])
+    group = calls.group_name(entry["process_group"][0])
     given, returned = (calls.elements(entry[f"{side}_sizes"]) for side in ("input", "output"))
     if operation == "scatter":  # NCCL's entry has the two the other way round
         given, returned = 0, min(given or returned, returned or given)

@@ -45,12 +45,14 @@ def read(path: Path) -> RankTrace:
 class _Reader:
     def __init__(self, trace: RankTrace, info: dict[str, Any]) -> None:
         self.trace, self.launches = trace, RankTrace(trace.path)
-        rank, world = info.get("rank"), info.get("world_size")
-        trace.rank = rank if isinstance(rank, int) else calls.rank_in_name(trace.path)
-        trace.world = world if isinstance(world, int) else None
+        rank = calls.whole(info.get("rank"))
+        trace.rank = calls.rank_in_name(trace.path) if rank is None else rank
+        trace.world = calls.whole(info.get("world_size"))
         configs = info.get("pg_config")
         configs = [c for c in configs if isinstance(c, dict)] if isinstance(configs, list) else []
-        self.groups = {str(each.get("pg_name")): integers(each.get("ranks")) for each in configs}
+        self.groups = {
+            calls.group_name(each.get("pg_name")): integers(each.get("ranks")) for each in configs
+        }
         self.strides: dict[tuple[str, int, int], int] = {}  # a kernel lacks what its launch had
         self.annotations: list[_Annotation] = []
         self.operators: list[_Annotation] = []
@@ -106,11 +108,12 @@ class _Reader:
             return  # a wait
         size = count(arguments["Group size"])
         splits = integers(arguments.get("In split size")) if operation == "all_to_all" else ()
-        listed = self.groups.get(str(arguments.get("Process Group Name")))
+        listed = self.groups.get(calls.group_name(arguments.get("Process Group Name")))
         sizes = count(arguments["In msg nelems"]), count(arguments["Out msg nelems"])
         like = operation, size, sizes[0]
         if not (ranks := listed or str(arguments.get("Process Group Ranks", ""))):
-            self.strides[like] = arguments.get("Global rank stride") or self.strides.get(like, 1)
+            stride = calls.whole(arguments.get("Global rank stride"))
+            self.strides[like] = stride or self.strides.get(like, 1)
         group = _members(size, ranks, max(self.strides.get(like, 1), 1), self.trace.rank or 0)
         call = Call(operation, "nccl", str(arguments["dtype"]), *sizes, group)
         trace.add(call._replace(splits=splits * (len(splits) == size)), start, seconds)

@@ -14,6 +14,8 @@ from runner.model.text import decoded
 from runner.results import folder as files
 from runner.results.folder import Folder
 
+_FILE, _IMPORTS = "_sha256", "_imports"  # how the names of digests end in environment.json
+
 
 def check_out(job: Job) -> None:
     """Refuse a bad `out` before any time is spent."""
@@ -57,22 +59,46 @@ def environment(
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         **facts,
     }
-    digests = {(key, s.name): s.sha256 for job in jobs for key, s in job.code.items() if s.sha256}
-    for (key, name), digest in digests.items():
-        now[f"{key}_sha256" if key == "function" else f"{key}_{name}_sha256"] = digest
+    now |= _digests_of_code(jobs)
     if not (folder.path / files.RESULTS).exists():
         return now
     from runner.results import saved
 
     earlier = saved.companion(folder.path / files.ENVIRONMENT)
-    for name, value in now.items():
-        if name.endswith("_sha256") and earlier.get(name, value) != value:
-            raise UsageError(
-                f"{folder.path} holds results of another {name.partition('_')[0]}, or of the file "
-                "before an edit. Name another out"
-            )
+    _refuse_changed_code(folder.path, earlier, now)
     changed = {name: value for name, value in now.items() if earlier.get(name) != value}
     return now | earlier | {"resumed": [*earlier.get("resumed", []), changed]} if earlier else now
+
+
+def _digests_of_code(jobs: Sequence[Job]) -> dict[str, Any]:
+    """Of users' files and entry points, and of the modules that those import."""
+    used = {(key, source) for job in jobs for key, source in job.code.items()}
+    digests: dict[str, Any] = {}
+    for key, source in sorted(used, key=repr):
+        name = key if key == "function" else f"{key}_{source.name}"
+        if source.sha256:
+            digests[name + _FILE] = source.sha256
+        if modules := source.imported_modules():
+            digests[name + _IMPORTS] = modules
+    return digests
+
+
+def _refuse_changed_code(path: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    for name, value in now.items():
+        key = name.partition("_")[0]
+        if name.endswith(_FILE) and earlier.get(name, value) != value:
+            raise UsageError(
+                f"{path} holds results of another {key}, or of the file before an edit. "
+                "Name another out"
+            )
+        if name.endswith(_IMPORTS):
+            before = earlier.get(name, {})
+            for module, digest in value.items():
+                if before.get(module, digest) != digest:
+                    raise UsageError(
+                        f"{path} holds results from before an edit of the module {module}, which "
+                        f"the {key} uses. Undo the edit, or name another out"
+                    )
 
 
 def write(folder: Folder, jobs: Sequence[Job], environment: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runner.model import limits
+from runner.model import imports, limits
 from runner.model.errors import Unsupported, UsageError, brief
 
 # Users' files and entry points could have these names before busbench did, and so keep them.
@@ -66,6 +66,14 @@ class Source:
     def load(self) -> Any:
         return _load(self)
 
+    def imported_modules(self) -> dict[str, str]:
+        """A digest for each module that this code imports. For an entry point, also its own."""
+        if self.text is None:
+            return imports.digests([self.location.partition(":")[0]])
+        _let_import_neighbours(self)
+        loaded = _LOADED_WITH.get(self, ())
+        return imports.digests([*imports.imported_by(self.text), *loaded])
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Report whatever this code raises as bad input, with its file and line."""
@@ -89,17 +97,29 @@ class Source:
         )
 
 
+# The user's modules that each file loaded. They include those that it imports by a call.
+_LOADED_WITH: dict[Source, set[str]] = {}
+
+
 @cache
 def _load(source: Source) -> Any:
     if source.text is None:
         return pkgutil.resolve_name(source.location)
-    # It may import its neighbours, as a script can.
-    sys.path.append(str(Path(source.location).parent))
+    _let_import_neighbours(source)
     module = ModuleType(f"busbench_user_{source.name}")
     module.__file__ = source.location
     sys.modules[module.__name__] = module  # dataclasses look their module up here
+    before = imports.loaded_own_modules()
     exec(compile(source.text, source.location, "exec", dont_inherit=True), vars(module))
+    _LOADED_WITH[source] = imports.loaded_own_modules() - before
     return module
+
+
+def _let_import_neighbours(source: Source) -> None:
+    """A user's file may import the files beside it, as a script can."""
+    folder = str(Path(source.location).parent)
+    if folder not in sys.path:
+        sys.path.append(folder)
 
 
 @cache

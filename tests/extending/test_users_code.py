@@ -2,10 +2,14 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support import BRIEFLY, DOCS, busbench, column
+from runner.model.code import Source
+from tests.support import BRIEFLY, DOCS, busbench, column, environment
 
 IMPORTS = "from runner.schedule import *\n"
 ALL_REDUCE = """
@@ -136,6 +140,59 @@ def test_an_edited_strategy_is_not_resumed(run, write):
         write("mine.py", (DOCS / "star.py").read_text() + remark)
         result = run("strategy=mine.py", "sizes=64", "resume=true")
         assert (result.code, len(result.rows)) == (code, 1)
+
+
+WAYS_TO_IMPORT = {
+    "a neighbour": ("import helper", "helper.py"),
+    "through another": ("from middle import *", "helper.py"),
+    "in a function": ("def later():\n    import helper", "helper.py"),
+    "in a package": ("from lib import first", "lib/second.py"),
+    "by a call": ("import importlib\nimportlib.import_module('hel' + 'per')", "helper.py"),
+    "by a path": ("import sys\nsys.path.append('code/lib')\nimport alone", "lib/alone.py"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_IMPORT)
+def test_the_modules_that_a_file_imports_are_found(write, tmp_path, way):
+    statement, edited = WAYS_TO_IMPORT[way]
+    for name in ("helper", "unused", "lib/second", "lib/alone"):
+        write(f"code/{name}.py", "")
+    write("code/middle.py", "import json, helper")
+    write("code/lib/first.py", "from . import second")
+    write("code/mine.py", f"import runner.schedule\n{statement}")
+    source = (
+        "from runner.model.code import Source\nown = Source.of_file('strategy', 'code/mine.py')"
+    )
+    source += "\nown.load()\nprint(*own.imported_modules())"
+    listed = subprocess.check_output(
+        [sys.executable, "-c", source], cwd=tmp_path, env=environment(), text=True
+    )
+    assert Path(edited).stem in {name.rpartition(".")[2] for name in listed.split()}
+    assert not {"unused", "json", "runner"} & set(listed.split())
+
+
+@pytest.mark.parametrize("key", ["strategy", pytest.param("operation", marks=pytest.mark.long)])
+def test_a_run_is_not_resumed_after_an_edit_of_a_module_that_the_file_imports(run, write, key):
+    text = (DOCS / ("star.py" if key == "strategy" else "fill.py")).read_text()
+    write("code/helper.py", text)
+    command = f"{key}={write('code/mine.py', 'from helper import *')}", "resume=true"
+    assert len(run(*command, "sizes=64").ok_rows()) == 1
+    write("code/unrelated.py", "")
+    assert len(run(*command, "sizes=[64,128]").ok_rows()) == 2
+    write("code/helper.py", f"{text}\n# edited")
+    result = run(*command, "sizes=[64,128,256]")
+    assert (result.code, len(result.rows)) == (2, 2)
+    assert "before an edit of the module helper" in result.err
+
+
+def test_an_installed_package_counts_as_a_whole(write, tmp_path, monkeypatch):
+    write("site-packages/ours/__init__.py", "")
+    write("site-packages/ours/star.py", "")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    entry_point = Source("star", "ours.star")
+    before = entry_point.imported_modules()
+    write("site-packages/ours/deep/part.py", "STEPS = 2")
+    assert list(before) == ["ours"] and entry_point.imported_modules() != before
 
 
 def test_users_operations_are_checked_and_timed(run, write):

@@ -1,0 +1,108 @@
+"""The modules that a user's code imports, each with a digest, so that a resume notices an edit."""
+
+import ast
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib import machinery, util
+from pathlib import Path
+
+# environment.json records these by their versions, and a run may be resumed with newer ones.
+_LIBRARIES = {"runner", "torch", "triton", "numpy", "pandas", "matplotlib", "hydra"}
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def digests(names: Iterable[str]) -> dict[str, str]:
+    """A digest for each of these modules, and for each module that they import in turn.
+
+    Nothing is run, so this also finds an import inside a function that only workers will call.
+    An installed package counts as a whole, and what it imports from other packages does not.
+    """
+    found: dict[str, str] = {}
+    waiting, seen = list(names), set[str]()
+    while waiting:
+        name = waiting.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        outermost, parent = name.partition(".")[0], name.rpartition(".")[0]
+        if parent:  # importing a.b runs a too
+            waiting.append(parent)
+        if outermost in _LIBRARIES or not (spec := _find(name)):
+            continue
+        if _is_installed(spec):
+            if not parent:
+                found[name] = _digest(_files_of_package(spec))
+        elif spec.has_location and spec.origin and not _is_standard(spec.origin):
+            found[name] = _digest([Path(spec.origin)])
+            if spec.origin.endswith(".py"):
+                package = name if spec.submodule_search_locations else parent
+                waiting += imported_by(Path(spec.origin).read_bytes(), package)
+    return dict(sorted(found.items()))
+
+
+def imported_by(text: bytes, package: str = "") -> Iterator[str]:
+    """The names in a module's import statements. In `from a import b`, `a.b` may be a module."""
+    with suppress(SyntaxError, ValueError):  # whoever imports the module reports that
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                with suppress(ImportError):
+                    base = util.resolve_name("." * node.level + (node.module or ""), package)
+                    yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def loaded_own_modules() -> set[str]:
+    """The modules in this process that are neither installed nor Python's own."""
+    modules = list(sys.modules.items())
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules}
+    return {
+        name
+        for name, file in files.items()
+        if isinstance(file, str)
+        and _INSTALLED.isdisjoint(file.split("/"))
+        and not _is_standard(file)
+    }
+
+
+def _find(name: str) -> machinery.ModuleSpec | None:
+    """Unlike `util.find_spec`, this does not import the packages that hold the module."""
+    parent, _, own = name.rpartition(".")
+    if not parent:
+        with suppress(ValueError):  # it is loaded, but not from a file
+            return util.find_spec(name)
+        return None
+    package = _find(parent)
+    if package is None or package.submodule_search_locations is None:
+        return None
+    return machinery.PathFinder.find_spec(own, list(package.submodule_search_locations))
+
+
+def _places(spec: machinery.ModuleSpec) -> list[Path]:
+    """A package's folders, or a module's file."""
+    files = [spec.origin] if spec.has_location and spec.origin else []
+    return [Path(place) for place in spec.submodule_search_locations or files]
+
+
+def _is_installed(spec: machinery.ModuleSpec) -> bool:
+    return any(_INSTALLED.intersection(place.parts) for place in _places(spec))
+
+
+def _is_standard(origin: str) -> bool:
+    return Path(origin).is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _files_of_package(spec: machinery.ModuleSpec) -> Iterator[Path]:
+    for place in _places(spec):
+        yield from sorted(place.rglob("*.py")) if place.is_dir() else [place]
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        with suppress(OSError):  # a module in a zip file has no path of its own
+            digest.update(file.read_bytes())
+    return digest.hexdigest()

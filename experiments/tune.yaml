@@ -25,3 +25,12 @@ parts:
       params:
         operation: all_gather,reduce_scatter
         env.NCCL_ALGO: Ring,PAT,NVLS,CollNetDirect
+  # A job can export an algorithm only with Ring or Tree to fall back on, so those lists run too.
+  - operation: all_reduce
+    sweeper:
+      params:
+        env.NCCL_ALGO: ["Ring,Tree", "NVLS,NVLSTree,Ring", "NVLS,NVLSTree,Tree", "CollNetDirect,CollNetChain,Ring"]
+  - sweeper:
+      params:
+        operation: all_gather,reduce_scatter
+        env.NCCL_ALGO: ["PAT,Ring", "NVLS,Ring"]

@@ -1,17 +1,18 @@
 """Which NCCL_ALGO and NCCL_PROTO beat NCCL's own choice, at which sizes, and at what cost."""
 
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
-from runner.analysis import axes, pooling
+from runner.analysis import axes, nccl_exports, pooling
+from runner.analysis.nccl_exports import Setting
 from runner.analysis.summary import Level, Summary, span
 from runner.analysis.winners import TIE
-from runner.model.columns import Row
+from runner.model.columns import FAILED, Row
+from runner.model.errors import brief
 from runner.model.units import format_number, format_size
 from runner.results.saved import of_table, to_rows
 
@@ -21,9 +22,7 @@ _VARIABLES = ("NCCL_ALGO", "NCCL_PROTO")
 _SET = re.compile(r"(?<!\S)NCCL_(?:ALGO|PROTO)=[^\s:;]+(?!\S)")  # not those that name collectives
 _CHOICE = ("nccl_algo", "nccl_proto", "nccl_channels")
 _LEAST_GAIN = 1.05  # each setting runs in processes of its own, and those differ by a few percent
-
-Setting = tuple[str, ...]  # a value for each of the variables, or ""
-_DEFAULT: Setting = ("", "")
+_DEFAULT = Setting()
 
 
 class Range(NamedTuple):
@@ -37,11 +36,20 @@ class Sweep:
 
     name: str
     operation: str
+    held: str | None  # the other library settings, which all its rows share
     rows: Mapping[Setting, Mapping[int, Row]]  # by size
 
     @property
     def sizes(self) -> list[int]:
         return sorted(self.rows[_DEFAULT])
+
+    @property
+    def exportable(self) -> list[Setting]:
+        return [setting for setting in sorted(self.rows) if not self.why_not_exportable(setting)]
+
+    def why_not_exportable(self, setting: Setting) -> str | None:
+        version = next(iter(self.rows[setting].values()))["library_version"]
+        return nccl_exports.why_not(self.operation, setting, version)
 
     def gain(self, setting: Setting, size: int) -> float:
         """The default's time over the setting's. It is 1 within noise, or where both ran alike."""
@@ -59,12 +67,19 @@ class Sweep:
             (self.gain(setting, size) * (size in self.rows[setting]), size) for size in self.sizes
         )
 
-    def ranges(self) -> Iterator[Range]:
-        """Runs of sizes that one setting serves best. Of equals, the least harmful elsewhere."""
+    def ranges(self, settings: Collection[Setting]) -> Iterator[Range]:
+        """Runs of sizes that one of `settings` serves best.
+
+        Of equals, an exportable one is taken, and then the one that is least harmful elsewhere.
+        """
+
+        def merit(setting: Setting) -> tuple[bool, float]:
+            return not self.why_not_exportable(setting), self.worst(setting)[0]
+
         runs: list[tuple[list[int], set[Setting]]] = []
         for size in self.sizes:
-            gains = {setting: self.gain(setting, size) for setting in self.rows}
-            best = max(gains.values())
+            gains = {setting: self.gain(setting, size) for setting in settings}
+            best = max(gains.values(), default=1)
             equals = {setting for setting, gain in gains.items() if gain * TIE >= best and gain > 1}
             if runs and (common := runs[-1][1] & equals):
                 runs[-1] = [*runs[-1][0], size], common
@@ -72,28 +87,34 @@ class Sweep:
                 runs.append(([size], equals))
         for sizes, equals in runs:
             if equals:
-                yield Range(sizes, max(sorted(equals), key=lambda own: self.worst(own)[0]))
+                yield Range(sizes, max(sorted(equals), key=merit))
 
     def harmless(self) -> Range | None:
-        """Of the settings that are nowhere slower, the one that is faster at the most sizes."""
+        """The exportable setting that is nowhere slower, and faster at the most sizes."""
         found = [
             Range([size for size in self.sizes if self.gain(setting, size) > 1], setting)
-            for setting in sorted(self.rows)
+            for setting in self.exportable
             if self.worst(setting)[0] >= 1
         ]
         return max((each for each in found if each.sizes), key=lambda r: len(r.sizes), default=None)
 
     def advice(self) -> list[Range]:
-        ranges = list(self.ranges())
+        ranges = list(self.ranges(self.exportable))
         if (harmless := self.harmless()) and harmless.setting not in [r.setting for r in ranges]:
             ranges.append(harmless)
         return ranges
 
+    def withheld(self) -> list[Range]:
+        """Where the fastest setting is one that a job should not export."""
+        return [each for each in self.ranges(self.rows) if self.why_not_exportable(each.setting)]
+
 
 def add(summary: Summary, points: pd.DataFrame, table: pd.DataFrame) -> bool:
-    """Returns whether there is advice. A setting that gave a wrong result in `table` gets none."""
-    rows, wrong = _tunable(points), table["library_env"][table["status"] == "wrong"].dropna()
-    rows = rows[~rows["library_env"].isin(wrong)]
+    """Returns whether there is advice. A setting that failed anywhere in `table` gets none."""
+    failed = table["library_env"][table["status"].isin(FAILED)].dropna()
+    rows = _tunable(points)
+    is_default = rows["library_env"].astype(object).fillna("").map(_setting) == _DEFAULT
+    rows = rows[is_default | ~rows["library_env"].isin(failed)]
     over_sockets = axes.over_sockets(rows)
     if not (found := list(_sweeps(rows[~over_sockets]))):
         if any(_sweeps(rows[over_sockets])):
@@ -101,7 +122,7 @@ def add(summary: Summary, points: pd.DataFrame, table: pd.DataFrame) -> bool:
             summary.add(HEADING, Level.RESULT, [text])
         return False
     lines = [line for sweep in found for line in _lines(sweep)]
-    summary.add(HEADING, Level.RESULT, [*lines, *_caution(found)], _verdict(found))
+    summary.add(HEADING, Level.RESULT, lines, _verdict(found))
     return True
 
 
@@ -111,7 +132,7 @@ def passed_over(rows: pd.DataFrame) -> "pd.Series[bool]":
     tried, best = set(), set()
     for sweep in _sweeps(_tunable(points)):
         tried |= {(sweep.operation, setting) for setting in sweep.rows if setting != _DEFAULT}
-        best |= {(sweep.operation, each.setting) for each in sweep.advice()}
+        best |= {(sweep.operation, each.setting) for each in sweep.advice() + sweep.withheld()}
     settings = rows["library_env"].astype(object).fillna("").map(_setting)
     pairs = pd.Series(list(zip(rows["operation"], settings, strict=True)), rows.index)
     return pairs.isin(tried - best)
@@ -137,63 +158,62 @@ def _sweeps(rows: pd.DataFrame) -> Iterator[Sweep]:
             measured = to_rows(rows.iloc[positions].drop(columns="setting"))
             for setting, row in zip(settings, measured, strict=True):
                 own.setdefault(setting, {})[row["requested_bytes"]] = row
-            yield Sweep(names[positions[0]], measured[0]["operation"], own)
+            first = measured[0]
+            yield Sweep(names[positions[0]], first["operation"], first["library_env"], own)
 
 
 def _setting(text: str) -> Setting:
     values = dict(found.split("=", 1) for found in _SET.findall(text))
-    return tuple(values.get(name, "") for name in _VARIABLES)
-
-
-def _export(chosen: Iterable[tuple[Sweep, Setting]]) -> str:
-    """With the collective's name in front, or every other one would get the setting too."""
-    parts: dict[str, list[str]] = {name: [] for name in _VARIABLES}
-    for sweep, setting in chosen:
-        for name, value in zip(_VARIABLES, setting, strict=True):
-            parts[name] += [f"{sweep.operation.replace('_', '')}:{value}"] * bool(value)
-    words = [f"{name}={shlex.quote(';'.join(values))}" for name, values in parts.items() if values]
-    return " ".join(["export", *words])
+    return Setting(*(values.get(name, "") for name in _VARIABLES))
 
 
 def _lines(sweep: Sweep) -> Iterator[str]:
-    ranges = sweep.advice()
-    for sizes, setting in ranges:
-        gains = sorted(sweep.gain(setting, size) for size in sizes)
-        least, where = sweep.worst(setting)
-        cost = (
-            "nowhere slower"
-            if least >= 1
-            else f"{format_number(1 / least)}× slower at {format_size(where)}"
-            if least
-            else f"not measured at {format_size(where)}"
-        )
-        yield (
-            f"{sweep.name}, {span(map(format_size, sizes))}: {span(map(format_number, gains))}× "
-            f"as fast as the default, and {cost}: {_export([(sweep, setting)])}"
-        )
-    gaining = {size for each in ranges for size in each.sizes}
+    advice, withheld = sweep.advice(), sweep.withheld()
+    for each in advice:
+        export = nccl_exports.command([(sweep.operation, each.setting)])
+        yield f"{_gain_text(sweep, each)}, and {_cost_text(sweep, each.setting)}: {export}"
+    for each in withheld:
+        reason = sweep.why_not_exportable(each.setting)
+        yield f"{_gain_text(sweep, each)} by {each.setting.text}, which is not advised: {reason}."
+    gaining = {size for each in (*advice, *withheld) for size in each.sizes}
     if len(gaining) < len(sweep.sizes):
         where_else = " at the other sizes" if gaining else ""
         yield f"{sweep.name}: the default is as good{where_else}."
 
 
+def _gain_text(sweep: Sweep, best: Range) -> str:
+    sizes = span(map(format_size, best.sizes))
+    gains = sorted(sweep.gain(best.setting, size) for size in best.sizes)
+    text = f"{sweep.name}, {sizes}: {span(map(format_number, gains))}× as fast as the default"
+    return text + _held_text(sweep)
+
+
+def _cost_text(sweep: Sweep, setting: Setting) -> str:
+    least, where = sweep.worst(setting)
+    if least >= 1:
+        return "nowhere slower"
+    if least == 0:
+        return f"not measured at {format_size(where)}"
+    return f"{format_number(1 / least)}× slower at {format_size(where)}"
+
+
+def _held_text(sweep: Sweep) -> str:
+    """A gain is known only under the other settings that it was measured with."""
+    return f" (both with {brief(sweep.held, 200)})" if sweep.held else ""
+
+
 def _verdict(found: list[Sweep]) -> str:
-    harmless = [(sweep, own.setting) for sweep in found if (own := sweep.harmless())]
-    if harmless and len({sweep.operation for sweep in found}) == len(found):
-        export = _export(harmless)
-        return f"This beats NCCL's default at some sizes, and loses at none measured: `{export}`."
+    harmless = [(sweep.operation, own.setting) for sweep in found if (own := sweep.harmless())]
+    each_collective_once = len({sweep.operation for sweep in found}) == len(found)
+    if harmless and each_collective_once and len({sweep.held for sweep in found}) == 1:
+        return (
+            f"This beats NCCL's default at some sizes{_held_text(found[0])}, and loses at none "
+            f"measured: `{nccl_exports.command(harmless)}`."
+        )
+    if harmless:
+        return "Some settings beat NCCL's default."
     if any(sweep.advice() for sweep in found):
-        return "Some settings beat NCCL's default" + (
-            "." if harmless else ", each at a cost at other sizes."
-        )
+        return "Some settings beat NCCL's default, each at a cost at other sizes."
+    if any(sweep.withheld() for sweep in found):
+        return "The settings that beat NCCL's default are not safe for a job to export."
     return "NCCL's default is as good as every setting that was tried."
-
-
-def _caution(found: list[Sweep]) -> Iterator[str]:
-    defaults = (row["nccl_proto"] for sweep in found for row in sweep.rows[_DEFAULT].values())
-    advised = (each for sweep in found for each in sweep.advice())
-    if any(each.setting[1].upper() == "LL128" for each in advised) and "LL128" not in defaults:
-        yield (
-            "NCCL was not seen to choose LL128 here. It turns that protocol off where it can "
-            "corrupt data, so force it only if your platform is known to support it."
-        )

@@ -2,10 +2,13 @@
 
 import subprocess
 
+import pytest
+
 from runner.report import automatic, bands
 from runner.results import saved
 from tests.analysis.test_findings import findings
-from tests.support import made_up, save
+from tests.machines import machine
+from tests.support import made_up, plan, save
 
 SIZES = [1 << power for power in (10, 14, 18, 22, 26, 30)]
 NCCL = {"strategy": "nccl", "executor": "distributed", "backend": "nccl", "in_place": False}
@@ -37,16 +40,16 @@ def test_each_range_of_sizes_gets_its_setting_with_its_gain_and_its_cost(tmp_pat
 
 
 def test_settings_that_cost_nothing_are_joined_in_one_line_for_the_shell(call, tmp_path):
-    rows = [*TRADES, *curve("NCCL_ALGO=NVLS", [1, 1, 1.1, 1.1, 1, 1])]
+    rows = [*TRADES, *curve("NCCL_ALGO=NVLS,Ring", [1, 1, 1.1, 1.1, 1, 1])]
     rows += curve(operation="broadcast") + curve("NCCL_PROTO=LL", operation="broadcast")
     rows += curve(operation="all_gather")
-    rows += curve("NCCL_ALGO=PAT", [2, 1, 1, 1, 1, 1], operation="all_gather")
+    rows += curve("NCCL_ALGO=PAT,Ring", [2, 1, 1, 1, 1, 1], operation="all_gather")
     out = call("report", save(tmp_path / "run", rows)).out
     assert out.count("broadcast: the default is as good.") == 1
     assert "256 KiB to 4 MiB: 1.10× as fast as the default, and nowhere slower" in out
     export = out.split("`")[1]
     shell = subprocess.check_output(["sh", "-c", f"{export}; echo $NCCL_ALGO"], text=True)
-    assert shell == "allreduce:NVLS;allgather:PAT\n"
+    assert shell == "allreduce:NVLS,Ring;allgather:PAT,Ring\n"
 
 
 def test_noise_is_no_gain(tmp_path):
@@ -57,23 +60,69 @@ def test_noise_is_no_gain(tmp_path):
 
 
 def test_a_setting_that_did_not_run_everywhere_is_not_called_harmless(tmp_path):
-    rows = curve() + curve("NCCL_PROTO=LL128", [2, 1, 1, 1, 1, None])
-    advice, _, caution = findings(tmp_path, rows)["Tuning"]
-    assert "not measured at 1 GiB" in advice and "corrupt data" in caution
+    rows = curve() + curve("NCCL_PROTO=LL", [2, 1, 1, 1, 1, None])
+    advice, _ = findings(tmp_path, rows)["Tuning"]
+    assert "not measured at 1 GiB" in advice
 
 
-def test_a_setting_that_gave_a_wrong_result_is_never_recommended(tmp_path):
-    rows = TRADES + curve("NCCL_PROTO=LL128", [9] * 6)
-    rows.append(made_up(8, status="wrong", library_env="NCCL_PROTO=LL128", **NCCL))
+@pytest.mark.parametrize("status", ["wrong", "error", "timeout"])
+def test_a_setting_that_failed_is_never_recommended(tmp_path, status):
+    rows = TRADES + curve("NCCL_PROTO=Simple", [9] * 6)
+    rows.append(made_up(8, status=status, library_env="NCCL_PROTO=Simple", **NCCL))
     advice = findings(tmp_path, rows)["Tuning"]
-    assert len(advice) == 3 and "LL128" not in str(advice)
+    assert len(advice) == 3 and "Simple" not in str(advice)
+
+
+@pytest.mark.parametrize(
+    ("operation", "setting", "cause"),
+    [
+        ("all_reduce", "NCCL_ALGO=NVLSTree", "unless Ring is listed too"),
+        ("all_reduce", "NCCL_ALGO=NVLS,CollNetChain", "unless Ring is listed too"),
+        ("all_reduce", "NCCL_ALGO=^Ring,Tree", "unless Ring is listed too"),
+        ("reduce_scatter", "NCCL_ALGO=NVLS", "unless Ring is listed too"),
+        ("reduce_scatter", "NCCL_ALGO=PAT,Tree", "unless Ring is listed too"),
+        ("all_gather", "NCCL_ALGO=^ring", "unless Ring is listed too"),
+        ("all_reduce", "NCCL_PROTO=LL128", "corrupt data"),
+        ("all_reduce", "NCCL_ALGO=Ring NCCL_PROTO=^LL", "corrupt data"),
+        ("all_reduce", "NCCL_ALGO=Ring|Tree", "no list of NCCL's"),
+    ],
+)
+def test_a_gain_that_a_job_cannot_safely_export_is_only_reported(
+    call, tmp_path, operation, setting, cause
+):
+    rows = curve(operation=operation) + curve(setting, [2] * 6, operation=operation)
+    out = call("report", save(tmp_path / "run", rows)).out
+    assert "2.00× as fast as the default by" in out and cause in out
+    assert "export NCCL" not in out and "as good" not in out
+
+
+def test_the_measured_list_with_a_fallback_is_advised_in_place_of_a_faster_algorithm(tmp_path):
+    rows = curve() + curve("NCCL_ALGO=NVLSTree", [2] * 6)
+    rows += curve("NCCL_ALGO=NVLS,NVLSTree,Ring", [1.3] * 6)
+    advice, withheld = findings(tmp_path, rows)["Tuning"]
+    assert "1.30×" in advice and advice.endswith("export NCCL_ALGO=allreduce:NVLS,NVLSTree,Ring")
+    assert "2.00× as fast as the default by NVLSTree, which is not advised" in withheld
+
+
+def test_a_library_too_old_for_settings_by_collective_gets_no_export(tmp_path):
+    old = {"library_version": "NCCL 2.21.5"}
+    rows = curve(**old) + curve("NCCL_ALGO=Tree", [2] * 6, **old)
+    assert "before 2.24" in findings(tmp_path, rows)["Tuning"][0]
+
+
+def test_tune_measures_every_algorithm_that_may_be_missing_with_a_fallback_too():
+    points = plan("+experiment=tune", "sizes=1MiB", machine=machine(2)).points.values()
+    measured = {(point.operation, point.library_env) for point in points}
+    assert ("all_reduce", "NCCL_ALGO=NVLS,NVLSTree,Ring") in measured
+    assert ("reduce_scatter", "NCCL_ALGO=PAT,Ring") in measured
 
 
 def test_other_settings_are_held_equal(tmp_path):
     rows = curve("NCCL_P2P_DISABLE=1") + curve("NCCL_ALGO=Tree", [2] * 6)
     assert "Tuning" not in findings(tmp_path / "apart", rows)
     rows += curve("NCCL_ALGO=Tree NCCL_P2P_DISABLE=1", [1.5] * 6)
-    assert "1.50× as fast" in findings(tmp_path / "alike", rows)["Tuning"][0]
+    advice = findings(tmp_path / "alike", rows)["Tuning"][0]
+    assert "1.50× as fast as the default (both with NCCL_P2P_DISABLE=1)" in advice
 
 
 def test_ranks_that_share_a_gpu_get_no_advice(tmp_path):

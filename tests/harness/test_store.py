@@ -26,7 +26,7 @@ from tests.support import DOCS, ROOT, SAMPLES, column, plan
 
 MEETING = Meeting("127.0.0.1", 1, "workers/1", "127.0.0.1", 1)
 FILL = f"operation={DOCS / 'fill.py'}"
-PRESETS = sorted({path.stem for path in (ROOT / "experiments").glob("*.yaml")} - {"replay", "tune"})
+PRESETS = sorted({path.stem for path in (ROOT / "experiments").glob("*.yaml")} - {"replay"})
 
 
 class MakesAFolder:

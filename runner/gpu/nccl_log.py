@@ -38,7 +38,7 @@ def parse(log: str) -> Row:
     """Empty for sends and receives, and for one rank: there NCCL has no choice."""
     if found := _SYMMETRIC.search(log):
         return {"nccl_algo": f"Symmetric {found[1]}", "nccl_channels": int(found[2])}
-    if "[Copy Engine]" in log:
+    if "[Copy Engine]" in log or "[Hierarchical CE]" in log:
         return {"nccl_algo": "Copy Engine"}
     if found := _USUAL.search(log):
         algorithm, protocol = map(_spelled, found.groups()[:2])

@@ -149,8 +149,7 @@ class ClusterPool(Pool):
                 where = self._name(event.rank)
                 raise PoolError(f"the process that starts {where}'s workers {event.body.what}")
         with self._talking():  # a soak would otherwise fill the store
-            if hasattr(self._store, "list_keys"):
-                read += [k for k in self._store.list_keys() if k.startswith(f"workers/{started}/")]
+            read += [k for k in self._store.list_keys() if k.startswith(f"workers/{started}/")]
             for key in read:
                 self._store.delete_key(key)
 

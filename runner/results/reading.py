@@ -129,7 +129,7 @@ def _read(path: Path, columns: Mapping[str, type], required: Sequence[str]) -> p
     frames: list[pd.DataFrame] = []
     mark = None
     try:
-        for chunk in pd.read_csv(
+        with pd.read_csv(
             content,
             sep=header.delimiter,
             names=range(min(widest, 4 * width)),  # rows may end in more empty cells than the header
@@ -139,12 +139,13 @@ def _read(path: Path, columns: Mapping[str, type], required: Sequence[str]) -> p
             skip_blank_lines=False,
             skipinitialspace=True,
             chunksize=_CHUNK,
-        ):
-            texts = _data_rows(path, chunk.set_axis(chunk.index + header.line), header)
-            if not frames:
-                fractions = texts[[name for name in texts if columns.get(str(name)) is float]]
-                mark = cells.decimal_mark(fractions.to_numpy().ravel(), header.delimiter)
-            frames.append(_typed(path, texts, columns, mark))
+        ) as chunks:
+            for chunk in chunks:
+                texts = _data_rows(path, chunk.set_axis(chunk.index + header.line), header)
+                if not frames:
+                    fractions = texts[[name for name in texts if columns.get(str(name)) is float]]
+                    mark = cells.decimal_mark(fractions.to_numpy().ravel(), header.delimiter)
+                frames.append(_typed(path, texts, columns, mark))
     except pd.errors.ParserError as error:
         raise UsageError(f"{path}, after line {header.line}: {brief(error, 200)}") from None
     except _BadCell as bad:

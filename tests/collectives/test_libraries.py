@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from runner.gpu import nccl_log
+from runner.model.errors import Unsupported
 from tests import faults
 from tests.machines import machine
 from tests.support import column, plan
@@ -74,6 +75,7 @@ def test_buffers_are_for_nccl_and_never_ignored():
             "[Symmetric]: 8 Bytes -> Kernel AGxLL_R nchannels 4 nthreads 512",
             ("Symmetric AGxLL_R", 4),
         ),
+        ("[Hierarchical CE]: 8 Bytes", ("Copy Engine",)),
         ("Connected all rings", ()),
     ],
 )
@@ -110,3 +112,27 @@ def test_progress_lines_tell_all_points_apart(run):
     names = [line.partition("] ")[2].partition(":")[0] for line in out.splitlines() if "] " in line]
     assert len(set(names)) == 8
     assert names[0] == "all_reduce library int8 steady timing NCCL_ALGO=Ring x1 1 KiB"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Error : no algorithm/protocol available for function AllGather with datatype ncclInt8.",
+        "No algorithm/protocol available for function AllGather with datatype ncclInt8.",
+        "No algorithm/protocol nor symKernelId available for function AllGather with datatype",
+        "Some later wording. NCCL_ALGO was set to Tree.",
+    ],
+    ids=["2.28", "2.30", "2.32", "later"],
+)
+def test_a_setting_without_a_form_is_unsupported_in_each_of_nccls_wordings(message):
+    from runner.operations.collectives.library import bind
+
+    def refusing(text):
+        raise RuntimeError(f"NCCL error: invalid usage\nLast error:\n{text}")
+
+    arguments = "operation=all_gather", "strategy=library", "NCCL_ALGO=Tree", "sizes=1MiB"
+    (point,) = plan(*arguments, machine=machine(2)).points.values()
+    with pytest.raises(Unsupported, match="NCCL has no all_gather with NCCL_ALGO=Tree"):
+        bind._first_call(lambda: refusing(message), point, None)
+    with pytest.raises(RuntimeError, match="Duplicate GPU"):
+        bind._first_call(lambda: refusing("Duplicate GPU detected"), point, None)

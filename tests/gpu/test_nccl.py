@@ -141,3 +141,9 @@ def test_without_the_bindings_the_row_says_what_to_install(run, patched):
     variables = patched("import sys\nsys.modules['nccl'] = None")
     (row,) = run("strategy=nccl", "sizes=1KiB", env=variables).rows
     assert row["status"] == "unsupported" and "pip install 'nccl4py" in row["reason"]
+
+
+@pytest.mark.parametrize("strategy", ["nccl", "library"])
+def test_a_misspelt_setting_is_named(run, strategy):
+    (row,) = run(f"strategy={strategy}", "gpus=2", "sizes=1KiB", "NCCL_ALGO=Rnig").rows
+    assert row["status"] == "error" and "Rnig" in row["reason"]

@@ -1,5 +1,6 @@
 """Make a library's collective ready to time: its buffers, its call, and what NCCL chose for it."""
 
+import re
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -15,7 +16,8 @@ from runner.operations.collectives.execution.distributed import in_a_graph
 from runner.operations.collectives.layout import Layout
 from runner.operations.collectives.point import CollectivePoint
 
-_NO_FORM = "no algorithm/protocol available"
+# NCCL has reworded this refusal in 2.30, 2.31 and 2.32. Either of its lasting parts will do.
+_NO_FORM = re.compile(r"(?i)no algorithm/protocol|NCCL_(ALGO|PROTO|SYM_KERNEL) was set to")
 
 
 def calls_of(point: CollectivePoint) -> Any:
@@ -60,8 +62,8 @@ def _first_call(call: Call, point: CollectivePoint, context: Context) -> None:
     try:
         call()
     except Exception as error:
-        cause = str(error) if point.through_torch else calls_of(point).last_error(context)
-        if _NO_FORM in cause and point.library_env:
+        cause = str(error) if point.through_torch else calls_of(point).last_error()
+        if _NO_FORM.search(cause) and point.library_env:
             settings = brief(point.library_env, 200)
             raise Unsupported(f"NCCL has no {point.operation} with {settings} here") from None
         if point.through_torch:

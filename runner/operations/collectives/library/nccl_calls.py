@@ -76,9 +76,9 @@ def barrier(context: Context) -> Call:
     return partial(nccl.all_reduce, cell.data_ptr(), cell.data_ptr(), 1, *kind, *queue)
 
 
-def last_error(context: Context) -> str:
-    """The bindings' exceptions have only an error code."""
-    return str(nccl.get_last_error(_communicator(context.group)))
+def last_error() -> str:
+    """The bindings' exceptions have only an error code. NCCL keeps one text for the process."""
+    return str(nccl.get_last_error(0))
 
 
 def _address(tensor: torch.Tensor) -> int:
@@ -90,4 +90,7 @@ def _address(tensor: torch.Tensor) -> int:
 def _communicator(group: Group) -> Any:
     """One for the worker's life, on its current device."""
     unique = group.gather(bytes(nccl.get_unique_id()) if group.rank == 0 else None)[0]
-    return nccl.comm_init_rank_scalable(group.size, group.rank, 1, bytearray(unique), 0)
+    try:
+        return nccl.comm_init_rank_scalable(group.size, group.rank, 1, bytearray(unique), 0)
+    except nccl.NCCLError as error:  # a misspelt NCCL_ALGO, for example
+        raise RuntimeError(f"{error} {last_error()}") from error

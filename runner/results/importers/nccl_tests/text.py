@@ -36,7 +36,9 @@ _HEADER = re.compile(
 _VERSION = re.compile(r"([nr]ccl-tests) version (\S+) .{0,60}?[nr]ccl-library=(\d{1,9})")
 _LIBRARY = re.compile(r"\b([NR]CCL) version (?:: )?(\d+\.\d+\.\d+)")
 _SETTING = re.compile(r"\b([NR]CCL_\w+) set (?:by environment )?to (.+?)\.?$")
-_CHATTER = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|WARN|TRACE)|[NR]CCL version [\d:]")
+_CHATTER = re.compile(
+    r":\d+:\d+ \[\d+\] (?:\S+ ){0,2}NCCL (?:INFO|WARN|ATTN|TRACE)|[NR]CCL version [\d:]"
+)
 _GLUED = re.compile(rf"(?:{_NUMBER}|sum|prod|min|max|avg|none)?", re.ASCII)
 FAILURE = re.compile(r"Test (?:NCCL |CUDA |HIP )?failure|Test timeout")
 _TAG_OR_TIMESTAMP = re.compile(r"(?<!\S)(?:\d+:|\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d\S*)(?: |$)")

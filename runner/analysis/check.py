@@ -21,6 +21,7 @@ Rules = Mapping[str, Sequence[Expectation]]  # by a folder's label
 
 _LIMIT = ["row", "column", "bound", "limit", "source"]
 _OF_THE_PLACE = ("host_names", "group_index", "alone", "numa_node", *PROVENANCE)
+_FROM_THE_DRIVER = ("temperature_c", "link_errors")  # every row that ran on a GPU should have them
 
 
 def check(saved: Saved, rules: Rules) -> Checked:
@@ -93,7 +94,18 @@ def _of_a_rule(rule: Expectation, rows: pd.DataFrame, result: Checked) -> Iterat
     for column, bound, limit in rule.limits:
         if not len(having := measured.index[measured[column].notna()]):
             result.unmatched.append(f"{rule.name} matches no row that has {column}")
+        elif column in _FROM_THE_DRIVER and (unread := _unread(measured, column)):
+            result.unmatched.append(
+                f"{rule.name} cannot be checked in {counted(unread, 'row')} on GPUs, where the "
+                f"driver gave no {column}"
+            )
         yield from ((row, column, bound, limit, rule.name) for row in having)
+
+
+def _unread(measured: pd.DataFrame, column: str) -> int:
+    """Count the rows that ran on GPUs here, and so should have this column, but lack it."""
+    on_gpus = (measured["source"] == "busbench") & (measured["placement"] != "cpu")
+    return int((on_gpus & measured[column].isna()).sum())
 
 
 def _with_values(table: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from runner.harness.messages import Measured, Refused
+from runner.machine import link_errors
 from runner.model.columns import Row, hidden_share, rates
 from runner.model.errors import brief
 from runner.model.point import Point
@@ -80,13 +81,12 @@ def _telemetry(point: Point, measured: Sequence[Measured]) -> Row:
         for rank, answer in enumerate(measured)
         for reading in answer.readings
     }
-    errors = [gpu.link_errors for gpu in gpus.values() if gpu.link_errors is not None]
     reasons = {reason for gpu in gpus.values() for reason in gpu.throttling}
     affected = [name for name, gpu in gpus.items() if gpu.throttling or gpu.link_errors]
     return {
         "temperature_c": max(filter(None, (g.temperature_c for g in gpus.values())), default=None),
         "throttling": " ".join(sorted(reasons)) or None,
-        "link_errors": sum(errors) if errors else None,
+        "link_errors": link_errors.total([gpu.link_errors for gpu in gpus.values()]),
         "affected_gpus": " ".join(affected[:_MOST_AFFECTED]) or None,
     }
 

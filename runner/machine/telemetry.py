@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import pynvml
 
-from runner.machine import nvml
+from runner.machine import link_errors, nvml
 from runner.model.machine import Reading
 
 # Being idle, or at a clock that the user set, is no throttling.
@@ -18,54 +18,55 @@ _REASONS = {
     pynvml.nvmlClocksThrottleReasonHwThermalSlowdown: "hw_thermal",
     pynvml.nvmlClocksThrottleReasonHwPowerBrakeSlowdown: "power_brake",
 }
-_ERROR_COUNTERS = [
-    pynvml.NVML_FI_DEV_PCIE_REPLAY_COUNTER,
-    pynvml.NVML_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL,
-    pynvml.NVML_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL,
-    pynvml.NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL,
-    pynvml.NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL,
-]
+
+
+class _Gpu(NamedTuple):
+    bus_id: str
+    handle: Any
+    counters: list[link_errors.Counter]
 
 
 class Monitor:
     """Counts errors from its making. Nothing polls, so no sample is disturbed."""
 
     def __init__(self, uuids: Iterable[str]) -> None:
-        self._gpus = [gpu for gpu in map(_find, uuids) if gpu]
-        self._before = [_errors(handle) for _, handle in self._gpus]
+        self._gpus = {uuid: _find(uuid) for uuid in uuids}
+        self._before = {
+            uuid: link_errors.read(gpu.handle, gpu.counters)
+            for uuid, gpu in self._gpus.items()
+            if gpu
+        }
 
     def read(self) -> list[Reading]:
+        """A reading for each GPU. It is empty for a GPU that NVML does not know."""
+        # These change as soon as the load ends, so they come before the slower counters.
+        states = {uuid: _state(gpu.handle) for uuid, gpu in self._gpus.items() if gpu}
         readings = []
-        for (bus_id, handle), before in zip(self._gpus, self._before, strict=True):
-            temperature, reasons = None, 0
-            with suppress(pynvml.NVMLError):
-                reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
-            with suppress(pynvml.NVMLError):
-                temperature = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
-            now = _errors(handle)
-            new = [max(0, now[counter] - before[counter]) for counter in now.keys() & before.keys()]
-            throttling = tuple(name for bit, name in _REASONS.items() if reasons & bit)
-            readings.append(Reading(bus_id, temperature, throttling, sum(new) if new else None))
+        for uuid, gpu in self._gpus.items():
+            if gpu is None:
+                readings.append(Reading(uuid, None, (), None))
+                continue
+            now = link_errors.read(gpu.handle, gpu.counters)
+            errors = link_errors.between(self._before[uuid], now)
+            readings.append(Reading(gpu.bus_id, *states[uuid], errors))
         return readings
 
 
 @cache
-def _find(uuid: str) -> tuple[str, Any] | None:
-    """A GPU's bus id and handle."""
+def _find(uuid: str) -> _Gpu | None:
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
         handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
-        return nvml.bus_id_of(pynvml.nvmlDeviceGetPciInfo(handle)), handle
+        bus_id = nvml.bus_id_of(pynvml.nvmlDeviceGetPciInfo(handle))
+        return _Gpu(bus_id, handle, link_errors.counters_of(handle))
     return None
 
 
-def _errors(handle: Any) -> dict[int, int]:
-    """The counters that this GPU has. Only their low halves, which serve for a difference."""
+def _state(handle: Any) -> tuple[int | None, tuple[str, ...]]:
+    """The GPU's temperature, and the reasons for which it is throttled."""
+    temperature, reasons = None, 0
     with suppress(pynvml.NVMLError):
-        answers = pynvml.nvmlDeviceGetFieldValues(handle, _ERROR_COUNTERS)
-        return {
-            counter: int(answer.value.uiVal)
-            for counter, answer in zip(_ERROR_COUNTERS, answers, strict=True)
-            if answer.nvmlReturn == pynvml.NVML_SUCCESS
-        }
-    return {}
+        reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
+    with suppress(pynvml.NVMLError):
+        temperature = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
+    return temperature, tuple(name for bit, name in _REASONS.items() if reasons & bit)

@@ -10,9 +10,10 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.quick
-def test_a_row_has_its_gpus_temperature():
+def test_a_row_has_its_gpus_temperature_and_link_errors():
     (row,) = measure_here(*BRIEFLY, "operation=host_to_device", "gpus=1", "sizes=1MiB")
     assert 5 < row["temperature_c"] < 110
+    assert row["link_errors"] is not None
 
 
 def test_groups_run_side_by_side(run):

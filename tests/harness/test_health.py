@@ -2,14 +2,15 @@
 
 from types import SimpleNamespace
 
+import pynvml
 import pytest
 
 import runner
 from runner.harness import context
-from runner.machine import cards
+from runner.machine import cards, link_errors
 from runner.model.machine import Card
 from tests.machines import launched_on, machine
-from tests.support import plan
+from tests.support import made_up, plan, save
 
 NVML = """
 import itertools, pynvml
@@ -18,8 +19,9 @@ from runner.harness.context import Context
 Context.gpu_uuids = lambda context, point: ["1", "2"]
 replays = itertools.count(100, 3)
 def counters(gpu, asked):
-    first = Fields(nvmlReturn=0, value=Fields(uiVal=next(replays) if gpu == 2 else 7))
-    return [first, *[Fields(nvmlReturn=pynvml.NVML_ERROR_NOT_SUPPORTED)] * (len(asked) - 1)]
+    value = Fields(uiVal=next(replays) if gpu == 2 else 7)
+    return [Fields(nvmlReturn=0, valueType=pynvml.NVML_VALUE_TYPE_UNSIGNED_INT, value=value)]
+pynvml.nvmlDeviceGetNvLinkState = lambda gpu, link: 0
 idle, hot = pynvml.nvmlClocksThrottleReasonGpuIdle, pynvml.nvmlClocksThrottleReasonSwThermalSlowdown
 pynvml.nvmlInit = lambda: None
 pynvml.nvmlDeviceGetHandleByUUID = lambda uuid: int(uuid.removeprefix("GPU-"))
@@ -103,3 +105,66 @@ def test_throttling_and_link_errors_reach_the_row_and_the_check(run, patched):
     found = runner.check(result.folder, [{"max": {"link_errors": 0, "temperature_c": 90}}])
     assert [miss["column"] for miss in found["misses"]] == ["link_errors"]
     assert "Throttled (sw_thermal) in 1 row, at up to 88 °C" in found["warnings"][0]
+
+
+PCIE = pynvml.NVML_FI_DEV_PCIE_REPLAY_COUNTER
+# By compute capability: the NVLink fields that a GPU has, and one of them that is to rise.
+GENERATIONS = {
+    8: ({38, 45, 52, 59}, (pynvml.NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL, 0)),
+    9: ({161, 162, 163}, (pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC, 17)),
+    10: (set(range(201, 223)), (pynvml.NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS, 17)),
+}
+
+
+def errors_seen(monkeypatch, major, fields, rises, links=18):
+    """What is counted on a made-up GPU that has `fields`, when its counters rise by `rises`."""
+    values = {}
+
+    def answer(counter):
+        return SimpleNamespace(
+            nvmlReturn=0 if counter[0] in fields else pynvml.NVML_ERROR_NOT_SUPPORTED,
+            valueType=pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG,
+            value=SimpleNamespace(ullVal=2**32 - 1 + values.get(counter, 0)),
+        )
+
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetNvLinkState", lambda gpu, link: link < links)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCudaComputeCapability", lambda gpu: (major, 0))
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetFieldValues", lambda gpu, asked: map(answer, asked))
+    counters = link_errors.counters_of("gpu")
+    before = link_errors.read("gpu", counters)
+    values.update(rises)
+    return link_errors.between(before, link_errors.read("gpu", counters))
+
+
+@pytest.mark.parametrize("major", GENERATIONS)
+def test_each_generation_of_nvlink_is_read_from_its_own_counters(monkeypatch, major):
+    fields, rising = GENERATIONS[major]
+    assert errors_seen(monkeypatch, major, {PCIE, *fields}, {}) == 0
+    assert errors_seen(monkeypatch, major, {PCIE, *fields}, {rising: 5, (PCIE, 0): 2}) == 7
+
+
+@pytest.mark.parametrize("major", GENERATIONS)
+def test_counters_that_were_not_read_never_give_zero(monkeypatch, major):
+    fields, rising = GENERATIONS[major]
+    assert errors_seen(monkeypatch, major, {PCIE}, {}) is None
+    assert errors_seen(monkeypatch, major, fields, {}) is None
+    assert errors_seen(monkeypatch, major, {PCIE, *fields}, {rising: -9}) is None  # it was reset
+    assert errors_seen(monkeypatch, major, {PCIE}, {(PCIE, 0): 2}) == 2
+    assert errors_seen(monkeypatch, major, {PCIE}, {}, links=0) == 0
+
+
+def test_one_gpu_that_was_not_read_leaves_the_rows_count_empty():
+    assert [link_errors.total(each) for each in ([0, None], [], [0, 0], [3, None])] == [
+        None,
+        None,
+        0,
+        3,
+    ]
+
+
+def test_a_limit_on_link_errors_is_not_met_by_a_gpu_that_was_not_read(tmp_path):
+    rule = [{"max": {"link_errors": 0}}]
+    rows = [made_up(link_errors=0), made_up(64, placement="cpu")]
+    assert runner.check(save(tmp_path / "read", rows), rule)["unmatched"] == []
+    found = runner.check(save(tmp_path / "unread", [*rows, made_up(128)]), rule)
+    assert found["verdict"] == "fail" and "cannot be checked in 1 row" in found["unmatched"][0]

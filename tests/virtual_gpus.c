@@ -90,9 +90,24 @@ cudaError_t cudaDeviceCanAccessPeer(int *can, int device, int peer) {
   *can = device != peer && setting("VIRTUAL_PEERS", 1);
   return cudaSuccess;
 }
+// The driver refuses peer access between contexts of one card, so a missing call goes unnoticed.
+// These two only keep count, and hold each device to PCIe's eight peers.
+static unsigned long enabled_peers[64];
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
-  // The driver refuses this between contexts of one card, so a missing call goes unnoticed.
-  return setting("VIRTUAL_PEERS", 1) ? cudaSuccess : cudaErrorPeerAccessUnsupported;
+  int device;
+  cudaGetDevice(&device);
+  if (!setting("VIRTUAL_PEERS", 1)) return cudaErrorPeerAccessUnsupported;
+  if (enabled_peers[device] >> peer & 1) return cudaErrorPeerAccessAlreadyEnabled;
+  if (__builtin_popcountl(enabled_peers[device]) == 8) return cudaErrorTooManyPeers;
+  enabled_peers[device] |= 1ul << peer;
+  return cudaSuccess;
+}
+cudaError_t cudaDeviceDisablePeerAccess(int peer) {
+  int device;
+  cudaGetDevice(&device);
+  if (!(enabled_peers[device] >> peer & 1)) return cudaErrorPeerAccessNotEnabled;
+  enabled_peers[device] &= ~(1ul << peer);
+  return cudaSuccess;
 }
 cudaError_t cudaMemcpyPeerAsync(void *to, int to_device, const void *from, int from_device, size_t n, cudaStream_t stream) {
   return (cudaError_t)DRIVER(cuMemcpyPeerAsync)((CUdeviceptr)to, context(to_device), (CUdeviceptr)from, context(from_device), n, stream);
@@ -129,7 +144,8 @@ void *dlsym(void *library, const char *name) {
   if (!strstr(caller.dli_fname, "/libcu") && !strstr(caller.dli_fname, "/libnccl") && !strstr(caller.dli_fname, "/libnvidia")) {
 #define OURS(f) if (!strcmp(name, TEXT(f))) return (void *)f;
     OURS(cudaGetDeviceCount) OURS(cudaSetDevice) OURS(cudaGetDevice) OURS(cudaDeviceCanAccessPeer)
-    OURS(cudaDeviceEnablePeerAccess) OURS(cudaMemcpyPeerAsync) OURS(cudaDeviceGetAttribute)
+    OURS(cudaDeviceEnablePeerAccess) OURS(cudaDeviceDisablePeerAccess)
+    OURS(cudaMemcpyPeerAsync) OURS(cudaDeviceGetAttribute)
     OURS(cuDeviceGet) OURS(cuDeviceGetAttribute) OURS(cuDevicePrimaryCtxRetain) OURS(cuDevicePrimaryCtxGetState)
     if (!strcmp(name, "nvmlDeviceGetCount_v2")) return nvml_count;
     if (!strcmp(name, "nvmlDeviceGetHandleByIndex_v2")) return nvml_handle;

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runner import operations
+from runner.engine import confinement
 from runner.engine.placement import place
 from runner.harness.messages import Task
 from runner.model import axes, groups, limits
@@ -82,6 +83,7 @@ class Plan:
                     for together in place(job, operation, processes, launcher)
                 ]
                 self.jobs.append(PlannedJob(job, operation, rounds))
+        confinement.check(self.points.values(), processes)
 
     def headline(self) -> str:
         """States every placement, as the first line of output must."""

@@ -20,9 +20,14 @@ _PORTABLE_AND_MAPPED = 3
 _NON_BLOCKING = 1
 _LAZY_PEER_ACCESS = 1
 _PEER_ACCESS_ALREADY_ENABLED = 704
+_TOO_MANY_PEERS = 711
 _HIP_UNCACHED = 3
 _HIP_NUMA_USER = 0x20000000
 _HIP_NAMES = {"HostAlloc": "HostMalloc", "FreeHost": "HostFree"}
+
+
+class TooManyPeers(RuntimeError):
+    pass
 
 
 class _Handle(ctypes.Structure):
@@ -49,7 +54,8 @@ def _call(name: str, *arguments: object, tolerate: int = 0) -> None:
         if code != tolerate:
             describe = _function("GetErrorString")
             describe.restype = ctypes.c_char_p
-            raise RuntimeError(f"cuda{name}: {describe(code).decode()}")
+            kind = TooManyPeers if code == _TOO_MANY_PEERS else RuntimeError
+            raise kind(f"cuda{name}: {describe(code).decode()}")
 
 
 def copier(
@@ -82,11 +88,15 @@ def new_stream(device: torch.device) -> torch.cuda.Stream:
 
 def enable_peer_access(device: torch.device, peer: torch.device) -> None:
     """Let `device` address `peer`'s memory."""
-    if device != peer:
-        with torch.cuda.device(device):
-            flags = c_uint(0)
-            index = c_int(peer.index)
-            _call("DeviceEnablePeerAccess", index, flags, tolerate=_PEER_ACCESS_ALREADY_ENABLED)
+    with torch.cuda.device(device):
+        flags = c_uint(0)
+        index = c_int(peer.index)
+        _call("DeviceEnablePeerAccess", index, flags, tolerate=_PEER_ACCESS_ALREADY_ENABLED)
+
+
+def disable_peer_access(device: torch.device, peer: torch.device) -> None:
+    with torch.cuda.device(device):
+        _call("DeviceDisablePeerAccess", c_int(peer.index))
 
 
 def pinned(nbytes: int, placed: bool = False) -> torch.Tensor:

@@ -18,7 +18,7 @@ from runner.harness import group, timing
 from runner.harness.context import Context, Heartbeat
 from runner.harness.gates import Gates, SharedGates
 from runner.harness.messages import Arrived, Event, Failed, Measured, Refused, Start, Task
-from runner.machine import probe
+from runner.machine import nvml, probe
 from runner.model import secrets
 from runner.model.errors import Unsupported, UsageError, brief
 from runner.model.point import Point
@@ -44,7 +44,8 @@ def run(
     heartbeat, event = Heartbeat(counters), partial(Event, command.attempt, rank)
     try:
         if (task := command.tasks[rank]) is None:
-            send(event(Process(probe.probe())))
+            permitted = frozenset(gpu.uuid for gpu in nvml.survey()[1])
+            send(event(Process(probe.probe(), permitted_gpus=permitted)))
         else:
             _redirect_output(task.log)
             os.environ.update(task.points[0].variables)

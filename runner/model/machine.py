@@ -1,12 +1,14 @@
 """What a machine has, as plain data that the supervisor can plan from."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 SWITCH = "switch"
 ETHERNET = "Ethernet"  # without RDMA
+_MOST_PEERS = 8  # CUDA's limit for a GPU that is not on an NVSwitch
 
 
 class Path(IntEnum):
@@ -40,7 +42,7 @@ class Reading(NamedTuple):
     bus_id: str
     temperature_c: int | None
     throttling: tuple[str, ...]
-    link_errors: int | None  # since the point's warm-up
+    link_errors: int | None  # since the point's warm-up; None if they could not all be counted
 
 
 @dataclass
@@ -105,6 +107,22 @@ class Machine:
 
     def can_address(self, gpu: int, peer: int) -> bool:
         return gpu == peer or peer in self.gpus[gpu].peers
+
+    def why_too_many_peers(self, pairs: Iterable[Sequence[int]]) -> str | None:
+        """The reason why these pairs of GPUs cannot all address each other at once, if any."""
+        peers = defaultdict(set)
+        for one, other in pairs:
+            if one != other:
+                peers[one].add(other)
+                peers[other].add(one)
+        for index, own in sorted(peers.items()):
+            gpu = self.gpus[index]
+            if len(own) > _MOST_PEERS and gpu.pcie_gb_s and SWITCH not in gpu.nvlink_gb_s:
+                return (
+                    f"GPU {index} would need {len(own)} peers, and without an NVSwitch it can have "
+                    f"{_MOST_PEERS}"
+                )
+        return None
 
     def link_gb_s(self, gpu: int, peer: int | None) -> float | None:
         """The nominal one-way rate from a GPU to another, or to the host (`peer` None)."""

@@ -23,6 +23,9 @@ class Process:
     node: int = 0
     local_rank: int = 0
     address: str | None = None  # from which it reaches the job's store
+    # The GPUs that the driver shows it. Slurm's control groups narrow this list, while
+    # CUDA_VISIBLE_DEVICES narrows only the machine's.
+    permitted_gpus: frozenset[str] = frozenset()
     trusts: frozenset[str] = frozenset()  # users' code and library settings, by their identities
 
 
@@ -70,6 +73,16 @@ class Topology:
     def capability(self) -> float:
         """The lowest CUDA compute capability among rank 0's GPUs. It is unlimited on ROCm."""
         return min(gpu.capability or math.inf for gpu in self.machine.gpus)
+
+    @property
+    def coherent_without_synchronising(self) -> bool:
+        """Whether a rank can rely on flags to see what another wrote to ordinary memory.
+
+        HIP keeps ordinary memory coherent between GPUs only at a synchronisation.
+        """
+        if self.on_cpu or not self.machine.rocm:
+            return True
+        return self.ranks_on_a_gpu == self.ranks
 
     def gpu(self, rank: int) -> int:
         index = self.gpus[rank]

@@ -27,6 +27,21 @@ def waits(schedule: Verified) -> list[list[Waits]]:
     return of_steps(schedule.operations, schedule.ranks)
 
 
+@lru_cache(maxsize=1)
+def partners(schedule: Verified) -> set[tuple[int, int]]:
+    """The pairs of ranks of which one touches the other's memory or waits for the other.
+
+    Touching a slot means waiting for its owner or its last writer, and the owner waits for every
+    visitor before it leaves. So the waits name them all.
+    """
+    return {
+        (min(rank, other), max(rank, other))
+        for row in waits(schedule)
+        for rank, awaited in enumerate(row)
+        for other in awaited
+    }
+
+
 def of_steps(steps: Sequence[Sequence[Op | Move]], ranks: int) -> list[list[Waits]]:
     """Like `waits`. Moves must not be merged, so that a place stands for one slot."""
     written: dict[Slot | Place, tuple[int, int]] = {}

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests import virtual
 from tests.support import BRIEFLY, COLLECTIVES, ROOT, SCHEDULES, column, environment
 
 pytestmark = pytest.mark.gpu
@@ -93,3 +94,17 @@ def test_copies_between_devices(devices):
         "operation=device_to_device_latency,host_device_latency dst=1",
     )
     check(rows, devices)
+
+
+@pytest.mark.long
+def test_ten_devices_that_can_have_eight_peers_each(virtual_library):
+    """The planner cannot tell that virtual devices lack an NVSwitch, so the driver has to."""
+    ten = virtual.variables(virtual_library, 10)
+    rows = in_one_process(
+        ten,
+        "operation=device_to_device,device_to_device_latency sizes=4KiB src=0",
+        "sizes=64KiB strategy=ring,fused,tree",
+    )
+    refused = [row for row in rows if row["status"] != "ok"]
+    assert len(rows) == 21 and column(refused, "strategy") == ["fused"], list(map(describe, rows))
+    assert "can take no more peers" in refused[0]["reason"]

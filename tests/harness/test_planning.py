@@ -139,7 +139,6 @@ def test_a_refused_launch_names_the_machines_lack_and_is_not_called_unused():
     "arguments, across",
     [
         ("launch=per_step", True),
-        ("launch=once", False),
         ("launch=per_step executor=mapped", False),
         ("operation=h2d variant=all", True),
         ("operation=d2d variant=all_to_one dst=0", True),
@@ -233,3 +232,22 @@ def test_processes_that_each_see_one_gpu_are_still_on_several():
 def test_a_key_without_effect_is_pointed_out():
     planned = plan("strategy=library", "transfer=pinned", machine=machine(2))
     assert planned.unused(["strategy", "transfer"]) == ["transfer"]
+
+
+def on_rocm():
+    amd = machine(4, links="unknown")
+    amd.versions["rocm"] = "7.0"
+    return amd
+
+
+def test_on_rocm_gpus_synchronise_between_steps_unless_they_are_one():
+    def only(*arguments):
+        (point,) = points("strategy=ring", "sizes=64KiB", *arguments, machine=on_rocm())
+        return point
+
+    assert (only().launch, only().executor, only().refused) == ("per_step", "local", False)
+    assert "does not keep memory coherent" in only("launch=once").reason
+    assert only("straggler.delay=0.01").executor == "distributed"
+    shared = on_rocm()
+    del shared.gpus[1:]
+    assert points("strategy=ring", "sizes=64KiB", "gpus=4", machine=shared)[0].launch == "once"

@@ -35,6 +35,10 @@ def _obstacle(point: CollectivePoint, job: Job) -> str | None:
         return f"launch=once moves data with a kernel, and not with transfer={point.transfer}"
     if topology.on_cpu and not point.process_per_rank:
         return "in Triton's interpreter, launch=once needs executor=mapped"
+    if not topology.coherent_without_synchronising:
+        return (
+            "ROCm does not keep memory coherent between GPUs within a kernel; use launch=per_step"
+        )
     queues = 1 if topology.machine.rocm else limits.HARDWARE_QUEUES
     if point.separate and topology.ranks_on_a_gpu > queues:
         return "with device.separate=true, launch=once lacks a hardware queue for each rank"

@@ -1,12 +1,13 @@
 """Plan the collectives: settle every `auto`, or say why a combination cannot run."""
 
 from collections.abc import Callable, Iterator
+from itertools import combinations
 from typing import Any
 
 from runner.model import coverage, traffic
 from runner.model.collectives import BARRIER, COLLECTIVES, Collective
 from runner.model.dtypes import ITEMSIZE
-from runner.model.job import Job
+from runner.model.job import Choice, Job
 from runner.model.machine import Path
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
@@ -20,9 +21,13 @@ from runner.operations.collectives.library import plan as library
 from runner.operations.collectives.packing import with_schedule
 from runner.operations.collectives.point import CollectivePoint
 from runner.operations.transfers import modes
-from runner.schedules.strategy import Strategy
+from runner.schedules import ordering
+from runner.schedules.strategy import Strategy, unpack
 
 _MODES = ("kernel", "push", "peer", "pinned", "pageable")
+_WITHOUT_PEERS = (
+    "use transfer=pinned with executor=local and launch=per_step, or executor=distributed"
+)
 
 
 def plan(job: Job, topology: Topology) -> Iterator[Point]:
@@ -31,6 +36,11 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
     point = point.refuse(coverage.why_unchecked(topology.ranks, job.dtype, point.reduce_op))
     if not point.by_library:
         point = with_schedule(point, Strategy(job.code["strategy"]), job)
+    if crowded := _why_too_many_peers(point):
+        if job.transfer.name == "auto" and job.launch != "once" and not point.process_per_rank:
+            yield from plan(job.replace(transfer=Choice("pinned")), topology)
+            return
+        point = point.refuse(f"{crowded}; {_WITHOUT_PEERS}")
     needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
     for size in topology.sizes(job):
         sized = launch.settle((_uneven if collective.uneven else _even)(point, job, size), job)
@@ -105,7 +115,9 @@ def _executor(job: Job, topology: Topology, by_library: bool) -> str:
         return job.executor.name
     if by_library or topology.launched:
         return "distributed"
-    return "mapped" if job.straggler.delay else "local"
+    if job.straggler.delay:  # `mapped` never synchronises between its steps
+        return "mapped" if topology.coherent_without_synchronising else "distributed"
+    return "local"
 
 
 def _through_library(point: CollectivePoint, job: Job, topology: Topology) -> CollectivePoint:
@@ -139,10 +151,7 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
     if mode.name not in _MODES:
         return point.refuse(f"transfer={mode.name} is for copies; hops take {', '.join(_MODES)}")
     if apart and (mode.peers == "direct" or point.process_per_rank):
-        return point.refuse(
-            f"GPU {apart[0][0]} cannot address GPU {apart[0][1]}; "
-            "use transfer=pinned with executor=local and launch=per_step, or executor=distributed"
-        )
+        return point.refuse(f"GPU {apart[0][0]} cannot address GPU {apart[0][1]}; {_WITHOUT_PEERS}")
     if mode.kernel or point.process_per_rank:  # processes order each other with a kernel
         point = point.refuse(machine.no_triton)
     if mode.peers == "bounce" and point.process_per_rank:
@@ -150,6 +159,20 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
     if mode.blocking and point.graph:
         return point.refuse(f"{mode.name} copies cannot be part of a CUDA graph")
     return point
+
+
+def _why_too_many_peers(point: CollectivePoint) -> str | None:
+    topology, is_direct = point.topology, point.mode and point.mode.peers == "direct"
+    if point.refused or topology.on_cpu or not (point.schedule and is_direct):
+        return None
+    used = sorted({topology.gpu(rank) for rank in range(topology.ranks)})
+    with_all = topology.machine.why_too_many_peers(combinations(used, 2))
+    if not with_all or point.process_per_rank:  # each process maps every other's memory
+        return with_all
+    partners = ordering.partners(unpack(point.schedule.data))
+    return topology.machine.why_too_many_peers(
+        (topology.gpu(one), topology.gpu(other)) for one, other in partners
+    )
 
 
 def _best_mode(worst: Path, point: CollectivePoint, job: Job) -> str:

@@ -83,9 +83,8 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     if topology.on_cpu and automatic and between_gpus and variant == "alone" and src != dst:
         return point.replace(transfer=modes.MEMORY, threads=job.threads or topology.machine.cores)
     pairs = [route.ranks for route in routes if between_gpus and not topology.on_cpu]
-    gpus = ([topology.gpu(rank) for rank in pair] for pair in pairs)
-    apart = next((pair for pair in gpus if not topology.machine.can_address(*pair)), None)
-    best = "peer" if point.reads or (between_gpus and not apart) else "pinned"
+    no_peer_access = _why_no_peer_access(topology, pairs)
+    best = "peer" if point.reads or (between_gpus and no_peer_access is None) else "pinned"
     mode = modes.known()[best if automatic else job.transfer.name]
     point = point.replace(transfer=mode.name, streams=job.streams)
     if topology.on_cpu:
@@ -108,9 +107,9 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         return point.refuse(f"{job.operation} takes transfer={', '.join(accepted)}")
     if point.reads and (mode.peers != "direct" or mode.writes_only):
         return point.refuse(f"variant={variant} takes transfer=peer, kernel")
-    if apart and mode.peers == "direct":
+    if no_peer_access and mode.peers == "direct":
         advice = "" if point.reads else "; use transfer=pinned"
-        return point.refuse(f"GPU {apart[0]} cannot address GPU {apart[1]}{advice}")
+        return point.refuse(no_peer_access + advice)
     if mode.blocking and point.graph:
         return point.refuse(
             f"{mode.name} copies need the host, so they cannot be part of a CUDA graph"
@@ -118,6 +117,14 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     return point.refuse(no_graph if point.graph else None).refuse(
         mode.unavailable(topology.machine)
     )
+
+
+def _why_no_peer_access(topology: Topology, pairs: Sequence[Sequence[int]]) -> str | None:
+    gpus = [[topology.gpu(rank) for rank in pair] for pair in pairs]
+    for one, other in gpus:
+        if not topology.machine.can_address(one, other):
+            return f"GPU {one} cannot address GPU {other}"
+    return topology.machine.why_too_many_peers(gpus)
 
 
 def _link(topology: Topology, pattern: Traffic, mode: TransferMode) -> float | None:

@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from runner.gpu import runtime
+from runner.gpu import peers
 from runner.gpu.program import Call, Program, Stream, on
 from runner.harness import data
 from runner.harness.context import CPU, Context
@@ -29,6 +29,9 @@ def prepare(point: CopyPoint, context: Context) -> Case:
     )
     copies = [_allocate(route, nbytes, point, context) for route, nbytes in sized]
     context.cleanup.callback(copies.clear)
+    if point.mode and point.mode.peers == "direct":
+        ends = [(copy.source.device, copy.destination.device) for copy in copies]
+        peers.connect_only(pair for pair in ends if CPU not in pair)
     for number, copy in enumerate(copies):
         data.fill(copy.source, byte_period(number))
     context.streams.synchronize()
@@ -78,11 +81,7 @@ def _allocate(route: Route, nbytes: int, point: CopyPoint, context: Context) -> 
         return torch.empty(nbytes, dtype=torch.uint8, device=context.device(int(end)))
 
     bounce = memory(HOST) if _bounces(route, point) else None
-    copy = Copy(memory(route.src), memory(route.dst), bounce, node, point.reads)
-    if HOST not in route and point.mode and point.mode.peers == "direct":
-        runtime.enable_peer_access(copy.source.device, copy.destination.device)
-        runtime.enable_peer_access(copy.destination.device, copy.source.device)
-    return copy
+    return Copy(memory(route.src), memory(route.dst), bounce, node, point.reads)
 
 
 def _call(

@@ -4,7 +4,7 @@ from itertools import cycle
 
 import torch
 
-from runner.gpu import runtime
+from runner.gpu import peers
 from runner.gpu.kernels import chase
 from runner.harness.context import CPU, Context
 from runner.model.case import Case
@@ -26,7 +26,7 @@ def prepare(point: LatencyPoint, context: Context) -> Case:
         ring = host_bytes(_RING_BYTES, True, point.numa_node)
     else:
         ring = torch.empty(_RING_BYTES, dtype=torch.uint8, device=owner)
-        runtime.enable_peer_access(reader, owner)
+        peers.connect_only([(reader, owner)])
     chain = ring.view(torch.int64)
     stride = _LINE_BYTES // chain.itemsize
     chain.copy_(torch.arange(len(chain)).roll(-stride))

@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from runner.gpu import runtime
+from runner.gpu import peers, runtime
 from runner.gpu.program import Call, Program, Stream, run_all
 from runner.harness.context import CPU, Context
 from runner.operations.collectives.execution import Bound, Work, arithmetic, lanes
@@ -59,10 +59,8 @@ def _allocate(
         rank: torch.empty(extent, dtype=work.dtype, device=devices[rank])
         for rank, extent in enumerate(extents)
     }
-    if work.point.mode and work.point.mode.peers == "direct":
-        for device in set(devices):
-            for peer in set(devices):
-                runtime.enable_peer_access(device, peer)
+    if work.point.mode and work.point.mode.peers == "direct" and len(set(devices)) > 1:
+        peers.connect_only((devices[a], devices[b]) for a, b in ordering.partners(work.schedule))
     return arenas
 
 

@@ -1,0 +1,42 @@
+"""Refuse a run whose ranks must reach GPUs that the launcher has closed to them.
+
+With ConstrainDevices, Slurm's --gpus-per-task keeps each task from opening its neighbours' GPUs.
+NCCL still chooses peer access between them, and then fails with "invalid device ordinal".
+"""
+
+from collections.abc import Iterable, Sequence
+
+from runner.model.errors import UsageError
+from runner.model.point import Point
+from runner.model.topology import Process, Topology
+
+
+def check(points: Iterable[Point], processes: Sequence[Process]) -> None:
+    topologies = {id(point.topology): point.topology for point in points if _uses_peers(point)}
+    for topology in topologies.values():
+        for name, ranks in zip(topology.host_names, topology.nodes, strict=True):
+            if _is_confined(topology, ranks, processes):
+                raise UsageError(
+                    f"on {name}, each task may open only its own GPU, so NCCL would fail within "
+                    "the node. Give srun --gpus-per-node=N in place of --gpus-per-task, or add "
+                    "--gres-flags=allow-task-sharing or --gpu-bind=none"
+                )
+
+
+def _uses_peers(point: Point) -> bool:
+    """Whether the point's processes would reach into each other's GPUs."""
+    if point.refused or point.placement == "cpu":
+        return False
+    switched_off = "NCCL_P2P_DISABLE=1" in (getattr(point, "library_env", None) or "").split()
+    return point.topology.launched and point.process_per_rank and not switched_off
+
+
+def _is_confined(topology: Topology, ranks: Sequence[int], processes: Sequence[Process]) -> bool:
+    """Of the ranks on one node."""
+    own = [processes[topology.members[rank]] for rank in ranks]
+    used = [p.machine.gpus[topology.gpu(rank)].uuid for p, rank in zip(own, ranks, strict=True)]
+    # Where the driver's list lacks a process's own GPU, as under MIG or ROCm, it tells nothing.
+    return any(
+        uuid in process.permitted_gpus and not process.permitted_gpus.issuperset(used)
+        for process, uuid in zip(own, used, strict=True)
+    )

@@ -54,10 +54,7 @@ def _spelled(name: str) -> str:
 @cache
 def _reset() -> Any:
     """The function that makes NCCL read its log's settings again, under either of its names."""
-    libraries = map(ctypes.CDLL, [*loaded.paths("libnccl.so"), *loaded.paths("librccl.so")])
-    names = "ncclResetDebugInitInternal", "ncclResetDebugInit"
-    found = (getattr(library, name, None) for library in libraries for name in names)
-    return next(filter(None, found), None)
+    return loaded.nccl_function("ncclResetDebugInitInternal", "ncclResetDebugInit")
 
 
 @contextmanager

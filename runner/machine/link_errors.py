@@ -1,7 +1,6 @@
 """A GPU's error counters for PCIe and NVLink. Each generation of NVLink has its own."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import pynvml
@@ -32,6 +31,7 @@ _EACH_LINK_FROM_BLACKWELL = [
     pynvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS,
     pynvml.NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS,
 ]
+_NO_SUCH_LINK = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_INVALID_ARGUMENT)
 _HOPPER, _BLACKWELL = 9, 10  # the major numbers of their compute capabilities
 
 
@@ -76,9 +76,10 @@ def total(counts: list[int | None]) -> int | None:
 
 
 def _is_up(handle: Any, link: int) -> bool:
-    with suppress(pynvml.NVMLError):
+    try:
         return bool(pynvml.nvmlDeviceGetNvLinkState(handle, link))
-    return False
+    except pynvml.NVMLError as error:  # any other failure must not hide a link that is there
+        return error.value not in _NO_SUCH_LINK
 
 
 def _value(answer: Any) -> int | None:

@@ -1,5 +1,6 @@
 """Find out, in a worker, what PyTorch can really use on this machine."""
 
+import ctypes
 import os
 from dataclasses import replace
 
@@ -27,7 +28,7 @@ def probe() -> Machine:
         versions |= {"cuda": torch.version.cuda, "rocm": torch.version.hip}
         if dist.is_available() and dist.is_nccl_available():
             machine.backends.append("nccl")
-            versions["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
+            versions["nccl"] = _nccl_version()
             machine.no_nccl4py = None if torch.version.hip else _why_no_nccl4py()
     else:
         machine.no_gpu = machine.no_gpu or _why_no_gpu(driver)
@@ -51,6 +52,16 @@ def _gpu(index: int, seen: list[Gpu]) -> Gpu:
     peers = [peer for peer in others if torch.cuda.can_device_access_peer(index, peer)]
     capability = None if torch.version.hip else properties.major + properties.minor / 10
     return replace(gpu, memory_bytes=properties.total_memory, peers=peers, capability=capability)
+
+
+def _nccl_version() -> str:
+    """Of the library that runs. PyTorch knows only the version that it was built against."""
+    get_version = loaded.nccl_function("ncclGetVersion")
+    if get_version is None:  # NCCL is built into this PyTorch
+        return ".".join(map(str, torch.cuda.nccl.version()))
+    code = ctypes.c_int()
+    get_version(ctypes.byref(code))
+    return f"{code.value // 10_000}.{code.value // 100 % 100}.{code.value % 100}"
 
 
 def _why_no_gpu(driver: str | None) -> str:

@@ -1,9 +1,24 @@
 """The shared libraries that this process has loaded."""
 
+import ctypes
 from pathlib import Path
+from typing import Any
 
 
 def paths(stem: str) -> list[str]:
     """Of those whose file name starts with `stem`."""
     lines = Path("/proc/self/maps").read_text().splitlines()
     return list(dict.fromkeys(line.split(maxsplit=5)[5] for line in lines if f"/{stem}" in line))
+
+
+def nccl_function(*names: str) -> Any:
+    """A function of the NCCL or RCCL that is in use, by any of its names. None if it has none.
+
+    With a newer NCCL in LD_PRELOAD, PyTorch's own is loaded too, but never called. So the search
+    starts where the dynamic linker's does.
+    """
+    for path in (None, *paths("libnccl.so"), *paths("librccl.so")):
+        for name in names:
+            if function := getattr(ctypes.CDLL(path), name, None):
+                return function
+    return None

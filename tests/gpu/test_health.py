@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests import pods
 from tests.support import BRIEFLY, measure_here
 
 pytestmark = pytest.mark.gpu
@@ -26,3 +27,13 @@ def test_the_cluster_preset_holds_host_copies_to_a_reference(run):
     result = run("+experiment=cluster", "sizes=64MiB")
     found = json.loads((result.folder / "check.json").read_text())
     assert found["checked"] >= 2 and not found["failed"], result.out
+
+
+@pytest.mark.long
+def test_the_cluster_preset_under_a_launcher(tmp_path):
+    """Tasks and rows of GPUs travel through the job's store."""
+    with pods.started(tmp_path, "+experiment=cluster", "sizes=1MiB", gpu=True) as job:
+        first, _ = job.results()
+    rows = [row for row in first.rows if row["group"] != "node_pairs"]
+    assert {(row["status"], row["wrong"]) for row in rows} == {("ok", "0")}, first.out + first.err
+    assert {row["backend"] for row in rows} == {"cuda", "nccl"}

@@ -147,3 +147,11 @@ def test_without_the_bindings_the_row_says_what_to_install(run, patched):
 def test_a_misspelt_setting_is_named(run, strategy):
     (row,) = run(f"strategy={strategy}", "gpus=2", "sizes=1KiB", "NCCL_ALGO=Rnig").rows
     assert row["status"] == "error" and "Rnig" in row["reason"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fallback", ["Ring", "Tree"])
+def test_the_lists_that_tune_exports_run_where_their_first_algorithms_are_missing(run, fallback):
+    exported = {"NCCL_ALGO": f"allreduce:NVLS,NVLSTree,{fallback};reducescatter:PAT,NVLS,Ring"}
+    every = "operation=all_reduce,reduce_scatter", "reduce_op=avg,prod", "dtype=int8"
+    assert len(run("strategy=nccl", "gpus=2", "sizes=1MiB", *every, env=exported).ok_rows()) == 4

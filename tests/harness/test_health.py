@@ -168,3 +168,16 @@ def test_a_limit_on_link_errors_is_not_met_by_a_gpu_that_was_not_read(tmp_path):
     assert runner.check(save(tmp_path / "read", rows), rule)["unmatched"] == []
     found = runner.check(save(tmp_path / "unread", [*rows, made_up(128)]), rule)
     assert found["verdict"] == "fail" and "cannot be checked in 1 row" in found["unmatched"][0]
+
+
+def test_a_link_whose_state_is_withheld_is_not_taken_for_absent(monkeypatch):
+    def counters(code):
+        def refuse(gpu, link):
+            raise pynvml.NVMLError(code)
+
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetNvLinkState", refuse)
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetCudaComputeCapability", lambda gpu: (10, 0))
+        return link_errors.counters_of("gpu")
+
+    assert counters(pynvml.NVML_ERROR_NOT_SUPPORTED) == [(PCIE, 0)]
+    assert GENERATIONS[10][1] in counters(pynvml.NVML_ERROR_NO_PERMISSION)

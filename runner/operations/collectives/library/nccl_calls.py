@@ -78,7 +78,7 @@ def barrier(context: Context) -> Call:
 
 def last_error() -> str:
     """The bindings' exceptions have only an error code. NCCL keeps one text for the process."""
-    return str(nccl.get_last_error(0))
+    return str(nccl.get_last_error(nccl.Comm()))
 
 
 def _address(tensor: torch.Tensor) -> int:

@@ -6,10 +6,18 @@ finds none of the listed algorithms fails. A sweep sees only one group, dtype an
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _ALGORITHMS = ("tree", "ring", "collnetdirect", "collnetchain", "nvls", "nvlstree", "pat")
+_EVERY_ALGORITHM_OF = {
+    "all_reduce": "Ring,Tree,NVLS,NVLSTree,CollNetDirect,CollNetChain",
+    "all_gather": "Ring,PAT,NVLS,CollNetDirect",
+    "reduce_scatter": "Ring,PAT,NVLS,CollNetDirect",
+    "broadcast": "Ring",
+    "reduce": "Ring",
+}
+TUNABLE = tuple(_EVERY_ALGORITHM_OF)  # the other collectives are sends and receives
 _PROTOCOLS = ("ll", "ll128", "simple")
 _FIRST_VERSION_BY_COLLECTIVE = (2, 24)
 
@@ -46,10 +54,14 @@ def why_not(operation: str, setting: Setting, library_version: str | None) -> st
     return None
 
 
-def command(chosen: Iterable[tuple[str, Setting]]) -> str:
+def command(chosen: Sequence[tuple[str, Setting]]) -> str:
     """The shell command for these collectives' settings. Other collectives keep NCCL's choice."""
     parts: dict[str, list[str]] = {"NCCL_ALGO": [], "NCCL_PROTO": []}
+    sets_algorithms = any(setting.algorithm for _, setting in chosen)
     for operation, setting in chosen:
+        if sets_algorithms and not setting.algorithm:
+            # NCCL 2.32 fails in a collective that NCCL_PROTO names and NCCL_ALGO leaves out.
+            setting = setting._replace(algorithm=_EVERY_ALGORITHM_OF[operation])
         for values, value in zip(parts.values(), setting, strict=True):
             if value:
                 values.append(f"{operation.replace('_', '')}:{value}")

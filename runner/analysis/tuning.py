@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from runner.analysis import axes, nccl_exports, pooling
-from runner.analysis.nccl_exports import Setting
+from runner.analysis.nccl_exports import TUNABLE, Setting
 from runner.analysis.summary import Level, Summary, span
 from runner.analysis.winners import TIE
 from runner.model.columns import FAILED, Row
@@ -17,7 +17,6 @@ from runner.model.units import format_number, format_size
 from runner.results.saved import of_table, to_rows
 
 HEADING = "Tuning"
-_TUNABLE = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce")
 _VARIABLES = ("NCCL_ALGO", "NCCL_PROTO")
 _SET = re.compile(r"(?<!\S)NCCL_(?:ALGO|PROTO)=[^\s:;]+(?!\S)")  # not those that name collectives
 _CHOICE = ("nccl_algo", "nccl_proto", "nccl_channels")
@@ -139,7 +138,7 @@ def passed_over(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _tunable(points: pd.DataFrame) -> pd.DataFrame:
-    rows = points[points["operation"].isin(_TUNABLE) & points["backend"].isin(["nccl", "rccl"])]
+    rows = points[points["operation"].isin(TUNABLE) & points["backend"].isin(["nccl", "rccl"])]
     return rows[(rows["requested_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(2) > 1)]
 
 

@@ -52,6 +52,16 @@ def test_settings_that_cost_nothing_are_joined_in_one_line_for_the_shell(call, t
     assert shell == "allreduce:NVLS,Ring;allgather:PAT,Ring\n"
 
 
+def test_a_collective_with_only_a_protocol_keeps_all_its_algorithms_beside_anothers(call, tmp_path):
+    rows = curve() + curve("NCCL_ALGO=Tree", [2] * 6)
+    rows += curve(operation="all_gather") + curve("NCCL_PROTO=LL", [2] * 6, operation="all_gather")
+    assert call("report", save(tmp_path / "run", rows)).out.split("`")[1].split() == [
+        "export",
+        "NCCL_ALGO='allreduce:Tree;allgather:Ring,PAT,NVLS,CollNetDirect'",
+        "NCCL_PROTO=allgather:LL",
+    ]
+
+
 def test_noise_is_no_gain(tmp_path):
     chose = {"nccl_algo": "Ring", "nccl_proto": "LL", "nccl_channels": 2}
     rows = curve(**chose) + curve("NCCL_ALGO=Ring", [1.3] * 6, **chose)  # the same ran both times

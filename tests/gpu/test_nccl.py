@@ -1,7 +1,11 @@
 """NCCL, through torch.distributed and directly. On one GPU its ranks talk over sockets."""
 
+import shlex
+
 import pytest
 
+from runner.analysis import nccl_exports
+from runner.analysis.nccl_exports import Setting
 from tests.support import COLLECTIVES, DTYPES, column
 
 pytestmark = pytest.mark.gpu
@@ -130,11 +134,16 @@ def test_an_algorithm_that_a_collective_lacks_is_unsupported(run, strategy):
     assert "NCCL has no all_gather with NCCL_ALGO=Tree" in result.rows[-1]["reason"]
 
 
-def test_an_export_for_one_collective_leaves_the_others_alone(run):
-    exported = {"NCCL_ALGO": "allreduce:Tree", "NCCL_PROTO": "allreduce:Simple;allgather:LL"}
-    command = "operation=all_reduce,all_gather", "gpus=3", "strategy=nccl", "sizes=1KiB"
-    rows = run(*command, "NCCL_PAT_ENABLE=0", env=exported).ok_rows()
-    assert [(r["nccl_algo"], r["nccl_proto"]) for r in rows] == [("Tree", "Simple"), ("Ring", "LL")]
+def test_a_joined_export_sets_each_collective_and_leaves_the_others_alone(run):
+    chosen = [("all_reduce", Setting("Tree", "Simple")), ("all_gather", Setting(protocol="LL"))]
+    exported = dict(word.split("=") for word in shlex.split(nccl_exports.command(chosen))[1:])
+    command = "operation=all_reduce,all_gather,broadcast", "gpus=3", "strategy=nccl", "sizes=1KiB"
+    *named, other = run(*command, "NCCL_PAT_ENABLE=0", env=exported).ok_rows()
+    assert [(r["nccl_algo"], r["nccl_proto"]) for r in named] == [
+        ("Tree", "Simple"),
+        ("Ring", "LL"),
+    ]
+    assert other["nccl_algo"] == "Ring"
 
 
 def test_without_the_bindings_the_row_says_what_to_install(run, patched):

@@ -20,8 +20,7 @@ def print_line(line: str = "") -> None:
 
 def is_watched() -> bool:
     """mpirun gives its processes a terminal, even where its own output goes to a file."""
-    launched = launch.detect()
-    return sys.stdout.isatty() and not (launched and launched.launcher == launch.MPIRUN)
+    return sys.stdout.isatty() and not launch.is_under_mpirun()
 
 
 class Progress(Observer):

@@ -18,7 +18,8 @@ def check(points: Iterable[Point], processes: Sequence[Process]) -> None:
             if _is_confined(topology, ranks, processes):
                 raise UsageError(
                     f"on {name}, each task may open only its own GPU, so NCCL would fail within "
-                    "the node. Give srun --gpus-per-node=N in place of --gpus-per-task, or add "
+                    "the node. Let every task open all of the node's GPUs: with srun, give "
+                    "--gpus-per-node=N in place of --gpus-per-task, or add "
                     "--gres-flags=allow-task-sharing or --gpu-bind=none"
                 )
 

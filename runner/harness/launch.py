@@ -47,6 +47,10 @@ def detect() -> Launch | None:
     return launch
 
 
+def is_under_mpirun() -> bool:
+    return _mpirun() is not None
+
+
 def command() -> str:
     """The start of the command that launches a run like this one."""
     launch = detect()
@@ -59,6 +63,7 @@ def command() -> str:
     if launch.launcher == BY_VARIABLES:
         return f"WORLD_SIZE={launch.size} python"
     start = f"torchrun --nproc-per-node={number('LOCAL_WORLD_SIZE', 1)}"
+    start += " --master-port=29500"  # without a port, torchrun takes its unsafe c10d rendezvous
     nodes = number("GROUP_WORLD_SIZE", 1)
     if nodes == 1:
         return start
@@ -96,7 +101,11 @@ def _by_variables() -> Launch | None:
         return None
     # NVIDIA's containers and many batch scripts copy Slurm's numbers into these variables.
     # Slurm's own variables then describe the job better.
-    if size and size == os.environ.get("SLURM_STEP_NUM_TASKS"):
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS")
+    if size and size == tasks:
+        return None
+    # What starts further processes inside a task sets LOCAL_RANK. Without it, these are left over.
+    if tasks not in (None, "1") and not _are_set("LOCAL_RANK"):
         return None
     missing = [name for name in _PYTORCH_VARIABLES if not _are_set(name)]
     if not missing:

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 
 import pytest
 
 from runner.harness import launch
 from runner.model.errors import UsageError
 from tests import pods
-from tests.support import column
+from tests.support import DOCS, SAMPLES, column
 
 MEETING = "MASTER_ADDR=first MASTER_PORT=61000"
 BATCH_SCRIPT = "SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NTASKS=4"
@@ -79,7 +80,8 @@ def test_a_process_on_its_own(monkeypatch, text):
         ("PMI_RANK=2 PMI_SIZE=4", ("mpirun", 2, 4)),
         (f"RANK=2 WORLD_SIZE=4 {MEETING}", ("the launcher", 2, 4)),
         (f"{BATCH_SCRIPT} RANK=0 WORLD_SIZE=4 {MEETING}", ("the launcher", 0, 4)),
-        (f"{step(1, 2)} RANK=9 WORLD_SIZE=16 {MEETING}", ("the launcher", 9, 16)),
+        (f"{step(1, 2)} RANK=9 WORLD_SIZE=16 LOCAL_RANK=1 {MEETING}", ("the launcher", 9, 16)),
+        (f"{step(1, 2)} RANK=0 WORLD_SIZE=16 {MEETING}", ("srun", 1, 2)),
     ],
 )
 def test_the_innermost_launcher_counts(monkeypatch, text, expected):
@@ -101,6 +103,23 @@ def test_the_innermost_launcher_counts(monkeypatch, text, expected):
 def test_a_launch_that_is_partly_described_is_refused(monkeypatch, text, cause):
     with pytest.raises(UsageError, match=cause):
         detected(monkeypatch, text)
+
+
+def test_commands_that_start_no_workers_do_not_mind_a_stray_variable(call, monkeypatch):
+    monkeypatch.setenv("RANK", "0")
+    assert call("import", SAMPLES / "nccl.log", "--out", "out").code == 0
+
+
+def test_the_torchrun_commands_that_we_give_avoid_its_unpickling_rendezvous(monkeypatch):
+    from torch.distributed import run
+
+    monkeypatch.setattr(os, "environ", variables(f"{torchrun(0, 2)} LOCAL_WORLD_SIZE=2"))
+    manual = re.findall(r"(?m)^torchrun (?:.*\\\n)?.*", (DOCS / "clusters.md").read_text())
+    assert len(manual) == 2
+    for line in (launch.command(), *manual):
+        flags = re.sub(r"\"?\$\w+\"?", "0", line).partition("-m runner")[0].split()[1:]
+        parsed = run.parse_args([*(flag for flag in flags if flag != "\\"), "-m", "runner"])
+        assert parsed.rdzv_backend == "static" and parsed.master_port and not parsed.standalone
 
 
 def test_one_task_in_a_container_runs_all_the_ranks_that_it_is_asked_for(run):

@@ -69,6 +69,8 @@ def usage_errors() -> Iterator[None]:
 
 
 def _explained(error: BaseException) -> UsageError:
+    if refusal := _our_refusal(error):
+        return refusal
     cause: BaseException | None = error
     while cause and not isinstance(cause, errors.OmegaConfBaseException):
         cause = cause.__cause__ or cause.__context__
@@ -84,3 +86,12 @@ def _explained(error: BaseException) -> UsageError:
         if wanted:
             return UsageError(f"{key}={brief(cause.value)}: expected {wanted}")
     return UsageError(f"{key}: {problem}")
+
+
+def _our_refusal(error: BaseException | None) -> UsageError | None:
+    """OmegaConf wraps what a resolver raises."""
+    while error:
+        if isinstance(error, UsageError):
+            return error
+        error = error.__cause__ or error.__context__
+    return None

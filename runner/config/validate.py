@@ -99,6 +99,9 @@ def _options(job: Job, typed: CommandLine) -> None:
         "strategy", job.strategy.get("name"), strategy.shipped(), code.installed("strategies")
     )
     sources |= typed.sources("strategy")
+    for argument, value in job.strategy_arguments.items():
+        if secrets.is_secret_member(argument, str(value)):
+            raise secret_input.refusal(f"strategy.{argument}")
     name = job.strategy["name"] = _implemented(
         "strategy", job.strategy.get("name"), [*sources, *strategy.LIBRARIES]
     )
@@ -202,4 +205,6 @@ def setting_text(value: object) -> str | None:
 def _tag(name: str, value: object) -> str:
     if not axes.is_tag_name(name):
         raise names.unknown_key(f"tags.{name}")
+    if secrets.is_secret_member(name, str(value)):
+        raise secret_input.refusal(f"tags.{name}")
     return axes.tag_text(f"tags.{name}", value)

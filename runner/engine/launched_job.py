@@ -24,6 +24,7 @@ from runner.engine.planning import Plan
 from runner.engine.progress import describe
 from runner.harness import supervisor
 from runner.harness.pool import Pool, PoolError
+from runner.model import secrets
 from runner.model.columns import FAILED, Row
 from runner.model.errors import UsageError, brief
 from runner.model.job import Job
@@ -69,7 +70,9 @@ class LaunchedJob:
                 record.failed_points = [describe(r) for r in rows if r["status"] in FAILED][:5]
             except Exception as error:
                 expected = isinstance(error, UsageError | PoolError)
-                record.failure = brief(error if expected else repr(error), 400)
+                record.failure = brief(
+                    secrets.scrubbed(str(error) if expected else repr(error)), 400
+                )
             record.ended = True
             record.save(path)
         if not config.objective:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runner.harness.messages import Measured, Refused
 from runner.machine import link_errors
+from runner.model import secrets
 from runner.model.columns import Row, hidden_share, rates
 from runner.model.errors import brief
 from runner.model.point import Point
@@ -26,7 +27,7 @@ def now() -> str:
 
 def unmeasured(point: Point, status: str, reason: str | None) -> Outcome:
     row = point.columns() | {"point": point.id, "status": status, "started_at": now()}
-    return Outcome(row | {"reason": reason and brief(reason, 600)}, [])
+    return Outcome(row | {"reason": reason and brief(secrets.scrubbed(reason), 600)}, [])
 
 
 def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:

@@ -20,7 +20,7 @@ _SECRET_NAME = re.compile(
 # Whatever their variable is called, these are secrets.
 _SECRET_VALUE = re.compile(
     r"""
-    (?<=://) [^\s/:@]{0,200} : [^\s/@$]{1,500} (?=@)  # the password in a URL
+    (?<=://) [^\s/:@]{0,200} : (?!\$) [^\s/@]{1,500} (?=@)  # the password in a URL
     | \b (?: hf_ | gh[pousr]_ | sk- ) [A-Za-z0-9]{30,}  # tokens, as their issuers mark them
     | \b (?: github_pat_ | glpat- | nvapi- | sk-proj- | sk-ant- | xox[abp]- | eyJ ) [\w.-]{20,}
     | \b (?: AKIA | ASIA ) [A-Z0-9]{16} \b
@@ -30,16 +30,27 @@ _SECRET_VALUE = re.compile(
 )
 # A value that starts with $ only says where the secret is, and null unsets a setting.
 _ASSIGNMENT = re.compile(
-    r"""(?:(?<![\w.])|(?<=env\.))([A-Z][A-Z0-9_]*)=(?!["']?\$|null\b)('[^']*'|"[^"]*"|\S+)"""
+    r"""(?:(?<![\w./])|(?<=env\.))([A-Z][A-Z0-9_]*)=(?!["']?\$|null\b)('[^']*'|"[^"]*"|\S+)"""
 )
+_NAMES_A_PLACE = re.compile(r"(?i)_(?:DIR|PATH|FILE|SOCK)$")
+_SWITCH_OR_SMALL_NUMBER = re.compile(r"(?i)\d{1,3}|y|n|yes|no|on|off|true|false")
 _SHORTEST_TO_SEARCH_FOR = 6  # characters; a shorter value would be found in innocent text
 
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable is a secret, by its name or by the form of its value."""
+    if _SECRET_VALUE.search(value):
+        return True
+    if _NAMES_A_PLACE.search(name) or _SWITCH_OR_SMALL_NUMBER.fullmatch(value):
+        return False
     if value.isdecimal():
         name = name.upper().replace("TOKENS", "")  # MAX_TOKENS=4096 is a count
-    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_secret_member(name: str, value: str) -> bool:
+    """For a tag or a JSON member, whose name counts only if it is in capitals like a variable's."""
+    return is_secret(name if name.isupper() else "", value)
 
 
 def masked(text: str) -> str:
@@ -66,11 +77,11 @@ def masked_json(node: Any, name: str = "") -> Any:
 def exported() -> list[str]:
     """The values of this process's secret variables, longest first. A file's path is left out."""
     values = {
-        value
+        line  # output is searched line by line, and a private key has many
         for name, value in os.environ.items()
-        if is_secret(name, value)
-        and len(value) >= _SHORTEST_TO_SEARCH_FOR
-        and not os.path.exists(value)
+        if is_secret(name, value) and not os.path.exists(value)
+        for line in value.splitlines()
+        if len(line) >= _SHORTEST_TO_SEARCH_FOR
     }
     return sorted(values, key=len, reverse=True)
 

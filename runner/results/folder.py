@@ -33,9 +33,16 @@ def table_bytes(rows: Iterable[Row], columns: Iterable[str] = COLUMNS) -> bytes:
 
 def replace(path: Path, content: bytes) -> None:
     """Write a file whole or not at all."""
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which takes the place of `path` if the block ends without an error."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

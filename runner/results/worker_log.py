@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from runner.model import secrets
+from runner.results.folder import replacing
 
 
 def scrub(path: Path) -> None:
@@ -17,7 +18,8 @@ def scrub(path: Path) -> None:
         if all(secrets.scrubbed(line, values) == line for line in log):
             return
         log.seek(0)
-        clean = path.with_name(f".{path.name}.partial")
-        with open(clean, "w", errors="surrogateescape", newline="") as copy:
+        with (
+            replacing(path) as clean,
+            open(clean, "w", errors="surrogateescape", newline="") as copy,
+        ):
             copy.writelines(secrets.scrubbed(line, values) for line in log)
-    clean.replace(path)

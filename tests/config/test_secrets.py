@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 
 import runner
 from runner.model import secrets
+from runner.results import worker_log
 from tests.support import BRIEFLY, SAMPLES, made_up, save
 
 SECRET = "swordfish4711"
@@ -19,6 +20,7 @@ SECRET_NAMES = """
 """.split()  # noqa: SIM905
 INNOCENT_NAMES = """
     SCRATCH PWD OLDPWD HOME USER PATH SLURM_JOB_ID NCCL_IB_PKEY UCX_IB_PKEY NCCL_PAT_ENABLE
+    TOKENS_DIR HF_TOKEN_PATH
     NCCL_ALGO NCCL_IB_BYPASS TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME OMP_WAIT_POLICY KEYBOARD
 """.split()  # noqa: SIM905
 TALKATIVE = """
@@ -53,6 +55,7 @@ def test_innocent_names(name):
     ("value", "expected"),
     [
         (f"postgresql://me:{SECRET}@db:5432/x", True),
+        ("postgresql://me:pa$sw0rd@db/x", True),
         ("hf_" + "aB3" * 11, True),
         ("AKIA" + "A1" * 8, True),
         ("https://proxy:3128/a@b", False),
@@ -88,6 +91,8 @@ def test_an_assignment_is_masked_wherever_it_stands(before, name, quote, after):
         "figure: {title: '${oc.env:HF_TOKEN}'}",
         "hydra/launcher: submitit_local\nhydra: {launcher: {name: '${oc.env:HF_TOKEN}'}}",
         f"env: {{NCCL_X_TOKEN: {SECRET}}}",
+        f"tags: {{HF_TOKEN: {SECRET}}}",
+        f"tags: {{db: 'mysql://me:{SECRET}@db/x'}}",
     ],
 )
 def test_a_preset_cannot_read_or_hold_a_secret(call, write, monkeypatch, tmp_path, preset):
@@ -95,7 +100,7 @@ def test_a_preset_cannot_read_or_hold_a_secret(call, write, monkeypatch, tmp_pat
     monkeypatch.setenv("DATABASE", f"mysql://me:{SECRET}@db/x")
     result = call(f"+experiment={write('theirs.yaml', preset)}", "sizes=64", *BRIEFLY)
     assert (result.code, leaks(result, tmp_path)) == (2, [])
-    assert "secret" in result.err
+    assert "secret" in result.err and "UsageError" not in result.err
 
 
 def test_other_variables_are_read_and_the_callers_own_configs_are_left_alone(config, monkeypatch):
@@ -104,6 +109,29 @@ def test_other_variables_are_read_and_the_callers_own_configs_are_left_alone(con
     resolved = config("out=${oc.env:SCRATCH}/run", "tags.site=${oc.env:UNSET_KEY,here}")
     assert (resolved["out"], resolved["tags"]) == ("/scratch/me/run", {"site": "here"})
     assert OmegaConf.create({"own": "${oc.env:HF_TOKEN}"}).own == SECRET
+
+
+def test_innocent_arguments_stay_as_they_are(config):
+    given = "out=runs/MAX_TOKENS=4096/PASS=one", "tags.note=FIRST_PASS=yes", "tags.key=baseline"
+    resolved = config(*given, "FI_MR_KEY=1")
+    assert resolved["out"] == "runs/MAX_TOKENS=4096/PASS=one"
+    assert resolved["tags"] == {"note": "FIRST_PASS=yes", "key": "baseline"}
+    assert resolved["env"] == {"FI_MR_KEY": "1"}
+
+
+@pytest.mark.parametrize("raised", ["Unsupported", "ValueError"])
+def test_a_long_secret_that_a_strategy_raises_is_hidden(run, write, tmp_path, raised):
+    source = "import os\nfrom runner.schedule import *\ndef all_reduce(n):\n"
+    source += f"    raise {raised}('bad ' + os.environ['SESSION_TOKEN'])"
+    result = run(f"strategy={write('mine.py', source)}", env={"SESSION_TOKEN": SECRET * 60})
+    assert "bad <hidden>" in result.out + result.err and leaks(result, tmp_path) == []
+
+
+def test_a_secret_of_many_lines_is_taken_out_of_the_log(monkeypatch, tmp_path):
+    monkeypatch.setenv("DEPLOY_KEY", f"first line\n{SECRET}")
+    (tmp_path / "log").write_bytes(f"\xff key: first line\n{SECRET}\nend".encode("latin-1"))
+    worker_log.scrub(tmp_path / "log")
+    assert (tmp_path / "log").read_bytes() == b"\xff key: <hidden>\n<hidden>\nend"
 
 
 @pytest.mark.parametrize(

@@ -146,8 +146,8 @@ class ClusterPool(Pool):
                 silent.discard(event.rank)
                 busy -= {event.rank} if isinstance(event.body, Idle) else set()
             elif event.attempt is None and isinstance(event.body, Failed):
-                where = self._name(event.rank)
-                raise PoolError(f"the process that starts {where}'s workers {event.body.what}")
+                where, what = self._name(event.rank), brief(event.body.what, 500)
+                raise PoolError(f"the process that starts {where}'s workers {what}")
         with self._talking():  # a soak would otherwise fill the store
             read += [k for k in self._store.list_keys() if k.startswith(f"workers/{started}/")]
             for key in read:

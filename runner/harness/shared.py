@@ -37,10 +37,15 @@ def share(nbytes: int, gather: Gather) -> list[mmap.mmap]:
 
 def _map_segment(path: str) -> mmap.mmap:
     """The path comes from a peer, which must not be able to point it at a real file."""
-    if os.readlink(path) != f"/memfd:{_SEGMENT_NAME} (deleted)":
-        raise RuntimeError(f"{path} is not a rank's shared memory")
-    with open(path, "r+b") as file:
-        return mmap.mmap(file.fileno(), 0)
+    descriptor = os.open(path, os.O_PATH)  # holds on to the file without opening it
+    try:
+        held = f"/proc/self/fd/{descriptor}"
+        if os.readlink(held) != f"/memfd:{_SEGMENT_NAME} (deleted)":
+            raise RuntimeError(f"{path} is not a rank's shared memory")
+        with open(held, "r+b") as file:
+            return mmap.mmap(file.fileno(), 0)
+    finally:
+        os.close(descriptor)
 
 
 class Cell(Protocol):

@@ -10,6 +10,7 @@ from runner.harness import rows
 from runner.harness.messages import GATES, STAGES, Failed, Task
 from runner.harness.pool import START_UP_TIMEOUT, Pool, PoolError
 from runner.harness.watch import Watch
+from runner.model.errors import brief
 from runner.model.point import Point
 from runner.model.topology import Process
 
@@ -30,7 +31,8 @@ def survey(pool: Pool) -> list[Process]:
             where = f" of rank {rank}" * (pool.size > 1)
             raise PoolError(f"the GPU driver{where} did not answer in {START_UP_TIMEOUT:g} s")
         if isinstance(event.body, Failed):
-            raise PoolError(f"rank {event.rank} {event.body.what} while looking for devices")
+            what = brief(event.body.what, 500)
+            raise PoolError(f"rank {event.rank} {what} while looking for devices")
         if isinstance(event.body, Process):
             processes[event.rank] = event.body
     return pool.introduce([processes[rank] for rank in sorted(processes)])

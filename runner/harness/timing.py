@@ -42,6 +42,7 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
     if case.once:
         context.heartbeat.enter("timing")
         samples = [clock.sample(1)]
+        readings = monitor.read()
     else:
         with suppress(Wrong):
             checker.before()
@@ -62,9 +63,10 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
         control=statistics.fmean(controls) if controls else None,
         wrong=checker.wrong,
         checks=checker.checks,
-        nbytes=case.nbytes,
-        flops=case.flops,
-        bus_factor=case.bus_factor,
+        # Users' code may give NumPy's numbers, and a message takes only Python's own.
+        nbytes=int(case.nbytes),
+        flops=float(case.flops),
+        bus_factor=None if case.bus_factor is None else float(case.bus_factor),
         readings=readings,
         remark="check_every has no effect: this has no check" if ignored else case.remark,
         columns={**case.columns, **clock.columns()},

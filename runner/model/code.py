@@ -5,14 +5,14 @@ import pkgutil
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runner.model import imports, limits
+from runner.model import imports, limits, secrets
 from runner.model.errors import Unsupported, UsageError, brief
 
 # Users' files and entry points could have these names before busbench did, and so keep them.
@@ -71,8 +71,11 @@ class Source:
         if self.text is None:
             return imports.digests([self.location.partition(":")[0]])
         _let_import_neighbours(self)
-        loaded = _LOADED_WITH.get(self, ())
-        return imports.digests([*imports.imported_by(self.text), *loaded])
+        named = list(imports.imported_by(self.text))
+        if not all(map(imports.is_on_the_path, named)):  # the file may extend sys.path as it runs
+            with suppress(Exception, SystemExit):  # a worker reports what it raises
+                self.load()
+        return imports.digests([*named, *_LOADED_WITH.get(self, ())])
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -88,7 +91,8 @@ class Source:
             frames = traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if self._holds(frame.filename)]
             where = f"{own[-1].filename}, line {own[-1].lineno}" if own else self.location
-            raise UsageError(f"{where}: {type(error).__name__}: {brief(error, 300)}") from error
+            what = brief(secrets.scrubbed(str(error)), 300)  # a secret that is cut is not found
+            raise UsageError(f"{where}: {type(error).__name__}: {what}") from error
 
     def _holds(self, filename: str) -> bool:
         module = self.location.partition(":")[0].replace(".", "/")

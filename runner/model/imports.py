@@ -55,6 +55,10 @@ def imported_by(text: bytes, package: str = "") -> Iterator[str]:
                     yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
+def is_on_the_path(name: str) -> bool:
+    return _find(name.partition(".")[0]) is not None
+
+
 def loaded_own_modules() -> set[str]:
     """The modules in this process that are neither installed nor Python's own."""
     modules = list(sys.modules.items())

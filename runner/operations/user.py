@@ -71,13 +71,7 @@ def prepare(point: UserPoint, context: Any) -> Case:
         raise TypeError(f"prepare must return a Case, not {type(case).__name__}")
     own = case.check
     check = own and (lambda: _whole("check's result", own()))
-    return replace(
-        case,
-        nbytes=_whole("nbytes", case.nbytes),
-        flops=float(case.flops),
-        bus_factor=None if case.bus_factor is None else float(case.bus_factor),
-        check=check,
-    )
+    return replace(case, nbytes=_whole("nbytes", case.nbytes), check=check)
 
 
 def _whole(what: str, value: Any) -> int:

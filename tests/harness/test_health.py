@@ -107,6 +107,11 @@ def test_throttling_and_link_errors_reach_the_row_and_the_check(run, patched):
     assert "Throttled (sw_thermal) in 1 row, at up to 88 °C" in found["warnings"][0]
 
 
+def test_a_point_that_runs_only_once_has_its_readings_too(run, patched):
+    rows = run("operation=tour", "sizes=4KiB", "gpus=2", env=patched(NVML)).rows
+    assert {row["temperature_c"] for row in rows if row["status"] == "ok"} == {"88"}
+
+
 PCIE = pynvml.NVML_FI_DEV_PCIE_REPLAY_COUNTER
 # By compute capability: the NVLink fields that a GPU has, and one of them that is to rise.
 GENERATIONS = {

@@ -68,7 +68,8 @@ def test_what_is_not_understood_is_reported_by_line(imported):
     result = imported(
         NCCL.replace("125.00", "12S.00").replace("200.00", "900.00") + "x" * (2 << 20)
     )
-    assert re.findall(r"log, line (\d+): not understood", result.err) == ["15", "21", "16"]
+    assert re.findall(r"log, line (\d+): not understood", result.err) == ["15", "16"]
+    assert "log, line 21: the line is longer than the limit" in result.err
     assert busbw(result) == [15.0, 18.75, 37.5]
 
 

@@ -30,7 +30,8 @@ _SECRET_VALUE = re.compile(
 )
 # A value that starts with $ only says where the secret is, and null unsets a setting.
 _ASSIGNMENT = re.compile(
-    r"""(?:(?<![\w./])|(?<=env\.))([A-Z][A-Z0-9_]*)=(?!["']?\$|null\b)('[^']*'|"[^"]*"|\S+)"""
+    r"""(?:(?<![\w./])|(?<=env\.))([A-Z][A-Z0-9_]*)=(?!["']?\$|null\b)"""
+    r"""(?=('[^']*'|"[^"]*"|\S+))"""  # only looked at, since it may hold more: --export=A=1,B=2
 )
 _NAMES_A_PLACE = re.compile(r"(?i)_(?:DIR|PATH|FILE|SOCK)$")
 _SWITCH_OR_SMALL_NUMBER = re.compile(r"(?i)\d{1,3}|y|n|yes|no|on|off|true|false")
@@ -55,12 +56,13 @@ def is_secret_member(name: str, value: str) -> bool:
 
 def masked(text: str) -> str:
     """Hide the secrets that `text` itself gives away, such as the value in `HF_TOKEN=abc`."""
-
-    def mask(assignment: re.Match[str]) -> str:
+    parts, done = [], 0
+    for assignment in _ASSIGNMENT.finditer(text):
         name, value = assignment.groups()
-        return f"{name}={HIDDEN}" if is_secret(name, value) else assignment[0]
-
-    return _SECRET_VALUE.sub(HIDDEN, _ASSIGNMENT.sub(mask, text))
+        if assignment.start() >= done and is_secret(name, value):
+            parts += [text[done : assignment.start(2)], HIDDEN]
+            done = assignment.end(2)
+    return _SECRET_VALUE.sub(HIDDEN, "".join([*parts, text[done:]]))
 
 
 def masked_json(node: Any, name: str = "") -> Any:

@@ -73,6 +73,7 @@ def test_a_count_of_tokens_is_no_secret():
 @given(st.text(), st.sampled_from(SECRET_NAMES[:-1]), st.sampled_from(["", "'", '"']), st.text())
 def test_an_assignment_is_masked_wherever_it_stands(before, name, quote, after):
     assert SECRET not in secrets.masked(f"{before} {name}={quote}{SECRET}{quote} {after}")
+    assert SECRET not in secrets.masked(f"--export=ALL,NCCL_DEBUG=INFO,{name}={SECRET},X=1")
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ import pytest
 import yaml
 from hypothesis import settings
 
+from runner.cli import nodes
 from runner.cli.exits import guarded
 from runner.cli.main import _dispatch
-from tests import support, virtual
+from tests import in_process, support, virtual
 
 # For tests that measure in this process. Workers set the first for themselves.
 os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"
@@ -26,28 +27,51 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason=f"needs {needed} GPU(s)"))
 
 
+def wants_gpus(request):
+    return any(map(request.node.get_closest_marker, ("gpu", "multi_gpu")))
+
+
 @pytest.fixture
 def cli(request, tmp_path):
     """The real command, in a folder of its own. Only tests marked for them see GPUs."""
-    gpu = any(map(request.node.get_closest_marker, ("gpu", "multi_gpu")))
     return lambda *arguments, **options: support.busbench(
-        *arguments, cwd=tmp_path, gpu=gpu, **options
+        *arguments, cwd=tmp_path, gpu=wants_gpus(request), **options
     )
 
 
 @pytest.fixture
-def run(cli):
-    """A brief run into out/, without a report."""
-    return lambda *arguments, **options: cli(*support.BRIEFLY, "out=out", *arguments, **options)
+def run(request, cli):
+    """A brief run into out/, without a report. Its workers are always real processes.
+
+    The command itself runs in this process, unless it needs a GPU, variables or a launcher.
+    """
+
+    def briefly(*arguments, **options):
+        arguments = *support.BRIEFLY, "out=out", *arguments
+        needs_its_own_process = options or any("hydra/" in str(each) for each in arguments)
+        if needs_its_own_process or wants_gpus(request):
+            return cli(*arguments, **options)
+        return request.getfixturevalue("call")(*arguments)
+
+    return briefly
+
+
+@pytest.fixture(scope="session")
+def kept_pool():
+    pool = in_process.KeptPool()
+    yield pool
+    pool.halt()
 
 
 @pytest.fixture
-def call(tmp_path, monkeypatch, capsys):
-    """The command in this process, for the many cases that end before any worker starts."""
+def call(tmp_path, monkeypatch, capsys, kept_pool):
+    """The command in this process. All calls share one zygote, so torch is imported only once."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(nodes, "Pool", lambda: kept_pool)
 
     def dispatch(*arguments):
-        code = guarded(lambda: _dispatch(list(map(str, arguments))))
+        with in_process.users_modules_forgotten(tmp_path):
+            code = guarded(lambda: _dispatch(list(map(str, arguments))))
         return support.Result(code, *capsys.readouterr(), tmp_path / "out")
 
     return dispatch

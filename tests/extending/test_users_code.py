@@ -186,15 +186,15 @@ def test_a_run_is_not_resumed_after_an_edit_of_a_module_that_the_file_imports(ru
 
 
 @pytest.mark.long
-def test_a_function_that_extends_the_path_is_not_resumed_after_an_edit_there(run, write):
+def test_a_function_that_extends_the_path_is_not_resumed_after_an_edit_there(cli, write):
     """Its count of flops is NumPy's, which the row must take too."""
-    source = "import sys, numpy\nsys.path.insert(0, 'lib')\nfrom helper import *\n"
-    source += "inputs, function = inputs, function\nflops = lambda n: n * numpy.log2(n)"
+    source = "import sys, numpy as np\nsys.path.insert(0, 'lib')\nfrom helper import *\n"
+    source += "inputs, function = inputs, function\nflops = lambda n: n * np.log2(n)"
     command = f"function={write('mine.py', source)}", "variant=cpu", "n=1000", "resume=true"
     write("lib/helper.py", (DOCS / "softmax.py").read_text())
-    assert float(run(*command).ok_rows()[0]["gflop_s"]) > 0
+    assert float(cli(*BRIEFLY, "out=out", *command).ok_rows()[0]["gflop_s"]) > 0
     write("lib/helper.py", (DOCS / "softmax.py").read_text() + "# edited")
-    assert "before an edit of the module helper" in run(*command).err
+    assert "before an edit of the module helper" in cli(*BRIEFLY, "out=out", *command).err
 
 
 def test_an_installed_package_counts_as_a_whole(write, tmp_path, monkeypatch):

@@ -81,7 +81,8 @@ def test_a_lost_node_is_named_and_the_run_resumes_without_it_and_with_it(run, sr
 def test_under_mpirun_one_job_names_the_node_with_a_slow_link(run, mpirun):
     for name in ("node0", "node1", "node2", "node3"):  # so that links set the pace, and not cores
         namespaces.slow_down(name, "20mbit" if name == "node2" else "100mbit")
-    result = run(*PAIRS, "sizes=1MiB", "retest=9", "verdict=true", prefix=mpirun)
+    steady = "timing.samples=5"  # of two samples, one that a busy core delays moves the median
+    result = run(*PAIRS, "sizes=1MiB", "retest=9", "verdict=true", steady, prefix=mpirun)
     assert {(row["status"], row["hosts"]) for row in result.rows} == {("ok", "2")}, result.err
     found = json.loads((result.folder / "diagnosis.json").read_text())
     assert (result.code, found["slow"], found["slow_links"]) == (1, ["node2"], [])

@@ -20,6 +20,7 @@ from runner.harness.messages import (
     Meeting,
     Open,
     Pulse,
+    Rejected,
     Start,
     Stop,
     Task,
@@ -48,13 +49,6 @@ def described(process: Process, launch: Launch, store_host: str) -> Process:
     machine = replace(process.machine, host=launch.node_name)
     address = network.address_towards(store_host)
     return replace(process, machine=machine, node=launch.node_number, address=address)
-
-
-def foreign_message(host: str, port: int, cause: wire.BadMessage) -> PoolError:
-    return PoolError(
-        f"a message in the job's store at {host}:{port} was refused ({cause}). Either the nodes "
-        "have different versions of busbench, or something else writes to that port"
-    )
 
 
 class ClusterPool(Pool):
@@ -106,7 +100,10 @@ class ClusterPool(Pool):
         event = super().receive(deadline)
         if self._bad_message:
             cause, self._bad_message = self._bad_message, None
-            raise foreign_message(self._host, self._port, cause)
+            raise PoolError(
+                f"a message in {self._address()} was refused ({cause}). Either the nodes have "
+                "different versions of busbench, or something else writes to that port"
+            )
         return event
 
     def introduce(self, processes: Sequence[Process]) -> list[Process]:
@@ -240,6 +237,8 @@ class ClusterPool(Pool):
     def _take(self, event: Event) -> None:
         if not 0 < event.rank < self.size:
             raise wire.BadMessage(f"the job has no other process of rank {event.rank}")
+        if isinstance(event.body, Rejected):
+            raise wire.BadMessage(f"rank {event.rank}: {brief(event.body.cause, 300)}")
         if event.attempt is None and isinstance(event.body, Heard):
             self._left.add(event.rank)
         self.events.put(event)

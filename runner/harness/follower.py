@@ -7,18 +7,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runner.harness import stores, wire
-from runner.harness.cluster import described, foreign_message, prefix
+from runner.harness.cluster import described, prefix
 from runner.harness.launch import Launch
 from runner.harness.messages import (
-    STAGES,
     Assign,
     Command,
     Event,
     Exit,
-    Failed,
     Heard,
     Open,
     Pulse,
+    Rejected,
     Start,
     Stop,
     Task,
@@ -51,7 +50,7 @@ class _Follower:
         self.launch, self.pool, self.trusted = launch, pool, trusted
         self.host, self.port, _ = rendezvous(launch)
         self.store = stores.connect(self.host, self.port, prefix(), patient=False)
-        self.commands: queue.SimpleQueue[Command | wire.BadMessage | None] = queue.SimpleQueue()
+        self.commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self.leader = "its node"
 
     def follow(self) -> int:
@@ -60,17 +59,14 @@ class _Follower:
             threading.Thread(target=work, daemon=True).start()
         try:
             while not isinstance(command := self._next_command(), Exit):
-                self._obey(command)
+                try:
+                    self._obey(command)
+                except wire.BadMessage as cause:
+                    self._reject(cause)
         except KeyboardInterrupt:  # rank 0 says so, and is to know that this node was not lost
             with suppress(RuntimeError):
                 self._answer(None)
             return 130
-        except wire.BadMessage as cause:
-            refusal = Failed(STAGES[0], f"refused a message in the job's store ({cause})")
-            with suppress(RuntimeError):  # so that rank 0 does not wait for this process
-                self._answer(None)
-                self._report(Event(None, self.launch.rank, refusal))
-            raise foreign_message(self.host, self.port, cause) from None
         if command.farewell and self.launch.local_rank == 0 and not self.launch.has_one_output:
             print(brief(command.farewell, 5000), file=sys.stderr)
         with suppress(RuntimeError):
@@ -79,10 +75,7 @@ class _Follower:
 
     def _next_command(self) -> Command:
         with suppress(queue.Empty):
-            command = self.commands.get(timeout=START_UP_TIMEOUT)
-            if isinstance(command, wire.BadMessage):
-                raise command
-            if command is not None:
+            if (command := self.commands.get(timeout=START_UP_TIMEOUT)) is not None:
                 return command
         raise RuntimeError(f"{self.leader} does not answer. Finished rows are in the folder there")
 
@@ -113,20 +106,24 @@ class _Follower:
     def _answer(self, attempt: int | None) -> None:
         self._report(Event(attempt, self.launch.rank, Heard()))
 
+    def _reject(self, cause: wire.BadMessage) -> None:
+        self._report(Event(None, self.launch.rank, Rejected(str(cause))))
+
     def _report(self, event: Event) -> None:
         stores.post(self.store, "up", wire.encode_event(event))
 
     def _listen(self) -> None:
-        try:
+        with suppress(RuntimeError):
             for message in stores.read(stores.connect(self.host, self.port, prefix()), "down"):
-                command = wire.decode_command(message)
+                try:
+                    command = wire.decode_command(message)
+                except wire.BadMessage as cause:
+                    self._reject(cause)
+                    continue
                 self.commands.put(command)
                 if isinstance(command, Exit):
                     return
-        except wire.BadMessage as cause:
-            self.commands.put(cause)
-        except RuntimeError:  # the store is gone
-            self.commands.put(None)
+        self.commands.put(None)
 
     def _relay(self) -> None:
         with suppress(RuntimeError):

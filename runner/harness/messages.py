@@ -108,6 +108,13 @@ class Heard:
 
 
 @dataclass(frozen=True)
+class Rejected:
+    """A launcher's process did not accept a message in the store. Rank 0 then ends the job."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
 class Arrived:
     gate: int
 
@@ -151,7 +158,7 @@ class Measured:
     columns: Mapping[str, Any] = field(default_factory=dict)
 
 
-EventBody = Idle | Heard | Arrived | Progress | Refused | Failed | Measured | Process
+EventBody = Idle | Heard | Rejected | Arrived | Progress | Refused | Failed | Measured | Process
 
 
 class Event(NamedTuple):

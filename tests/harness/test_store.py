@@ -66,7 +66,7 @@ def test_a_forged_pickle_runs_nowhere_and_the_job_says_what_happened(tmp_path, q
     assert not (tmp_path / "made").exists()
     assert (first.code, second.code) == (1, 1) and "Traceback" not in first.err + second.err
     assert "message in the job's store" in first.err
-    assert "something else writes to that port" in (first if queue == "up" else second).err
+    assert "something else writes to that port" in first.err
 
 
 @pytest.mark.long
@@ -82,7 +82,7 @@ def test_a_forged_task_brings_no_code_to_another_node(tmp_path):
         job.start(1, FILL, "sizes=4KiB")
         first, second = job.results()
     assert not (tmp_path / "made").exists()
-    assert (first.code, second.code) == (1, 1) and "which is not known here" in second.err
+    assert (first.code, second.code) == (1, 1) and "which is not known here" in first.err
 
 
 @pytest.mark.parametrize(

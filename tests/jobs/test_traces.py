@@ -261,6 +261,9 @@ def test_what_pytorch_itself_records_of_gloo(call, tmp_path):
     assert sorted(each.nbytes for each in dumped) == [56, 64, 800, 2400]
     untimed = call("import", "dumps", "--out", "out")
     assert untimed.code == 0 and "The job makes 4 calls" in untimed.out
+    dump = json.loads((tmp_path / "dumps" / "rank_0").read_text())
+    dump["pg_config"].pop("0", None)  # only newer PyTorch lists the ranks of Gloo's default group
+    (tmp_path / "dumps" / "rank_0").write_text(json.dumps(dump))
     assert "--ranks" in call("import", "dumps/rank_0", "--out", "one").err
     assert call("import", "dumps/rank_0", "--ranks", 2, "--out", "one", "--no-report").code == 0
 

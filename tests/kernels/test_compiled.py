@@ -53,7 +53,7 @@ def polling_loops(assembly):
             innermost.add(loop := re.search(r"BB\d+_\d+", block)[0])
         else:
             loop = (found := re.search(r"in Loop: Header=(\w+)", block)) and found[1]
-        if re.search(r"global_load.* sc0 sc1|ld\.(volatile|acquire)", block):
+        if re.search(r"global_(load|atomic_add).* sc0 sc1|ld\.(volatile|acquire)", block):
             polling.add(loop)
     return len(innermost & polling)
 
@@ -88,7 +88,7 @@ def test_the_flags_between_steps_are_polled_in_their_loop(target):
 
     state = torch.zeros(2, dtype=torch.int64)
     assembly = flags.launcher(state, 2, 2, [8, 8], {8: 1, 16: 1}, 1.0)()
-    assert polling_loops(assembly) in (1, 3)  # Triton 3.8 unrolls the loop around it for gfx942
+    assert polling_loops(assembly) in (1, 3)  # from 3.8, Triton unrolls the outer loop for gfx942
 
 
 @triton.jit
@@ -98,9 +98,10 @@ def volatile_poll(flag, left):
     tl.store(flag + 1, left)
 
 
-def test_a_volatile_load_would_poll_only_on_nvidia(target):
+def test_a_volatile_load_would_not_poll_on_amd_before_triton_3_9(target):
+    is_mended = tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 9)
     assembly = volatile_poll[1,](torch.zeros(2, dtype=torch.int64), 5, num_warps=1)
-    assert polling_loops(assembly) == (target == "sm_90")
+    assert polling_loops(assembly) == (target == "sm_90" or is_mended)
 
 
 def test_steps_and_copies_compile_and_poll_nothing(target):

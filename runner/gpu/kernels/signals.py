@@ -2,7 +2,7 @@
 
 Flags are written with plain stores, since PCIe has no remote atomics. With `PTX` the fences are
 NVIDIA's own instructions. Elsewhere they are atomics on the GPU's own memory, as are the polls:
-for AMD's GPUs, Triton moves a volatile load out of its loop.
+for AMD's GPUs, Triton before 3.9 moves a volatile load out of its loop.
 """
 
 import torch

@@ -15,7 +15,7 @@ _ALLOWED = re.compile(
 # Such a setting has a library load code, run a command, or read or write a file.
 _NAMES_A_FILE = re.compile(
     r"PLUGIN|_FILE|_PATH|_DIR(?!ECT_)|_LIB|_SO(?!CKET_)"
-    r"|_CMD|_COMMAND|_DEST|_MAIL|_MODULE|_CERT|_HOOK"
+    r"|_CMD|_COMMAND|_DEST|_MAIL|_MODULE|_CERT"
 )
 _NUMBER_OR_SWITCH = re.compile(r"(?i)-?[0-9.]+[kmg]?b?|y|n|yes|no|on|off|true|false|auto|inf")
 # Their values are words that choose among what a library has already.

@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -26,12 +25,6 @@ def pytest_collection_modifyitems(items):
         for marker, needed in (("gpu", 1), ("multi_gpu", 2)):
             if item.get_closest_marker(marker) and torch.cuda.device_count() < needed:
                 item.add_marker(pytest.mark.skip(reason=f"needs {needed} GPU(s)"))
-
-
-def pytest_collection_finish():
-    """With torch and pandas loaded, Python's collector would take a sixth of the tests' time."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 def wants_gpus(request):

@@ -22,6 +22,7 @@ class Loop:
     folder: files.Folder
     show: Callable[[Row], None]
     machines: Sequence[Machine] = ()
+    _clean_log_bytes: int = 0
 
     def measure(
         self, jobs: Iterable[PlannedJob], rows: dict[str, Row], deadline: float = math.inf
@@ -50,7 +51,7 @@ class Loop:
                 if time.monotonic() > deadline:
                     break
         finally:
-            worker_log.scrub(log)
+            self._clean_log_bytes = worker_log.scrub(log, self._clean_log_bytes)
 
     def _rounds(self, planned: PlannedJob, rows: dict[str, Row]) -> Iterator[Round]:
         """The job's rounds, and those that their results call for."""

@@ -6,20 +6,33 @@ from runner.model import secrets
 from runner.results.folder import replacing
 
 
-def scrub(path: Path) -> None:
-    """Remove the log if it is empty. Rewrite it, line by line, only if it holds a secret."""
+def scrub(path: Path, clean_bytes: int = 0) -> int:
+    """Remove the log if it is empty, and rewrite it if it holds a secret.
+
+    Returns how many bytes at its start are now known to be clean. Pass that in the next time,
+    so that a soak does not search its whole log again after each pass.
+    """
     if not path.exists():
-        return
+        return 0
     if not path.stat().st_size:
         path.unlink()
-        return
+        return 0
     values = secrets.exported()
-    with open(path, errors="surrogateescape", newline="") as log:
-        if all(secrets.scrubbed(line, values) == line for line in log):
-            return
+    with open(path, "rb") as log:
+        log.seek(clean_bytes)
+        for line in log:
+            if _scrubbed(line, values) != line:
+                break
+            if line.endswith(b"\n"):  # a worker may still add to a last line that has no end
+                clean_bytes += len(line)
+        else:
+            return clean_bytes
         log.seek(0)
-        with (
-            replacing(path) as clean,
-            open(clean, "w", errors="surrogateescape", newline="") as copy,
-        ):
-            copy.writelines(secrets.scrubbed(line, values) for line in log)
+        with replacing(path) as clean, open(clean, "wb") as copy:
+            copy.writelines(_scrubbed(line, values) for line in log)
+    return clean_bytes
+
+
+def _scrubbed(line: bytes, values: list[str]) -> bytes:
+    text = line.decode(errors="surrogateescape")
+    return secrets.scrubbed(text, values).encode(errors="surrogateescape")

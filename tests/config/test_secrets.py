@@ -128,6 +128,16 @@ def test_a_long_secret_that_a_strategy_raises_is_hidden(run, write, tmp_path, ra
     assert "bad <hidden>" in result.out + result.err and leaks(result, tmp_path) == []
 
 
+def test_a_growing_log_is_searched_from_its_last_whole_clean_line(monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_TOKEN", SECRET)
+    log = tmp_path / "log"
+    log.write_text(f"first\n{SECRET[:5]}")
+    assert worker_log.scrub(log) == len("first\n")
+    log.write_text(f"first\n{SECRET}\nlast\n")
+    worker_log.scrub(log, len("first\n"))
+    assert log.read_text() == "first\n<hidden>\nlast\n"
+
+
 def test_a_secret_of_many_lines_is_taken_out_of_the_log(monkeypatch, tmp_path):
     monkeypatch.setenv("DEPLOY_KEY", f"first line\n{SECRET}")
     (tmp_path / "log").write_bytes(f"\xff key: first line\n{SECRET}\nend".encode("latin-1"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from hydra import version
 from hydra.core.config_store import ConfigStore
@@ -14,6 +15,8 @@ from omegaconf import errors
 from runner.config import names, secret_input
 from runner.model.errors import UsageError, brief
 from runner.model.job import Config
+
+E = TypeVar("E", bound=BaseException)
 
 _EXPECTED = {"Integer": "a whole number", "Float": "a number", "bool": "true or false"}
 _EXTRAS = {  # option: our extra, and the package in it
@@ -69,12 +72,10 @@ def usage_errors() -> Iterator[None]:
 
 
 def _explained(error: BaseException) -> UsageError:
-    if refusal := _our_refusal(error):
+    if refusal := _among_causes(error, UsageError):  # OmegaConf wraps what our resolver raises
         return refusal
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, errors.OmegaConfBaseException):
-        cause = cause.__cause__ or cause.__context__
-    if not isinstance(cause, errors.OmegaConfBaseException):
+    cause = _among_causes(error, errors.OmegaConfBaseException)
+    if cause is None:
         return UsageError(brief(error, 600) or "Hydra cannot compose these configs")
     key, problem = str(cause.full_key), brief(str(cause).partition("\n")[0], 300)
     if isinstance(cause, errors.ConfigKeyError | errors.ConfigAttributeError):
@@ -88,10 +89,10 @@ def _explained(error: BaseException) -> UsageError:
     return UsageError(f"{key}: {problem}")
 
 
-def _our_refusal(error: BaseException | None) -> UsageError | None:
-    """OmegaConf wraps what a resolver raises."""
+def _among_causes(error: BaseException | None, kind: type[E]) -> E | None:
+    """The first exception of this kind among `error` and the exceptions that led to it."""
     while error:
-        if isinstance(error, UsageError):
+        if isinstance(error, kind):
             return error
         error = error.__cause__ or error.__context__
     return None

@@ -33,7 +33,7 @@ def _uses_peers(point: Point) -> bool:
 
 
 def _is_confined(topology: Topology, ranks: Sequence[int], processes: Sequence[Process]) -> bool:
-    """Of the ranks on one node."""
+    """Whether any of these ranks, which share a node, cannot open another one's GPU."""
     own = [processes[topology.members[rank]] for rank in ranks]
     used = [p.machine.gpus[topology.gpu(rank)].uuid for p, rank in zip(own, ranks, strict=True)]
     # Where the driver's list lacks a process's own GPU, as under MIG or ROCm, it tells nothing.

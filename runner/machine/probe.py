@@ -10,7 +10,7 @@ import torch.distributed as dist
 from runner.machine import host, numa, nvml
 from runner.model import loaded
 from runner.model.errors import brief
-from runner.model.machine import Gpu, Machine
+from runner.model.machine import Gpu, Machine, nccl_version
 
 
 def probe() -> Machine:
@@ -28,7 +28,7 @@ def probe() -> Machine:
         versions |= {"cuda": torch.version.cuda, "rocm": torch.version.hip}
         if dist.is_available() and dist.is_nccl_available():
             machine.backends.append("nccl")
-            versions["nccl"] = _nccl_version()
+            versions["nccl"] = _running_nccl_version()
             machine.no_nccl4py = None if torch.version.hip else _why_no_nccl4py()
     else:
         machine.no_gpu = machine.no_gpu or _why_no_gpu(driver)
@@ -54,14 +54,14 @@ def _gpu(index: int, seen: list[Gpu]) -> Gpu:
     return replace(gpu, memory_bytes=properties.total_memory, peers=peers, capability=capability)
 
 
-def _nccl_version() -> str:
+def _running_nccl_version() -> str:
     """Of the library that runs. PyTorch knows only the version that it was built against."""
     get_version = loaded.nccl_function("ncclGetVersion")
     if get_version is None:  # NCCL is built into this PyTorch
         return ".".join(map(str, torch.cuda.nccl.version()))
     code = ctypes.c_int()
     get_version(ctypes.byref(code))
-    return f"{code.value // 10_000}.{code.value // 100 % 100}.{code.value % 100}"
+    return nccl_version(code.value)
 
 
 def _why_no_gpu(driver: str | None) -> str:

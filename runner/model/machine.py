@@ -144,3 +144,9 @@ def _nvlink_gb_s(near: Gpu, far: Gpu) -> float | None:
 def hardware_name(models: Iterable[str]) -> str:
     """The `hardware` column, spelt alike in measured and imported rows."""
     return " + ".join(dict.fromkeys(models))
+
+
+def nccl_version(code: int) -> str:
+    """NCCL's version code has had two digits for the minor version since 2.9."""
+    major, rest = divmod(code, 10_000 if code >= 10_000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"

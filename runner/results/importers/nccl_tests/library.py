@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from runner.model.errors import brief
+from runner.model.machine import nccl_version
 from runner.model.variables import allowed
 
 # These differ from job to job or only choose what is logged, so they would keep like runs apart.
@@ -19,9 +20,7 @@ class Library:
     settings: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def set_version(self, code: int) -> None:
-        """NCCL's version code has had two digits for the minor version since 2.9."""
-        major, rest = divmod(code, 10_000 if code >= 10_000 else 1000)
-        self.version = f"{major}.{rest // 100}.{rest % 100}"
+        self.version = nccl_version(code)
 
     def set(self, name: str, value: str) -> None:
         wanted = name.startswith(("NCCL_", "RCCL_")) and not _NO_SETTING.search(name)

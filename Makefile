@@ -31,7 +31,7 @@ test-gpu-quick: .venv/installed
 	$(BIN)/python -m pytest -q -n 6 --dist worksteal -m 'quick and not long' -rs
 
 bench: .venv/installed
-	$(BIN)/python -m tests.peers $(SECTIONS)
+	$(BIN)/python -m benchmarks $(SECTIONS)
 
 fuzz: .venv/installed
 	$(BIN)/python -m pytest -q -n 2 --hypothesis-profile=fuzz -m hypothesis

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.engine.progress import Observer, describe, unused_key
+from runner.engine.measure.progress import Observer, describe, unused_key
 from runner.model.columns import Row
 from runner.model.errors import InputWarning, UsageError
 
@@ -37,13 +37,13 @@ def run(
     rows with their status. Bad input raises `UsageError`. `progress` is on in a notebook.
     """
     from runner.config import keywords, secret_input
-    from runner.harness import launch
+    from runner.harness.multinode import launcher_env
 
-    if launched := launch.detect():
+    if launched := launcher_env.detect():
         if not launched.has_one_output:
             raise UsageError(
                 f"{launched.launcher} started this process as one of {launched.size}. "
-                f"For one run over all, use the command line: {launch.command()} -m runner"
+                f"For one run over all, use the command line: {launcher_env.command()} -m runner"
             )
         warnings.warn(
             f"each of {launched.launcher}'s {launched.size} processes makes a run of its own; "
@@ -66,8 +66,8 @@ def _run(arguments: Sequence[str], observer: Observer) -> list[Path]:
     """Returns the result folders."""
     from runner.config import flags
     from runner.engine import run as engine
-    from runner.engine.request import Request
-    from runner.harness.pool import Pool
+    from runner.engine.measure.request import Request
+    from runner.harness.supervisor.pool import Pool
 
     options = flags.parse(arguments)
     if options.cfg or options.info:
@@ -85,7 +85,7 @@ def _run(arguments: Sequence[str], observer: Observer) -> list[Path]:
         if request.composition.jobs[0].report:
             _write_report(folder)
         elif request.is_judged:
-            from runner.engine import verdict
+            from runner.commands import verdict
 
             verdict.without_a_report(folder)
     return folders
@@ -134,16 +134,16 @@ def import_logs(
     """Import other tools' logs, as the `import` command does."""
     import shlex
 
-    from runner.engine import importing
+    from runner.commands import import_logs
 
     paths = [Path(path) for path in (log, *more)]
-    options = importing.Options(operation, size, ranks, dict(tags or {}), pattern)
+    options = import_logs.Options(operation, size, ranks, dict(tags or {}), pattern)
     given = [
         f"--{name}={value}" for name, value in vars(options).items() if value and name != "tags"
     ]
     given += [f"--tag={name}={value}" for name, value in options.tags.items()]
     command = f"python -m runner import {shlex.join([*map(str, paths), *given])}"
-    folder = importing.import_logs(
+    folder = import_logs.import_logs(
         paths, Path(out) if out else None, options, command, _warn
     ).folder
     if report:
@@ -166,8 +166,8 @@ def compare(
     """
     import pandas as pd
 
-    from runner.analysis import compare as analysis
-    from runner.analysis.verdicts import Rules
+    from runner.analysis.comparison import matching as analysis
+    from runner.analysis.comparison.significance import Rules
 
     names = ignore.split(",") if isinstance(ignore, str) else ignore
     result = analysis.compare(
@@ -187,7 +187,7 @@ def compare(
 
 def diagnose(results: Results) -> dict[str, Any]:
     """What `diagnose --json` prints."""
-    from runner.analysis import diagnose as analysis
+    from runner.analysis.diagnosis import search as analysis
 
     return analysis.diagnose(_timed(results, "diagnose")).unless_empty().as_json()
 
@@ -196,13 +196,13 @@ def check(
     results: Results, expect: PathLike | Sequence[Mapping[str, Any]] | None = None
 ) -> dict[str, Any]:
     """What `check --json` prints. `expect` is a list of rules, or a YAML file of them."""
+    from runner.commands import check
     from runner.config import expectations
     from runner.config.keywords import plain
-    from runner.engine import checking
 
     is_file = isinstance(expect, str | os.PathLike)
     rules = expectations.read(Path(str(expect))) if is_file else plain(expect)
-    return checking.against(_timed(results, "check"), rules).as_json()
+    return check.against(_timed(results, "check"), rules).as_json()
 
 
 def plot(
@@ -241,9 +241,10 @@ def plot(
 
     from runner.config.keywords import plain
     from runner.model.axes import OWN
-    from runner.report import bands, figures, layout
-    from runner.report.figure_spec import FigureSpec
-    from runner.report.own_columns import own_columns
+    from runner.model.figure.spec import FigureSpec
+    from runner.report.charts import bands, figures
+    from runner.report.charts.user_columns import own_columns
+    from runner.report.plotting import layout
     from runner.results import saved
 
     for key in ("size", "style"):
@@ -283,9 +284,9 @@ def _timed(results: Results, command: str) -> Saved:
 
 
 def _write_report(folder: Path) -> None:
-    from runner.engine import reporting
+    from runner.commands import report
 
-    reporting.write_report(folder)
+    report.write_report(folder)
 
 
 def _warn(message: str) -> None:

@@ -7,7 +7,7 @@ from hypothesis import settings
 from runner.cli import nodes
 from runner.cli.exits import guarded
 from runner.cli.main import _dispatch
-from tests import in_process, support, virtual
+from tests.helpers import in_process, support, virtual
 
 # For tests that measure in this process. Workers set the first for themselves.
 os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import runner
 from runner.model.errors import InputWarning
-from tests.support import DOCS, SAMPLES, made_up
+from tests.helpers.support import DOCS, SAMPLES, made_up
 
 
 @pytest.fixture(scope="module")

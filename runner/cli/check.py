@@ -7,12 +7,12 @@ unfinished run and results without any reference all give 1.
 import json
 from pathlib import Path
 
-from runner.analysis.checked import PASS
-from runner.analysis.findings import caveats
+from runner.analysis.acceptance.result import PASS
+from runner.analysis.detectors import caveats
 from runner.cli.parser import Parser
 from runner.cli.terminal import print_line
+from runner.commands import check
 from runner.config import expectations
-from runner.engine import checking
 from runner.results import saved
 
 
@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse(arguments)
     rules = options.expect and [rule for path in options.expect for rule in expectations.read(path)]
     results = saved.load(options.folders).without_predictions("check")
-    checked = checking.against(results, rules)
+    checked = check.against(results, rules)
     if options.json:
         print(json.dumps(checked.as_json(), indent=1))
     else:

@@ -7,13 +7,13 @@ if a point is slower, wrong or newly failing, if NEW stopped early, or if no poi
 import os
 from pathlib import Path
 
-from runner.analysis import compare
-from runner.analysis.intervals import ASSUMED_NOISE
-from runner.analysis.verdicts import Rules
+from runner.analysis.comparison import matching
+from runner.analysis.comparison.intervals import ASSUMED_NOISE
+from runner.analysis.comparison.significance import Rules
 from runner.cli import summary, terminal
 from runner.cli.parser import Parser
-from runner.report import document
-from runner.report.comparison import comparison
+from runner.report.html import document
+from runner.report.sections.comparison.page import comparison
 from runner.results import folder as files
 from runner.results import saved
 
@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
     paths = map(_paths, (options.base, options.new))
     base, new = (saved.load(side).without_predictions("compare") for side in paths)
     ignore = [name for names in options.ignore for name in names.split(",")]
-    result = compare.compare(base, new, rules, ignore)
+    result = matching.compare(base, new, rules, ignore)
     out = options.out or files.new_path("compare")
     files.writable(out)
     sides = {"BASE": (options.base, base), "NEW": (options.new, new)}

@@ -7,12 +7,12 @@ import json
 import sys
 from pathlib import Path
 
-from runner.analysis.diagnose import diagnose
+from runner.analysis.diagnosis.search import diagnose
 from runner.cli import summary
 from runner.cli.parser import Parser
-from runner.engine.reporting import destination
-from runner.report import document
-from runner.report.diagnosis import diagnosis
+from runner.commands.report import destination
+from runner.report.html import document
+from runner.report.sections.diagnosis.page import diagnosis
 from runner.results import saved
 
 _PAGE = "diagnosis.html"

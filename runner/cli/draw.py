@@ -8,7 +8,9 @@ from runner.model import limits
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import Unsupported, UsageError, brief, choose
 from runner.model.units import counted
-from runner.report import figures, layout, steps
+from runner.report.charts import figures
+from runner.report.plotting import layout
+from runner.report.sections import schedule_diagram
 from runner.results import folder as files
 from runner.schedules.strategy import describe
 
@@ -51,7 +53,9 @@ def main(arguments: list[str]) -> int:
 
     ranks = counted(options.ranks, "rank") + f" on {len(nodes)} nodes" * (len(nodes) > 1)
     subject = ", ".join(filter(None, [operation, name, describe(chosen), ranks]))
-    drawings = layout.drawings(steps.sheet(schedule, subject, spec.name or "steps"), spec)
+    drawings = layout.drawings(
+        schedule_diagram.sheet(schedule, subject, spec.name or "steps"), spec
+    )
     files.writable(out := options.out or files.new_path("draw"))
     for drawing in drawings:
         figures.save(drawing, out, drawing.name)

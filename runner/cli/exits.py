@@ -15,7 +15,7 @@ class Terminated(KeyboardInterrupt):
 
 
 def guarded(command: Callable[[], int]) -> int:
-    from runner.harness.pool import PoolError
+    from runner.harness.supervisor.pool import PoolError
 
     try:
         return command()

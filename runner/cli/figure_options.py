@@ -6,8 +6,8 @@ from typing import Any
 
 from runner.cli.parser import Parser
 from runner.model.errors import UsageError
-from runner.report.figure_spec import LEGENDS, FigureSpec
-from runner.report.figures import Options
+from runner.model.figure.spec import LEGENDS, FigureSpec
+from runner.report.charts.figures import Options
 
 _LOOK = {
     "style": ("NAME,...", "paper, slides, or a matplotlib style's name or file"),

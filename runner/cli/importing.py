@@ -11,7 +11,7 @@ from pathlib import Path
 
 from runner.cli import terminal
 from runner.cli.parser import Parser
-from runner.engine.importing import Options, import_logs
+from runner.commands.import_logs import Options, import_logs
 from runner.model.errors import UsageError, brief
 from runner.model.units import counted
 

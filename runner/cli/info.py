@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from runner.cli.nodes import on_every_node
 from runner.cli.parser import Parser
-from runner.harness import supervisor
-from runner.harness.pool import Pool, PoolError
+from runner.harness.supervisor import supervisor
+from runner.harness.supervisor.pool import Pool, PoolError
 from runner.machine import host, nvml
 from runner.model import differences
 from runner.model.machine import Machine

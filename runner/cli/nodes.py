@@ -5,13 +5,13 @@ from functools import partial
 
 from runner.cli.exits import guarded
 from runner.engine import trust
-from runner.harness import cluster, follower, launch
-from runner.harness.pool import Pool
+from runner.harness.multinode import cluster, follower, launcher_env
+from runner.harness.supervisor.pool import Pool
 
 
 def on_every_node(command: Callable[[list[str], Pool], int], arguments: list[str]) -> int:
     """Rank 0 runs `command`. The others exit as it does, once any error has been printed."""
-    launched = launch.detect()
+    launched = launcher_env.detect()
     if launched and launched.rank:
         return follower.serve(launched, trust.of_command_line(arguments))
     pool, code = cluster.ClusterPool(launched) if launched else Pool(), 1

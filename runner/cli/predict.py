@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.analysis.prediction.choosing import Schedules
 from runner.cli import strategies, summary, terminal
 from runner.cli.parser import Parser
-from runner.engine import predicting
+from runner.commands import predict
 from runner.model import limits
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, choose
@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> int:
         raise UsageError(f"{settings[0]} needs --strategy")
     keywords = {name for strategy in chosen for name in strategy.all_keywords()}
     operations = [choose("collective", name, _EVEN) for name in _listed(options.operation)]
-    wanted = predicting.Options(
+    wanted = predict.Options(
         nodes,
         None if options.sizes is None else parse_sizes(options.sizes, key="--sizes"),
         next(iter(named), None),
@@ -65,7 +65,7 @@ def main(arguments: list[str]) -> int:
     )
     command = f"python -m runner predict {shlex.join(arguments)}"
     warn = partial(print, file=sys.stderr)
-    folder = predicting.predict(runs, options.out, wanted, command, warn)
+    folder = predict.predict(runs, options.out, wanted, command, warn)
     summary.summarise(folder)
     terminal.print_line()
     terminal.print_line(f"Results: {folder}")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from runner.cli import figure_options, summary, terminal
 from runner.cli.parser import Parser
-from runner.engine import reporting
+from runner.commands import report
 from runner.model.columns import TRACED, exit_code
-from runner.report import document
-from runner.report.own_columns import own_columns
+from runner.report.charts.user_columns import own_columns
+from runner.report.html import document
 from runner.results import saved
 
 
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
     folders, out = given.pop("folders"), given.pop("out")
     results = saved.load(folders)
     options = figure_options.read(given, own_columns(results.table))
-    out = reporting.destination(results, out, "report")
+    out = report.destination(results, out, "report")
     summary.report(results, out, options)
     terminal.print_line()
     terminal.print_line(f"Report: {out / document.PAGE}")

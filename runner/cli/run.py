@@ -8,8 +8,8 @@ from runner.cli import terminal
 from runner.cli.nodes import on_every_node
 from runner.config import flags, secret_input, show
 from runner.engine import run
-from runner.engine.request import Finished, Request
-from runner.harness.pool import Pool
+from runner.engine.measure.request import Finished, Request
+from runner.harness.supervisor.pool import Pool
 from runner.model.units import counted
 
 
@@ -71,7 +71,7 @@ def _judge(folder: Path, request: Request) -> bool:
 
         verdict = summarise(folder).verdict
     elif request.is_judged:
-        from runner.engine.verdict import without_a_report
+        from runner.commands.verdict import without_a_report
 
         verdict = without_a_report(folder)
         for line in verdict.lines() if verdict else ():

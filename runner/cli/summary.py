@@ -11,14 +11,14 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from runner.analysis import tuning
-from runner.analysis.summary import MOST_FINDINGS
+from runner.analysis.findings.summary import MOST_FINDINGS
+from runner.analysis.performance import nccl_tuning
 from runner.cli.terminal import is_watched, print_line
-from runner.engine import reporting
+from runner.commands import report as reporting
 from runner.model.errors import brief
-from runner.report.document import Document
-from runner.report.figures import Options
-from runner.report.tables import Table
+from runner.report.charts.figures import Options
+from runner.report.html.document import Document
+from runner.report.tables.table import Table
 from runner.results import saved
 
 _MOST_TABLE_LINES = 60  # of all tables together, each with five around its rows
@@ -50,8 +50,8 @@ def show(page: Document) -> None:
         if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
             _show_tables(tables)
             break
-    if advice := page.summary.lines(tuning.HEADING):  # whole and unwrapped, for copying
-        for line in ("", tuning.HEADING, *advice):
+    if advice := page.summary.lines(nccl_tuning.HEADING):  # whole and unwrapped, for copying
+        for line in ("", nccl_tuning.HEADING, *advice):
             print_line(line)
     print_line()
     for line in _fitted(page) if is_watched() else _lines(page, MOST_FINDINGS, None):
@@ -73,7 +73,7 @@ def _fitted(page: Document) -> list[str]:
 
 
 def _lines(page: Document, most: int, width: int | None) -> list[str]:
-    advice = page.summary.lines(tuning.HEADING)
+    advice = page.summary.lines(nccl_tuning.HEADING)
     findings = [finding for finding in page.summary.leading(most) if finding[1] not in advice]
     texts = [("", text) for text in (page.title, *page.facts, *page.caveats, page.summary.verdict)]
     texts += [(f"  {level.name.lower()}".ljust(_LABEL), text) for level, text in findings]

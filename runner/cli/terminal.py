@@ -5,8 +5,8 @@ import sys
 
 from rich import progress
 
-from runner.engine.progress import Observer, describe, unused_key
-from runner.harness import launch
+from runner.engine.measure.progress import Observer, describe, unused_key
+from runner.harness.multinode import launcher_env
 from runner.model.columns import FAILED, Row
 from runner.model.errors import brief
 
@@ -20,7 +20,7 @@ def print_line(line: str = "") -> None:
 
 def is_watched() -> bool:
     """mpirun gives its processes a terminal, even where its own output goes to a file."""
-    return sys.stdout.isatty() and not launch.is_under_mpirun()
+    return sys.stdout.isatty() and not launcher_env.is_under_mpirun()
 
 
 class Progress(Observer):

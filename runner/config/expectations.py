@@ -8,7 +8,7 @@ from runner.config import documents
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose
 from runner.model.expectation import LIMITED, Expectation
-from runner.report.figure_spec import FigureSpec
+from runner.model.figure.spec import FigureSpec
 
 _EXAMPLE = "{where: {operation: all_reduce, size: 8GiB}, min: {busbw_gb_s: 400}}"
 _ALIASES = {"time": "time_s", "algbw": "algbw_gb_s", "busbw": "busbw_gb_s", "gflops": "gflop_s"}

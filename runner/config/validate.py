@@ -23,9 +23,9 @@ from runner.model import axes, code, groups, limits, secrets, variables
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
+from runner.model.figure.spec import FigureSpec
 from runner.model.job import Config, Job, keys
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
-from runner.report.figure_spec import FigureSpec
 from runner.schedules import strategy
 
 _OPERATION_ALIASES = {"h2d": "host_to_device", "d2h": "device_to_host", "d2d": "device_to_device"}

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
-from runner.engine import merging, records, resume, saved_config, trust
-from runner.engine.loop import Loop
-from runner.engine.planning import Plan
-from runner.engine.progress import Observer, swept_axes
-from runner.engine.request import Finished, Request
-from runner.engine.soak import Soak
-from runner.harness import supervisor
-from runner.harness.pool import Pool, PoolError
+from runner.engine import trust
+from runner.engine.folder import merging, resume, resume_checks, run_record
+from runner.engine.measure.loop import Loop
+from runner.engine.measure.progress import Observer, swept_axes
+from runner.engine.measure.request import Finished, Request
+from runner.engine.measure.soak import Soak
+from runner.engine.plan.planning import Plan
+from runner.harness.supervisor import supervisor
+from runner.harness.supervisor.pool import Pool, PoolError
 from runner.model.columns import Row
 from runner.model.errors import UsageError
 from runner.model.job import Job
@@ -27,10 +28,10 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
     for job in composition.jobs:
         by_folder.setdefault(job.out, []).append(job)
     for out, jobs in by_folder.items():
-        records.check_out(jobs[0])
-        by_folder[out] = saved_config.with_saved_launch(jobs)
+        run_record.check_out(jobs[0])
+        by_folder[out] = resume_checks.with_saved_launch(jobs)
     if composition.has_launcher or composition.searches:
-        from runner.engine import launching
+        from runner.engine.hydra_sweep import sweep
 
         if pool.launcher:
             raise UsageError(
@@ -38,9 +39,9 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
                 "hydra/sweeper"
             )
         pool.halt()  # each job has its own
-        launching.check(composition)
+        sweep.check(composition)
         for jobs in by_folder.values():
-            yield launching.run(request, jobs, observer)
+            yield sweep.run(request, jobs, observer)
         return
     processes = supervisor.survey(pool)
     trust.check_every_node_has(composition.jobs, processes)
@@ -59,21 +60,21 @@ def _run_here(
 ) -> Finished:
     stopped: BaseException | None = None
     duration = jobs[0].duration
-    with closing(records.open_folder(jobs[0])) as folder:
+    with closing(run_record.open_folder(jobs[0])) as folder:
         machines = of_nodes(processes)
         merging.merge_leftovers(folder)
-        environment = records.environment(
-            folder, jobs, request.command, records.machine_facts(machines)
+        environment = run_record.environment(
+            folder, jobs, request.command, run_record.machine_facts(machines)
         )
         if jobs[0].resume:
-            saved_config.check_same_method(folder.path, jobs)
+            resume_checks.check_same_method(folder.path, jobs)
         rows = {
             row["point"]: row for row in resume.reopen(folder, plan.points, soak=bool(duration))
         }
         environment.pop("lost", None)
         environment |= {"planned_points": len(plan.points), "finished": False}
         environment |= {"duration_s": duration} if duration else {}
-        records.write(folder, jobs, environment)
+        run_record.write(folder, jobs, environment)
         statuses = Counter(row["status"] for row in rows.values())
         soak = Soak(duration or 0, environment.get("soaked_s"))
 

@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from runner import operations
 from runner.config import flags, validate
 from runner.config.overrides import CommandLine
-from runner.harness.trust import Trusted, setting_identity
+from runner.harness.protocol.trust import Trusted, setting_identity
 from runner.model import code, variables
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief

@@ -18,8 +18,8 @@ from types import ModuleType
 
 import psutil
 
-from runner.harness import wire
-from runner.harness.messages import STAGES, Event, Failed, Idle, Open, Progress, Start
+from runner.harness.protocol import wire
+from runner.harness.protocol.messages import STAGES, Event, Failed, Idle, Open, Progress, Start
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _IDLE_SECONDS = 1.0
@@ -144,7 +144,7 @@ def main(parent: int, commands: int, events: int) -> None:
         os.set_inheritable(descriptor, False)
     link = socket.socket(fileno=events)
     try:
-        from runner.harness import worker
+        from runner.harness.worker import worker
 
         worker.preload()
     except Exception as error:

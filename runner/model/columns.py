@@ -63,6 +63,7 @@ _OTHER_COLUMNS: dict[str, type] = {
     "time_high_s": float,
     "backtest_hosts": int,
     "backtest_error": float,
+    "family": str,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}

@@ -1,7 +1,7 @@
 """An operation's record: what it can do, and the two functions that do it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from runner.model.case import Case
@@ -23,6 +23,8 @@ class Operation:
     plan: Callable[[Job, Topology], Iterable[Point]]
     prepare: Callable[[Any, Any], Case]
     variants: tuple[str, ...] = ()
+    # One of `model.families`. Without one, results/upgrade.py gives each row its family.
+    family: str | None = field(default=None, kw_only=True)
     default_ranks: Callable[[int], int] = lambda gpus: max(gpus, 1)
     spans_hosts: bool = False
     overlaps: bool = False  # it can run beside computation

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from runner.model import axes
+from runner.model import axes, families
 from runner.model.case import Case
 from runner.model.code import Source
 from runner.model.errors import Unsupported, UsageError, choose
@@ -48,7 +48,17 @@ def operation(source: Source) -> Operation:
     def default_ranks(gpus: int) -> int:
         return max(gpus, 2) if distributed else 1
 
-    return Operation(source.name, "", plan, prepare, variants, default_ranks, distributed)
+    family = getattr(module, "FAMILY", None)
+    return Operation(
+        name=source.name,
+        about="",
+        plan=plan,
+        prepare=prepare,
+        variants=variants,
+        family=None if family is None else choose("FAMILY", family, families.FOR_USERS),
+        default_ranks=default_ranks,
+        spans_hosts=distributed,
+    )
 
 
 def _names(source: Source, attribute: str) -> tuple[str, ...]:

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from runner.model import limits
+from runner.model import cells, limits
 from runner.model.axes import TAG, tags
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import COLUMNS, PREDICTED, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import open_text
-from runner.results import cells
 
 DTYPES: dict[type, Any] = {str: "str", int: "Int64", float: "float64", bool: "boolean"}
 RECORDED = "recorded"  # in `attrs`: the columns that the file had, as against those left empty

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import BRIEFLY, ROOT, environment, read_rows
+from tests.helpers.support import BRIEFLY, ROOT, environment, read_rows
 
 PIP = [sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]

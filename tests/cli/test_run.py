@@ -12,8 +12,8 @@ from runner.config import catalog
 from runner.model.columns import COLUMNS
 from runner.model.errors import UsageError
 from runner.results.saved import companion
-from tests.machines import machine
-from tests.support import (
+from tests.helpers.machines import machine
+from tests.helpers.support import (
     BRIEFLY,
     COMMAND,
     SAMPLES,

@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from tests.support import environment, read_rows
+from tests.helpers.support import environment, read_rows
 
 
 def test_group_options_of_ones_own_hold_their_settings(config, write):

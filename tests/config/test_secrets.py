@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 import runner
 from runner.model import secrets
 from runner.results import worker_log
-from tests.support import BRIEFLY, SAMPLES, made_up, save
+from tests.helpers.support import BRIEFLY, SAMPLES, made_up, save
 
 SECRET = "swordfish4711"
 SECRET_NAMES = """

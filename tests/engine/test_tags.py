@@ -3,7 +3,7 @@
 import pytest
 
 import runner
-from tests.support import BRIEFLY, busbench, column
+from tests.helpers.support import BRIEFLY, busbench, column
 
 SWEEP = "sizes=[1KiB,4KiB]", "tags.Driver=570.10,=1+1", "tags.site=Zürich"
 

@@ -2,8 +2,17 @@
 
 import pytest
 
-from tests.extending.test_users_code import ALL_REDUCE
-from tests.support import BRIEFLY, COLLECTIVES, DOCS, DTYPES, SCHEDULES, column, measure_here, right
+from tests.helpers.support import (
+    BRIEFLY,
+    COLLECTIVES,
+    DOCS,
+    DTYPES,
+    SCHEDULES,
+    column,
+    measure_here,
+    right,
+)
+from tests.test_users_code import ALL_REDUCE
 
 pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"
@@ -173,7 +182,7 @@ def test_in_place_and_uneven(write, tmp_path, launch):
 
 @pytest.mark.parametrize("executor", ["mapped", "distributed"])
 def test_a_killed_rank_costs_one_point(run, patched, executor):
-    from tests.faults import in_call
+    from tests.helpers.faults import in_call
 
     variables = patched(in_call("os.kill(os.getpid(), 9)", rank=1, size=4096))
     rows = run(

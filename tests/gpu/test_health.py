@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests import pods
-from tests.support import BRIEFLY, measure_here
+from tests.helpers import pods
+from tests.helpers.support import BRIEFLY, measure_here
 
 pytestmark = pytest.mark.gpu
 

@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from runner.analysis import nccl_exports
-from runner.analysis.nccl_exports import Setting
-from tests.support import COLLECTIVES, DTYPES, column
+from runner.analysis.performance import nccl_exports
+from runner.analysis.performance.nccl_exports import Setting
+from tests.helpers.support import COLLECTIVES, DTYPES, column
 
 pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"

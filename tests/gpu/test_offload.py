@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import BRIEFLY, ROOT, column, measure_here
+from tests.helpers.support import BRIEFLY, ROOT, column, measure_here
 
 pytestmark = pytest.mark.gpu
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from runner.schedules import routines
-from tests.support import BRIEFLY, COLLECTIVES, DOCS, SCHEDULES, column, measure_here, right
+from tests.helpers.support import BRIEFLY, COLLECTIVES, DOCS, SCHEDULES, column, measure_here, right
 
 pytestmark = pytest.mark.gpu
 ONCE = *BRIEFLY, "launch=once", "timing.iterations=3"

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests import virtual
-from tests.support import BRIEFLY, COLLECTIVES, ROOT, SCHEDULES, column, environment
+from tests.helpers import virtual
+from tests.helpers.support import BRIEFLY, COLLECTIVES, ROOT, SCHEDULES, column, environment
 
 pytestmark = pytest.mark.gpu
 ODD = "sizes=[100,1000012]"
@@ -18,7 +18,7 @@ NO_PEERS = "cannot address GPU"
 def in_one_process(devices, *commands):
     """Making a context on each device takes longer than a job, so these jobs share theirs."""
     source = (
-        "import json; from tests.support import measure_here\n"
+        "import json; from tests.helpers.support import measure_here\n"
         "from runner.operations.copies import background; background.LEAST_BYTES = 4 << 20\n"
         f"print(json.dumps([r for c in {commands} for r in measure_here(*{BRIEFLY}, *c.split())]))"
     )

@@ -2,7 +2,7 @@ import pytest
 
 from runner.operations.copies import background, traffic
 from runner.operations.transfers import modes
-from tests.support import BRIEFLY, column, measure_here, right
+from tests.helpers.support import BRIEFLY, column, measure_here, right
 
 pytestmark = pytest.mark.gpu
 SIZES = "sizes=[1,4099,30000001]"

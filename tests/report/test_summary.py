@@ -6,19 +6,22 @@ import subprocess
 import pytest
 from matplotlib.figure import Figure
 
-from runner.analysis.compare import compare
-from runner.analysis.summary import Level, Summary
-from runner.analysis.verdicts import Rules
+from runner.analysis.comparison.matching import compare
+from runner.analysis.comparison.significance import Rules
+from runner.analysis.findings.summary import Level, Summary
 from runner.cli.terminal import Progress
-from runner.engine.reporting import Report
+from runner.commands.report import Report
 from runner.model.columns import COLUMNS
 from runner.model.groups import pairings
-from runner.report import automatic, bands, document, results_page, style
-from runner.report.comparison import comparison
+from runner.report import results_page
+from runner.report.charts import automatic, bands
+from runner.report.html import document
+from runner.report.plotting import style
+from runner.report.sections.comparison.page import comparison
 from runner.results import saved
-from tests import made_up_cluster
-from tests.report.pages import cells, page_of
-from tests.support import COMMAND, environment, made_up, save
+from tests.helpers import made_up_cluster
+from tests.helpers.pages import cells, page_of
+from tests.helpers.support import COMMAND, environment, made_up, save
 
 
 def test_the_worst_come_first_and_no_long_section_hides_another():

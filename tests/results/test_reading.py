@@ -7,7 +7,7 @@ import pytest
 import runner
 from runner.model.columns import COLUMNS
 from runner.model.errors import InputWarning
-from tests.support import SAMPLES, made_up, read_rows, save
+from tests.helpers.support import SAMPLES, made_up, read_rows, save
 
 ROWS = [
     made_up(1 << 20, 1.234, graph=True, reason="Größe, 1;2"),

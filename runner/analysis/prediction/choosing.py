@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from runner.analysis.prediction.libraries import Library
+from runner.analysis.prediction.library_scaling import Library
 from runner.analysis.prediction.predictors import FromRuns, FromSteps, Links, OfASchedule, Predictor
+from runner.analysis.prediction.schedule_cost import Steps
 from runner.analysis.prediction.series import Series
-from runner.analysis.prediction.steps import Steps
 from runner.model import groups
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from runner.analysis import axes, job_costs
-from runner.analysis.summary import Level, Summary
+from runner.analysis.findings.summary import Level, Summary
+from runner.analysis.table import grouping
+from runner.analysis.training import costs
 from runner.model.columns import PREDICTED, Row
 from runner.model.units import counted, format_size, format_time
 from runner.results.saved import to_rows
@@ -34,14 +35,14 @@ def job_totals(rows: pd.DataFrame) -> list[pd.DataFrame]:
     """
     found = []
     for trace, own in rows.groupby("trace", sort=False):
-        named = job_costs.swept(own, [*job_costs.KEY, "resized_ranks"]) + axes.varying(own, ["run"])
+        named = costs.swept(own, [*costs.KEY, "resized_ranks"]) + grouping.varying(own, ["run"])
         calls = (own["occurrences"] / own["job_steps"].fillna(1)).astype(float)
         predicted = own["time_s"].notna()
         lines = own[TIMES].mul(calls, axis=0).assign(every=1, predicted=predicted)
         lines = lines.assign(spent=own["job_total_s"], part=own["job_total_s"] * predicted)
-        lines = lines.assign(way=axes.labels(own, named), ranks=own["resized_ranks"])
+        lines = lines.assign(way=grouping.labels(own, named), ranks=own["resized_ranks"])
         totals = lines.groupby(["way", "ranks"], sort=False, as_index=False).sum()
-        totals = totals.assign(trace=trace, period=job_costs.period(own))
+        totals = totals.assign(trace=trace, period=costs.period(own))
         totals["covered"] = list(map(_covered, to_rows(totals)))
         found.append(totals[totals["predicted"] > 0])
     return [totals for totals in found if len(totals)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.analysis.prediction.curve import DRIFT, Curve, Estimate, Values, widths
+from runner.analysis.findings.summary import joined
+from runner.analysis.prediction.estimate import DRIFT, Curve, Estimate, Values, widths
+from runner.analysis.prediction.schedule_cost import Load, Steps
 from runner.analysis.prediction.series import Series
-from runner.analysis.prediction.steps import Load, Steps
-from runner.analysis.summary import joined
 from runner.model.errors import Unsupported
 
 Law = Callable[[Sequence[Curve], int, Values], Values]  # from runs, the times on so many nodes

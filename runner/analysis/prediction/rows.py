@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from runner.analysis.prediction.curve import Estimate, Values, widths
+from runner.analysis.prediction.estimate import Estimate, Values, widths
 from runner.analysis.prediction.predictors import FromRuns, Predictor
 from runner.analysis.prediction.series import Series
 from runner.model.collectives import COLLECTIVES

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from runner.analysis import axes
-from runner.analysis.prediction.curve import Curve
+from runner.analysis.prediction.estimate import Curve
+from runner.analysis.table import grouping
 from runner.model import groups
 from runner.model.axes import BY_SIZE, PROVENANCE
 from runner.model.collectives import COLLECTIVES
@@ -39,7 +39,7 @@ class Series:
 
 
 def of(table: pd.DataFrame) -> list[Series]:
-    rows = axes.measured(table)
+    rows = grouping.measured(table)
     rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED)]
     rows = rows[rows["overlap"].isna() & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(0) > 1)]
@@ -48,13 +48,13 @@ def of(table: pd.DataFrame) -> list[Series]:
         ranks_per_node=rows["ranks"] // rows["hosts"],
         group=rows["group"].mask(rows["group"].isin(_WHOLE_NODES)),
     )
-    fixed = [axis for axis in axes.of(rows) if axis not in _OF_THE_SCALE]
+    fixed = [axis for axis in grouping.of(rows) if axis not in _OF_THE_SCALE]
     # Experiments and thread counts stay apart only if they measured the same points.
     point = [*fixed, "ranks", "hosts", "size_bytes"]
-    fixed += axes.distinguishing(rows, ["threads", "experiment"], point)
-    names = axes.names(rows, [*fixed, "ranks_per_node"])
+    fixed += grouping.distinguishing(rows, ["threads", "experiment"], point)
+    names = grouping.names(rows, [*fixed, "ranks_per_node"])
     found = []
-    for positions in axes.groups(rows, [*fixed, "ranks_per_node"]) if len(rows) else ():
+    for positions in grouping.groups(rows, [*fixed, "ranks_per_node"]) if len(rows) else ():
         own = rows.iloc[positions]
         per_node, (columns,) = int(own["ranks_per_node"].iloc[0]), to_rows(own[fixed][:1])
         found.append(Series(names[positions[0]], columns, per_node, _curves(own, per_node)))

@@ -3,7 +3,7 @@
 import time
 from itertools import count
 
-from runner.harness.context import Context
+from runner.harness.worker.context import Context
 from runner.model.case import Case
 from runner.operations.collectives.execution import Bound
 from runner.operations.collectives.library.bind import calls_of, tried

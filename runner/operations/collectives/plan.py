@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import Any
 
-from runner.model import coverage, traffic
+from runner.model import coverage, families, traffic
 from runner.model.collectives import BARRIER, COLLECTIVES, Collective
 from runner.model.dtypes import ITEMSIZE
 from runner.model.job import Choice, Job
@@ -209,6 +209,7 @@ def _operation(collective: Collective, planner: Callable[..., Any], module: str)
         planner,
         Deferred(f"runner.operations.collectives.{module}", "prepare"),
         default_ranks=lambda gpus: max(gpus, 2),
+        family=families.LATENCY if collective is BARRIER else families.COLLECTIVES,
         spans_hosts=True,
         overlaps=True,
     )

@@ -2,8 +2,8 @@
 
 import warnings
 
-from runner.harness import data
-from runner.harness.context import Context
+from runner.harness.worker import data
+from runner.harness.worker.context import Context
 from runner.model import coverage, traffic
 from runner.model.case import Case
 from runner.operations.collectives import executors

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from runner.model import families
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
@@ -145,6 +146,7 @@ OPERATIONS = [
         Deferred("runner.operations.copies.prepare", "prepare"),
         traffic.VARIANTS[name],
         (lambda gpus: max(gpus, 2)) if name == "device_to_device" else (lambda gpus: max(gpus, 1)),
+        family=families.COPIES,
         overlaps=True,
     )
     for name, about in _ABOUT.items()

@@ -9,8 +9,8 @@ import torch
 
 from runner.gpu import peers
 from runner.gpu.program import Call, Program, Stream, on
-from runner.harness import data
-from runner.harness.context import CPU, Context
+from runner.harness.worker import data
+from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.copies import background
 from runner.operations.copies.plan import CopyPoint

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
+from runner.model import families
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
@@ -54,12 +55,19 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
 
 _PREPARE = Deferred("runner.operations.latency.prepare", "prepare")
 OPERATIONS = [
-    Operation(_TO_THE_HOST, "one load by each GPU from host memory", plan, _PREPARE),
+    Operation(
+        _TO_THE_HOST,
+        "one load by each GPU from host memory",
+        plan,
+        _PREPARE,
+        family=families.LATENCY,
+    ),
     Operation(
         "device_to_device_latency",
         "one load by each rank from each other's memory",
         plan,
         _PREPARE,
+        family=families.LATENCY,
         default_ranks=lambda gpus: max(gpus, 2),
     ),
 ]

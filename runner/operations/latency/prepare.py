@@ -6,7 +6,7 @@ import torch
 
 from runner.gpu import peers
 from runner.gpu.kernels import chase
-from runner.harness.context import CPU, Context
+from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.copies.traffic import HOST
 from runner.operations.latency.plan import LatencyPoint

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from runner.model import families
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
@@ -65,5 +66,6 @@ OPERATIONS = [
         plan,
         Deferred("runner.operations.memcpy.prepare", "prepare"),
         _VARIANTS,
+        family=families.MEMCPY,
     )
 ]

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 
 from runner.gpu.program import Call, Program, Stream
-from runner.harness import data
-from runner.harness.context import CPU, Context
+from runner.harness.worker import data
+from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.memcpy.plan import MemcpyPoint
 from runner.operations.transfers import modes

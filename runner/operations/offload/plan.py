@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from runner.model import families
 from runner.model.code import Source
 from runner.model.columns import Row
 from runner.model.errors import UsageError
@@ -84,7 +85,7 @@ def _refine(job: Job, rows: Sequence[Row]) -> Job | None:
     """The job again, at the middle of each crossover's bracket."""
     if not any(row["backend"] == "cuda" for row in rows):
         return None
-    from runner.analysis.crossover import next_sizes
+    from runner.analysis.performance.offload import next_sizes
     from runner.results.saved import from_rows
 
     sizes = next_sizes(from_rows(rows))
@@ -99,6 +100,7 @@ OPERATIONS = [
         Deferred("runner.operations.offload.prepare", "prepare"),
         _VARIANTS,
         default_ranks=lambda gpus: 1,
+        family=families.OFFLOAD,
         refine=_refine,
     )
     for name, about, counts in (

@@ -9,8 +9,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from runner.gpu.program import Program
-from runner.harness import data
-from runner.harness.context import CPU, Context
+from runner.harness.worker import data
+from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.model.errors import Unsupported, brief
 from runner.operations.offload import axpy, matmul, pipelines

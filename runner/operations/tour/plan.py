@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from runner.model import families
 from runner.model.dtypes import ITEMSIZE
 from runner.model.job import Job
 from runner.model.operation import Operation
@@ -71,6 +72,7 @@ OPERATIONS = [
         plan,
         Deferred("runner.operations.tour.prepare", "prepare"),
         tuple(STEPS),
+        family=families.TOUR,
         default_ranks=lambda gpus: 2,
     )
 ]

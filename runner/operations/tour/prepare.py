@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import torch
 
-from runner.harness import data
-from runner.harness.context import CPU, Context
+from runner.harness.worker import data
+from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.tour.plan import TourPoint
 from runner.operations.tour.steps import STEPS, Step

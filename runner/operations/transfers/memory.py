@@ -5,7 +5,7 @@ import ctypes
 import torch
 
 from runner.gpu import runtime
-from runner.harness import data
+from runner.harness.worker import data
 from runner.machine import numa
 
 _PAGE = 4096

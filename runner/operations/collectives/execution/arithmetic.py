@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from runner.gpu.program import Call, run_all
-from runner.harness.data import is_float8
+from runner.harness.worker.data import is_float8
 from runner.operations.collectives.execution import Work, view
 from runner.schedules.lowering import Move
 

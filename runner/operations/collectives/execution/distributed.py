@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 from runner.gpu import graphs
 from runner.gpu.program import run_all
-from runner.harness.context import Context
+from runner.harness.worker.context import Context
 from runner.operations.collectives.execution import Bound, Work, arithmetic, view
 from runner.schedules.staging import Hop, stage
 

@@ -8,7 +8,7 @@ import torch
 
 from runner.gpu import peers, runtime
 from runner.gpu.program import Call, Program, Stream, run_all
-from runner.harness.context import CPU, Context
+from runner.harness.worker.context import CPU, Context
 from runner.operations.collectives.execution import Bound, Work, arithmetic, lanes
 from runner.operations.transfers.memory import host_bytes
 from runner.schedules import ordering

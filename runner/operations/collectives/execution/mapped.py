@@ -3,8 +3,8 @@
 import torch
 
 from runner.gpu import runtime
-from runner.harness.context import CPU, Context
-from runner.harness.shared import Counters, share
+from runner.harness.worker.context import CPU, Context
+from runner.harness.worker.shared import Counters, share
 from runner.operations.collectives.execution import Bound, Work, arithmetic, lanes
 from runner.schedules import ordering
 

@@ -10,7 +10,7 @@ from runner.gpu import graphs
 from runner.gpu.kernels import schedule as kernel
 from runner.gpu.kernels import signals
 from runner.gpu.program import Call, Stream, on, run_all
-from runner.harness.context import Context
+from runner.harness.worker.context import Context
 from runner.operations.collectives.execution import Bound, Work
 from runner.operations.collectives.execution.grid import REGISTERS, grid_of
 from runner.operations.collectives.execution.tables import Tables

@@ -15,7 +15,7 @@ import triton.language as tl
 
 from runner.gpu.kernels import schedule as kernel
 from runner.gpu.kernels import words
-from runner.harness.data import is_float8
+from runner.harness.worker.data import is_float8
 from runner.operations.collectives.execution import Work
 from runner.operations.collectives.execution.grid import OPERANDS, Grid
 from runner.schedules import channels, routines

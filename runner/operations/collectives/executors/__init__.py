@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from runner.model import plugins
 
 if TYPE_CHECKING:
-    from runner.harness.context import Context
+    from runner.harness.worker.context import Context
     from runner.operations.collectives.execution import Bound, Work
 
 

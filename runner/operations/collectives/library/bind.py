@@ -9,7 +9,7 @@ import torch
 
 from runner.gpu import nccl_log
 from runner.gpu.program import Call
-from runner.harness.context import Context
+from runner.harness.worker.context import Context
 from runner.model.errors import Unsupported, brief
 from runner.operations.collectives.execution import Bound
 from runner.operations.collectives.execution.distributed import in_a_graph

@@ -12,8 +12,8 @@ from nccl.bindings import nccl
 
 from runner.gpu import runtime
 from runner.gpu.program import Call, run_all
-from runner.harness.context import Context
-from runner.harness.group import Group
+from runner.harness.worker.context import Context
+from runner.harness.worker.group import Group
 from runner.model.errors import Unsupported
 from runner.operations.collectives.layout import Layout
 

@@ -7,8 +7,8 @@ import torch
 import torch.distributed as dist
 
 from runner.gpu.program import run_all
-from runner.harness.context import Context
-from runner.harness.data import is_float8
+from runner.harness.worker.context import Context
+from runner.harness.worker.data import is_float8
 from runner.operations.collectives.execution.distributed import exchange
 from runner.operations.collectives.layout import Layout
 

@@ -1,0 +1,1 @@
+"""Whether rows meet their limits, for the `check` command."""

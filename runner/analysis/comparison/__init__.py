@@ -1,0 +1,1 @@
+"""Whether NEW is slower than BASE, for the `compare` command."""

@@ -1,0 +1,1 @@
+"""Which GPU, node or link is slower than its peers, for the `diagnose` command."""

@@ -1,0 +1,1 @@
+"""What went wrong during a run: failures, throttling, drift and late ranks."""

@@ -1,0 +1,1 @@
+"""How fast things ran: curves, winners, crossovers, overlap and NCCL's choices."""

@@ -1,0 +1,1 @@
+"""How rows are grouped, located and pooled. Every finding, table and figure starts here."""

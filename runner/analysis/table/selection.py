@@ -1,0 +1,47 @@
+"""The rows that a figure's `filter` or a rule's `where` selects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from runner.analysis.table import grouping
+from runner.model import groups
+from runner.model.axes import OWN
+
+_SIZES = ["size_bytes", "requested_bytes"]
+_ARGUMENT = f"{OWN}strategy."
+
+Conditions = Mapping[str, Sequence[Any]]
+
+
+def matching(rows: pd.DataFrame, conditions: Conditions) -> "pd.Series[bool]":
+    chosen = pd.Series(True, rows.index)
+    for column, values in conditions.items():
+        chosen &= among(rows, column, values)
+    return chosen
+
+
+def among(rows: pd.DataFrame, column: str, values: Sequence[Any]) -> "pd.Series[bool]":
+    """A size may be the one that was asked for, or the one that ran."""
+    if column in _SIZES:
+        return rows[_SIZES].isin(values).any(axis=1)
+    if column == "group":
+        return rows[column].fillna(groups.ALL).isin(values)
+    if column not in rows and column.startswith(_ARGUMENT):
+        pattern = rf"(?:^| ){column.removeprefix(_ARGUMENT)}=(\S+)"
+        return rows["strategy_params"].str.extract(pattern)[0].isin(values)
+    return rows[column].isin(values) if column in rows else pd.Series(False, rows.index)
+
+
+def unmatched_values(rows: pd.DataFrame, conditions: Conditions) -> Iterator[str]:
+    """Of a list of values, those that none of the selected `rows` has."""
+    for column, values in conditions.items():
+        for value in values if len(values) > 1 else ():
+            spellings = [value]
+            if column.startswith(_ARGUMENT):  # its values are listed as text, and again as numbers
+                if not isinstance(value, str):
+                    continue
+                spellings += [each for each in values if each == pd.to_numeric(value, "coerce")]
+            if not among(rows, column, spellings).any():
+                yield grouping.label({column: value})

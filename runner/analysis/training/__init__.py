@@ -1,0 +1,1 @@
+"""What a traced training job spends in collectives, and what would save time."""

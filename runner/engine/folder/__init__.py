@@ -1,0 +1,1 @@
+"""Open, resume and merge the folder that a run writes."""

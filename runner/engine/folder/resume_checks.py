@@ -1,0 +1,94 @@
+"""Hold a resumed command to the config that its folder was made with."""
+
+from collections.abc import Collection, Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from runner.engine.folder.resume import Table
+from runner.model.errors import UsageError, brief
+from runner.model.job import Job, flattened, keys
+from runner.results import folder as files
+
+_NOT_IN_ROWS = (
+    *("jobs", "sizes", "n", "sweep", "out", "resume", "report", "repeats", "rounds"),
+    *("figures", "objective", "function", "retest", "duration", "expect", "verdict"),
+)
+_NOT_AXES = [name for name, key in keys().items() if not key.sweepable]
+_METHOD = [name for name in _NOT_AXES if name.startswith("timing.") or name == "check_every"]
+
+Flat = dict[str, Any]
+
+
+def with_saved_launch(jobs: list[Job]) -> list[Job]:
+    """A resumed run goes on launching as it began: step by step, if its config has no `launch`."""
+    if not (jobs[0].resume and jobs[0].out):
+        return jobs
+    out = Path(jobs[0].out).expanduser()
+    saved = {job.get("launch", "per_step") for job in _saved_jobs(out) if "timing.name" in job}
+    jobs = [copy(job) for job in jobs]
+    if saved == {"per_step"} and all(job.launch == "auto" for job in jobs):
+        for job in jobs:
+            job.launch, job.overrides = "per_step", [*job.overrides, "launch=per_step"]
+    if lost := saved - {"auto", *(job.launch for job in jobs)}:
+        raise UsageError(
+            f"{out} holds another run: it had launch={brief(min(map(str, lost)))}, where this "
+            f"command has launch={jobs[0].launch}. Repeat the first command, or name another out"
+        )
+    return jobs
+
+
+def check_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -> None:
+    """Under a launcher only the nodes know the points, so each saved job must come again."""
+    loose = [name for key in searched for name in (key.lstrip("+"), f"{key}.name")]
+    now = [job.flat() for job in jobs]
+    for before in _saved_jobs(out):
+        nearest = min(now, key=lambda job: len(_other_axes(before, job, loose)))
+        if names := _other_axes(before, nearest, loose):
+            raise UsageError(
+                f"{out} holds another run: it had {_settings(before, names[:1])}, where this "
+                f"command has {_settings(nearest, names[:1])}. Repeat the first command, or name "
+                "another out"
+            )
+
+
+def check_same_method(out: Path, jobs: Sequence[Job]) -> None:
+    """Rows do not record the timing counts, so a change would put two methods in one curve."""
+    rows = Table.read(out, samples=False).rows
+    measured = {row["experiment"] for row in rows if row["status"] == "ok"}
+    now = [job.flat() for job in jobs]
+    for before in _saved_jobs(out) if measured else ():
+        if "timing.name" not in before or measured.isdisjoint({before["experiment"], None}):
+            continue
+        nearest = min(
+            now, key=lambda job: (len(_other_axes(before, job)), len(_other_method(before, job)))
+        )
+        if names := _other_method(before, nearest):
+            raise UsageError(
+                f"{out} was measured with {_settings(before, names)}, and this command has "
+                f"{_settings(nearest, names)}. Resume with the same, or name another out"
+            )
+
+
+def _saved_jobs(out: Path) -> list[Flat]:
+    from runner.results import saved
+
+    config = saved.companion(out / files.CONFIG)
+    return [flattened({"experiment": None} | config | own) for own in config.get("jobs", [{}])]
+
+
+def _other_axes(before: Flat, now: Flat, loose: Collection[str] = ()) -> list[str]:
+    skipped = {*_NOT_IN_ROWS, *_NOT_AXES, *loose}
+    return [
+        name
+        for name, value in before.items()
+        if now.get(name) != value and skipped.isdisjoint({name, name.partition(".")[0]})
+    ]
+
+
+def _other_method(before: Flat, now: Flat) -> list[str]:
+    return [name for name in _METHOD if before.get(name) != now[name]]
+
+
+def _settings(job: Flat, names: Sequence[str]) -> str:
+    return " ".join(f"{n}={'null' if job.get(n) is None else brief(job[n])}" for n in names)

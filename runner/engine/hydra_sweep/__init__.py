@@ -1,0 +1,1 @@
+"""Run a sweep through one of Hydra's launchers or sweepers."""

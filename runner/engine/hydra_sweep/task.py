@@ -1,0 +1,127 @@
+"""One job as a launcher runs it, perhaps on another node, into a folder of its own."""
+
+import errno
+import os
+import socket
+import statistics
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf, read_write
+
+from runner.config import validate
+from runner.config.hydra_state import usage_errors
+from runner.config.overrides import CommandLine
+from runner.engine.folder import merging, resume, run_record
+from runner.engine.folder.merging import JobRecord
+from runner.engine.measure.loop import Loop
+from runner.engine.measure.progress import describe
+from runner.engine.plan.planning import Plan
+from runner.harness.supervisor import supervisor
+from runner.harness.supervisor.pool import Pool, PoolError
+from runner.model import secrets
+from runner.model.columns import FAILED, Row
+from runner.model.errors import UsageError, brief
+from runner.model.job import Job
+from runner.results.folder import Folder
+
+_LOCK = "\0busbench-measuring"  # an abstract socket: no file, and it ends with its process
+
+
+class TrialFailed(Exception):
+    """Tells a sweeper that a job has no objective."""
+
+
+@dataclass(frozen=True)
+class LaunchedJob:
+    """Hydra's task function. Launchers pickle it, and with it the user's Python files."""
+
+    typed: CommandLine
+    swept: Collection[str]
+    numbers: Mapping[tuple[str, ...], int]  # by overrides; a launcher counts only its own batch
+    out: Path
+    variables: Mapping[str, str | None]  # put back, where the launcher changes them
+
+    def __call__(self, config: DictConfig) -> float | None:
+        hydra = HydraConfig.get()
+        for name, value in self.variables.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+        overrides = cast(list[str], OmegaConf.to_container(hydra.overrides.task))  # unresolved
+        with read_write(hydra.job):  # type: ignore[arg-type]
+            hydra.job.num = self.numbers.get(tuple(overrides), hydra.job.num)
+        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        record = JobRecord.of(hydra.job.num, overrides, self.swept, host)
+        path = merging.job_folder(self.out, record.overrides)
+        rows: list[Row] = []
+        with _machine_to_itself(), closing(Folder(path, wait=True)) as folder:
+            record.planned = [merging.row_for(str(config.operation))]
+            try:
+                with usage_errors():
+                    job = validate.job_of(config, self.typed)
+                record.planned = [merging.row_for(job)]
+                record.save(path)
+                rows = self._measure(job, record, folder)
+                record.failed_points = [describe(r) for r in rows if r["status"] in FAILED][:5]
+            except Exception as error:
+                expected = isinstance(error, UsageError | PoolError)
+                record.failure = brief(
+                    secrets.scrubbed(str(error) if expected else repr(error)), 400
+                )
+            record.ended = True
+            record.save(path)
+        if not config.objective:
+            return None
+        if not rows or not all(row["status"] == "ok" and row[str(job.objective)] for row in rows):
+            raise TrialFailed(f"not every point of {record.label} has {config.objective}")
+        return statistics.geometric_mean(row[str(job.objective)] for row in rows)
+
+    def _measure(self, job: Job, record: JobRecord, folder: Folder) -> list[Row]:
+        """The rows of the job's points. One that the sweep's table has is not measured again."""
+        pool = Pool()
+        try:
+            processes = supervisor.survey(pool)
+            plan = Plan([job], processes)
+            table = resume.Table.read(self.out)
+            planned = {name: point.columns() for name, point in plan.points.items()}
+            for saved, row in zip(
+                table.rows, resume.match(table, list(planned.values())), strict=True
+            ):
+                if row and table.is_finished(saved):
+                    record.kept[merging.identity(saved)] = row
+            rows = {row["point"]: row for row in record.kept.values()}
+            record.planned = [
+                row | {"point": name} for name, row in planned.items() if name not in rows
+            ]
+            record.headline, record.unused = plan.headline(), plan.unused(self.typed.settings)
+            record.machine = run_record.machine_facts([processes[0].machine])
+            record.save(folder.path)
+            # Slurm may requeue a job, and a sweeper may ask for the same one twice.
+            rows |= {row["point"]: row for row in resume.reopen(folder, plan.points, strict=False)}
+            Loop(pool, folder, lambda row: None).measure(plan.jobs, rows)
+        finally:
+            pool.halt()
+        return [rows[name] for name in plan.points]
+
+
+@contextmanager
+def _machine_to_itself() -> Iterator[None]:
+    """Wait until no other launched job runs on this machine.
+
+    Jobs on different GPUs would still share cores, host memory and PCIe, so they take turns too.
+    """
+    with socket.socket(socket.AF_UNIX) as lock:
+        while True:
+            try:
+                lock.bind(_LOCK)
+                break
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+                time.sleep(0.2)
+        yield

@@ -1,0 +1,50 @@
+"""Choose the pairs of nodes to measure again alone: beside others, a pair may share a switch."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from runner.analysis.acceptance import evaluate
+from runner.analysis.diagnosis import cohorts
+from runner.config import expectations
+from runner.engine.plan.planning import PlannedJob
+from runner.model.columns import Row
+from runner.model.machine import Machine
+from runner.model.point import Point
+from runner.results import saved
+
+
+def slow_pairs(
+    planned: PlannedJob, rows: Mapping[str, Row], machines: Sequence[Machine]
+) -> list[list[Point]]:
+    """Each pair's points. Suspects take turns, so that a limit on retests leaves none out."""
+    pairs = {
+        str(points[0].host_names): points
+        for together in planned.rounds
+        if len(together) > 1
+        for points in together
+    }
+    table = saved.from_rows([rows[point.id] for points in pairs.values() for point in points])
+    table = table[table["status"] == "ok"]
+    sizes, times = table["requested_bytes"].astype(float), table["time_s"]
+    usual = times.groupby(sizes).transform("quantile", 0.25)
+    slow = table[(usual / times < cohorts.SLOW) & (sizes >= sizes.max() / cohorts.LARGE)]
+    names = [*slow.sort_values("time_s", ascending=False)["host_names"]]
+    if planned.job.expect or planned.job.verdict:
+        rules = {"": expectations.parse(planned.job.expect)}
+        known = {"": {machine.host: machine for machine in machines}}
+        names += [*evaluate.missed(saved.Saved(table, {}), rules, known)["host_names"]]
+    return [
+        [point.replace(alone=True) for point in pairs[name]]
+        for name in _in_turns(list(dict.fromkeys(names)))[: planned.job.retest]
+    ]
+
+
+def _in_turns(pairs: Sequence[str]) -> list[str]:
+    """A pair's suspect is its end with more slow pairs."""
+    counts = Counter(end for pair in pairs for end in pair.split())
+    taken, turns = Counter[str](), {}
+    for pair in pairs:
+        suspect = max(pair.split(), key=counts.__getitem__)
+        turns[pair] = taken[suspect]
+        taken[suspect] += 1
+    return sorted(pairs, key=turns.__getitem__)

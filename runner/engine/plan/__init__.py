@@ -1,0 +1,1 @@
+"""Turn jobs into points, and place their ranks on devices."""

@@ -1,0 +1,1 @@
+"""Run one job on the processes that srun, mpirun or torchrun started."""

@@ -1,0 +1,1 @@
+"""Start workers, watch them, and turn whatever happens into rows."""

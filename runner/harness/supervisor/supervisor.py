@@ -1,0 +1,139 @@
+"""Run a job's points in fresh workers and turn whatever happens into rows. It measures nothing."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from runner.harness.protocol import rows
+from runner.harness.protocol.messages import GATES, STAGES, Failed, Task
+from runner.harness.supervisor.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.harness.supervisor.watch import Watch
+from runner.model.errors import brief
+from runner.model.point import Point
+from runner.model.topology import Process
+
+_START_UP_TRIES = 2
+_LOOK_SECONDS = 0.05  # between two looks at all groups' deadlines
+
+
+def survey(pool: Pool) -> list[Process]:
+    """Ask a worker in each process what its machine has."""
+    pool.stop()
+    pool.start([], START_UP_TIMEOUT)
+    processes: dict[int, Process] = {}
+    deadline = time.monotonic() + START_UP_TIMEOUT
+    while len(processes) < pool.size:
+        event = pool.receive(deadline)
+        if event is None:
+            rank = min(set(range(pool.size)) - processes.keys())
+            where = f" of rank {rank}" * (pool.size > 1)
+            raise PoolError(f"the GPU driver{where} did not answer in {START_UP_TIMEOUT:g} s")
+        if isinstance(event.body, Failed):
+            what = brief(event.body.what, 500)
+            raise PoolError(f"rank {event.rank} {what} while looking for devices")
+        if isinstance(event.body, Process):
+            processes[event.rank] = event.body
+    return pool.introduce([processes[rank] for rank in sorted(processes)])
+
+
+@dataclass
+class _Group:
+    task: Task
+    waiting: deque[Point]
+    failed_starts: int = 0
+
+    def give_up(self, status: str, reason: str, count: int | None = None) -> list[rows.Outcome]:
+        points = [self.waiting.popleft() for _ in range(count or len(self.waiting))]
+        return [rows.unmeasured(point, status, reason) for point in points]
+
+    def lost_nodes(self, pool: Pool) -> str:
+        workers = self.waiting[0].workers if pool.lost else ()
+        return ", ".join(dict.fromkeys(pool.lost[rank] for rank in workers if rank in pool.lost))
+
+
+def supervise(pool: Pool, tasks: Sequence[Task]) -> Iterator[list[rows.Outcome]]:
+    """An outcome for every point, as soon as it is known. A failure costs only its own point.
+
+    Each task is a group's. All groups take their first points at once, then their second.
+    """
+    points = (point for task in tasks for point in task.points)
+    yield [rows.unmeasured(point, "unsupported", point.reason) for point in points if point.refused]
+    groups = [_Group(task, deque(p for p in task.points if not p.refused)) for task in tasks]
+    while groups := [group for group in groups if group.waiting]:
+        pool.stop()
+        for group in groups:
+            if nodes := group.lost_nodes(pool):
+                yield group.give_up("error", f"node {nodes} was lost")
+        if running := [group for group in groups if group.waiting]:
+            yield from _with_one_set_of_workers(pool, running)
+
+
+def _with_one_set_of_workers(pool: Pool, groups: list[_Group]) -> Iterator[list[rows.Outcome]]:
+    """Until a group fails, or its next point needs other processes."""
+    steps = min(map(_steps_with_the_same_workers, groups))
+    tasks = [
+        replace(group.task, points=list(group.waiting)[:steps], in_step=len(groups) > 1)
+        for group in groups
+    ]
+    pool.start(tasks, tasks[0].timeout)
+    watches = [Watch(task.points[0], task.timeout) for task in tasks]
+    for step in range(steps):
+        began = rows.now()
+        _follow(pool, watches, step)
+        answers = [watch.answers() for watch in watches]
+        outcomes = []
+        for group, own in zip(groups, answers, strict=True):
+            if own:
+                group.failed_starts = 0
+                outcomes.append(rows.answered(group.waiting.popleft(), own))
+        yield _started(began, outcomes)
+        if all(answers):
+            continue
+        pool.call_the_roll()
+        for group, watch, own in zip(groups, watches, answers, strict=True):
+            if not own:
+                yield _started(began, _failure(pool, group, watch))
+        return
+
+
+def _steps_with_the_same_workers(group: _Group) -> int:
+    first = group.waiting[0].workers
+    return sum(1 for _ in takewhile(lambda point: point.workers == first, group.waiting))
+
+
+def _follow(pool: Pool, watches: list[Watch], step: int) -> None:
+    """Until every group has answered for its point or has failed, opening gates on the way."""
+    owners = {worker: watch for watch in watches for worker in watch.workers}
+    running, gate = set(watches), GATES * step
+    for watch in watches:
+        watch.begin()
+    if len(watches) > 1:
+        pool.open(gate)
+    while running := {watch for watch in running if not watch.over()}:
+        arrived = min(watch.gate for watch in running)
+        if arrived > gate:
+            pool.open(gate := arrived)
+        deadline = time.monotonic() + _LOOK_SECONDS
+        while event := pool.receive(deadline):
+            deadline = 0.0  # only what has come already
+            # Without a launcher, one zygote's death is the end of every group's workers.
+            everyone = event.attempt is None and not pool.launcher
+            for watch in watches if everyone else filter(None, [owners.get(event.rank)]):
+                watch.hear(event.rank, event.body)
+
+
+def _failure(pool: Pool, group: _Group, watch: Watch) -> list[rows.Outcome]:
+    status, reason, stage = watch.verdict()
+    if nodes := group.lost_nodes(pool):
+        status, reason = "error", f"during {stage}, node {nodes} was lost"
+    group.failed_starts = group.failed_starts + 1 if stage == STAGES[0] else 0
+    return group.give_up(status, reason, None if group.failed_starts == _START_UP_TRIES else 1)
+
+
+def _started(began: str, outcomes: list[rows.Outcome]) -> list[rows.Outcome]:
+    """By the supervisor's clock, since the nodes' clocks may differ."""
+    for outcome in outcomes:
+        outcome.row["started_at"] = began
+    return outcomes

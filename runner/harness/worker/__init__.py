@@ -1,0 +1,1 @@
+"""Prepare, validate and time each point, in a process of its own."""

@@ -1,0 +1,137 @@
+"""How a job's processes agree with each other, and the library's communicator for their data."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+import torch
+import torch.distributed as dist
+
+from runner.harness.protocol import stores
+from runner.harness.protocol.messages import Task
+from runner.harness.worker.context import Heartbeat
+from runner.harness.worker.shared import Counters
+from runner.machine import network
+
+
+class Group:
+    """A process on its own."""
+
+    rank = 0
+    size = 1
+    data: Any = None  # the process group that carries measured data
+    store: Any = None  # through which its processes met
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, which must be plain data. Tuples and sets may come back as lists."""
+        return [value]
+
+    def maximum(self, values: list[float]) -> list[float]:
+        return values
+
+    def barrier(self) -> None:
+        pass
+
+
+class _Joined(Group):
+    """Control goes over Gloo, so it queues nothing on a GPU."""
+
+    def __init__(self, rank: int, size: int, one_host: bool, heartbeat: Heartbeat) -> None:
+        self.rank, self.size, self._pulse = rank, size, heartbeat
+        # Ranks leave this barrier within microseconds of each other, and Gloo's within hundreds.
+        self._counters = Counters(rank, self.gather) if one_host else None
+
+    def gather(self, value: Any) -> list[Any]:
+        """torch's `all_gather_object` would unpickle, and anyone can join through the store."""
+        self._pulse.beat()
+        own = msgspec.msgpack.encode(value)
+        lengths = torch.zeros(self.size, dtype=torch.int64)
+        lengths[self.rank] = len(own)
+        dist.all_reduce(lengths)
+        padded = torch.frombuffer(bytearray(own.ljust(int(lengths.max()))), dtype=torch.uint8)
+        everyone = torch.empty(self.size, len(padded), dtype=torch.uint8)
+        dist.all_gather(list(everyone), padded)
+        rows = zip(everyone.numpy(), lengths.tolist(), strict=True)
+        return [msgspec.msgpack.decode(row[:length].tobytes()) for row, length in rows]
+
+    def maximum(self, values: list[float]) -> list[float]:
+        self._pulse.beat()
+        tensor = torch.tensor(values, dtype=torch.float64)
+        dist.all_reduce(tensor, dist.ReduceOp.MAX)
+        return tensor.tolist()
+
+    def barrier(self) -> None:
+        self._pulse.beat()
+        if self._counters:
+            self._counters.barrier()
+        else:
+            dist.barrier()
+
+
+def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
+    point = task.points[0]
+    topology = point.topology
+    if not point.process_per_rank:
+        return Group()
+    _set_variables(task, rank)
+    if meeting := task.meeting:
+        with _silenced():  # torch warns, in every fresh worker, if an address has no name in DNS
+            store = stores.connect(meeting.host, meeting.port, meeting.prefix)
+    else:
+        store = dist.FileStore(rendezvous, -1)
+    store = dist.PrefixStore(f"group-{topology.members[0]}", store)
+    timeout = timedelta(seconds=10 * task.timeout + 600)  # the deadline is the supervisor's
+    heartbeat.beat()
+    dist.init_process_group(
+        "gloo", store=store, rank=rank, world_size=topology.ranks, timeout=timeout
+    )
+    group = _Joined(rank, topology.ranks, point.hosts == 1, heartbeat)
+    group.store = dist.PrefixStore("marks", store)
+    if point.backend == "nccl":
+        device = torch.device("cuda", topology.gpu(rank))
+        torch.cuda.set_device(device)
+    if point.backend == "nccl" and point.through_torch:
+        heartbeat.beat()
+        group.data = dist.new_group(backend="nccl", timeout=timeout)
+        # Sends and receives among some of the ranks need a communicator that all have opened.
+        # An empty collective opens it and needs no algorithm, so NCCL_ALGO cannot make it fail.
+        dist.all_reduce(torch.zeros(0, device=device), group=group.data)
+        torch.cuda.synchronize()
+    return group
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    standard_error = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+
+
+def _set_variables(task: Task, rank: int) -> None:
+    """Libraries read these when they start, which in a fresh worker is still to come."""
+    topology = task.points[0].topology
+    if task.meeting is None:
+        os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    elif interface := network.interface_towards(task.meeting.towards):
+        # Gloo otherwise goes by the host's name, which often resolves to a loopback address.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        if interface == "lo" and task.meeting.nodes == 1:
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
+    if topology.placement == "shared":
+        # NCCL refuses two ranks on one GPU, unless it takes them for different hosts.
+        os.environ.update(
+            NCCL_HOSTID=f"busbench-rank-{topology.members[rank]}", NCCL_IB_DISABLE="1"
+        )
+    for name, value in task.env.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

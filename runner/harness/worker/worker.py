@@ -1,0 +1,111 @@
+"""A worker's life: join the others, then prepare, check and time each point."""
+
+import ctypes
+import faulthandler
+import gc
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+
+import torch
+
+from runner.gpu.streams import Streams
+from runner.harness.protocol.messages import Arrived, Event, Failed, Measured, Refused, Start, Task
+from runner.harness.worker import group, timing
+from runner.harness.worker.context import Context, Heartbeat
+from runner.harness.worker.gates import Gates, SharedGates
+from runner.machine import nvml, probe
+from runner.model import secrets
+from runner.model.errors import Unsupported, UsageError, brief
+from runner.model.point import Point
+from runner.model.topology import Process
+
+_UNBUFFERED = 2
+
+
+def preload() -> None:
+    """Do in the zygote what would cost every worker the same time."""
+    if torch.version.cuda or torch.version.hip:
+        with suppress(Exception):  # the probe says what is wrong with Triton
+            from triton.runtime.cache import triton_key
+
+            triton_key()  # hashes all of Triton's files
+    gc.freeze()  # a collection would touch, and so copy, all of torch's objects in each worker
+
+
+def run(
+    command: Start, rank: int, counters: memoryview, rendezvous: str, send: Callable[[Event], None]
+) -> None:
+    """Never returns: the zygote ends a worker, so its peers never see a connection drop."""
+    heartbeat, event = Heartbeat(counters), partial(Event, command.attempt, rank)
+    try:
+        if (task := command.tasks[rank]) is None:
+            permitted = frozenset(gpu.uuid for gpu in nvml.survey()[1])
+            send(event(Process(probe.probe(), permitted_gpus=permitted)))
+        else:
+            _redirect_output(task.log)
+            os.environ.update(task.points[0].variables)
+            peers = group.join(task, task.points[0].workers.index(rank), rendezvous, heartbeat)
+            streams, gates = Streams(), Gates()
+            if task.in_step:
+                gates = SharedGates(counters, peers, lambda gate: send(event(Arrived(gate))))
+            for point in task.points:
+                gates.next_point()
+                send(event(answer(task, point, peers, heartbeat, streams, gates)))
+    except BaseException as error:
+        memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        what = "ran out of memory" if memory else "failed"
+        kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
+        text = f"{what}: {kind}{brief(secrets.scrubbed(str(error)), 400)}"
+        send(event(Failed(heartbeat.stage, text, timed_out=isinstance(error, TimeoutError))))
+        with suppress(OSError):
+            sys.stderr.write(secrets.scrubbed(traceback.format_exc()))
+    while True:
+        signal.pause()
+
+
+def answer(
+    task: Task,
+    point: Point,
+    peers: group.Group,
+    heartbeat: Heartbeat,
+    streams: Streams,
+    gates: Gates | None = None,
+) -> Measured | Refused:
+    """Prepare and measure a point. An error skips the clean-up, which could wait for peers."""
+    context = Context(
+        point.topology,
+        task.timing,
+        task.timeout,
+        peers,
+        heartbeat,
+        streams,
+        ExitStack(),
+        task.check_every,
+        gates or Gates(),
+    )
+    context.heartbeat.enter("set-up")
+    torch.set_num_threads(point.threads or max(1, point.topology.machine.cores // point.processes))
+    outcome: Measured | Refused
+    try:
+        outcome = timing.measure(task.prepare(point, context), point, context)
+    except Unsupported as reason:
+        outcome = Refused(secrets.scrubbed(str(reason)))
+    context.heartbeat.enter("clean-up")
+    context.release()
+    return outcome
+
+
+def _redirect_output(log: str | None) -> None:
+    if log is not None:
+        descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        for standard in (1, 2):
+            os.dup2(descriptor, standard)
+    sys.stdout = sys.stderr  # line-buffered, so nothing is lost when the worker is killed
+    libc = ctypes.CDLL(None)  # the same for NCCL_DEBUG's output
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, ctypes.c_size_t(0))
+    faulthandler.enable()

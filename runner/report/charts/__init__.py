@@ -1,0 +1,1 @@
+"""Turn rows into lines, bars and maps."""

@@ -1,0 +1,121 @@
+"""A panel of lines, with their bands, their outliers and the ideal."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from runner.model.axes import SIZE_AXES
+from runner.model.collectives import COLLECTIVES
+from runner.model.figure.spec import FigureSpec
+from runner.report.charts import bands, scales
+from runner.report.charts.measures import RATIOS
+from runner.report.plotting import legends, palette
+from runner.report.plotting.sheet import Panel, halved
+
+IDEAL = "ideal"
+WITH_IDEAL = ("time_s", "time_min_s", "algbw_gb_s", "busbw_gb_s")
+_MOST_MARKERS = 16  # on one line
+_OUTLIER_LOOKS = [
+    ("#D55E00", "x"),
+    ("#E69F00", "+"),
+    ("#009E73", "1"),
+    ("#56B4E9", "2"),
+    ("#CC79A7", "3"),
+]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What a figure's panels share. Rows have the column `series`, a place in `names`."""
+
+    spec: FigureSpec
+    x: str
+    y: str
+    labels: tuple[str, str]  # of the two axes
+    axes: list[str]  # those that tell the series apart
+    firsts: pd.DataFrame  # a row of each series
+    names: list[str]
+    outliers: dict[str, str]  # the name in the legend, by the name in the rows
+    ideal: str | None  # its name in the legend
+
+    def panel(self, title: str, rows: pd.DataFrame) -> Panel:
+        def halves() -> list[Panel]:
+            parts = halved(sorted(rows["series"].unique()))
+            return [self.panel(title, rows[rows["series"].isin(part)]) for part in parts]
+
+        return Panel(title, partial(self._paint, rows), halves=halves)
+
+    def _paint(self, rows: pd.DataFrame, plot: Axes, width: float) -> None:
+        looks = palette.of_series(self.firsts, self.axes)
+        columns = rows[[self.x, "y", "low", "high"]].to_numpy(float)
+        usual = (rows["outlier"] == "").to_numpy()
+        shade = 0.6 / max(3, rows["series"].nunique())  # many bands together must not hide lines
+        for number, look in enumerate(looks):
+            own = (rows["series"] == number).to_numpy()
+            if (own & usual).any():
+                part = columns[own & usual]
+                x, y, low, high = part[np.argsort(part[:, 0], kind="stable")].T
+                every = -(-len(x) // _MOST_MARKERS)
+                label = legends.labelled(self.names[number])
+                plot.plot(x, y, label=label, markevery=every, zorder=3, **look)
+                plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
+                if len(x) == 1 and low < high:
+                    plot.vlines(x, low, high, color=look["color"], alpha=0.4)
+                if self.ideal and len(x) > 1:
+                    self._ideal(plot, rows[own & usual].sort_values(self.x), look["color"])
+            if (own & ~usual).any():
+                self._outliers(plot, rows[own & ~usual], look["ls"])
+        if self.y in RATIOS:
+            plot.axhline(1, color=palette.GREY, lw=0.8, zorder=1)
+        plot.set(xlabel=self.labels[0], ylabel=self.labels[1])
+        scales.across(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
+        scales.upright(plot, self.y, self.spec)
+
+    def _outliers(self, plot: Axes, rows: pd.DataFrame, dash: Any) -> None:
+        for (name, label), look in zip(self.outliers.items(), _OUTLIER_LOOKS, strict=False):
+            own = rows[rows["outlier"] == name].sort_values(self.x)
+            if own.empty:
+                continue
+            colour, marker = (palette.GREY, ".") if name == bands.OTHER_OUTLIERS else look
+            x, y, low, high = own[[self.x, "y", "low", "high"]].to_numpy(float).T
+            # Outliers are judged along the sizes. At another x, they may be like the rest.
+            along = self.x in ("size_bytes", *SIZE_AXES)
+            look_of: dict[str, Any] = {
+                "color": colour,
+                "marker": marker,
+                "ls": dash if along else "",
+                "lw": _width(0.6),
+            }
+            plot.plot(x, y, label=legends.labelled(label), zorder=2.5, **look_of)
+            if along:
+                plot.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+            else:
+                plot.vlines(x, low, high, color=colour, alpha=0.4)
+
+    def _ideal(self, plot: Axes, line: pd.DataFrame, colour: str) -> None:
+        """The line if it had its best bus bandwidth at every rank count."""
+        line = line[line["ranks"] > 1]
+        collective = COLLECTIVES.get(line["operation"].iloc[0]) if len(line) > 1 else None
+        if not collective or collective.uneven:  # whose factor also depends on the traffic
+            return
+        factor = collective.bus_factor
+        # At a constant bus bandwidth, y is in proportion to this.
+        power = {"busbw_gb_s": 0, "algbw_gb_s": -1}.get(self.y, 1)
+        shape = np.array([float(factor(ranks)) for ranks in line["ranks"]]) ** power
+        best = np.min if power == 1 else np.max
+        x, y = line[self.x].to_numpy(float), best(line["y"] / shape) * shape
+        look: dict[str, Any] = {"ls": (0, (1, 1.5)), "lw": _width(0.8), "zorder": 2}
+        label = legends.labelled(str(self.ideal))
+        if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
+            plot.plot([], [], color=palette.GREY, label=label, **look)
+        plot.plot(x, y, color=colour, label=label if len(self.names) == 1 else "_ideal", **look)
+
+
+def _width(share: float) -> float:
+    """In points, from a share of the style's line width."""
+    return max(0.8, share * float(matplotlib.rcParams["lines.linewidth"]))

@@ -1,0 +1,78 @@
+"""An axis's scale, limits and ticks: the quantity's own, unless the figure's keys say otherwise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from runner.model.axes import OWN, find
+from runner.model.errors import UsageError
+from runner.model.figure.spec import FigureSpec
+from runner.model.figure.values import Limits
+from runner.report.charts.measures import RATIOS
+from runner.report.plotting import ticks
+
+_SIZES = ("size_bytes", "requested_bytes")
+_LEAST_RATIOS = 0.78, 1.28  # in a narrower range, noise around 1 would look like a change
+
+
+def of_x(x: str, spec: FigureSpec) -> str:
+    return spec.xscale or ("linear" if x.startswith(OWN) or find(x).linear else "log")
+
+
+def of_y(y: str, spec: FigureSpec) -> str:
+    return spec.yscale or ("log" if y.startswith("time") or y in RATIOS else "linear")
+
+
+def check(key: str, scale: str, limits: Limits | None, low: float, high: float) -> None:
+    """`key` is x or y, and `low` and `high` are its least and greatest value."""
+    first, last = limits or (None, None)
+    if scale == "log" and any(end is not None and end <= 0 for end in (first, last)):
+        raise UsageError(
+            f"{key}lim must be above 0 on a log scale. Leave that end open, or set {key}scale "
+            "to linear"
+        )
+    if scale == "log" and low <= 0:
+        raise UsageError(f"a log scale cannot show {key} = {low:g}. Set {key}scale to linear")
+    if (first is not None and first >= high) or (last is not None and last <= low):
+        raise UsageError(
+            f"{key}lim leaves nothing to see: {key} runs from {low:.3g} to {high:.3g}. "
+            "Times and sizes may have units, as in 10us..1ms and 1KiB..1GiB"
+        )
+
+
+def across(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> None:
+    """`values` are distinct and ascend."""
+    logarithmic = of_x(x, spec) == "log"
+    plot.set_xscale(of_x(x, spec))
+    if spec.xlim:
+        plot.set_xlim(*spec.xlim)
+    if x in _SIZES:
+        choices = ticks.sizes(values) if logarithmic else ticks.linear_sizes
+        ticks.place(plot.xaxis, choices, ticks.size_text)
+    elif logarithmic:
+        ticks.place(plot.xaxis, ticks.counts(values), ticks.count_text)
+    else:
+        whole = all(value == int(value) for value in values)
+        ticks.place(plot.xaxis, ticks.whole if whole else ticks.linear, ticks.count_text)
+
+
+def upright(plot: Axes, y: str, spec: FigureSpec) -> None:
+    """For the y axis of lines that have been drawn."""
+    scale = of_y(y, spec)
+    plot.set_yscale(scale)
+    low, high = plot.get_ylim()
+    if y in RATIOS:
+        plot.set_ylim(min(low, _LEAST_RATIOS[0]), max(high, _LEAST_RATIOS[1]))
+    elif scale == "linear" and not y.startswith(OWN):
+        plot.set_ylim(0, 1.06 * plot.dataLim.y1 or 1)
+    if spec.ylim:
+        plot.set_ylim(*spec.ylim)
+    measure_ticks(plot.yaxis, y, scale)
+
+
+def measure_ticks(axis: Any, y: str, scale: str) -> None:
+    logarithmic = ticks.ratios if y in RATIOS else ticks.logarithmic
+    text: ticks.Text = ticks.time_text if y.startswith("time") else ticks.count_text
+    text = ticks.ratio_text if y in RATIOS else text
+    ticks.place(axis, logarithmic if scale == "log" else ticks.linear, text)

@@ -1,0 +1,53 @@
+"""Columns that a user added to a table, as a figure's x, y, series, facets or filter."""
+
+from typing import Any
+
+import pandas as pd
+
+from runner.model.axes import OWN, tags
+from runner.model.columns import COLUMNS
+from runner.model.errors import UsageError
+from runner.model.figure.spec import ARGUMENT, FigureSpec
+
+
+def own_columns(table: pd.DataFrame) -> dict[str, type]:
+    """The columns that a user added, with `float` for those that hold numbers."""
+    names = [
+        name for name in table if isinstance(name, str) and name not in (*COLUMNS, *tags(table))
+    ]
+    return {
+        name: float if _numbers(table[name]).count() == table[name].count() else str
+        for name in names
+    }
+
+
+def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
+    return pd.to_numeric(column.astype("str"), errors="coerce")
+
+
+def with_own_columns(table: pd.DataFrame, spec: FigureSpec, name: str) -> pd.DataFrame:
+    """Under marked names, so that a user's `speedup` or `low` is not taken for ours."""
+    if unknown := [tag for tag in tags(spec.columns) if tag not in table]:
+        raise UsageError(f"figure {name}: no row has the tag {unknown[0].removeprefix('tag_')}")
+    for column in spec.columns:
+        if (argument := ARGUMENT.fullmatch(column.removeprefix(OWN))) and argument[0] not in table:
+            table = _with_argument(table, argument[1])
+    columns = {
+        column: table[column.removeprefix(OWN)] for column in spec.columns if column.startswith(OWN)
+    }
+    kinds = own_columns(table) if columns else {}
+    for column, values in columns.items():
+        if kinds[column.removeprefix(OWN)] is str:
+            columns[column] = values.astype("str")
+        elif not pd.api.types.is_numeric_dtype(values):
+            columns[column] = _numbers(values)
+    return table.assign(**columns)
+
+
+def _with_argument(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """One of the strategy's arguments, moved out of `strategy_params`."""
+    pattern, params = rf"(?:^| ){name}=(\S+)", table["strategy_params"]
+    rest = params.str.replace(pattern, "", regex=True).str.strip().replace("", None)
+    return table.assign(
+        strategy_params=rest, **{f"strategy.{name}": params.str.extract(pattern)[0]}
+    )

@@ -1,0 +1,137 @@
+"""The fastest way to do a collective, for each size and rank count."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+
+from runner.analysis.performance import winners
+from runner.analysis.table import grouping
+from runner.model.axes import METHOD
+from runner.model.errors import UsageError
+from runner.model.figure.spec import FigureSpec
+from runner.model.units import format_number, format_size
+from runner.report.charts import bands, measures
+from runner.report.charts.user_columns import with_own_columns
+from runner.report.plotting import legends, palette, text_metrics, ticks
+from runner.report.plotting.labels import Naming
+from runner.report.plotting.sheet import MOST_PANELS, Finish, Panel, Sheet
+
+_TIE = "tie"
+_TIE_LOOK = "#BBBBBB", "_"
+
+
+def sheet(table: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
+    name = spec.name or name
+    rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
+    if found := _sheet(rows, spec, name):
+        return found
+    raise UsageError(
+        f"figure {name}: a map of winners needs a collective that was measured in two or more ways "
+        "at one size and rank count, as with strategy=ring,tree"
+    )
+
+
+def if_any(rows: pd.DataFrame, name: str) -> Sheet | None:
+    return _sheet(rows, FigureSpec(), name)
+
+
+def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
+    rows = grouping.families(rows).get("collectives", rows[:0]).dropna(subset="ranks")
+    if rows.empty:
+        return None
+    rows = measures.with_values(rows, "time_s")
+    pooled = bands.pooled(rows, grouping.of(rows), "ranks", "time_s", ["ranks", *spec.facets])
+    rows = pooled.rows[pooled.rows["outlier"] == ""]
+    rankings = winners.rankings(rows, "collectives")
+    if not rankings:
+        return None
+    cells = rows.loc[[ranking.rows[0] for ranking in rankings]].assign(
+        winner=[_TIE if ranking.winners[1:] else ranking.winners[0] for ranking in rankings],
+        margin=np.array([None if each.winners[1:] else each.margin for each in rankings], float),
+    )
+    naming, facets = Naming(spec, name), grouping.varying(cells, spec.facets)
+    jobs = [axis for axis in grouping.of(cells) if axis not in (*METHOD, "variant", "ranks")]
+    facets += grouping.distinguishing(cells, jobs, given=[*facets, "ranks"])
+    facets += grouping.distinguishing(cells, ["operation"], given=facets)
+    named = naming.groups(cells, facets)
+    firsts = cells[cells["winner"] != _TIE].drop_duplicates("winner")
+    order = sorted(firsts["winner"], key=naming.place) + [_TIE] * (_TIE in {*cells["winner"]})
+    drawn = _Map(spec, firsts, {winner: naming.renamed(winner) for winner in order})
+    subject = (
+        f"{naming.renamed(cells['operation'].iloc[0])}: the"
+        if cells["operation"].nunique() == 1
+        else "The"
+    )
+    naming.check()
+    hidden = len(named) - MOST_PANELS
+    return Sheet(
+        name,
+        f"{subject} fastest at each size and rank count",
+        [drawn.panel(title, cells.iloc[at]) for title, at in named[:MOST_PANELS]],
+        rows,
+        ["a number is the lead over the next; a tie is within noise"],
+        warning=winners.unlike(rows[~grouping.over_sockets(rows)]).removesuffix(".") or None,
+        left_out=f"{hidden} more maps are not shown; a filter picks others" if hidden > 0 else None,
+        legend_order=list(drawn.names.values()),
+        width=40,
+        least_width=20,
+    )
+
+
+def _lead(margin: float) -> str:
+    return f"{margin - 1:+.0%}" if margin < 1.095 else f"{format_number(margin, 2)}×"
+
+
+@dataclass(frozen=True)
+class _Map:
+    spec: FigureSpec
+    firsts: pd.DataFrame  # a cell of each winner
+    names: dict[str, str]  # in the legend, by winner
+
+    def panel(self, title: str, cells: pd.DataFrame) -> Panel:
+        count = cells["ranks"].nunique()
+        return Panel(
+            title, partial(self._paint, cells), lambda width: (9, min(36, max(15, 6 + 3 * count)))
+        )
+
+    def _paint(self, cells: pd.DataFrame, plot: Axes, width: float) -> Finish:
+        sizes, x = np.unique(cells["requested_bytes"].to_numpy(int), return_inverse=True)
+        ranks, y = np.unique(cells["ranks"].to_numpy(int), return_inverse=True)
+        own = palette.distinct("strategy", list(self.firsts["strategy"]))
+        looks = dict(zip(self.firsts["winner"], own, strict=True)) | {_TIE: _TIE_LOOK}
+        colours, markers = np.zeros((len(ranks), len(sizes), 4)), []
+        for winner, name in self.names.items():
+            if (won := (cells["winner"] == winner).to_numpy()).any():
+                colour, marker = looks[winner]
+                colours[y[won], x[won]] = to_rgba(colour, 0.35)
+                colour, label = palette.GREY if winner == _TIE else colour, legends.labelled(name)
+                markers += plot.plot(
+                    x[won], y[won], ls="", marker=marker, color=colour, label=label
+                )
+        plot.imshow(colours, origin="lower", aspect="auto", interpolation="none")
+        ticks.cells(plot.xaxis, [format_size(size) for size in sizes])
+        ticks.cells(plot.yaxis, [str(count) for count in ranks])
+        labels = self.spec.xlabel, self.spec.ylabel
+        plot.set_xlabel("Size" if labels[0] is None else labels[0])
+        plot.set_ylabel("Ranks" if labels[1] is None else labels[1])
+        plot.grid(False)
+
+        def margins() -> None:
+            face, led = text_metrics.small(), cells["margin"].notna().to_numpy()
+            texts = list(map(_lead, cells["margin"][led]))
+            room = np.array(plot.bbox.size) / plot.figure.dpi / (len(sizes), len(ranks))
+            widest = max((text_metrics.width(text, face) for text in texts), default=np.inf)
+            if widest < 0.95 * room[0] and 2.4 * text_metrics.height(face) < room[1]:
+                shift = text_metrics.height(face) / room[1] / 2
+                for line in markers:
+                    line.set_ydata(np.array(line.get_ydata()) + shift)
+                for across, up, text in zip(x[led], y[led], texts, strict=True):
+                    plot.text(
+                        across, up - shift, text, ha="center", va="center", fontproperties=face
+                    )
+
+        return margins

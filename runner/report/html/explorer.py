@@ -1,0 +1,95 @@
+"""Curves as data for explorer.js, which draws them in the page with plotly.js."""
+
+import base64
+import gzip
+import html
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+
+from runner.analysis.table import grouping
+from runner.model.axes import find
+from runner.model.columns import Row
+from runner.model.units import counted
+from runner.report.plotting import palette, style
+from runner.report.tables.grids import Grid
+
+View = dict[str, Any]
+
+_TIMES = ("time_s", "time_p25_s", "time_p75_s", "fastest_s", "slowest_s")
+_COLUMNS = (*_TIMES, "runs", "members", "member", "slowest")
+_RATES = {
+    "busbw_gb_s": "Bus bandwidth (GB/s)",
+    "algbw_gb_s": "Bandwidth (GB/s)",
+}
+
+
+def views(grids: Sequence[Grid]) -> list[View]:
+    with style.styled():
+        return [_view(grid) for grid in grids if grid.rows[grid.size].nunique() > 1]
+
+
+@cache
+def library() -> str:
+    """plotly.js, gzipped to a third of its size, in base 64."""
+    source = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return base64.b64encode(gzip.compress(source, 4, mtime=0)).decode()
+
+
+def _view(grid: Grid) -> View:
+    rate = grouping.rate_column(grid.rows)
+    sizes = sorted(map(int, grid.rows[grid.size].unique()))
+    text = "{:,}".format if grid.size == "n" else find(grid.size).text
+    has_rate = (grid.rows[rate] > 0).all() and not grouping.is_latency(grid.rows).any()
+    axis = next((axis for axis in palette.FIXED if grid.rows[axis].nunique() > 1), None)
+    series = grid.series(*_COLUMNS, axis or "heading", rate=grid.rows[rate].fillna(0))
+    looks = palette.distinct(axis, [rows[0][axis] if axis else None for rows in series.values()])
+    return {
+        "name": grid.name,
+        "x": find(grid.size).title,
+        "rate": _RATES[rate] if has_rate else None,
+        "sizes": {size: text(size) for size in sizes},
+        "series": [
+            _series(name or grid.name, rows, grid.size) | {"look": look}
+            for (name, rows), look in zip(series.items(), looks, strict=True)
+        ],
+    }
+
+
+def _series(name: str, rows: list[Row], size: str) -> dict[str, Any]:
+    low, high = zip(*map(_band, rows), strict=True)
+    return {
+        "name": _plain(name),
+        "x": [int(row[size]) for row in rows],
+        "time": _rounded(row["time_s"] for row in rows),
+        "rate": _rounded(row["rate"] for row in rows),
+        "low": _rounded(low),
+        "high": _rounded(high),
+        "spread": list(map(_spread, rows)),
+    }
+
+
+def _band(row: Row) -> list[float]:
+    """It spans the members or the repeats, and else the samples' quartiles."""
+    pooled = row["runs"] > 1 or row["members"] > 1
+    ends = ("fastest_s", "slowest_s") if pooled else ("time_p25_s", "time_p75_s")
+    return [row["time_s" if pd.isna(row[end]) else end] for end in ends]
+
+
+def _spread(row: Row) -> list[str]:
+    if row["members"] > 1:
+        members = counted(row["members"], row["member"])
+        return [f"median of {members}", f"slowest: {_plain(row['slowest'])}"]
+    return [f"median of {row['runs']} runs"] if row["runs"] > 1 else []
+
+
+def _plain(text: str) -> str:
+    """plotly.js reads some HTML tags in its labels."""
+    return html.escape(text, quote=False)
+
+
+def _rounded(values: Iterable[float]) -> list[float]:
+    return [float(f"{value:.5g}") for value in values]

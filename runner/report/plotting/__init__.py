@@ -1,0 +1,1 @@
+"""Fit panels, legends and text into a figure of a given size and style."""

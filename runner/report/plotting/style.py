@@ -1,0 +1,134 @@
+"""Styles: a report's, a paper's, slides', and users' matplotlib styles laid over them."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import matplotlib
+import matplotlib.style
+from cycler import cycler
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from runner.model.figure.style_files import GUARANTEED, Settings, settings_of
+from runner.model.figure.values import COLUMN, DOUBLE, Size
+from runner.report.plotting.palette import GREY
+
+_COMMON: Settings = GUARANTEED | {
+    "axes.prop_cycle": cycler(color=[GREY]),  # any other cycle is a user's
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": "medium",
+    "figure.titleweight": "bold",
+    "grid.color": "#88888838",
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
+    "legend.borderpad": 0.2,
+    "legend.borderaxespad": 0.3,
+    "text.hinting": "no_hinting",  # text is then as wide in the PNG as in the PDF
+    "svg.hashsalt": "busbench",
+}
+_SMALL: Settings = {
+    "font.size": 8,
+    "figure.titlesize": "medium",
+    "axes.labelpad": 3,
+    "axes.titlepad": 3,
+    "axes.linewidth": 0.6,
+    "grid.linewidth": 0.5,
+    "lines.markersize": 3.5,
+    "lines.markeredgewidth": 0.7,
+    "lines.linewidth": 1,
+    **{f"{axis}tick.major.{key}": 2.5 for axis in "xy" for key in ("size", "pad")},
+    **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    settings: Settings = field(repr=False)
+    titled: bool = False  # has a title and a footer; otherwise they go into the caption
+    sizes: tuple[Size, ...] = ()  # for a figure without one, in order; none lets it grow
+    compact: bool = False  # the footer has only the placement, and the caption the rest
+
+    def compacted(self) -> list["Style"]:
+        """For a titled figure that is too small: smaller type, and then no title either."""
+        smaller = replace(self, settings=self.settings | _SMALL | {"font.size": 7}, compact=True)
+        return [smaller, replace(smaller, titled=False)] if self.titled else []
+
+
+_REPORT = {"font.size": 9, "lines.markersize": 4.5, "lines.linewidth": 1.4, "savefig.dpi": 150}
+_PAPER = {"font.family": ["STIXGeneral", "DejaVu Sans"], "savefig.dpi": 300}
+_SLIDES = {
+    "font.size": 15,
+    "lines.markersize": 8,
+    "lines.linewidth": 2.5,
+    "xtick.major.pad": 6,
+    "savefig.dpi": 192,
+}
+_STYLES = {
+    "report": Style(_COMMON | _REPORT, titled=True),
+    "paper": Style(_COMMON | _SMALL | _PAPER, sizes=(Size(COLUMN), Size(DOUBLE))),
+    "slides": Style(_COMMON | _SLIDES, sizes=(Size(10, 5.625),)),
+}
+REPORT = _STYLES["report"]
+
+
+def named(names: Sequence[str]) -> Style:
+    """One of ours, with any of matplotlib's over it. Those alone lie over `paper`."""
+    own = next((name for name in names if name in _STYLES), "paper" if names else "report")
+    style = _STYLES[own]
+    for name in (name for name in names if name not in _STYLES):
+        settings = settings_of(name)
+        sizes = (Size(*settings["figure.figsize"]),) if "figure.figsize" in settings else None
+        settings = style.settings | settings | GUARANTEED
+        style = replace(style, settings=settings, sizes=sizes or style.sizes)
+    return style
+
+
+@contextmanager
+def styled(style: Style = REPORT) -> Iterator[None]:
+    with matplotlib.style.context(style.settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*constrained_layout not applied")
+        yield
+
+
+def em() -> float:
+    """The size of the current style's type, in inches."""
+    return float(matplotlib.rcParams["font.size"]) / 72
+
+
+class StyledFigure(Figure):
+    """Keeps its style until it is saved, since matplotlib reads some settings only then."""
+
+    caption = ""
+
+    def __init__(self, style: Style, width: float, height: float) -> None:
+        super().__init__((width, height), layout="constrained")
+        FigureCanvasAgg(self)
+        self._style = style
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with styled(self._style):
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure without pyplot."""
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=120)
+        return buffer.getvalue()
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    title: str
+    figure: Figure
+    left_out: str | None = None
+    caption: str | None = None  # where the figure itself does not have all of its footer

@@ -1,0 +1,161 @@
+"""Predictions as tables and figures, in which they never look like measured times."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from runner.analysis.prediction.findings import FIGURE, JOB_FIGURE, TIMES, job_totals, rows_of
+from runner.analysis.table import grouping
+from runner.analysis.training import costs
+from runner.model.errors import brief
+from runner.model.figure.spec import FigureSpec
+from runner.model.units import format_number, format_size, format_time
+from runner.report.charts import scales
+from runner.report.plotting import legends, palette
+from runner.report.plotting.sheet import Panel, Sheet
+from runner.report.tables.table import Column, Table, axis_columns, numbers
+
+_MOST_PANELS, _MOST_WAYS, _SIZES = 6, 6, 4
+_WARNING = "Dashed lines and open markers are predicted, not measured"
+_SPREAD = ["a band is the 80% interval"]
+
+
+def of_jobs(table: pd.DataFrame) -> Iterator[Table]:
+    for totals in job_totals(rows_of(table)[1]):
+        columns = [
+            Column("with", list(totals["way"])),
+            numbers("ranks", totals["ranks"], "{:,}".format),
+            *_times(totals),
+            Column("only for", list(totals["covered"])),
+        ]
+        trace, period = totals[["trace", "period"]].iloc[0]
+        title = f"Predicted, not measured: the time of {trace} in collectives, {period}"
+        yield Table(title, [column for column in columns if any(column.cells)])
+
+
+def tables(table: pd.DataFrame) -> Iterator[Table]:
+    curves, jobs = rows_of(table)
+    named = [(f"{name}", own, list[str]()) for name, own in curves.groupby("run", sort=False)]
+    if len(jobs := jobs.dropna(subset="time_s")):
+        ways = costs.swept(jobs, [*costs.KEY, "resized_ranks"])
+        named.append(
+            (
+                "the job",
+                jobs,
+                [
+                    *grouping.varying(jobs, ["trace"]),
+                    *ways,
+                    "operation",
+                    "dtype",
+                    "job_group",
+                    "resized_ranks",
+                ],
+            )
+        )
+    for name, rows, first in named:
+        columns = [
+            *axis_columns(rows, first),
+            numbers("nodes", rows["hosts"], "{:,}".format),
+            numbers("size", rows["size_bytes"], format_size),
+            *_times(rows),
+            numbers("predicted busbw GB/s", rows["busbw_gb_s"], format_number),
+            numbers("error in the test", rows["backtest_error"], "{:+z.0%}".format),
+        ]
+        key = "The test predicts the largest measured run by the same method."
+        yield Table(f"Predicted, not measured: {name}", columns, key=key)
+
+
+def _times(rows: pd.DataFrame) -> list[Column]:
+    headings = "predicted time", "80% from", "to"
+    text = partial(format_time, digits=2)
+    return [
+        numbers(heading, rows[name], text) for heading, name in zip(headings, TIMES, strict=True)
+    ]
+
+
+def sheets(table: pd.DataFrame, basis: pd.DataFrame) -> Iterator[Sheet]:
+    """`basis` has the measured rows, with the `run` of their predictions."""
+    curves, jobs = rows_of(table)
+    if every := job_totals(jobs)[:_MOST_PANELS]:
+        totals = pd.concat(every)
+        ways = list(totals["way"].unique())
+        lacking = "Leaves out the collectives that no run predicts" * any(totals["covered"])
+        yield Sheet(
+            JOB_FIGURE,
+            "The job's predicted time in collectives",
+            [Panel(own["trace"].iloc[0], partial(_job, own, ways[:_MOST_WAYS])) for own in every],
+            jobs,
+            _SPREAD,
+            _WARNING,
+            ". ".join(filter(None, [_left_out(len(ways), _MOST_WAYS), lacking])),
+        )
+    if len(curves):
+        sizes = _few_sizes(curves[curves["run"] == curves["run"].iloc[0]])
+        shown = curves[curves["size_bytes"].isin(sizes)]
+        shown = shown[shown["run"].isin(shown["run"].unique()[:_MOST_PANELS])]
+        panels = [
+            Panel(brief(name, 100), partial(_series, own, basis[basis["run"] == name], sizes))
+            for name, own in shown.groupby("run", sort=False)
+        ]
+        left_out = _left_out(curves["run"].nunique(), len(panels))
+        title, rows = "Predicted time per call against nodes", shown.assign(ranks=None, hosts=None)
+        yield Sheet(FIGURE, title, panels, rows, _SPREAD, _WARNING, left_out)
+
+
+def _few_sizes(rows: pd.DataFrame) -> list[int]:
+    """Small sizes all take the same time, so these are spread over the times."""
+    sizes = rows.groupby("size_bytes").agg(reach=("hosts", "nunique"), seconds=("time_s", "max"))
+    times = np.log(sizes["seconds"][sizes["reach"] == sizes["reach"].max()])
+    wanted = np.linspace(times.min(), times.max(), _SIZES)
+    return sorted({int((times - each).abs().idxmin()) for each in wanted})
+
+
+def _left_out(count: int, most: int) -> str | None:
+    return f"Shows {most} of {count:,} series; the tables have all" if count > most else None
+
+
+def _job(totals: pd.DataFrame, ways: list[str], plot: Axes, width: float) -> None:
+    for way, look in zip(ways, palette.distinct(None, ways), strict=True):
+        label = ", ".join(filter(None, [way, "predicted"]))
+        _dashed(plot, totals[totals["way"] == way], "ranks", look, legends.labelled(label))
+    period = totals["period"].iloc[0]
+    _finish(plot, "ranks", totals["ranks"], "Ranks", f"Time in collectives, {period}")
+
+
+def _series(
+    predicted: pd.DataFrame, measured: pd.DataFrame, sizes: list[int], plot: Axes, width: float
+) -> None:
+    for size, look in zip(sizes, palette.distinct(None, sizes), strict=True):
+        # Each count of ranks rounds a size down in its own way.
+        own = measured[measured["size_bytes"].between(0.99 * size, 1.01 * size)]
+        seconds, label = (
+            own.groupby("hosts")["time_s"].median(),
+            legends.labelled(format_size(size)),
+        )
+        if len(own):
+            plot.plot(
+                seconds.index.to_numpy(float), seconds, c=look[0], marker=look[1], label=label
+            )
+        rows = predicted[predicted["size_bytes"] == size]
+        _dashed(plot, rows, "hosts", look, "_predicted" if len(own) else label)
+    if len(measured):
+        plot.plot([], [], color=palette.GREY, marker="o", label="measured")
+    plot.plot([], [], "--", color=palette.GREY, marker="o", mfc="white", label="predicted")
+    counts = pd.concat([measured["hosts"], predicted["hosts"]])
+    _finish(plot, "hosts", counts, "Nodes", "Time per call")
+
+
+def _dashed(plot: Axes, rows: pd.DataFrame, x: str, look: palette.Look, label: str) -> None:
+    at, seconds, low, high = rows.sort_values(x)[[x, *TIMES]].to_numpy(float).T
+    plot.plot(at, seconds, "--", color=look[0], marker=look[1], mfc="white", label=label)
+    plot.fill_between(at, low, high, color=look[0], alpha=0.15, lw=0)
+    plot.vlines(at, low, high, color=look[0], alpha=0.4)
+
+
+def _finish(plot: Axes, x: str, values: "pd.Series[int]", xlabel: str, ylabel: str) -> None:
+    plot.set(xlabel=xlabel, ylabel=ylabel)
+    scales.across(plot, x, sorted(values.astype(float).unique()), FigureSpec())
+    scales.upright(plot, "time_s", FigureSpec())

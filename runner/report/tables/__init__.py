@@ -1,0 +1,1 @@
+"""Turn rows into tables, and write those as Markdown and LaTeX."""

@@ -1,0 +1,115 @@
+import pytest
+
+from runner.analysis.detectors import find
+from runner.analysis.performance import offload
+from runner.results import saved
+from tests.helpers.support import made_up, save
+
+SIZES = [4**power for power in range(5, 16)]
+
+
+def findings(tmp_path, rows):
+    summary = find(saved.load([save(tmp_path, rows)])).summary
+    return {section.heading: section.lines for section in summary.sections}
+
+
+def timed(variant, cost, sizes=(10**3, 10**4, 10**5, 10**6), **more):
+    return [
+        made_up(
+            12 * n,
+            cost(n),
+            operation="axpy",
+            strategy=None,
+            n=n,
+            requested_bytes=None,
+            variant=variant,
+            **more,
+        )
+        for n in sizes
+    ]
+
+
+def test_latency_peak_half_size_and_dips(tmp_path):
+    rows = [made_up(size, (1e-5 + size / 1e11) * (3 if size == 1 << 26 else 1)) for size in SIZES]
+    found = findings(tmp_path, rows)
+    assert found["Curves"] == [
+        "all_reduce: latency 10.0 µs at 1 KiB; peak 175 GB/s at 1 GiB; half of it at about 990 KiB."
+    ]
+    assert found["Dips"] == ["all_reduce: dips below its neighbours at 64 MiB (35%)."]
+
+
+def test_winners_by_range_with_ties(tmp_path):
+    rows = [made_up(size, 1e-5 + size / 1e10, strategy="naive") for size in SIZES]
+    rows += [made_up(size, 1e-5 + 4**9 * 9e-11 + size / 1e11) for size in SIZES]
+    assert findings(tmp_path, rows)["Fastest"] == [
+        "all_reduce: naive is fastest at 1 KiB to 64 KiB (by 2.07 to 3.33×); "
+        "ring is fastest at 1 MiB to 1 GiB (by 2.61 to 9.97×); naive and ring tie at 256 KiB."
+    ]
+
+
+@pytest.mark.parametrize("other", [{"ranks": 4}, {"placement": "shared"}, {"dtype": "float16"}])
+def test_different_jobs_do_not_compete(tmp_path, other):
+    assert "Fastest" not in findings(
+        tmp_path, [made_up(), made_up(seconds=1, strategy="tree", **other)]
+    )
+
+
+def test_nccl_over_sockets_does_not_compete(tmp_path):
+    rows = [
+        made_up(placement="shared"),
+        made_up(seconds=1, placement="shared", strategy="library", backend="nccl"),
+    ]
+    assert "Fastest" not in findings(tmp_path, rows)
+
+
+def test_crossovers(tmp_path):
+    rows = timed("numpy", lambda n: n * 3e-9, placement="cpu") + timed(
+        "cpu", lambda n: 1e-5 + n * 1e-9, placement="cpu"
+    )
+    rows += timed("gpu", lambda n: 1e-4 + n * 5e-9, transfer="pageable")
+    rows += timed("gpu", lambda n: 1e-6 if n == 1000 else 3e-5 + n * 1e-10, transfer="pinned")
+    rows += timed("gpu", lambda n: 0.8 * (1e-5 + n * 1e-9), transfer="staged", spread=0.9)
+    rows += timed("gpu_kernel", lambda n: 1e-6)
+    assert findings(tmp_path, rows)["Crossovers"] == [
+        "axpy, gpu, pageable: no crossover in this range, up to n = 1,000,000.",
+        "axpy, gpu, pinned: the crossover lies between n = 10,000 and 100,000.",
+        "axpy, gpu, staged: no crossover in this range, up to n = 1,000,000.",
+        "axpy, data resident on the GPU: the GPU wins at every size measured, from n = 1,000.",
+    ]
+    assert offload.next_sizes(saved.from_rows(rows)) == [32_000]
+
+
+def test_half_of_the_peak_is_not_guessed_between_distant_sizes(tmp_path):
+    (line,) = findings(tmp_path, [made_up(s, 1e-5 + s / 1e11) for s in (4096, 1 << 30)])["Curves"]
+    assert "latency 10.0 µs" in line and "half" not in line
+
+
+def test_the_time_at_a_large_first_size_is_no_latency(tmp_path):
+    (line,) = findings(tmp_path, [made_up(size << 25, size * 1e-3) for size in (1, 2)])["Curves"]
+    assert line.startswith("all_reduce: 1.00 ms at 32 MiB; peak")
+
+
+@pytest.mark.parametrize(
+    "rates, columns, said",
+    [
+        ([5, 20, 4, 4.2], {}, "falls from 35.0 GB/s at 2 MiB to 7.35 GB/s from 4 MiB on."),
+        ([5, 20, 20, 4], {}, "to 7.00 GB/s at 8 MiB, its last size."),
+        ([5, 20, 16, 16], {}, None),
+        ([5, 20, 4, 20], {}, None),
+        ([5, 20, 4, 4], {"placement": "cpu"}, None),  # it has left a cache
+    ],
+)
+def test_a_fall_at_large_sizes(tmp_path, rates, columns, said):
+    sizes = [1 << power for power in range(20, 24)]
+    rows = [made_up(s, s / rate / 1e9, **columns) for s, rate in zip(sizes, rates, strict=True)]
+    falls = findings(tmp_path, rows).get("Falls", [])
+    assert [line.endswith(said) for line in falls] == [True] * bool(said)
+
+
+def test_the_public_log_of_a_collapse(call, logs):
+    log = logs / "cases" / "collapse_at_large_sizes.log"
+    results = saved.load([call("import", log, "--out", "out", "--no-report").folder])
+    found = find(results)
+    _, first = found.summary.leading()[0]
+    assert "falls from 22.5 GB/s at 16 MiB to 4.20 GB/s from 32 MiB on" in first
+    assert found.summary.figures() == ["fall"]

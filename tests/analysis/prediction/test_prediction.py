@@ -1,0 +1,263 @@
+"""`predict`: from runs on a few nodes, and from a schedule's steps."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import runner
+from runner.analysis.prediction.schedule_cost import Steps
+from runner.model.errors import InputWarning, UsageError
+from runner.model.figure.values import Size
+from runner.report.charts import figures
+from runner.report.sections import prediction
+from runner.results import saved
+from runner.schedules.strategy import Strategy, shipped
+from tests.helpers import scaling, traces
+from tests.helpers.drawn import faults
+from tests.helpers.support import DOCS, column, made_up, save
+from tests.helpers.traces import call as collective
+
+SIZES = [1 << power for power in range(2, 33, 2)]
+LATENCY, RATE = 5e-6, 25e9  # of a link between nodes
+
+
+def ring(nodes, size, steps=1):
+    ranks = 8 * nodes
+    return steps * (ranks - 1) * (LATENCY + size / ranks / RATE)
+
+
+def tree(nodes, size):
+    return 2 * math.log2(8 * nodes) * LATENCY + 2.2 * size / RATE
+
+
+def pairs(nodes, size):
+    return 8 * max(nodes - 1, 0.1) * (LATENCY + size / (8 * nodes) / RATE)
+
+
+def runs(law, counts=(1, 2, 4, 8), each=8, **columns):
+    columns = {"strategy": "library"} | columns
+    return [
+        made_up(size, law(nodes, size), hosts=nodes, ranks=each * nodes, **columns)
+        for nodes in counts
+        for size in SIZES
+    ]
+
+
+@pytest.fixture
+def predict(call, tmp_path, monkeypatch):
+    def predicted(rows, *arguments, report=False):
+        if not report:
+            monkeypatch.setattr("runner.cli.summary.summarise", lambda folder: None)
+        return call("predict", save(tmp_path / "runs", rows), *arguments, "--out", "out")
+
+    return predicted
+
+
+def errors(rows, law):
+    return [float(r["time_s"]) / law(int(r["hosts"]), int(r["size_bytes"])) - 1 for r in rows]
+
+
+@pytest.mark.parametrize(
+    ("law", "columns"),
+    [
+        (lambda nodes, size: min(tree(nodes, size), ring(nodes, size, 2)), {}),
+        (lambda nodes, size: ring(nodes, size, 2), {}),
+        (lambda nodes, size: ring(nodes, size, 2), {"strategy": "ring"}),
+        (lambda nodes, size: LATENCY + 8 * (nodes - 1) * size / RATE, {"strategy": "naive"}),
+        (ring, {"operation": "all_gather"}),
+        (ring, {"operation": "reduce_scatter"}),
+        (pairs, {"operation": "all_to_all"}),
+    ],
+)
+def test_a_cluster_that_follows_its_algorithm_is_predicted(predict, law, columns):
+    result = predict(runs(law, **columns), "--nodes", "16,512", "--sizes", "16MiB,1GiB")
+    assert result.code == 0, result.err
+    assert [(row["hosts"], row["ranks"]) for row in result.rows[1:3]] == [
+        ("16", "128"),
+        ("512", "4096"),
+    ]
+    assert max(map(abs, errors(result.rows, law))) < 0.12
+    for row in result.rows:
+        assert float(row["time_low_s"]) < float(row["time_s"]) < float(row["time_high_s"])
+        assert (row["source"], row["backtest_hosts"]) == ("prediction", "8")
+
+
+def test_a_run_that_the_method_misses_is_reported_and_widens_the_interval(predict):
+    def law(nodes, size):
+        return ring(nodes, size) * (2 if nodes == 8 and size > 1 << 24 else 1)
+
+    result = predict(runs(law, operation="all_gather"), "--nodes=16", "--sizes=4KiB,1GiB")
+    small, large = (
+        {k: float(v) for k, v in r.items() if k.startswith(("time", "back")) and v}
+        for r in result.rows
+    )
+    assert (small["backtest_error"], large["backtest_error"]) == pytest.approx((0, -0.5), abs=0.02)
+    assert small["time_high_s"] / small["time_s"] == pytest.approx(math.exp(0.17))
+    assert large["time_high_s"] / large["time_s"] == pytest.approx(2, rel=0.02)
+
+
+def test_settings_stay_apart_and_repeats_are_pooled(predict):
+    rows = runs(tree, run="a") + runs(tree, run="b")
+    rows += runs(lambda *point: 3 * tree(*point), library_env="NCCL_PROTO=LL")
+    usual, slow = predict(rows, "--nodes=64", "--sizes=1KiB").rows
+    assert slow["library_env"] == "NCCL_PROTO=LL"
+    assert float(slow["time_s"]) == pytest.approx(3 * float(usual["time_s"]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "cause"),
+    [
+        (runs(tree, (1, 2)), [], "On 4 and 8 nodes, run srun --ntasks-per-node=8 python -m runner"),
+        (
+            runs(tree, (4,), source="nccl-tests"),
+            [],
+            "On 8 nodes, run the same command of nccl-tests",
+        ),
+        (runs(tree)[:: len(SIZES)], [], "each of two or more sizes"),
+        ([made_up(operation="host_to_device")], [], "operation=all_reduce strategy=auto"),
+        (runs(tree), ["--nodes=4"], "predict from 5 nodes on"),
+        (runs(tree), ["--nodes=1"], "--nodes takes counts from 2"),
+        (runs(tree), ["--nodes=many"], "--nodes"),
+        (runs(tree), ["--strategy=ring"], "operation=sendrecv group=all,node,rail"),
+        (runs(tree), ["strategy.group=2"], "needs --strategy"),
+        (
+            runs(tree, strategy="hierarchical", strategy_params="group=node"),
+            ["--strategy=hierarchical", "strategy.group=2"],
+            "no runs of hierarchical, group=2",
+        ),
+        (runs(tree), ["--operation=all_gather"], "operation=all_gather"),
+        (runs(tree, (2,), operation="sendrecv"), ["--strategy=ring"], "links within a node"),
+    ],
+)
+def test_too_little_is_refused_with_the_runs_to_make(predict, rows, arguments, cause):
+    result = predict(rows, "--nodes=64", *arguments)
+    assert result.code == 2 and cause in result.err, result.err
+    assert not result.folder.exists()
+
+
+def test_a_prediction_never_passes_for_a_measurement(predict, call, tmp_path):
+    result = predict(runs(tree), "--nodes=16,64", report=True)
+    assert "32 rows: 32 predicted" in result.out and "No fault found" not in result.out
+    assert "misses the measured run on 8 nodes by" in result.out
+    for arguments in (["check"], ["diagnose"], ["compare", "runs"], ["predict", "--nodes=99"]):
+        refused = call(*arguments, "out")
+        assert refused.code == 2 and "out holds predictions" in refused.err
+    table = runner.load(tmp_path / "out", tmp_path / "runs")
+    with pytest.raises(UsageError, match="holds predictions"):
+        runner.check(table, expect=[{"max": {"time_s": 1}}])
+    with pytest.raises(UsageError, match="holds predictions"):
+        runner.diagnose(table.drop(columns="source"))
+    with pytest.warns(InputWarning, match="predicted rows are left out"):
+        drawn = runner.plot(table, x="hosts", filter={"size": "1MiB"}, ideal=False)
+    assert max(x for line in drawn.axes[0].lines for x in line.get_xdata()) == 8
+    assert "Predicted, not measured" in (result.folder / "tables" / "results.md").read_text()
+
+    both = saved.load([tmp_path / "out", tmp_path / "runs"])
+    (sheet,) = prediction.sheets(both.table, both.basis)
+    for size in (Size(3.3, 2.4), Size(7)):
+        (drawing,) = figures.Options(style=("paper",), size=size).drawings(sheet, [])
+        assert faults(drawing.figure) == []
+        lines = [line for line in drawing.figure.axes[0].lines if len(line.get_xdata())]
+        assert {(line.get_ls(), max(line.get_xdata())) for line in lines} == {("-", 8), ("--", 64)}
+
+
+def test_a_jobs_time_at_each_scale(predict, tmp_path):
+    step = [collective("allreduce", 1 << 18, range(8))] * 3  # within a node, at any scale
+    step += [collective("_allgather_base", 1 << 22, range(16), returned=1 << 26)]
+    step += [collective("broadcast", 4, range(16))]
+    path = traces.write(tmp_path / "job.json", step * 2, world=16, steps=2)
+    rows = runs(tree) + runs(ring, operation="all_gather")
+    result = predict(rows, "--nodes=64", "--trace", path, report=True)
+    job = {row["operation"]: row for row in result.rows if row["occurrences"]}
+    assert [job[name]["ranks"] for name in ("all_reduce", "all_gather")] == ["8", "512"]
+    assert "needs runs of broadcast with 8 ranks a node" in job["broadcast"]["reason"]
+    assert 3 * tree(1, 1 << 20) + ring(64, 1 << 28) == pytest.approx(13.6e-3, rel=0.01)
+    assert "On 512 ranks the job's collectives are predicted to take 14 ms" in result.out
+    assert "a step. That is for only 2 of its 3 collectives, with 80.0% of" in result.out
+    assert (result.folder / "figures" / "job_prediction.png").exists()
+
+
+def test_jobs_keep_their_own_periods_and_one_without_runs_says_so(predict, call, tmp_path):
+    reduced = [collective("allreduce", 4, [0, 1])] * 4
+    traces.write(tmp_path / "jobs" / "stepped" / "a.json", reduced, steps=4)
+    traces.write(tmp_path / "jobs" / "plain" / "b.json", reduced)
+    other = traces.write(tmp_path / "jobs" / "c.json", [collective("broadcast", 4, [0, 1])])
+    assert call("import", "jobs", "--out=imported", "--no-report").code == 0
+    result = predict(runs(tree), "imported", "--nodes=16", "--sizes=1MiB", report=True)
+    assert re.search(r"a-\w+: On 128 .* take 70 µs .* a step\.", result.out)
+    assert re.search(r"b-\w+: On 128 .* take 280 µs .* over the trace\.", result.out)
+    assert "needs runs of broadcast" in result.out
+    refused = call("predict", "runs", "--nodes=16", "--trace", other)
+    assert refused.code == 2 and "It needs runs of broadcast with 8 ranks a node" in refused.err
+
+
+def links(shared_card=False):
+    def link(rate):
+        return lambda nodes, size: LATENCY + size / rate
+
+    own = {"operation": "sendrecv", "strategy": "ring"}
+    rails = runs(link(RATE / 8), (2,), 1, group="rail", **own) * shared_card
+    return runs(link(10 * RATE), (1,), **own) + runs(link(RATE), (2,), **own) + rails
+
+
+@pytest.mark.parametrize("shared_card", [False, True])
+def test_schedules_from_their_steps_on_4096_ranks(predict, shared_card):
+    size, rate = 1 << 32, RATE / (8 if shared_card else 1)
+    strategies = f"ring,tree,hierarchical,{DOCS / 'star.py'}"
+    result = predict(links(shared_card), "--nodes=512", "--sizes=4GiB", "--strategy", strategies)
+    expected = [
+        ring(512, size, 2),
+        2 * (3 * size / (10 * RATE) + 9 * size / RATE),
+        2 * 7 * (LATENCY + size / 8 / (10 * RATE)) + 2 * 511 * (LATENCY + size / 4096 / rate),
+        2 * 4088 * size / RATE,
+    ]
+    assert list(map(float, column(result.rows, "time_s"))) == pytest.approx(expected, rel=0.04)
+    assert set(column(result.rows, "backtest_error")) == {""}
+
+
+def test_a_schedules_own_runs_test_its_prediction(predict):
+    rows = links() + runs(lambda nodes, size: 2 * ring(nodes, size, 2), (4,), strategy="ring")
+    (row,) = predict(rows, "--nodes=64", "--sizes=1GiB", "--strategy=ring").rows
+    assert (row["backtest_hosts"], float(row["backtest_error"])) == (
+        "4",
+        pytest.approx(-0.5, abs=0.02),
+    )
+    assert float(row["time_high_s"]) > 2 * ring(64, 1 << 30, 2)
+
+
+def test_a_users_arguments_reach_the_schedule(predict):
+    strategy = "--strategy", DOCS / "two_level.py", "strategy.group=8"
+    (row,) = predict(links(), "--nodes=128", "--sizes=1GiB", *strategy).rows
+    assert row["strategy_params"] == "between=ring group=8"
+    between = 2 * 127 * (LATENCY + (1 << 30) / 128 / RATE)
+    assert float(row["time_s"]) == pytest.approx(between + 6 * (1 << 30) / (10 * RATE), rel=0.04)
+
+
+def test_a_strategy_for_powers_of_two_is_not_predicted_elsewhere(predict, write):
+    source = "from runner.schedule import Phase, Unsupported\ndef all_reduce(n):\n"
+    source += "    if n & n - 1: raise Unsupported('uneven')\n"
+    source += "    return [Phase('all_reduce', [range(n)], 'tree')]\n"
+    result = predict(links(), "--nodes=48,64", "--sizes=1MiB", "--strategy", write("p.py", source))
+    assert column(result.rows, "hosts") == ["64"] and "declines: uneven" in result.err
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", shipped())
+def test_the_formulas_give_what_a_larger_schedule_has(name):
+    strategy = Strategy(shipped()[name])
+    for operation in strategy.functions().keys() - {"all_to_all_v"}:
+        steps = Steps(strategy, operation, strategy.arguments(operation, {}), per_node=2)
+        derived = np.ravel(steps.demand(64))
+        assert steps.is_exact(64), operation
+        assert derived == pytest.approx(steps._totals(64), abs=1e-6), operation
+
+
+@pytest.mark.skipif(not scaling.PUBLIC.is_dir(), reason="the public tables are not beside this")
+@pytest.mark.parametrize(("cluster", "rule"), [("alps", 0.128), ("marenostrum", 0.106)])
+def test_two_real_clusters(cluster, rule):
+    rows = scaling.outcomes(scaling.PUBLIC / f"{cluster}.csv")
+    assert rows["error"].median() <= rows["rule_error"].median() == pytest.approx(rule, abs=0.001)
+    assert rows["error"][rows["size"].between(1 << 17, 1 << 26)].median() < 0.33
+    assert 0.7 <= rows["held"].mean() <= 0.9

@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: made-up machines, rows, logs and clusters."""

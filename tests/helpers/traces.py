@@ -1,0 +1,69 @@
+"""Made-up traces in the form that torch.profiler gives those of NCCL."""
+
+import json
+from pathlib import Path
+
+from tests.helpers.support import ROOT
+
+PUBLIC = ROOT.parent / "shared" / "traces" / "ddp_rank0.json.gz"
+
+
+def call(name, elements, ranks, micros=100.0, dtype="Float", returned=None, splits=()):
+    """A collective's arguments and its time."""
+    ranks = list(ranks)
+    listed = str(ranks) if len(ranks) <= 30 else f"{str(ranks[:29])[:-1]}, ..., {ranks[-1]}]"
+    return {
+        "Collective name": name,
+        "dtype": dtype,
+        "In msg nelems": elements,
+        "Out msg nelems": elements if returned is None else returned,
+        "In split size": str(list(splits)),
+        "Out split size": "[]",
+        "Group size": len(ranks),
+        "Process Group Ranks": listed,
+    }, micros
+
+
+def events(calls, steps=0):
+    for step in range(steps):
+        for category in ("user_annotation", "gpu_user_annotation"):
+            yield {"cat": category, "name": f"ProfilerStep#{step}", "ts": step * 1e6, "dur": 1e6}
+    for number, (arguments, micros) in enumerate(calls):
+        launch = {"cat": "cpu_op", "name": "record_param_comms", "ts": number * 1e5, "dur": 7}
+        yield launch | {"args": arguments}
+        yield launch | {"args": call("wait", 0, [0])[0]}
+        if micros:
+            kernel = {"cat": "kernel", "name": "ncclDevKernel_Generic(ncclDevKernelArgs)"}
+            yield kernel | {"ts": number * 1e5 + 9, "dur": micros, "args": arguments}
+
+
+def write(path, calls, rank=0, world=2, steps=0, more=()):
+    content = {
+        "schemaVersion": 1,
+        "deviceProperties": [{"id": 0, "name": "Made-up GPU"}],
+        "distributedInfo": {"backend": "nccl", "rank": rank, "world_size": world},
+        "traceEvents": [*events(calls, steps), *more],
+    }
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(json.dumps(content))
+    return Path(path)
+
+
+def job(folder, world, calls_of, steps=0):
+    """A trace for each rank, with the calls that `calls_of(rank)` gives."""
+    for rank in range(world):
+        write(Path(folder) / f"rank{rank}.json", calls_of(rank), rank, world, steps)
+    return Path(folder)
+
+
+def mesh(rank):
+    """Two steps of 4 ranks: tensor parallel in pairs, and sharded between the pairs."""
+    pair, across = [rank // 2 * 2, rank // 2 * 2 + 1], [rank % 2, rank % 2 + 2]
+    return 2 * [
+        call("_allgather_base", 1001, across, dtype="BFloat16", returned=2002),
+        *[call("allreduce", 4096, pair, 50)] * 3,
+        call("_reduce_scatter_base", 2002, across, returned=1001),
+        call("all_to_allv", 400, range(4), splits=[10, 20, 30, 40], returned=160 * (rank + 1)),
+        call("_allgather_base", 1, range(4), dtype="Long", returned=4),
+        call("barrier", 0, range(4), dtype="Byte"),
+    ]

@@ -1,0 +1,275 @@
+"""Users' strategies and operations, from files and from installed packages."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from runner.model.code import Source
+from tests.helpers.support import BRIEFLY, DOCS, busbench, column, environment
+
+IMPORTS = "from runner.schedule import *\n"
+ALL_REDUCE = """
+import torch, torch.distributed as dist
+from runner.operation import Case
+DISTRIBUTED, KEYS, VARIANTS = True, ["dtype"], ["right", "idle"]
+def prepare(point, context):
+    dtype, device = getattr(torch, point.dtype), context.device(context.rank)
+    buffer = torch.empty(point.size_bytes // 4, dtype=dtype, device=device)
+    def call():
+        if point.variant == "right":
+            dist.all_reduce(buffer, group=context.process_group)
+    def poison():
+        buffer.fill_(1)
+    def check():
+        return int((buffer != point.ranks).sum())
+    return Case(call, point.size_bytes, poison, check, device=device, repeatable=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    """The manual's strategy files beside shipped ones, on every executor, with a report."""
+    folder = tmp_path_factory.mktemp("paper")
+    shutil.copy(DOCS / "star.py", folder / "my stär.py")
+    strategies = f"strategy=ring,hierarchical,{DOCS}/two_level.py,my stär.py"
+    sweep = "strategy.group=2,3", "executor=local,mapped,distributed", "sizes=[12,100004]"
+    return busbench(*BRIEFLY, strategies, *sweep, "gpus=4", "out=out", "report=true", cwd=folder)
+
+
+def test_every_executor_runs_a_users_strategy_at_each_value_of_its_argument(paper):
+    ran = {(r["strategy"], r["strategy_params"], r["status"], r["wrong"]) for r in paper.rows}
+    assert (paper.code, len(paper.rows)) == (0, 6 * 3 * 2)
+    assert ran == {
+        ("ring", "", "ok", "0"),
+        ("hierarchical", "group=2", "ok", "0"),
+        ("hierarchical", "group=3", "unsupported", ""),
+        ("two_level", "between=ring group=2", "ok", "0"),
+        ("two_level", "between=ring group=3", "ok", "0"),
+        ("my stär", "", "ok", "0"),
+    }
+
+
+def test_it_is_plotted_and_its_file_is_recorded(paper):
+    import runner
+
+    figure = runner.plot(runner.load(paper.folder), filter={"executor": "local"})
+    assert "two_level, between=ring group=3" in [line.get_label() for line in figure.axes[0].lines]
+    assert (paper.folder / "figures" / "speedup.png").exists()
+    assert (
+        len(
+            json.loads((paper.folder / "environment.json").read_text())["strategy_two_level_sha256"]
+        )
+        == 64
+    )
+
+
+@pytest.mark.parametrize(
+    "source, message",
+    [
+        ("def all_reduce(n:", "mine.py, line 2: '(' was never closed"),
+        ("import nothing_like_it", "mine.py, line 2: ModuleNotFoundError"),
+        ("raise SystemExit(0)", "mine.py, line 2: SystemExit"),
+        ("def allreduce(n): pass", "named after a collective"),
+        ("def all_reduce(n):\n    return [][n]", "mine.py, line 3: IndexError"),
+        ("def all_reduce(n, fan): pass", "needs strategy.fan=VALUE"),
+        ("def all_reduce(n): pass", "it returns None, not a Schedule"),
+        (
+            "def all_reduce(n): return Schedule([pull(result(0), given(0))])",
+            "step 0 is not a list of operations",
+        ),
+        (
+            "def all_reduce(n): return Schedule([[pull(result(0), [given(0)])]])",
+            "is not a list of given",
+        ),
+        ("def all_reduce(n): return Schedule([], chunks=10**9)", "cannot be cut into"),
+        (
+            "def all_reduce(n): return Schedule([[pull(result(r), given(r)) for r in range(n)]])",
+            "all_reduce for 2 ranks is wrong: rank 0's output[0] ends with chunk 0 of ranks [0]",
+        ),
+        ("def all_reduce(n): return [Phase('all_reduce', [[0, 1], [1]])]", "overlap"),
+        (
+            "def all_reduce(n): return [Phase('reduce', [range(n)])]",
+            "rank 1's output[0] ends with nothing",
+        ),
+        (
+            "def all_reduce(n): return [Phase('all_reduce', [range(n)], 'rign')]",
+            "Did you mean ring?",
+        ),
+    ],
+)
+def test_a_broken_or_wrong_strategy_is_refused_with_its_reason(
+    write, tmp_path, monkeypatch, source, message
+):
+    from runner import UsageError
+    from tests.helpers.machines import machine
+    from tests.helpers.support import plan
+
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError) as refusal:
+        plan(f"strategy={write('mine.py', IMPORTS + source)}", machine=machine())
+    assert message in str(refusal.value)
+
+
+def test_a_wrong_strategy_stops_the_whole_sweep_before_it_starts(run, write):
+    write("mine.py", IMPORTS + "def all_reduce(n): return Schedule([])")
+    for launcher in ("basic", "submitit_slurm"):
+        result = run("strategy=ring,mine.py", "gpus=2", f"hydra/launcher={launcher}")
+        assert (result.code, "ends with nothing" in result.err, result.folder.exists()) == (
+            2,
+            True,
+            False,
+        )
+
+
+@pytest.mark.parametrize(
+    "argument", ["strategy=a/ring.py", "strategy=a/mine.py,b/mine.py", "operation=a/tour.py"]
+)
+def test_two_things_of_one_name_are_refused(call, write, argument):
+    for name in ("a/ring.py", "a/mine.py", "b/mine.py", "a/tour.py"):
+        write(name, "")
+    result = call(argument)
+    assert (result.code, "Rename the file" in result.err) == (2, True)
+
+
+def test_an_edited_strategy_is_not_resumed(run, write):
+    for remark, code in (("", 0), ("# edited", 2)):
+        write("mine.py", (DOCS / "star.py").read_text() + remark)
+        result = run("strategy=mine.py", "sizes=64", "resume=true")
+        assert (result.code, len(result.rows)) == (code, 1)
+
+
+WAYS_TO_IMPORT = {
+    "a neighbour": ("import helper", "helper.py"),
+    "through another": ("from middle import *", "helper.py"),
+    "in a function": ("def later():\n    import helper", "helper.py"),
+    "in a package": ("from lib import first", "lib/second.py"),
+    "by a call": ("import importlib\nimportlib.import_module('hel' + 'per')", "helper.py"),
+    "by a path": ("import sys\nsys.path.append('code/lib')\nimport alone", "lib/alone.py"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_IMPORT)
+def test_the_modules_that_a_file_imports_are_found(write, tmp_path, way):
+    statement, edited = WAYS_TO_IMPORT[way]
+    for name in ("helper", "unused", "lib/second", "lib/alone"):
+        write(f"code/{name}.py", "")
+    write("code/middle.py", "import json, helper")
+    write("code/lib/first.py", "from . import second")
+    write("code/mine.py", f"import runner.schedule\n{statement}")
+    source = (
+        "from runner.model.code import Source\nown = Source.of_file('strategy', 'code/mine.py')"
+    )
+    source += "\nown.load()\nprint(*own.imported_modules())"
+    listed = subprocess.check_output(
+        [sys.executable, "-c", source], cwd=tmp_path, env=environment(), text=True
+    )
+    assert Path(edited).stem in {name.rpartition(".")[2] for name in listed.split()}
+    assert not {"unused", "json", "runner"} & set(listed.split())
+
+
+@pytest.mark.parametrize("key", ["strategy", pytest.param("operation", marks=pytest.mark.long)])
+def test_a_run_is_not_resumed_after_an_edit_of_a_module_that_the_file_imports(run, write, key):
+    text = (DOCS / ("star.py" if key == "strategy" else "fill.py")).read_text()
+    write("code/helper.py", text)
+    command = f"{key}={write('code/mine.py', 'from helper import *')}", "resume=true"
+    assert len(run(*command, "sizes=64").ok_rows()) == 1
+    write("code/unrelated.py", "")
+    assert len(run(*command, "sizes=[64,128]").ok_rows()) == 2
+    write("code/helper.py", f"{text}\n# edited")
+    result = run(*command, "sizes=[64,128,256]")
+    assert (result.code, len(result.rows)) == (2, 2)
+    assert "before an edit of the module helper" in result.err
+
+
+@pytest.mark.long
+def test_a_function_that_extends_the_path_is_not_resumed_after_an_edit_there(cli, write):
+    """Its count of flops is NumPy's, which the row must take too."""
+    source = "import sys, numpy as np\nsys.path.insert(0, 'lib')\nfrom helper import *\n"
+    source += "inputs, function = inputs, function\nflops = lambda n: n * np.log2(n)"
+    command = f"function={write('mine.py', source)}", "variant=cpu", "n=1000", "resume=true"
+    write("lib/helper.py", (DOCS / "softmax.py").read_text())
+    assert float(cli(*BRIEFLY, "out=out", *command).ok_rows()[0]["gflop_s"]) > 0
+    write("lib/helper.py", (DOCS / "softmax.py").read_text() + "# edited")
+    assert "before an edit of the module helper" in cli(*BRIEFLY, "out=out", *command).err
+
+
+def test_an_installed_package_counts_as_a_whole(write, tmp_path, monkeypatch):
+    write("site-packages/ours/__init__.py", "")
+    write("site-packages/ours/star.py", "")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    entry_point = Source("star", "ours.star")
+    before = entry_point.imported_modules()
+    write("site-packages/ours/deep/part.py", "STEPS = 2")
+    assert list(before) == ["ours"] and entry_point.imported_modules() != before
+
+
+def test_users_operations_are_checked_and_timed(run, write):
+    operations = f"operation={DOCS}/fill.py,{write('mine.py', ALL_REDUCE)}"
+    result = run(operations, "sizes=1KiB", "dtype=int32", "report=true")
+    assert [
+        (r["operation"], r["variant"], r["ranks"], r["dtype"], r["wrong"]) for r in result.rows
+    ] == [
+        ("fill", "", "1", "", "0"),
+        ("mine", "right", "2", "int32", "0"),
+        ("mine", "idle", "2", "int32", "512"),
+    ]
+    assert (
+        "operations (placement cpu)" in result.out
+        and (result.folder / "figures" / "bandwidth.png").exists()
+    )
+
+
+def test_a_broken_operation_is_named_with_its_line(call, run, write):
+    assert (
+        "mine.py, line 2: ZeroDivisionError"
+        in call(f"operation={write('mine.py', chr(10) + '1 / 0')}").err
+    )
+    assert "must define prepare" in call(f"operation={write('mine.py', 'x = 1')}").err
+    write("mine.py", "def prepare(point, context):\n    return [][1]\n")
+    (row,) = run("operation=mine.py", "sizes=64").rows
+    assert row["status"] == "error" and "mine.py, line 2" in row["reason"]
+
+
+def test_an_installed_packages_entry_points(run, cli, write, tmp_path):
+    write("site/ours/algorithm.py", (DOCS / "star.py").read_text())
+    write("site/ours/fill.py", (DOCS / "fill.py").read_text())
+    write("site/ours-1.dist-info/METADATA", "Name: ours\nVersion: 1\n")
+    write(
+        "site/ours-1.dist-info/entry_points.txt",
+        "[busbench.strategies]\nstar = ours.algorithm\n[busbench.operations]\nfill = ours.fill\n",
+    )
+    write("mine.yaml", "strategy: star\nsweeper: {params: {operation: [all_reduce, fill]}}\n")
+    variables = {"PYTHONPATH": str(tmp_path / "site")}
+    rows = run("+experiment=mine.yaml", "sizes=64", env=variables).ok_rows()
+    assert (column(rows, "operation"), rows[0]["strategy"]) == (["all_reduce", "fill"], "star")
+    assert "from ours.algorithm" in cli("list", env=variables).out
+
+
+def test_a_check_that_is_no_count_and_a_point_that_one_rank_declines(run, write):
+    write(
+        "mine.py",
+        "from runner.operation import *\nDISTRIBUTED = True\n"
+        "def prepare(point, context):\n"
+        "    if (point.size_bytes, context.rank) == (1, 1): raise Unsupported('not here')\n"
+        "    return Case(int, 1, check=lambda: 0.4)\n",
+    )
+    declined, fraction = run("operation=mine.py", "sizes=[1,2]").rows
+    assert (declined["status"], declined["reason"], fraction["status"]) == (
+        "unsupported",
+        "not here",
+        "error",
+    )
+    assert "must be a count, not 0.4" in fraction["reason"]
+
+
+def test_a_file_keeps_a_name_that_busbench_has_too(run, call, write):
+    star, fill = ((DOCS / name).read_text() for name in ("star.py", "fill.py"))
+    files = f"strategy={write('nccl.py', star)}", f"operation=all_reduce,{write('gather.py', fill)}"
+    reduced, filled = run(*files, "sizes=1KiB").ok_rows()
+    assert (reduced["strategy"], reduced["executor"]) == ("nccl", "local")
+    assert (filled["operation"], filled["strategy"]) == ("gather", "")
+    assert "Rename the file" in call("operation=gather,gather.py").err

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.engine.measure.progress import Observer, describe, unused_key
-from runner.model.columns import Row
 from runner.model.errors import InputWarning, UsageError
 
 if TYPE_CHECKING:
@@ -18,10 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from runner.results.saved import Saved
-
-    PathLike = str | os.PathLike[str]
-    Results = DataFrame | PathLike | Sequence[PathLike]
+    from runner.commands.inputs import PathLike, Results
 
 
 def run(
@@ -51,21 +46,20 @@ def run(
             InputWarning,
             stacklevel=2,
         )
-    first = (
-        []
-        if experiment is None
-        else [str(experiment) if "=" in str(experiment) else f"+experiment={experiment}"]
-    )
-    arguments = [*first, *overrides, *keywords.overrides(keys)]
+    arguments = [*overrides, *keywords.overrides(keys)]
+    if experiment is not None:
+        is_an_override = "=" in str(experiment)
+        arguments.insert(0, str(experiment) if is_an_override else f"+experiment={experiment}")
     shown = "ipykernel" in sys.modules if progress is None else progress
     with secret_input.moved_to_the_environment(arguments) as others:
-        return load(*_run(others, _Progress() if shown else _Warnings()))
+        return load(_run(others, shown))
 
 
-def _run(arguments: Sequence[str], observer: Observer) -> list[Path]:
-    """Returns the result folders."""
+def _run(arguments: Sequence[str], shows_progress: bool) -> list[Path]:
+    """Return the result folders."""
+    from runner.commands import notebook
+    from runner.commands import run as command
     from runner.config import flags
-    from runner.engine import run as engine
     from runner.engine.measure.request import Request
     from runner.harness.supervisor.pool import Pool
 
@@ -73,30 +67,21 @@ def _run(arguments: Sequence[str], observer: Observer) -> list[Path]:
     if options.cfg or options.info:
         raise UsageError("--cfg and --info are for the command line")
     request = Request.of(options.overrides, options.folders, options.config_name)
-    pool, folders = Pool(), []
+    listener = notebook.Progress() if shows_progress else notebook.Warnings()
+    pool = Pool()
     try:
-        for finished in engine.run(request, pool, observer):
-            if finished.stopped:
-                raise finished.stopped
-            folders.append(finished.folder)
+        return [folder for folder, _ in command.run(request, pool, listener)]
     finally:
         pool.halt()
-    for folder in folders:
-        if request.composition.jobs[0].report:
-            _write_report(folder)
-        elif request.is_judged:
-            from runner.commands import verdict
-
-            verdict.without_a_report(folder)
-    return folders
 
 
 def load(folder: PathLike | Sequence[PathLike], *more: PathLike) -> DataFrame:
-    """The table of one or more result folders. With several, the column `run` tells them apart."""
+    """Return the table of result folders. With several, the column `run` tells them apart."""
+    from runner.commands import inputs
     from runner.results.reading import RECORDED
 
-    paths = [*([folder] if isinstance(folder, str | os.PathLike) else folder), *more]
-    saved = _results(paths)
+    paths = [*inputs.paths_in(folder), *more]
+    saved = inputs.opened(paths)
     table = saved.table
     table.attrs = {
         RECORDED: list(dict.fromkeys(name for _, names in saved.parts for name in names)),
@@ -107,14 +92,15 @@ def load(folder: PathLike | Sequence[PathLike], *more: PathLike) -> DataFrame:
 
 
 def samples(results: Results) -> DataFrame:
-    """Every sample of a table's rows, or of result folders, beside its point's axes."""
+    """Return every sample of a table's rows, or of result folders, beside its point's axes."""
+    from runner.commands import inputs
     from runner.model import axes
 
-    saved = _results(results)
+    saved = inputs.opened(results)
     if not saved.files:
         raise UsageError("this table does not know its folders any more; pass those instead")
     table = saved.table.dropna(subset=["point"])
-    listed = ["point", *axes.of(table.columns), *axes.SIZE_AXES, "size_bytes"]
+    listed = ["point", *axes.with_tags(table.columns), *axes.SIZE_AXES, "size_bytes"]
     on = ["point", "run"] if len(saved.files) > 1 else ["point"]
     found = saved.samples if "run" in on else saved.samples.drop(columns="run")
     return table[listed].merge(found.astype({"rank": "Int64", "sample": "Int64"}), on=on)
@@ -132,23 +118,76 @@ def import_logs(
     report: bool = True,
 ) -> DataFrame:
     """Import other tools' logs, as the `import` command does."""
-    import shlex
+    from runner.commands import import_logs as command
 
-    from runner.commands import import_logs
-
+    options = command.ImportOptions(
+        operation=operation, size=size, ranks=ranks, tags=dict(tags or {}), pattern=pattern
+    )
     paths = [Path(path) for path in (log, *more)]
-    options = import_logs.Options(operation, size, ranks, dict(tags or {}), pattern)
-    given = [
-        f"--{name}={value}" for name, value in vars(options).items() if value and name != "tags"
-    ]
-    given += [f"--tag={name}={value}" for name, value in options.tags.items()]
-    command = f"python -m runner import {shlex.join([*map(str, paths), *given])}"
-    folder = import_logs.import_logs(
-        paths, Path(out) if out else None, options, command, _warn
-    ).folder
+    folder = command.import_logs(paths, _path(out), options, _warn).folder
     if report:
         _write_report(folder)
     return load(folder)
+
+
+def predict(
+    results: Results,
+    *,
+    nodes: int | str | Sequence[int],
+    sizes: int | str | Sequence[int | str] | None = None,
+    operation: str | Sequence[str] | None = None,
+    strategy: PathLike | Sequence[PathLike] | None = None,
+    arguments: Mapping[str, object] | None = None,
+    ranks_per_node: int | None = None,
+    trace: PathLike | None = None,
+    out: PathLike | None = None,
+    report: bool = True,
+) -> DataFrame:
+    """Return the table that the `predict` command writes. `arguments` are the strategy's."""
+    import json
+
+    from runner.commands import inputs
+    from runner.commands import predict as command
+    from runner.config.keywords import plain
+
+    given = plain(arguments or {})
+    options = command.PredictOptions(
+        nodes=_with_commas(nodes),
+        sizes=None if sizes is None else _with_commas(sizes),
+        operation=None if operation is None else _with_commas(operation),
+        strategy=None if strategy is None else _with_commas(strategy),
+        ranks_per_node=ranks_per_node,
+        trace=_path(trace),
+        settings=[f"strategy.{name}={json.dumps(value)}" for name, value in given.items()],
+    )
+    folder = command.predict(inputs.opened(results), _path(out), options, _warn)
+    if report:
+        _write_report(folder)
+    return load(folder)
+
+
+def report(results: Results, out: PathLike | None = None, **figure: object) -> dict[str, Any]:
+    """Write a report as the `report` command does. Return its `page`, `headline` and `findings`.
+
+    `style` and `size` are for every figure. Any other of a figure's keys adds one more figure.
+    """
+    from runner.commands import inputs
+    from runner.commands import report as command
+    from runner.config.keywords import plain
+    from runner.model.figure.spec import FigureSpec
+    from runner.report.charts.figures import FigureOptions
+    from runner.report.charts.user_columns import own_columns
+
+    saved = inputs.opened(results)
+    spec = FigureSpec.parse(plain(figure), own_columns(saved.table), files=True)
+    says_what_to_show = any(figure[key] is not None for key in figure.keys() - {"style", "size"})
+    written = command.report(saved, _path(out), FigureOptions.of_spec(spec, says_what_to_show))
+    summary = written.overview.summary
+    return {
+        "page": str(written.page),
+        "headline": summary.headline,
+        "findings": [finding.as_json() for finding in summary.findings],
+    }
 
 
 def compare(
@@ -160,21 +199,22 @@ def compare(
     noise: float | str | None = None,
     strict: bool = False,
 ) -> DataFrame:
-    """A row with a `verdict` for each point; `attrs["regressed"]` is the `compare` command's.
+    """Return a `verdict` for each point. `attrs["regressed"]` is true where `compare` exits 1.
 
     Besides the verdicts of comparison.csv there are `newly_failing`, `only_base` and `only_new`.
     """
     import pandas as pd
 
-    from runner.analysis.comparison import matching as analysis
-    from runner.analysis.comparison.significance import Rules
+    from runner.commands import compare as command
+    from runner.commands import inputs
 
-    names = ignore.split(",") if isinstance(ignore, str) else ignore
-    result = analysis.compare(
-        _timed(base, "compare"),
-        _timed(new, "compare"),
-        Rules.parse(threshold, noise, strict),
-        names,
+    result = command.compare(
+        inputs.opened(base),
+        inputs.opened(new),
+        threshold=threshold,
+        noise=noise,
+        strict=strict,
+        ignore=[ignore] if isinstance(ignore, str) else ignore,
     )
     others = [
         getattr(result, name).assign(verdict=name)
@@ -186,23 +226,25 @@ def compare(
 
 
 def diagnose(results: Results) -> dict[str, Any]:
-    """What `diagnose --json` prints."""
-    from runner.analysis.diagnosis import search as analysis
+    """Return what `diagnose --json` prints."""
+    from runner.commands import diagnose as command
+    from runner.commands import inputs
 
-    return analysis.diagnose(_timed(results, "diagnose")).unless_empty().as_json()
+    return command.diagnose(inputs.opened(results)).as_json()
 
 
 def check(
     results: Results, expect: PathLike | Sequence[Mapping[str, Any]] | None = None
 ) -> dict[str, Any]:
-    """What `check --json` prints. `expect` is a list of rules, or a YAML file of them."""
-    from runner.commands import check
+    """Return what `check --json` prints. `expect` is a list of rules, or a YAML file of them."""
+    from runner.commands import check as command
+    from runner.commands import inputs
     from runner.config import expectations
     from runner.config.keywords import plain
 
     is_file = isinstance(expect, str | os.PathLike)
     rules = expectations.read(Path(str(expect))) if is_file else plain(expect)
-    return check.against(_timed(results, "check"), rules).as_json()
+    return command.check(inputs.opened(results), rules).as_json()
 
 
 def plot(
@@ -230,7 +272,7 @@ def plot(
     ideal: bool | None = None,
     ax: Axes | Iterable[Axes] | None = None,
 ) -> Figure:
-    """One figure of `y` against `x` (by default the size), with the keys of a declared figure.
+    """Draw `y` against `x`, which is by default the size. The keys are a declared figure's.
 
     A column that you added may be named too. `ax` is the axes to draw into, or one for each panel.
     A new figure has its caption's text as the attribute `caption`.
@@ -239,10 +281,11 @@ def plot(
 
     import numpy as np
 
+    from runner.analysis.table import row_kinds
     from runner.config.keywords import plain
     from runner.model.axes import OWN
     from runner.model.figure.spec import FigureSpec
-    from runner.report.charts import bands, figures
+    from runner.report.charts import figures
     from runner.report.charts.user_columns import own_columns
     from runner.report.plotting import layout
     from runner.results import saved
@@ -254,64 +297,33 @@ def plot(
     own = [
         name.removeprefix(OWN) for name in spec.columns if name.startswith(OWN) and name != spec.y
     ]
-    results = saved.of_table(table, [name for name in own if name in table])
+    results = saved.from_table(table, [name for name in own if name in table])
     if results.table["time_low_s"].notna().any():
         _warn(figures.WITHOUT_PREDICTIONS)
-    rows = bands.measured(results)
+    rows = row_kinds.measured(results.located)
     sheet = figures.sheet(rows, spec, "plot")
     if ax is None:
         return layout.drawing(sheet, spec).figure
     return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
 
 
-def _results(results: Results) -> Saved:
-    import pandas as pd
-
-    from runner.results import saved
-
-    if isinstance(results, pd.DataFrame):
-        return saved.of_table(results)
-    paths = [results] if isinstance(results, str | os.PathLike) else results
-    return saved.load([Path(path) for path in paths])
+def _path(given: PathLike | None) -> Path | None:
+    return Path(given) if given else None
 
 
-def _timed(results: Results, command: str) -> Saved:
-    saved = _results(results).without_predictions(command)
-    times = saved.table["time_s"][saved.table["status"] == "ok"]
-    if len(bad := times[~times.between(0, float("inf"), "neither")]):
-        raise UsageError(f"row {bad.index[0]} is ok, but its time_s, {bad.iloc[0]}, is not a time")
-    return saved
+def _with_commas(given: object) -> str:
+    from runner.config.keywords import plain
+
+    values = plain(given)
+    return ",".join(map(str, values)) if isinstance(values, list) else str(values)
 
 
 def _write_report(folder: Path) -> None:
-    from runner.commands import report
+    from runner.commands import inputs
+    from runner.commands import report as command
 
-    report.write_report(folder)
+    command.report(inputs.opened(folder), folder)
 
 
 def _warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
-
-
-class _Warnings(Observer):
-    def unused(self, key: str) -> None:
-        _warn(unused_key(key))
-
-
-class _Progress(_Warnings):
-    """One line that rewrites itself, which notebooks show without any widget."""
-
-    _done = _total = 0
-
-    def message(self, line: str) -> None:
-        print(line, flush=True)
-
-    def expect(self, points: int) -> None:
-        if self._done:
-            print(flush=True)
-        self._done, self._total = 0, points
-
-    def measured(self, row: Row) -> None:
-        self._done += 1
-        line = f"[{self._done}/{max(self._total, self._done)}] {describe(row, self.swept)}"
-        print(f"\r{line[:100]:<100}", end="", flush=True)

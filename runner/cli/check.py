@@ -8,10 +8,10 @@ import json
 from pathlib import Path
 
 from runner.analysis.acceptance.result import PASS
-from runner.analysis.detectors import caveats
+from runner.analysis.table.caveats import caveats
 from runner.cli.parser import Parser
 from runner.cli.terminal import print_line
-from runner.commands import check
+from runner.commands.check import check
 from runner.config import expectations
 from runner.results import saved
 
@@ -28,12 +28,14 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print an object with a `verdict`")
     options = parser.parse(arguments)
-    rules = options.expect and [rule for path in options.expect for rule in expectations.read(path)]
-    results = saved.load(options.folders).without_predictions("check")
-    checked = check.against(results, rules)
+    rules = None
+    if options.expect:
+        rules = [rule for path in options.expect for rule in expectations.read(path)]
+    results = saved.load(options.folders)
+    result = check(results, rules)
     if options.json:
-        print(json.dumps(checked.as_json(), indent=1))
+        print(json.dumps(result.as_json(), indent=1))
     else:
-        for line in (*caveats(results.table), *checked.lines()):
+        for line in (*caveats(results.table), *result.lines(), result.sentence()):
             print_line(line)
-    return int(checked.verdict != PASS)
+    return 0 if result.verdict == PASS else 1

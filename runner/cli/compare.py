@@ -7,13 +7,13 @@ if a point is slower, wrong or newly failing, if NEW stopped early, or if no poi
 import os
 from pathlib import Path
 
-from runner.analysis.comparison import matching
 from runner.analysis.comparison.intervals import ASSUMED_NOISE
-from runner.analysis.comparison.significance import Rules
+from runner.analysis.comparison.significance import Rules as Criteria
 from runner.cli import summary, terminal
 from runner.cli.parser import Parser
+from runner.commands.compare import compare
 from runner.report.html import document
-from runner.report.sections.comparison.page import comparison
+from runner.report.sections.comparison import page, ratios
 from runner.results import folder as files
 from runner.results import saved
 
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
     parser = Parser("compare", __doc__)
     parser.add_argument("base", metavar="BASE")
     parser.add_argument("new", metavar="NEW")
-    default = f"{Rules.threshold:.0%}"
+    default = f"{Criteria.threshold:.0%}"
     parser.add_argument(
         "--threshold",
         default=default,
@@ -47,17 +47,21 @@ def main(arguments: list[str]) -> int:
         "--out", type=Path, metavar="DIR", help="default: a new folder under outputs/"
     )
     options = parser.parse(arguments)
-    rules = Rules.parse(options.threshold, options.noise, options.strict)
-    paths = map(_paths, (options.base, options.new))
-    base, new = (saved.load(side).without_predictions("compare") for side in paths)
-    ignore = [name for names in options.ignore for name in names.split(",")]
-    result = matching.compare(base, new, rules, ignore)
+    base = page.Side(options.base, saved.load(_paths(options.base)))
+    new = page.Side(options.new, saved.load(_paths(options.new)))
+    result = compare(
+        base.saved,
+        new.saved,
+        threshold=options.threshold,
+        noise=options.noise,
+        strict=options.strict,
+        ignore=options.ignore,
+    )
     out = options.out or files.new_path("compare")
     files.writable(out)
-    sides = {"BASE": (options.base, base), "NEW": (options.new, new)}
-    page, drawings = comparison(result, sides)
-    summary.show(page)
-    document.write(page, drawings, out, _PAGE)
+    made = page.document(result, base, new)
+    summary.show(made)
+    document.write(made, ratios.drawings(result), out, _PAGE)
     files.replace(
         out / "comparison.csv", files.table_bytes(saved.to_rows(result.points), result.columns)
     )

@@ -22,7 +22,8 @@ _SCRIPTS = {
 
 def main(arguments: list[str]) -> int:
     """`--completion SHELL` prints the script to install; the script calls `--complete SHELL`."""
-    action, _, shell = (arguments[1:] or ["bash"])[0].rpartition("=")  # Hydra writes install=bash
+    asked = arguments[1] if len(arguments) > 1 else "bash"
+    action, _, shell = asked.rpartition("=")  # Hydra writes install=bash
     shell = choose("shell", shell, _SCRIPTS)
     if arguments[0] != "--complete" and action != "query":
         print(_SCRIPTS[shell])

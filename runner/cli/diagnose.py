@@ -7,12 +7,12 @@ import json
 import sys
 from pathlib import Path
 
-from runner.analysis.diagnosis.search import diagnose
 from runner.cli import summary
 from runner.cli.parser import Parser
-from runner.commands.report import destination
+from runner.commands.diagnose import diagnose
+from runner.commands.inputs import destination
 from runner.report.html import document
-from runner.report.sections.diagnosis.page import diagnosis
+from runner.report.sections.diagnosis import page
 from runner.results import saved
 
 _PAGE = "diagnosis.html"
@@ -33,14 +33,14 @@ def main(arguments: list[str]) -> int:
         help="default: the result folder, or a new one for several",
     )
     options = parser.parse(arguments)
-    results = saved.load(options.folders).without_predictions("diagnose")
-    result = diagnose(results).unless_empty()
-    page, drawings = diagnosis(result, results)
+    results = saved.load(options.folders)
+    result = diagnose(results)
     out = destination(results, options.out, "diagnose")
+    made = page.document(result, results)
     if options.json:
         print(json.dumps(result.as_json(), indent=1))
     else:
-        summary.show(page)
-    document.write(page, drawings, out, _PAGE)
+        summary.show(made)
+    document.write(made, page.drawings(result, results), out, _PAGE)
     print(f"Diagnosis: {out / _PAGE}", file=sys.stderr if options.json else sys.stdout)
-    return int(result.found)
+    return int(result.has_fault)

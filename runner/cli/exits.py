@@ -30,7 +30,7 @@ def guarded(command: Callable[[], int]) -> int:
         return 1
     except (PoolError, OSError) as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        advice = ". Free some space; `report DIR --out OTHER` writes elsewhere" * full
+        advice = ". Free some space; `report DIR --out OTHER` writes elsewhere" if full else ""
         return _fail(f"error: {error}{advice}", 1)
     except MemoryError:
         return _fail("error: out of memory", 1)

@@ -7,7 +7,7 @@ from typing import Any
 from runner.cli.parser import Parser
 from runner.model.errors import UsageError
 from runner.model.figure.spec import LEGENDS, FigureSpec
-from runner.report.charts.figures import Options
+from runner.report.charts.figures import FigureOptions
 
 _LOOK = {
     "style": ("NAME,...", "paper, slides, or a matplotlib style's name or file"),
@@ -68,9 +68,5 @@ def spec(
     return FigureSpec.parse(keys, own, files=True)
 
 
-def read(given: Mapping[str, list[str] | None], own: Mapping[str, type]) -> Options:
-    asked = spec(given, own)
-    if any(given[key] for key in _CONTENT) or asked.filter:
-        return Options(asked, asked.style)
-    # Scripts that give nothing but a size expect the figure `custom`.
-    return Options(asked if asked.size and not asked.style else None, asked.style, asked.size)
+def options_from(given: Mapping[str, list[str] | None], own: Mapping[str, type]) -> FigureOptions:
+    return FigureOptions.of_spec(spec(given, own), any(given[key] for key in _CONTENT))

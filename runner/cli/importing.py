@@ -4,14 +4,13 @@ It reads nccl-tests, nvbandwidth, OSU, perftest and the CUDA samples, and PyTorc
 and Flight Recorder dumps.
 """
 
-import shlex
 import sys
 from functools import partial
 from pathlib import Path
 
 from runner.cli import terminal
 from runner.cli.parser import Parser
-from runner.commands.import_logs import Options, import_logs
+from runner.commands.import_logs import ImportOptions, import_logs
 from runner.model.errors import UsageError, brief
 from runner.model.units import counted
 
@@ -37,19 +36,22 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("--no-report", action="store_true", help="write only the table")
     options = parser.parse(arguments)
-    command = f"python -m runner import {shlex.join(arguments)}"
-    warn = partial(print, file=sys.stderr)
-    given = Options(
-        options.operation, options.size, options.ranks, _tags(options.tag), options.pattern
+    given = ImportOptions(
+        operation=options.operation,
+        size=options.size,
+        ranks=options.ranks,
+        tags=_tags(options.tag),
+        pattern=options.pattern,
     )
-    done = import_logs(options.logs, options.out, given, command, warn)
+    done = import_logs(options.logs, options.out, given, warn=partial(print, file=sys.stderr))
     tally = ", ".join(f"{count:,} {status}" for status, count in done.statuses.items())
-    rows, logs = counted(done.statuses.total(), "row"), counted(done.logs, "log")
+    rows = counted(done.statuses.total(), "row")
+    logs = counted(done.logs, "log")
     terminal.print_line(f"Imported {rows} from {logs}: {tally}")
     if not options.no_report:
-        from runner.cli.summary import summarise
+        from runner.cli import summary  # needs pandas and matplotlib
 
-        summarise(done.folder)
+        summary.report_and_show(done.folder)
     terminal.print_line(f"Results: {done.folder}")
     return done.exit_code
 

@@ -25,7 +25,8 @@ def _command(arguments: list[str], pool: Pool) -> int:
     except PoolError as error:
         if pool.launcher:
             raise
-        machines, abilities = [host.survey()], {"nothing": f"torch is missing or broken: {error}"}
+        machines = [host.survey()]
+        abilities = {"nothing": f"torch is missing or broken: {error}"}
         machines[0].gpus = nvml.survey()[1]
     free = "" if pool.launcher else f" ({format_size(host.free_memory())} free)"
     alike: dict[tuple[str, str], list[str]] = {}
@@ -39,7 +40,7 @@ def _command(arguments: list[str], pool: Pool) -> int:
         for line in [each.text for each in differences.between(machines)] or ["nothing"]:
             print(f"  {line}")
         print()
-    print(f"What can run {f'on {machines[0].host}' if machines[1:] else 'here'}")
+    print(f"What can run {f'on {machines[0].host}' if len(machines) > 1 else 'here'}")
     for what, answer in abilities.items():
         print(f"  {what:<22}{answer}")
     return 0
@@ -69,6 +70,7 @@ def _abilities(machine: Machine) -> dict[str, str]:
     count = len(machine.gpus)
     without = "no: there is no GPU"
     peers = all(len(gpu.peers) == count - 1 for gpu in machine.gpus)
+    between_gpus = "yes" if peers else "only between some GPUs"
     nvidia = "nccl" in machine.backends and not machine.rocm
     no_nccl = machine.no_nccl4py if nvidia else "it needs an NVIDIA GPU"
     return {
@@ -78,7 +80,7 @@ def _abilities(machine: Machine) -> dict[str, str]:
         else without,
         "device=cpu": "yes; measures host memory, not an interconnect",
         "transfer=kernel": f"no: {machine.no_triton}" if machine.no_triton else "yes",
-        "transfer=peer": without if not count else "yes" if peers else "only between some GPUs",
+        "transfer=peer": between_gpus if count else without,
         "strategy=library": ", ".join(machine.backends) or "no: PyTorch has no distributed backend",
         "strategy=nccl": f"no: {no_nccl}" if no_nccl else "yes",
         "host copies, offload": "yes" if count else "only the CPU variants",

@@ -27,15 +27,11 @@ def main(arguments: list[str]) -> int:
         "Experiments (+experiment=NAME)",
         {name: presets.describe(found[name]) for name in sorted(found)},
     )
-    about = {
-        name: operation.about
-        + (
-            f" (variant={', '.join(operation.variants)})"
-            if 0 < len(operation.variants) <= 8
-            else ""
-        )
-        for name, operation in operations.known().items()
-    }
+    about = {}
+    for name, operation in operations.known().items():
+        about[name] = operation.about
+        if 0 < len(operation.variants) <= 8:
+            about[name] += f" (variant={', '.join(operation.variants)})"
     about |= {name: f"from {s.location}" for name, s in code.installed("operations").items()}
     _section("Operations (operation=NAME, or FILE.py)", about)
     for group in GROUPS:

@@ -45,20 +45,24 @@ def _dispatch(arguments: list[str]) -> int:
             f"an argument is longer than the limit of {limits.ARGUMENT_LENGTH} characters"
         )
     first = arguments[0] if arguments else "--help"
-    module, rest = SUBCOMMANDS.get(first, "run"), arguments[first in SUBCOMMANDS :]
-    if module == "run":
-        if first in ("--completion", "--complete", "-sc", "--shell-completion"):
-            module = "completion"
-        elif first == "help" or {"-h", "--help", "--hydra-help", "--version"} & {first, *arguments}:
-            module = "help"
-        elif (
-            "=" not in first
-            and first[:1] != "-"
-            and (near := get_close_matches(first[:30], SUBCOMMANDS, 1, 0.7))
-        ):
-            raise UsageError(f"unknown command '{brief(first)}'. Did you mean {near[0]}?")
-    code: int = import_module(f"runner.cli.{module}").main(rest)
+    if first in SUBCOMMANDS:
+        module, arguments = SUBCOMMANDS[first], arguments[1:]
+    elif first in ("--completion", "--complete", "-sc", "--shell-completion"):
+        module = "completion"
+    elif first == "help" or {"-h", "--help", "--hydra-help", "--version"} & {first, *arguments}:
+        module = "help"
+    else:
+        _refuse_a_misspelt_command(first)
+        module = "run"
+    code: int = import_module(f"runner.cli.{module}").main(arguments)
     return code
+
+
+def _refuse_a_misspelt_command(word: str) -> None:
+    is_an_override_or_a_flag = "=" in word or word.startswith("-")
+    near = get_close_matches(word[:30], SUBCOMMANDS, n=1, cutoff=0.7)
+    if near and not is_an_override_or_a_flag:
+        raise UsageError(f"unknown command '{brief(word)}'. Did you mean {near[0]}?")
 
 
 def _terminate(*_: object) -> None:

@@ -14,7 +14,8 @@ def on_every_node(command: Callable[[list[str], Pool], int], arguments: list[str
     launched = launcher_env.detect()
     if launched and launched.rank:
         return follower.serve(launched, trust.of_command_line(arguments))
-    pool, code = cluster.ClusterPool(launched) if launched else Pool(), 1
+    pool = cluster.ClusterPool(launched) if launched else Pool()
+    code = 1
     try:
         code = guarded(partial(command, arguments, pool))
     finally:

@@ -13,9 +13,7 @@ class Parser(argparse.ArgumentParser):
     def parse(self, arguments: list[str]) -> argparse.Namespace:
         known = [option for action in self._actions for option in action.option_strings]
         # In the habit of the run command, people write out=DIR.
-        arguments = [
-            f"--{a}" if "=" in a and f"--{a.partition('=')[0]}" == "--out" else a for a in arguments
-        ]
+        arguments = [f"--{text}" if text.startswith("out=") else text for text in arguments]
         options, unknown = self.parse_known_intermixed_args(arguments)
         if unknown:
             raise UsageError(f"unknown argument '{brief(unknown[0])}'. {hint(unknown[0], known)}")

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from runner.cli import figure_options, summary, terminal
 from runner.cli.parser import Parser
-from runner.commands import report
+from runner.commands.report import report
 from runner.model.columns import TRACED, exit_code
 from runner.report.charts.user_columns import own_columns
-from runner.report.html import document
 from runner.results import saved
 
 
@@ -24,11 +23,10 @@ def main(arguments: list[str]) -> int:
     )
     figure_options.add_to(parser)
     given = vars(parser.parse(arguments))
-    folders, out = given.pop("folders"), given.pop("out")
-    results = saved.load(folders)
-    options = figure_options.read(given, own_columns(results.table))
-    out = report.destination(results, out, "report")
-    summary.report(results, out, options)
+    results = saved.load(given.pop("folders"))
+    out = given.pop("out")
+    options = figure_options.options_from(given, own_columns(results.table))
+    written = report(results, out, options, summary.show)
     terminal.print_line()
-    terminal.print_line(f"Report: {out / document.PAGE}")
+    terminal.print_line(f"Report: {written.page}")
     return exit_code(results.table["status"], traced=TRACED in set(results.table["source"]))

@@ -2,15 +2,19 @@
 
 import shlex
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.cli import terminal
 from runner.cli.nodes import on_every_node
+from runner.commands.run import Listener, run
 from runner.config import flags, secret_input, show
-from runner.engine import run
 from runner.engine.measure.request import Finished, Request
 from runner.harness.supervisor.pool import Pool
 from runner.model.units import counted
+
+if TYPE_CHECKING:
+    from runner.analysis.verdict import Verdict
+    from runner.report.html.document import Document
 
 
 def main(arguments: list[str]) -> int:
@@ -24,56 +28,43 @@ def _command(arguments: list[str], pool: Pool) -> int:
         pool.warm()
     request = Request.of(options.overrides, options.folders, options.config_name)
     if options.cfg:
-        print(
-            show.config(request.composition, options.cfg, options.package, options.resolve), end=""
-        )
+        text = show.config(request.composition, options.cfg, options.package, options.resolve)
+        print(text, end="")
         return 0
     if options.info:
         show.print_info(request.composition, options.info)
         return 0
-    code = 0
-    for finished in run.run(request, pool, terminal.Progress()):
+    return max(code for _, code in run(request, pool, _Terminal(pool)))
+
+
+class _Terminal(terminal.Progress, Listener):
+    def __init__(self, pool: Pool) -> None:
+        super().__init__()
+        self._pool = pool
+
+    def finished(self, finished: Finished) -> None:
         if finished.host:
             place = f"{finished.host}, the node of rank 0: {finished.folder.resolve()}"
-            pool.farewell = f"The results are on {place}"
-        code = max(code, _conclude(finished, pool, request))
-    return code
+            self._pool.farewell = f"The results are on {place}"
+        advice = f"add out={shlex.quote(str(finished.folder))} resume=true"
+        if finished.stopped:
+            saved = counted(finished.statuses.total(), "row")
+            print(f"\nstopped early with {saved} saved; to finish, {advice}", file=sys.stderr)
+        if finished.lost:
+            names = ", ".join(finished.lost)
+            print(f"\nlost node {names}; to go on with or without it, {advice}", file=sys.stderr)
 
+    def reported(self, page: "Document") -> None:
+        from runner.cli import summary  # needs pandas and matplotlib
 
-def _conclude(finished: Finished, pool: Pool, request: Request) -> int:
-    """Returns the exit code."""
-    folder, stopped = finished.folder, finished.stopped
-    advice = f"add out={shlex.quote(str(folder))} resume=true"
-    if stopped:
-        saved = counted(finished.statuses.total(), "row")
-        print(f"\nstopped early with {saved} saved; to finish, {advice}", file=sys.stderr)
-    if finished.lost:
-        names = ", ".join(finished.lost)
-        print(f"\nlost node {names}; to go on with or without it, {advice}", file=sys.stderr)
-    failed = not isinstance(stopped, OSError) and _judge(folder, request)
-    terminal.print_line()
-    if pool.farewell:
-        terminal.print_line(pool.farewell)
-    terminal.print_line(f"Results: {folder}")
-    if stopped:
-        raise stopped
-    return max(finished.exit_code, int(failed))
+        summary.show(page)
 
-
-def _judge(folder: Path, request: Request) -> bool:
-    """Print and write what the results come to. Returns whether a verdict was asked for and fails.
-
-    The imports wait until here, since pandas and matplotlib take a second.
-    """
-    verdict = None
-    if request.composition.jobs[0].report:
-        from runner.cli.summary import summarise
-
-        verdict = summarise(folder).verdict
-    elif request.is_judged:
-        from runner.commands.verdict import without_a_report
-
-        verdict = without_a_report(folder)
-        for line in verdict.lines() if verdict else ():
+    def judged(self, verdict: "Verdict") -> None:
+        for line in verdict.lines():
             terminal.print_line(line)
-    return bool(verdict and verdict.failed)
+
+    def concluded(self, finished: Finished) -> None:
+        terminal.print_line()
+        if self._pool.farewell:
+            terminal.print_line(self._pool.farewell)
+        terminal.print_line(f"Results: {finished.folder}")

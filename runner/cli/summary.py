@@ -11,12 +11,11 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from runner.analysis.findings.summary import MOST_FINDINGS
+from runner.analysis.findings.finding import MOST_LEADING
 from runner.analysis.performance import nccl_tuning
 from runner.cli.terminal import is_watched, print_line
-from runner.commands import report as reporting
+from runner.commands.report import report
 from runner.model.errors import brief
-from runner.report.charts.figures import Options
 from runner.report.html.document import Document
 from runner.report.tables.table import Table
 from runner.results import saved
@@ -27,35 +26,38 @@ _OTHER_LINES = 4  # of the screen: the page's path, a blank line, and the shell'
 _LABEL = 10  # characters before a finding
 
 
-def summarise(folder: Path) -> reporting.Report:
-    """The end of a run."""
-    return report(saved.load([folder]), folder)
-
-
-def report(results: saved.Saved, out: Path, options: Options | None = None) -> reporting.Report:
-    """Write the report. Its summary comes last, after any warning about a figure."""
-    made = reporting.Report.of(results)
-    try:
-        made.write(out, options)
-    finally:
-        show(made.page)
-    return made
+def report_and_show(folder: Path) -> None:
+    report(saved.load([folder]), folder, show=show)
 
 
 def show(page: Document) -> None:
-    times = [table for name, table in page.pivots.items() if name.startswith("time")]
-    room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
-    pivots = [some for some in (list(page.pivots.values()), times) if _width(some) <= room]
-    for tables in [page.leading] if page.leading else (page.tables, *pivots):
-        if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
-            _show_tables(tables)
-            break
-    if advice := page.summary.lines(nccl_tuning.HEADING):  # whole and unwrapped, for copying
+    _show_tables(_tables_that_fit(page))
+    if advice := _advice_on_tuning(page):  # whole and unwrapped, for copying
         for line in ("", nccl_tuning.HEADING, *advice):
             print_line(line)
     print_line()
-    for line in _fitted(page) if is_watched() else _lines(page, MOST_FINDINGS, None):
+    for line in _fitted(page) if is_watched() else _lines(page, MOST_LEADING, None):
         print_line(line)
+
+
+def _tables_that_fit(page: Document) -> list[Table]:
+    """Return all results if they are few, or else the pivots, or else only the pivots of time."""
+    if page.leading:
+        choices = [page.leading]
+    else:
+        room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
+        pivots = list(page.pivots.values())
+        of_time = [table for table in pivots if table.measure and table.measure.is_time]
+        choices = [page.tables, *(some for some in (pivots, of_time) if _width(some) <= room)]
+    for tables in choices:
+        if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
+            return tables
+    return []
+
+
+def _advice_on_tuning(page: Document) -> list[str]:
+    sections = page.summary.sections
+    return [line for each in sections if each.heading == nccl_tuning.HEADING for line in each.lines]
 
 
 def _width(tables: Sequence[Table]) -> int:
@@ -64,18 +66,18 @@ def _width(tables: Sequence[Table]) -> int:
 
 
 def _fitted(page: Document) -> list[str]:
-    """With as many findings as the terminal has room for, and at least one."""
+    """Return the summary with as many findings as the terminal has room for, and at least one."""
     width, height = shutil.get_terminal_size()
-    for most in range(MOST_FINDINGS, 0, -1):
+    for most in range(MOST_LEADING, 0, -1):
         if len(lines := _lines(page, most, max(width, 4 * _LABEL))) <= height - _OTHER_LINES:
             break
     return lines
 
 
 def _lines(page: Document, most: int, width: int | None) -> list[str]:
-    advice = page.summary.lines(nccl_tuning.HEADING)
+    advice = _advice_on_tuning(page)
     findings = [finding for finding in page.summary.leading(most) if finding[1] not in advice]
-    texts = [("", text) for text in (page.title, *page.facts, *page.caveats, page.summary.verdict)]
+    texts = [("", text) for text in (page.title, *page.facts, *page.caveats, page.summary.headline)]
     texts += [(f"  {level.name.lower()}".ljust(_LABEL), text) for level, text in findings]
     if page.summary.has_more(most):
         texts.append((" " * _LABEL, "The page has more findings."))

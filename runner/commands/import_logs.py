@@ -1,6 +1,7 @@
-"""Turn other tools' logs into a result folder."""
+"""The `import` command: turn other tools' logs into a result folder."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -29,13 +30,20 @@ _WITHOUT_EFFECT = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
     operation: str | None = None
     size: object = None
     ranks: int | None = None
     tags: Mapping[str, object] = field(default_factory=dict)
     pattern: str | None = None
+
+    def as_arguments(self) -> list[str]:
+        named = {name: value for name, value in vars(self).items() if value and name != "tags"}
+        return [
+            *(f"--{name}={value}" for name, value in named.items()),
+            *(f"--tag={name}={value}" for name, value in self.tags.items()),
+        ]
 
 
 @dataclass(frozen=True)
@@ -49,8 +57,7 @@ class Imported:
 def import_logs(
     paths: Sequence[Path],
     out: Path | None,
-    options: Options,
-    command: str,
+    options: ImportOptions,
     warn: Callable[[str], None],
 ) -> Imported:
     reading = _Reading(options)
@@ -65,6 +72,7 @@ def import_logs(
     finally:
         for message in reading.messages:
             warn(message)
+    command = f"python -m runner import {shlex.join([*map(str, paths), *options.as_arguments()])}"
     with closing(files.Folder(out or files.new_path("import"))) as folder:
         files.refuse_if_used(folder.path, advice)
         folder.start(reading.rows, columns=[*COLUMNS, *reading.tag_columns])
@@ -77,11 +85,12 @@ def import_logs(
 class _Reading:
     """The logs read so far, with the user's options checked and applied."""
 
-    def __init__(self, options: Options) -> None:
-        operation, self.ranks = options.operation, options.ranks
-        self.operation = operation and choose(
-            "operation", operation.removesuffix("_perf"), _OPERATIONS
-        )
+    def __init__(self, options: ImportOptions) -> None:
+        self.ranks = options.ranks
+        self.operation = None
+        if options.operation:
+            name = options.operation.removesuffix("_perf")
+            self.operation = choose("operation", name, _OPERATIONS)
         self.size = parse_sizes(options.size, key="--size")[0] if options.size else None
         if self.ranks is not None and not (isinstance(self.ranks, int) and 0 < self.ranks < 1e7):
             raise UsageError("--ranks takes a whole number from 1 to 9,999,999")
@@ -92,9 +101,15 @@ class _Reading:
             raise UsageError(f"{twice[0]} is given both by an option and by --pattern")
         names = [*self.tags, *(self.pattern.tags if self.pattern else ())]
         self.tag_columns = [f"tag_{name}" for name in names]
-        given = self.operation, self.size, self.ranks or "ranks" in fields, "host" in fields
-        self.unused = [name for name, value in zip(_WITHOUT_EFFECT, given, strict=True) if value]
-        self.messages, self.matched = Messages(), False
+        given = {
+            "operation": self.operation,
+            "size": self.size,
+            "ranks": self.ranks or "ranks" in fields,
+            "hosts": "host" in fields,
+        }
+        self.unused = [name for name, value in given.items() if value]  # until a log uses it
+        self.messages = Messages()
+        self.matched = False  # whether the pattern has fitted any path
         self.rows: list[Row] = []
         self.logs: list[dict[str, Any]] = []
         self.traces: list[Path] = []
@@ -127,14 +142,14 @@ class _Reading:
         self._note_pattern(path)
 
     def add_traces(self) -> None:
-        """A job's rows are of all its ranks' files together, and are labelled by the first."""
+        """A training job's rows come from all its ranks' files. The first file labels them."""
         for paths in traces.jobs(self.traces):
             labels = self._labels(paths[0])
             ranks = labels.ranks or self.ranks
             trace = traces.read(paths, ranks, partial(self.messages.add, "on traces"))
-            own = axes.tag_cells(self.tags | labels.tags)
-            own["run"] = str(paths[0].parent if paths[1:] else paths[0])
-            self.rows.extend(row | own for row in traces.rows(trace))
+            cells = axes.tag_cells(self.tags | labels.tags)
+            cells["run"] = str(paths[0].parent if len(paths) > 1 else paths[0])
+            self.rows.extend(row | cells for row in traces.rows(trace))
             self.logs += [{"path": str(path)} for path in paths]
             self.unused = [name for name in self.unused if name != "ranks"]
             self._note_pattern(paths[0])
@@ -172,7 +187,7 @@ def _tools() -> str:
 
 
 def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether the user named it."""
+    """Yield each file, and whether the user named it or only its folder."""
     for path in paths:
         if os.path.isdir(path):
             yield from ((file, False) for file in importers.files(path))

@@ -1,61 +1,51 @@
-"""From saved results to findings, tables and the report's files."""
+"""The `report` command, with which every run, import and prediction also ends."""
 
-import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.analysis.detectors import Findings, find
-from runner.commands.verdict import Verdict
-from runner.model.errors import InputWarning, UsageError
+from runner.analysis.overview import Overview, overview_of
+from runner.analysis.verdict import asks_for_a_verdict
+from runner.commands import check, inputs
+from runner.model.errors import InputWarning
 from runner.report import results_page
-from runner.report.charts.figures import Options
+from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.html import document
-from runner.results import folder as files
-from runner.results import saved
+from runner.report.html.document import Document
+from runner.results.saved import Saved
 
 
 @dataclass(frozen=True)
 class Report:
-    results: saved.Saved
-    findings: Findings
-    page: document.Document
-    verdict: Verdict | None
+    overview: Overview
+    page: Path
 
-    @classmethod
-    def of(cls, results: saved.Saved) -> "Report":
-        findings = find(results)
-        if verdict := Verdict.of(results, findings.diagnosis):
-            verdict.checked.add_to(findings.summary)
-            findings.summary.outcome = verdict.sentence()
-        page = results_page.document(results, findings, verdict.checked.misses if verdict else ())
-        return cls(results, findings, page, verdict)
 
-    def write(self, out: Path, options: Options | None = None) -> None:
-        """A declared figure that cannot be drawn is an `InputWarning`."""
-        problems = list[str]()
-        drawings = results_page.drawings(self.results, self.findings, options, problems)
-        asked = bool(self.results.figures or (options and options.extra))
-        document.write(self.page, drawings, out, asked=asked)
-        if self.verdict:
-            self.verdict.write(out)
-        for problem in problems:
+def report(
+    results: Saved,
+    out: Path | None = None,
+    options: FigureOptions | None = None,
+    show: Callable[[Document], None] | None = None,
+) -> Report:
+    """Write report.html with its figures and tables.
+
+    `show` gets the page last, after any `InputWarning` about a figure that could not be drawn. It
+    gets the page even if writing fails, so that a full disk does not hide the results.
+    """
+    out = inputs.destination(results, out, "report")
+    rules = check.saved_rules(results) if asks_for_a_verdict(results) else None
+    overview = overview_of(results, rules)
+    page = results_page.document(overview)
+    drawer = Drawer(options or FigureOptions())
+    try:
+        drawings = results_page.drawings(overview, drawer)
+        document.write(page, drawings, out, asked=drawer.has_own_figures(results))
+        if overview.verdict:
+            check.write_verdict(overview.verdict, out)
+        for problem in drawer.problems:
             warnings.warn(problem, InputWarning, stacklevel=1)
-
-
-def write_report(folder: Path) -> None:
-    Report.of(saved.load([folder])).write(folder)
-
-
-def destination(results: saved.Saved, out: Path | None, name: str) -> Path:
-    """Where output about `results` goes: `out`, else their one folder, else a new one."""
-    if out is None:
-        (first, *others) = results.files.values()
-        out = (
-            files.new_path(name) if others or not os.access(first.parent, os.W_OK) else first.parent
-        )
-    own = {file.parent.resolve() for file in results.files.values()}
-    if os.path.exists(out / files.RESULTS) and out.resolve() not in own:
-        raise UsageError(f"{out} holds another run's results and report. Name another --out")
-    files.writable(out)
-    return out
+    finally:
+        if show:
+            show(page)
+    return Report(overview, out / document.PAGE)

@@ -1,21 +1,22 @@
 """Read `expect:` rules, from a config or from a file of their own."""
 
 import math
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from runner.config import documents
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose
-from runner.model.expectation import LIMITED, Expectation
-from runner.model.figure.spec import FigureSpec
+from runner.model.expectation import Expectation
+from runner.model.figure.selectors import conditions_in
+from runner.model.measures import MEASURE_ALIASES, MEASURES
 
 _EXAMPLE = "{where: {operation: all_reduce, size: 8GiB}, min: {busbw_gb_s: 400}}"
-_ALIASES = {"time": "time_s", "algbw": "algbw_gb_s", "busbw": "busbw_gb_s", "gflops": "gflop_s"}
 
 
 def read(path: Path) -> list[Any]:
-    """A file's rules as they were written, once they are known to be sound. It may be a preset."""
+    """Return a file's rules as they were written, if they are sound. The file may be a preset."""
     content = documents.read(path.expanduser(), bare_list="expect").content
     parts = content["parts"] if isinstance(content.get("parts"), list) else []
     given = [
@@ -54,7 +55,7 @@ def parse(given: object) -> list[Expectation]:
 def _rule(number: int, given: object) -> Expectation:
     if not isinstance(given, dict):
         raise UsageError(f"'{brief(given)}' is not a mapping such as {_EXAMPLE}")
-    rule = _by_name(given, "key", ("where", "min", "max"))
+    rule = _by_name(given, "key", ("where", "min", "max"), {"filter": "where"})
     where = rule.pop("where", None) or {}
     bounds = {bound: _limits(bound, values) for bound, values in rule.items()}
     if not bounds:
@@ -64,9 +65,9 @@ def _rule(number: int, given: object) -> Expectation:
             raise UsageError(f"its min of {column} is above its max")
     text = ", ".join(f"{k}={v}" for k, v in where.items()) if isinstance(where, dict) else where
     return Expectation(
-        f"rule {number}" + f" ({brief(text, 200)})" * bool(text),
-        FigureSpec.parse({"filter": where}).filter,
-        tuple(
+        name=f"rule {number} ({brief(text, 200)})" if text else f"rule {number}",
+        where=conditions_in(where, None, {}),
+        limits=tuple(
             (column, bound, limit) for bound in bounds for column, limit in bounds[bound].items()
         ),
     )
@@ -75,12 +76,14 @@ def _rule(number: int, given: object) -> Expectation:
 def _limits(bound: str, given: object) -> dict[str, float]:
     if not (isinstance(given, dict) and given):
         raise UsageError(f"{bound} maps columns to limits, such as {{busbw_gb_s: 400}}")
-    found = _by_name(given, "column", LIMITED)
+    found = _by_name(given, "column", MEASURES, MEASURE_ALIASES)
     return {column: _number(column, value) for column, value in found.items()}
 
 
-def _by_name(given: dict[Any, Any], what: str, names: tuple[str, ...]) -> dict[str, Any]:
-    aliases = _ALIASES if what == "column" else {"filter": "where"}
+def _by_name(
+    given: dict[Any, Any], what: str, names: Iterable[str], aliases: Mapping[str, str]
+) -> dict[str, Any]:
+    """Return `given` with its keys in their standard spelling."""
     found = {choose(what, name, names, aliases): value for name, value in given.items()}
     if len(found) < len(given):
         raise UsageError(f"two of {brief(', '.join(map(str, given)))} are the same {what}")
@@ -93,6 +96,6 @@ def _number(column: str, given: object) -> float:
     except ValueError:
         value = math.nan
     if not 0 <= value < math.inf:
-        example = "50e-6, in seconds" if column.startswith("time") else "400, in the column's unit"
+        example = "50e-6, in seconds" if MEASURES[column].is_time else "400, in the column's unit"
         raise UsageError(f"the limit of {column}, '{brief(given)}', is not a number like {example}")
     return value

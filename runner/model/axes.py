@@ -22,8 +22,9 @@ OWN = "own:"  # marks a column that a user added to a table, while a figure is d
 
 
 class Role(Enum):
-    WORKLOAD = auto()  # which job is done, and on what
+    WORKLOAD = auto()  # which work is done, and on what
     METHOD = auto()  # how it is done; rows that differ only in these are ranked
+    LOCATION = auto()  # where it ran; a report pools over these, and `diagnose` compares them
     PROVENANCE = auto()  # which run a row is from; `compare` pools over these
     SIZE = auto()  # the x of a curve
 
@@ -35,7 +36,7 @@ class Axis:
     role: Role = Role.WORKLOAD
     label: str | Callable[[Any], str] = "{}"  # a value in a legend or a finding
     title: str | None = None  # on a figure's x axis; only an axis with a title is drawn as lines
-    linear: bool = False  # there its scale is linear, since 0 is one of its values
+    linear: bool = False  # that x axis is linear, since 0 is one of the values
     key: Key | None = None  # adds a config key, named `key_name` or else like the axis
     key_name: str | None = None  # without a `key`: the key, declared in job.py, that sets the axis
     key_type: Any = None  # where it is not the column's type
@@ -207,8 +208,8 @@ _DECLARED = (
     Axis("backend", str, Role.METHOD),
     Axis("library_version", str, Role.METHOD),
     Axis("hardware", str),
-    Axis("host_names", str),
-    Axis("group_index", int, label="group {}"),
+    Axis("host_names", str, Role.LOCATION),
+    Axis("group_index", int, Role.LOCATION, label="group {}"),
     Axis("alone", bool, label=_switch("beside others", "alone")),
     Axis("experiment", str, Role.PROVENANCE),
     Axis(
@@ -228,15 +229,18 @@ def _names(*roles: Role) -> tuple[str, ...]:
     return tuple(axis.name for axis in _DECLARED if axis.role in roles)
 
 
-AXES = _names(Role.WORKLOAD, Role.METHOD, Role.PROVENANCE)  # what tells one curve from another
 SIZE_AXES = _names(Role.SIZE)
 METHOD = _names(Role.METHOD)
+LOCATION = _names(Role.LOCATION)
 PROVENANCE = _names(Role.PROVENANCE)
+_OF_THE_SETTING = _names(Role.WORKLOAD, Role.METHOD, Role.LOCATION)
+AXES = (*_OF_THE_SETTING, *PROVENANCE)  # what tells one curve from another
+ENDS = ("src", "dst")  # of a copy: where it ran within its node
 BY_SIZE = tuple(axis.name for axis in _DECLARED if axis.by_size)
 
 
 def set_by(key: str) -> str | None:
-    """The axis that a dotted config key sets, if any."""
+    """Return the axis that a dotted config key sets, if any."""
     return _BY_KEY.get("env" if key.startswith("env.") else key)
 
 
@@ -249,7 +253,7 @@ def is_tag_name(name: str) -> bool:
 
 
 def tag_cells(texts: Mapping[str, Any]) -> dict[str, Any]:
-    """Tags by their columns' names."""
+    """Return the tags by the names of their columns."""
     return {f"tag_{name}": text for name, text in texts.items()}
 
 
@@ -260,14 +264,16 @@ def tag_text(key: str, value: object) -> str:
     return text
 
 
-def of(columns: Iterable[object]) -> list[str]:
-    """`AXES` and the tags among `columns`. A tag says more than which run a row is from."""
-    return [*_names(Role.WORKLOAD, Role.METHOD), *tags(columns), *PROVENANCE]
+def with_tags(columns: Iterable[object]) -> list[str]:
+    """Return `AXES` and the tags among `columns`, in the order in which labels name them."""
+    return [*_OF_THE_SETTING, *tags(columns), *PROVENANCE]
 
 
 def find(column: str) -> Axis:
-    """The declaration of any column that serves as an axis: a tag, or one that a user added."""
+    """Return a column's `Axis`. A tag, or a column that a user added, gets a plain one."""
     if column == "size_bytes":
         return DECLARED["requested_bytes"]
+    if column in DECLARED:
+        return DECLARED[column]
     name = column.removeprefix(OWN) if column.startswith(OWN) else column.removeprefix("tag_")
-    return DECLARED.get(column) or Axis(column, str, label=lambda value: f"{name}={value}")
+    return Axis(column, str, label=lambda value: f"{name}={value}")

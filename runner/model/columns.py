@@ -6,51 +6,37 @@ from typing import Any
 
 from runner.model import axes
 from runner.model.errors import brief
+from runner.model.measures import MEASURES
 
 SCHEMA_VERSION = 1
 STATUSES = ("ok", "unsupported", "wrong", "error", "timeout")
 FAILED = ("wrong", "error", "timeout")
 TRACED = "pytorch-profiler"  # the `source` of rows that were timed within a training job
-PREDICTED = "prediction"  # that of rows that were not measured at all
+PREDICTED = "prediction"  # the `source` of rows that were not measured at all
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 Row = dict[str, Any]
 
+# The columns that are neither axes (axes.py) nor measures (measures.py).
 _OTHER_COLUMNS: dict[str, type] = {
     "schema_version": int,
     "size_bytes": int,
-    "time_s": float,
-    "time_min_s": float,
-    "time_p25_s": float,
-    "time_p75_s": float,
     "samples": int,
-    "algbw_gb_s": float,
-    "busbw_gb_s": float,
-    "gflop_s": float,
     "wrong": int,
     "status": str,
     "reason": str,
     "link_gb_s": float,
-    "link_share": float,
     "calls": int,
     "control_s": float,
     "point": str,
     "checks": int,
     "graph_calls": int,
     "started_at": str,
-    "temperature_c": int,
     "throttling": str,
-    "link_errors": int,
     "affected_gpus": str,
     "nccl_algo": str,
     "nccl_proto": str,
     "nccl_channels": int,
-    "time_p99_s": float,
-    "time_max_s": float,
-    "time_alone_s": float,
-    "compute_s": float,
-    "compute_alone_s": float,
-    "hidden_share": float,
     "occurrences": int,
     "job_time_s": float,
     "job_total_s": float,
@@ -66,7 +52,11 @@ _OTHER_COLUMNS: dict[str, type] = {
     "family": str,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
-_TYPES = _OTHER_COLUMNS | {name: axis.type for name, axis in axes.DECLARED.items()}
+_TYPES = {
+    **_OTHER_COLUMNS,
+    **{name: measure.type for name, measure in MEASURES.items()},
+    **{name: axis.type for name, axis in axes.DECLARED.items()},
+}
 
 # These two lists are format 1's and never change: later columns follow them.
 _FIRST_COLUMNS = """
@@ -93,12 +83,12 @@ SAMPLE_COLUMNS: dict[str, type] = {
     "in_call_s": float,
 }
 
-RATES = ("algbw_gb_s", "busbw_gb_s", "gflop_s")
-METRICS = ("time_s", "time_min_s", "time_p99_s", "time_max_s", *RATES, "link_share", "hidden_share")
+RATES = tuple(name for name, measure in MEASURES.items() if measure.is_rate)
+METRICS = tuple(MEASURES)
 
 
 def exit_code(statuses: Iterable[str], traced: bool = False) -> int:
-    """0 when something was measured and nothing failed. A trace's rows need no time to count."""
+    """Return 0 if something was measured and nothing failed. A trace's rows need no time."""
     seen = set(statuses)
     return 0 if ("ok" in seen or traced) and seen.isdisjoint(FAILED) else 1
 
@@ -115,14 +105,14 @@ def rates(
 
 
 def hidden_share(row: Row) -> float:
-    """What running an operation and computation at once saves, as a share of the shorter one."""
+    """Return what running an operation beside computation saves, as a share of the shorter."""
     alone = row["time_alone_s"], row["compute_alone_s"]
     saved: float = (sum(alone) - max(row["time_s"], row["compute_s"])) / min(alone)
     return min(max(saved, 0.0), 1.0)
 
 
 def cell(value: object) -> str:
-    """A value as CSV text: one line, which no spreadsheet takes for a formula."""
+    """Return a value as CSV text: one line, which no spreadsheet takes for a formula."""
     if value is None:
         return ""
     if isinstance(value, float):
@@ -134,9 +124,10 @@ def cell(value: object) -> str:
 
 
 def point_id(row: Mapping[str, Any]) -> str:
-    """The same in every run of a point, and in every release: an empty new axis adds nothing.
+    """Return an id that is the same in every run of a point, and in every release.
 
-    The letter in front stops spreadsheets from reading it as a number.
+    An axis that was added later counts only where it has a value. The letter in front stops
+    spreadsheets from reading the id as a number.
     """
     later = sorted(name for name in (*_LATER_AXES, *axes.tags(row)) if row.get(name) is not None)
     parts = [cell(row.get(name)) for name in _FIRST_ID_AXES]

@@ -22,7 +22,9 @@ class Difference(NamedTuple):
     @property
     def text(self) -> str:
         more = len(self.nodes) - _MOST_NAMED
-        names = ", ".join(self.nodes[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+        names = ", ".join(self.nodes[:_MOST_NAMED])
+        if more > 0:
+            names += f" and {more:,} more"
         others = counted(self.others, "other")
         return f"{self.what}: {self.value} on {names}; {self.usual} on {others}"
 
@@ -40,9 +42,10 @@ def between(machines: Sequence[Machine]) -> list[Difference]:
 
 
 def shortfalls(machines: Sequence[Machine]) -> Iterator[tuple[str, str, float, float]]:
-    """Node, what it has less of than most nodes with its model of GPU, its amount and theirs.
+    """Yield (node, what it has less of, its amount, the usual amount).
 
-    Such a node is measured with other ranks or links, so its rates alone would not show it.
+    The usual amount is that of most nodes with the same model of GPU. A node that lacks a GPU or
+    a link is measured with other ranks or links, so its rates alone would not show the lack.
     """
     models = Counter(machine.gpus[0].name for machine in machines if machine.gpus)
     for model, _ in models.most_common():
@@ -68,7 +71,10 @@ def _amounts(machine: Machine) -> dict[str, float]:
 
 
 def _traits(machine: Machine) -> Iterator[tuple[str, str]]:
-    """Likely causes first. Each task may see other GPUs, so *_VISIBLE_DEVICES is no trait."""
+    """Yield a node's traits, with the likely causes of slowness first.
+
+    *_VISIBLE_DEVICES is no trait, since each task may see other GPUs.
+    """
     yield "GPUs", _tally(gpu.name for gpu in machine.gpus)
     yield "PCIe", _tally(gpu.pcie for gpu in machine.gpus if gpu.pcie)
     rates = (sum(gpu.nvlink_gb_s.values()) for gpu in machine.gpus)

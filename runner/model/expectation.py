@@ -4,10 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from runner.model.columns import METRICS
-
-LIMITED = (*METRICS, "time_p25_s", "time_p75_s", "temperature_c", "link_errors")
-
 
 @dataclass(frozen=True)
 class Expectation:

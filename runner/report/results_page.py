@@ -1,84 +1,99 @@
-"""A set of results as a document."""
+"""The report of a set of results: its page, and its figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import pandas as pd
-
-from runner.analysis.acceptance.result import Miss
-from runner.analysis.detectors import Findings, caveats
-from runner.analysis.diagnosis import node_table, slow_parts
-from runner.analysis.performance import curve_findings, winners
-from runner.analysis.table import grouping
-from runner.model.columns import FAILED
-from runner.model.figure.spec import FigureSpec
-from runner.report.charts import chart, heat_maps
-from runner.report.charts.figures import Options, of_report
+from runner.analysis.diagnosis.findings import HEAT_MAP
+from runner.analysis.findings.finding import of_type
+from runner.analysis.health.failures import Failures, Unsupported
+from runner.analysis.overview import Overview
+from runner.analysis.performance.rankings import places_by_row, rankings_of
+from runner.analysis.performance.winners import Fastest
+from runner.analysis.table import row_kinds
+from runner.analysis.table.caveats import caveats
+from runner.model.columns import PREDICTED
+from runner.report.charts import automatic, heat_maps
+from runner.report.charts.figures import WITHOUT_PREDICTIONS, Drawer
 from runner.report.html import explorer, heading
 from runner.report.html.document import Document
+from runner.report.plotting.sheet import Sheet
 from runner.report.plotting.style import Drawing
-from runner.report.sections import health, prediction, training
+from runner.report.sections import health, performance, prediction, training
 from runner.report.sections.diagnosis import fault_tables, node_chart
-from runner.report.tables import pivots
-from runner.report.tables import table as tables
 from runner.report.tables.grids import grids
-from runner.results.saved import Saved
+from runner.report.tables.pivots import pivots_of
+from runner.report.tables.results import tables_of
+from runner.report.tables.table import Table
 
 _MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over nodes and pairs
-_MOST_FALLS = 6  # in their figure
 
 
-def document(saved: Saved, findings: Findings, misses: Sequence[Miss] = ()) -> Document:
-    table = node_table.located(saved)
-    failed = [cause for cause in findings.causes if cause.status in FAILED]
-    refused = [cause for cause in findings.causes if cause.status not in FAILED]
-    listed = every = tables.of_results(findings.typical, winners.by_row(findings.rankings))
-    if len(points := findings.points) > len(findings.typical):
-        every = tables.of_results(points, winners.by_row(winners.of(points)))
-        listed = every if len(points) <= _MOST_MEMBER_ROWS else listed
-    leading = [training.table(cost) for cost in findings.costs]
-    leading += prediction.of_jobs(table)
-    others = [*tables.of_results(findings.replayed, {}), *prediction.tables(table)]
-    jobs, more_jobs = grids(findings.typical)
+def document(overview: Overview) -> Document:
+    results, findings = overview.results, overview.summary.findings
+    table = results.rows
+    faults = fault_tables.tables_of_causes("Failures by cause", of_type(findings, Failures))
+    if overview.nodes is not None:
+        faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
+    leading = [*training.tables(findings), *prediction.tables_of_totals(table)]
+    on_the_page, in_the_files = _tables_of_results(overview)
+    others = [*tables_of(results.replayed, {}), *prediction.tables(table)]
+    workloads, more_workloads = grids(results.typical)
     return Document(
-        heading.title(table),
-        findings.summary,
-        facts=[heading.counts(saved, table)],
+        title=heading.title(table),
+        summary=overview.summary,
+        facts=[heading.counts(results.saved)],
         caveats=caveats(table),
         setting=heading.setting(table),
-        faults=fault_tables.of_nodes(table, findings.diagnosis, misses)
-        + fault_tables.of_causes("Failures by cause", failed),
+        faults=faults,
         leading=leading,
-        curves=explorer.views(jobs),
-        pivots=pivots.of_grids(jobs),
-        more_jobs=more_jobs,
-        tables=listed + others,
-        table_files=leading + every + others,
-        unmeasured=fault_tables.of_failed(table)
-        + fault_tables.of_causes("Unsupported points", refused),
-        environments=saved.environments,
+        curves=explorer.views(workloads),
+        pivots=pivots_of(workloads),
+        more_workloads=more_workloads,
+        tables=[*on_the_page, *others],
+        table_files=[*leading, *in_the_files, *others],
+        unmeasured=[
+            *fault_tables.tables_of_failed_rows(table),
+            *fault_tables.tables_of_causes("Unsupported points", of_type(findings, Unsupported)),
+        ],
+        environments=results.saved.environments,
     )
 
 
-def drawings(
-    saved: Saved, findings: Findings, options: Options | None, problems: list[str]
-) -> Iterator[Drawing]:
-    """The report's figures, and those that show its findings."""
-    options = options or Options()
-    yield from of_report(saved, findings.per_rank, options, problems)
-    if node_table.is_cluster(table := node_table.located(saved)):
-        for sheet in node_chart.sheets(node_table.of(table, findings.diagnosis), table):
-            yield from options.drawings(sheet, problems)
-    if slow_parts.FIGURE in findings.summary.figures():
-        for matrix in slow_parts.worst_first(findings.diagnosis)[:1]:
-            sheet = heat_maps.sheet_of_shares(matrix, slow_parts.FIGURE)
-            yield from options.drawings(sheet, problems)
-    if costs := training.sheet(findings.costs, saved.table):
-        yield from options.drawings(costs, problems)
-    for sheet in prediction.sheets(saved.table, saved.basis):
-        yield from options.drawings(sheet, problems)
-    if findings.soak:
-        yield from options.drawings(health.sheet(findings.soak), problems)
-    if falling := findings.falling[:_MOST_FALLS]:
-        rows = pd.concat(findings.typical.loc[curve.rows] for curve in falling)
-        spec = FigureSpec(y=grouping.rate_column(rows), facets=("operation",))
-        yield from options.drawings(chart.sheet(rows, spec, curve_findings.FIGURE), problems)
+def _tables_of_results(overview: Overview) -> tuple[list[Table], list[Table]]:
+    """Return the tables for the page, and those for the files, which list every node and pair."""
+    points, typical = overview.results.points, overview.results.typical
+    winners = of_type(overview.summary.findings, Fastest)
+    rankings = [ranking for fastest in winners for ranking in fastest.rankings]
+    if len(points) == len(typical):
+        tables = tables_of(typical, places_by_row(rankings))
+        return tables, tables
+    of_every_member = tables_of(points, places_by_row(rankings_of(points)))
+    if len(points) <= _MOST_MEMBER_ROWS:
+        return of_every_member, of_every_member
+    return tables_of(typical, places_by_row(rankings)), of_every_member
+
+
+def drawings(overview: Overview, drawer: Drawer) -> Iterator[Drawing]:
+    """Yield the figure that was asked for, the declared ones, and then the automatic ones."""
+    results = overview.results
+    measured = row_kinds.measured(results.rows)
+    if drawer.has_own_figures(results.saved) and (results.rows["source"] == PREDICTED).any():
+        drawer.problems.append(WITHOUT_PREDICTIONS)
+    yield from drawer.asked_for(measured)
+    yield from drawer.declared(measured, results.saved.figures)
+    for sheet in automatic_sheets(overview):
+        yield from drawer.drawings(sheet)
+
+
+def automatic_sheets(overview: Overview) -> Iterator[Sheet]:
+    results, findings = overview.results, overview.summary.findings
+    measured = row_kinds.measured(results.rows)
+    yield from automatic.sheets(measured[measured["trace"].isna()])
+    yield from performance.sheets(results, findings)
+    yield from health.sheets(findings)
+    if overview.nodes is not None:
+        yield from node_chart.sheets(overview.nodes, results.rows)
+    if HEAT_MAP in overview.summary.figures():
+        worst = overview.diagnosis.matrices_worst_first()[0]
+        yield heat_maps.sheet_of_shares(worst, HEAT_MAP)
+    yield from training.sheets(results.rows, findings)
+    yield from prediction.sheets(results.rows, results.saved.basis)

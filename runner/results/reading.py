@@ -6,19 +6,18 @@ import warnings
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from runner.model import cells, limits
-from runner.model.axes import TAG, tags
-from runner.model.collectives import COLLECTIVES
-from runner.model.columns import COLUMNS, PREDICTED, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
+from runner.model.axes import TAG
+from runner.model.columns import COLUMNS, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import open_text
+from runner.results import upgrade
+from runner.results.upgrade import DTYPES
 
-DTYPES: dict[type, Any] = {str: "str", int: "Int64", float: "float64", bool: "boolean"}
 RECORDED = "recorded"  # in `attrs`: the columns that the file had, as against those left empty
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
@@ -40,7 +39,7 @@ class _BadCell(Exception):
 def read_results(path: Path) -> pd.DataFrame:
     """Every column of the format, typed, then tags and any that the user added."""
     table = _read(path, COLUMNS, ("schema_version", "operation", "time_s", "status"))
-    recorded, table = list(table.columns), completed(table)
+    recorded, table = list(table.columns), upgrade.with_every_column(table)
     table["status"] = table["status"].str.lower()
     ok = table["status"] == "ok"
     for column, bad, problem in (
@@ -54,40 +53,11 @@ def read_results(path: Path) -> pd.DataFrame:
             line = table.index[bad][0]
             value = "" if pd.isna(cell := table.at[line, column]) else f" '{brief(cell)}'"
             raise UsageError(f"{path}, line {line}: {column}{value} {problem}")
-    table = _with_rates(table)
+    table = upgrade.with_rates(table)
     table.loc[~ok, list(RATES)] = float("nan")
-    table = with_requested_bytes(table).reset_index(drop=True)
+    table = upgrade.with_derived_cells(table).reset_index(drop=True)
     table.attrs[RECORDED] = recorded
     return table
-
-
-def _with_rates(table: pd.DataFrame) -> pd.DataFrame:
-    """For collectives' rows of another origin, which have only sizes and times."""
-    lacking = table["algbw_gb_s"].isna() & (table["size_bytes"].fillna(0) > 0)
-    for name in COLLECTIVES.keys() & set(table["operation"][lacking]):
-        rows, collective = table[lacking & (table["operation"] == name)], COLLECTIVES[name]
-        algbw = rows["size_bytes"].astype(float) / rows["time_s"] / 1e9
-        ranks = rows["ranks"].astype(float).where(lambda count: count > 0)
-        busbw = algbw * (np.nan if collective.uneven else ranks.map(collective.bus_factor))
-        table = table.fillna({"algbw_gb_s": algbw, "busbw_gb_s": busbw})
-    return table
-
-
-def completed(table: pd.DataFrame) -> pd.DataFrame:
-    """With every column of the format, in its type."""
-    table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table.columns])))
-    kinds = COLUMNS | dict.fromkeys(tags(table.columns), str)
-    table = table.astype({name: DTYPES[kind] for name, kind in kinds.items()})
-    # Only predictions have an interval, whatever has become of their `source`.
-    return table.assign(source=table["source"].mask(table["time_low_s"].notna(), PREDICTED))
-
-
-def with_requested_bytes(table: pd.DataFrame) -> pd.DataFrame:
-    """Points are told apart by the size asked for. Without that column, it is the size that ran."""
-    sized = table["n"].isna() & (table["size_bytes"].fillna(0) > 0)
-    return table.assign(
-        requested_bytes=table["requested_bytes"].fillna(table["size_bytes"].where(sized))
-    )
 
 
 def read_samples(path: Path) -> pd.DataFrame:

@@ -8,28 +8,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 import yaml
 
-from runner.model import axes, secrets
+from runner.model import axes
 from runner.model.columns import COLUMNS, PREDICTED, SAMPLE_COLUMNS, Row
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import decoded, open_text
+from runner.results import upgrade
 from runner.results.folder import BASIS, CONFIG, ENVIRONMENT, RESULTS, SAMPLES
-from runner.results.reading import (
-    DTYPES,
-    RECORDED,
-    completed,
-    read_results,
-    read_samples,
-    with_requested_bytes,
-)
+from runner.results.reading import RECORDED, read_results, read_samples
 
-_DEPTH = 3
+# The columns that `Saved.located` adds. The colon keeps them apart from a user's own columns.
+FOLDER = "saved:folder"  # the label of the row's result folder, or an empty text
+NODES = "saved:nodes"  # `host_names`, or else the host that the row's folder was measured on
+
+_DEPTH = 3  # of the folders below a path in which results are looked for
+
+
+class Unfinished(NamedTuple):
+    """A run that stopped before its planned end."""
+
+    folder: str
+    rows: int | None = None  # with `planned`, where the folder tells both
+    planned: int | None = None
 
 
 @dataclass
@@ -39,89 +45,106 @@ class Saved:
     parts: Sequence[tuple[int, Collection[str]]] = ()  # each file's row count and its columns
     whole_files: bool = False  # false for a table that a user may have cut
 
+    @cached_property
+    def located(self) -> pd.DataFrame:
+        """The table with the columns `FOLDER` and `NODES`, which say where each row is from."""
+        folders = self._folders()
+        hosts = {
+            label: brief(facts["host"], 255)
+            for label, facts in self.environments.items()
+            if "host" in facts
+        }
+        nodes = self.table["host_names"].fillna(folders.map(hosts).astype("str"))
+        return self.table.assign(**{FOLDER: folders, NODES: nodes})
+
+    def _folders(self) -> "pd.Series[str]":
+        """Find each row's folder from its `run`, which for an import goes on with a log's name."""
+        runs = self.table["run"].fillna("")
+        if len(self.files) < 2:
+            return pd.Series(next(iter(self.files), ""), runs.index, "str")
+
+        def folder_of(run: str) -> str:
+            while run and run not in self.files:
+                run = run.rpartition("/")[0]
+            return run
+
+        return runs.map({run: folder_of(run) for run in runs.unique()}).astype("str")
+
     def lacks(self, column: str) -> npt.NDArray[np.bool_]:
-        """For each row, whether it was saved without that column."""
+        """Return for each row whether it was saved without that column."""
         parts = self.parts or [(len(self.table), self.table.columns)]
         return np.repeat([column not in names for _, names in parts], [rows for rows, _ in parts])
 
-    def without_predictions(self, command: str) -> "Saved":
-        """For commands that judge measurements."""
-        if (predicted := self.table["source"] == PREDICTED).any():
-            where = brief(self.origins()[predicted].iloc[0]) or "the table"
+    def only_measured(self, command: str) -> "Saved":
+        """Return these results for a command that judges them, or refuse what it cannot judge."""
+        predicted = self.table["source"] == PREDICTED
+        if predicted.any():
+            where = brief(self.located[FOLDER][predicted].iloc[0]) or "the table"
             raise UsageError(f"{where} holds predictions, and {command} takes only measured rows")
+        times = self.table["time_s"][self.table["status"] == "ok"]
+        bad = times[~times.between(0, float("inf"), "neither")]
+        if len(bad):
+            raise UsageError(
+                f"row {bad.index[0]} is ok, but its time_s, {bad.iloc[0]}, is not a time"
+            )
         return self
 
     @cached_property
     def basis(self) -> pd.DataFrame:
-        """The measured rows that predictions rest on, each with the `run` of those."""
+        """The measured rows that predictions rest on. Each has the `run` of its predictions."""
         frames = [self.table[:0]]
         for label, file in self.files.items():
             if file.with_name(BASIS).is_file():
                 rows = read_results(file.with_name(BASIS))
-                rows.attrs, prefix = {}, f"{label}/" * (len(self.files) > 1)
-                frames.append(rows.assign(run=prefix + rows["run"]))
+                rows.attrs = {}
+                if len(self.files) > 1:
+                    rows["run"] = f"{label}/" + rows["run"]
+                frames.append(rows)
         return pd.concat(frames)
 
     @cached_property
     def environments(self) -> dict[str, dict[str, Any]]:
-        """Folders of earlier releases may hold secrets, which must not reach a page."""
+        """What each folder's environment.json holds, by the folder's label."""
         return {
-            label: secrets.masked_json(companion(file.with_name(ENVIRONMENT)))
+            label: upgrade.upgraded_environment(companion(file.with_name(ENVIRONMENT)))
             for label, file in self.files.items()
         }
 
     def rank_names(self) -> dict[str, dict[str, str]]:
-        """By `run` and rank, for imported runs whose ranks are GPUs of several hosts."""
+        """Return the ranks' names by `run`, for imported runs over the GPUs of several hosts."""
         found = {}
         for label, facts in self.environments.items():
             with suppress(TypeError, AttributeError):  # the file may have been edited
                 for log in facts.get("logs", ()):
                     for run, names in log.get("rank_names", {}).items():
-                        own = {str(rank): brief(name) for rank, name in enumerate(names)}
-                        found[run] = found[f"{label}/{run}"] = own
+                        by_rank = {str(rank): brief(name) for rank, name in enumerate(names)}
+                        found[run] = found[f"{label}/{run}"] = by_rank
         return found
 
-    def unfinished(self) -> list[str]:
-        """A sentence on each run that stopped before its planned end. Format 1 does not tell."""
-        sentences = []
+    def unfinished(self) -> list[Unfinished]:
+        """Return the runs that stopped early. A folder without `finished` does not tell."""
+        found = []
         for number, (label, facts) in enumerate(self.environments.items()):
             if self.files[label].name != RESULTS:
                 continue
             planned = facts.get("planned_points") if self.whole_files else None
-            if isinstance(planned, int) and (rows := self.parts[number][0]) < planned:
-                sentences.append(f"{brief(label)} holds {rows:,} of its {planned:,} planned points")
+            if isinstance(planned, int) and self.parts[number][0] < planned:
+                found.append(Unfinished(label, rows=self.parts[number][0], planned=planned))
             elif facts.get("finished") is False:
-                sentences.append(f"{brief(label)} did not reach its end")
-        return sentences
+                found.append(Unfinished(label))
+        return found
 
     @cached_property
     def configs(self) -> dict[str, dict[str, Any]]:
         return {label: companion(file.with_name(CONFIG)) for label, file in self.files.items()}
 
-    def asks(self, key: str) -> bool:
-        """Whether any run's config sets `key`."""
-        return any(job.get(key) for job in self.jobs)
-
     @cached_property
     def jobs(self) -> list[dict[str, Any]]:
-        """The config of every run's every job."""
-        found = []
-        for config in self.configs.values():
-            with suppress(TypeError):  # the file may have been edited
-                found += [config | job for job in config.get("jobs") or [{}]]
-        return found
+        """The config of every job of every folder."""
+        return [job for config in self.configs.values() for job in jobs_in(config)]
 
-    def origins(self) -> "pd.Series[str]":
-        """Each row's label in `files`, or an empty text."""
-        runs = self.table["run"].fillna("")
-        if len(self.files) < 2:
-            return pd.Series(next(iter(self.files), ""), runs.index, "str")
-
-        def label(run: str) -> str:
-            ends = [len(run), *(at for at, letter in enumerate(run) if letter == "/")]
-            return next((run[:end] for end in ends if run[:end] in self.files), "")
-
-        return runs.map({run: label(run) for run in runs.unique()}).astype("str")
+    def any_job_sets(self, key: str) -> bool:
+        return any(job.get(key) for job in self.jobs)
 
     @cached_property
     def figures(self) -> list[Any]:
@@ -132,7 +155,7 @@ class Saved:
 
     @cached_property
     def samples(self) -> pd.DataFrame:
-        """With a `run` column like the table's: a point's name is the same in every run."""
+        """Every folder's samples. They have a `run` too, since a point's id is the same in all."""
         frames = [
             read_samples(file.with_name(SAMPLES)).assign(run=label if len(self.files) > 1 else "")
             for label, file in self.files.items()
@@ -142,7 +165,7 @@ class Saved:
 
 
 def load(paths: Sequence[Path]) -> Saved:
-    """Each path is a result folder, a folder of them, or a CSV file."""
+    """Read results. Each path is a result folder, a folder of them, or a CSV file."""
     labelled = _labelled(paths)
     tables = []
     for label, file in labelled.items():
@@ -156,35 +179,44 @@ def load(paths: Sequence[Path]) -> Saved:
 
 
 def numbered(table: pd.DataFrame, more: Sequence[str] = ()) -> pd.DataFrame:
-    """Rows that agree in every axis get different `repeat`s, so nothing takes them for one."""
+    """Give rows that agree in every axis different `repeat`s, so nothing takes them for one."""
     table = table.assign(repeat=table["repeat"].fillna(0))
-    keys = [*axes.of(table.columns), *axes.SIZE_AXES, *more]
+    keys = [*axes.with_tags(table.columns), *axes.SIZE_AXES, *more]
     again = table.groupby(keys, dropna=False, sort=False).cumcount()
     if again.any():
         table["repeat"] += again * (table["repeat"].max() + 1)
     return table
 
 
-def of_table(table: pd.DataFrame, more_axes: Sequence[str] = ()) -> Saved:
-    """A user's DataFrame, which may have been cut, joined or added to."""
+def from_table(table: pd.DataFrame, more_axes: Sequence[str] = ()) -> Saved:
+    """Take a user's DataFrame as results. It may have been cut, joined or added to."""
     if missing := {"operation", "status", "time_s"} - set(table.columns):
         raise UsageError(f"the table has no column {min(missing)}")
     saved_with = table.attrs.get(RECORDED, table.columns)
     recorded = [name for name in table.columns if name in saved_with or table[name].notna().any()]
-    whole = with_requested_bytes(completed(table).reset_index(drop=True))
+    whole = upgrade.upgraded(table.reset_index(drop=True))
     whole.attrs = {}
     folders = [Path(name) for name in table.attrs.get("folders", ()) if os.path.exists(name)]
     return Saved(numbered(whole, more_axes), _labelled(folders), [(len(table), recorded)])
 
 
+def jobs_in(config: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return each job's whole config, from a config.yaml that says once what all jobs share."""
+    try:
+        return [config | job for job in config.get("jobs") or [{}]]
+    except TypeError:  # the file may have been edited
+        return []
+
+
 def from_rows(rows: Sequence[Row]) -> pd.DataFrame:
     kinds = COLUMNS | dict.fromkeys(axes.tags(name for row in rows for name in row), str)
-    return pd.DataFrame(
-        {
-            name: pd.array([row.get(name) for row in rows], DTYPES[kind])
-            for name, kind in kinds.items()
-        }
-    )
+    columns = {
+        name: pd.array([row.get(name) for row in rows], upgrade.DTYPES[kind])
+        for name, kind in kinds.items()
+    }
+    table = pd.DataFrame(columns)
+    table["family"] = upgrade.families_of(table)
+    return table
 
 
 def to_rows(table: pd.DataFrame) -> list[Row]:
@@ -209,7 +241,7 @@ def _find(path: Path) -> list[Path]:
 
 
 def _labels(files: list[Path]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
+    """Return the shortest ends of the paths that tell the files apart."""
     parts = [(file.parent if file.name == RESULTS else file).resolve().parts for file in files]
     length = 1
     while len({each[-length:] for each in parts}) < len(set(parts)):
@@ -218,7 +250,7 @@ def _labels(files: list[Path]) -> list[str]:
 
 
 def companion(path: Path) -> dict[str, Any]:
-    """A JSON or YAML file beside the table. The table is still of use without it."""
+    """Read a JSON or YAML file beside the table. A broken one gives a warning, and no content."""
     if not path.is_file():
         return {}
     try:

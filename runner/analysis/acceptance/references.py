@@ -1,6 +1,6 @@
-"""The least that a row should give where no rule says: a published limit, or half its links' rate.
+"""A row's reference: a published limit, or half the rate of its links. It applies without rules.
 
-Only rows that should fill a link have one: large, with GPUs to themselves, and by the usual way.
+Only a row that should fill a link has one: it is large, has its GPUs to itself, and is not tuned.
 """
 
 import re
@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 import yaml
 
+from runner.analysis.table.nodes import split
 from runner.model import groups
 from runner.model.columns import TRACED, Row
 from runner.model.machine import SWITCH, Machine, Path
 from runner.model.units import format_number
-from runner.results.saved import to_rows
+from runner.results.saved import FOLDER, NODES, to_rows
 
 # Healthy links carry 0.7 to 0.95 of their nominal rate, so one at half its width stays below this.
 _SHARE = 0.5
@@ -26,9 +27,10 @@ _BYTES_A_RANK = 2 << 20  # with less, a large job's time is mostly latency
 _PUBLISHED_BYTES = 8 << 30
 _PUBLISHED_GPUS = 8
 _TUNED = re.compile(r"ALGO|PROTO|CHANNELS|CTAS|NVLS|_DISABLE")
-_COLUMNS = """
-    operation ranks hosts src dst link_gb_s hardware size_bytes library_env group origin nodes
-""".split()  # noqa: SIM905
+_COLUMNS = [
+    *("operation", "ranks", "hosts", "src", "dst", "link_gb_s", "hardware", "size_bytes"),
+    *("library_env", "group", FOLDER, NODES),
+]
 
 
 class Reference(NamedTuple):
@@ -43,10 +45,10 @@ def published(hardware: str | None) -> dict[str, Any]:
     return next((each for each in entries if re.fullmatch(each["hardware"], hardware or "")), {})
 
 
-def of(
+def references_of(
     rows: pd.DataFrame, machines: Mapping[str, Mapping[str, Machine]]
 ) -> Iterator[tuple[Any, Reference]]:
-    """By the rows' labels. They have the columns `origin`, their folder, and `nodes`."""
+    """Yield the index label and the reference of each row that has one."""
     rows = rows[(rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[rows["overlap"].isna() & (rows["source"] != TRACED)]
     sizes = rows["size_bytes"].fillna(0)
@@ -58,16 +60,18 @@ def of(
     reductions &= (rows["ranks"].fillna(0) > 1) & (rows["backend"] != "gloo")
     reductions &= sizes >= (rows["ranks"].fillna(0) * _BYTES_A_RANK).clip(lower=_COLLECTIVE_BYTES)
     for chosen, find in ((copies, _of_a_copy), (reductions, _of_an_all_reduce)):
-        own = rows.loc[chosen.fillna(False), _COLUMNS]
-        for label, row in zip(own.index, to_rows(own), strict=True):
-            known = machines.get(row["origin"], {})
-            nodes = [known[name] for name in (row["nodes"] or "").split() if name in known]
-            if reference := find(row, nodes if len(nodes) == (row["hosts"] or 1) else []):
+        candidates = rows.loc[chosen.fillna(False), _COLUMNS]
+        for label, row in zip(candidates.index, to_rows(candidates), strict=True):
+            known = machines.get(row[FOLDER], {})
+            nodes = [known[name] for name in split(row[NODES]) if name in known]
+            all_are_known = len(nodes) == (row["hosts"] or 1)
+            if reference := find(row, nodes if all_are_known else []):
                 yield label, reference
 
 
 def _of_a_copy(row: Row, nodes: Sequence[Machine]) -> Reference | None:
-    link, entry = row["link_gb_s"], published(row["hardware"])
+    link = row["link_gb_s"]
+    entry = published(row["hardware"])
     if row["operation"] != "device_to_device":
         if entry and (not link or link > entry["host"]):  # a slower slot cannot give it
             return _from_the_table("algbw_gb_s", entry, "host")
@@ -88,7 +92,8 @@ def _of_a_copy(row: Row, nodes: Sequence[Machine]) -> Reference | None:
 def _of_an_all_reduce(row: Row, nodes: Sequence[Machine]) -> Reference | None:
     if _TUNED.search(row["library_env"] or "") or not row["hosts"]:
         return None
-    entry, ranks = published(row["hardware"]), row["ranks"] / row["hosts"]
+    entry = published(row["hardware"])
+    ranks = row["ranks"] / row["hosts"]  # on each node
     as_published = (
         row["hosts"] == 1 and ranks == _PUBLISHED_GPUS and row["group"] not in groups.SIZED
     )
@@ -103,15 +108,19 @@ def _of_an_all_reduce(row: Row, nodes: Sequence[Machine]) -> Reference | None:
     network = min(_network_gb_s(node, ranks, beside_others) for node in nodes)
     to_cards = ranks * min(gpu.pcie_gb_s or 0 for gpu in gpus)
     bounds = [(network, "network"), (to_cards or network, "PCIe")]
-    rate, name = min([*bounds, *[(switched, "NVLink")] * (ranks > 1)], key=lambda bound: bound[0])
+    if ranks > 1:
+        bounds.append((switched, "NVLink"))
+    rate, name = min(bounds, key=lambda bound: bound[0])
     return _from_a_link("busbw_gb_s", rate, name)
 
 
 def _network_gb_s(node: Machine, ranks: float, beside_others: bool) -> float:
-    """What a node's cards give to `ranks` of its GPUs, each of which uses one at most."""
+    """Return what a node's cards give to `ranks` of its GPUs. A GPU uses one card at most."""
     cards = node.fastest_cards()
+    if not cards:
+        return 0
     sharing = max(len(node.gpus), ranks) if beside_others else ranks
-    return (cards[0].gb_s or 0) * min(len(cards), sharing) * ranks / sharing if cards else 0
+    return (cards[0].gb_s or 0) * min(len(cards), sharing) * ranks / sharing
 
 
 def _from_the_table(column: str, entry: Mapping[str, Any], figure: str) -> Reference:

@@ -1,147 +1,124 @@
-"""What `check` found, as JSON and as sentences."""
+"""What `check` found, and the pass or fail that follows from it."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from runner.analysis.findings.summary import Level, Summary, joined
-from runner.model.differences import Difference
-from runner.model.units import counted, format_number, format_time
+from runner.analysis.acceptance.findings import (
+    FailedRow,
+    Miss,
+    NoReference,
+    UnmatchedRule,
+    UnmatchedValue,
+)
+from runner.analysis.findings.finding import Finding, Level, of_type, texts
+from runner.analysis.health.completeness import UnfinishedRun
+from runner.analysis.health.telemetry import NodesDiffer
+from runner.model.units import counted
+from runner.model.wording import joined
 
 PASS, FAIL, NO_REFERENCE = "pass", "fail", "no reference"
-_MOST_LEADING = 3  # misses; more lead as one finding
+
+_FAULTS: dict[type[Finding], str] = {
+    Miss: "missed limit",
+    FailedRow: "failed row",
+    UnmatchedRule: "unmatched rule",
+    UnfinishedRun: "unfinished run",
+}
 
 
-class Miss(NamedTuple):
-    node: str | None  # several are separated by spaces, as in `host_names`
-    what: str
-    column: str
-    measured: float
-    bound: str  # min or max
-    limit: float
-    source: str
-    point: str | None = None
-
-    @property
-    def share(self) -> float:
-        """Below 1, and lower for a worse miss."""
-        return min(self.measured, self.limit) / max(self.measured, self.limit)
+@dataclass(frozen=True)
+class CheckResult:
+    checked_rows: int  # that were held to a limit
+    findings: list[Finding]  # worst first
 
     @property
-    def text(self) -> str:
-        side = "below" if self.bound == "min" else "above"
-        digits = next((n for n in (3, 4, 5) if len({*self._values(n)}) > 1), 9)
-        measured, limit = self._values(digits)
-        return (
-            f"{_place(self.node)}{self.what}: {self.column} is {measured}, "
-            f"{side} the limit of {limit} ({self.source})"
-        )
-
-    def _values(self, digits: int) -> list[str]:
-        values = self.measured, self.limit
-        if self.column.startswith("time"):
-            return [format_time(value, digits) for value in values]
-        return [f"{v:.0f}" if v == int(v) else format_number(v, digits) for v in values]
-
-
-@dataclass
-class Checked:
-    checked: int = 0  # rows that were held to a limit
-    misses: list[Miss] = field(default_factory=list)
-    failed: list[dict[str, Any]] = field(default_factory=list)
-    unmatched: list[str] = field(default_factory=list)
-    unfinished: list[str] = field(default_factory=list)
-    no_reference: list[str] = field(default_factory=list)
-    covered: bool = True  # each kind of link that was measured has a rule or a reference
-    differences: list[Difference] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    def misses(self) -> list[Miss]:
+        return of_type(self.findings, Miss)
 
     @property
     def verdict(self) -> str:
-        if self.misses or self.failed or self.unmatched or self.unfinished:
+        if any(finding.level is Level.FAULT for finding in self.findings):
             return FAIL
-        return PASS if self.checked and self.covered else NO_REFERENCE
+        a_link_is_unchecked = any(found.route for found in of_type(self.findings, NoReference))
+        if a_link_is_unchecked or not self.checked_rows:
+            return NO_REFERENCE
+        return PASS
 
-    def nodes(self) -> Counter[str]:
-        """How many misses and failed rows each node is in."""
-        return Counter(name for place in self._places() for name in place)
+    def drain(self) -> list[str]:
+        """Return the nodes that the misses and the failed rows point at, without their partners.
+
+        A node that fails by itself is named. Of the other pairs that fail, the node that is in the
+        most is named, and so on, while any node is in two. A lone pair does not tell which of its
+        ends is at fault, and a miss of a larger run points at no node.
+        """
+        at_fault = [*self.misses, *of_type(self.findings, FailedRow)]
+        places = {frozenset(found.nodes) for found in at_fault if 0 < len(found.nodes) <= 2}
+        named = {node for place in places if len(place) == 1 for node in place}
+        while True:
+            counts = Counter(node for place in places if named.isdisjoint(place) for node in place)
+            most = max(counts.values(), default=0)
+            if most < 2:
+                return sorted(named)
+            named |= {node for node, count in counts.items() if count == most}
 
     def sentence(self) -> str:
-        within = f"{counted(self.checked, 'row')} within the limits"
+        within = f"{counted(self.checked_rows, 'row')} within the limits"
         if self.verdict == PASS:
             return f"Pass: {within}."
         if self.verdict == NO_REFERENCE:
-            some = (
-                f"{within}, but nothing to hold the rest" if self.checked else "nothing to hold it"
-            )
-            return f"No reference, so no pass: {some} to. Give `expect:` rules."
-        counts = [
-            (len(self.misses), "missed limit"),
-            (len(self.failed), "failed row"),
-            (len(self.unmatched), "unmatched rule"),
-            (len(self.unfinished), "unfinished run"),
-        ]
-        faults = joined([counted(count, noun) for count, noun in counts if count], 4)
-        suspects = joined(self._suspects(), 6)
-        return f"Fail: {faults}{f', on {suspects}' if suspects else ''}."
-
-    def _places(self) -> list[list[str]]:
-        places = [*(miss.node for miss in self.misses), *(row["node"] for row in self.failed)]
-        return [place.split() for place in places if place]
-
-    def _suspects(self) -> list[str]:
-        """Few nodes that are, between them, in every miss and failure: a greedy hitting set."""
-        places, found = self._places(), list[str]()
-        while counts := Counter(name for place in places for name in place):
-            top = max(counts.values())
-            found += sorted(most := {name for name, count in counts.items() if count == top})
-            places = [place for place in places if most.isdisjoint(place)]
-        return found
+            lack = "nothing to hold it to"
+            if self.checked_rows:
+                lack = f"{within}, but nothing to hold the rest to"
+            return f"No reference, so no pass: {lack}. Give `expect:` rules."
+        counts = {noun: len(of_type(self.findings, kind)) for kind, noun in _FAULTS.items()}
+        faults = joined([counted(count, noun) for noun, count in counts.items() if count], 4)
+        if nodes := self.drain():
+            return f"Fail: {faults}, on {joined(nodes, 6)}."
+        return f"Fail: {faults}."
 
     def lines(self) -> Iterator[str]:
-        """Everything, with the worst nearest to the verdict at the end."""
-        yield from (f"No reference: {text}." for text in self.no_reference)
-        yield from (f"Nodes differ in {each.text}." for each in self.differences)
-        yield from (f"Warning: {text}" for text in self.warnings)
-        yield from (f"Miss: {miss.text}." for miss in reversed(self.misses))
-        for row in self.failed:
-            yield f"Failed: {_place(row['node'])}{row['what']}: {row['reason'] or row['status']}"
-        yield from (f"Unmatched: {text}." for text in self.unmatched)
-        yield from (f"Unfinished: {text}." for text in self.unfinished)
-        yield self.sentence()
+        """Yield every finding for a terminal, with the worst nearest to the verdict at the end."""
+        yield from texts(of_type(self.findings, NoReference))
+        yield from texts(of_type(self.findings, NodesDiffer))
+        yield from (f"Warning: {text}" for text in self._warnings())
+        yield from (f"Miss: {miss.text}" for miss in reversed(self.misses))
+        yield from (f"Failed: {row.text}" for row in of_type(self.findings, FailedRow))
+        yield from (f"Unmatched: {rule.text}" for rule in of_type(self.findings, UnmatchedRule))
+        yield from (f"Unfinished: {run.text}" for run in of_type(self.findings, UnfinishedRun))
+
+    def findings_for_a_report(self) -> list[Finding]:
+        """Return what only a check finds. A report's detectors find the rest for themselves."""
+        rows = of_type(self.findings, FailedRow)
+        return [
+            *self.misses,
+            *of_type(self.findings, UnmatchedRule),
+            *(row for row in rows if row.status == "unsupported"),
+            *of_type(self.findings, UnmatchedValue),
+            *of_type(self.findings, NoReference),
+        ]
+
+    def _warnings(self) -> list[str]:
+        listed_elsewhere = {*_FAULTS, NoReference, NodesDiffer}
+        return texts(found for found in self.findings if type(found) not in listed_elsewhere)
 
     def as_json(self) -> dict[str, Any]:
+        failed = of_type(self.findings, FailedRow)
+        places = [*(miss.nodes for miss in self.misses), *(row.ran_on for row in failed)]
+        differing = of_type(self.findings, NodesDiffer)
         return {
             "verdict": self.verdict,
             "passed": self.verdict == PASS,
-            "checked": self.checked,
-            "misses": [miss._asdict() for miss in self.misses],
-            "failed": self.failed,
-            "nodes": dict(self.nodes().most_common()),
-            "unmatched": self.unmatched,
-            "unfinished": self.unfinished,
-            "no_reference": self.no_reference,
-            "differences": [each._asdict() for each in self.differences],
-            "warnings": self.warnings,
+            "checked": self.checked_rows,
+            "misses": [miss.miss_json() for miss in self.misses],
+            "failed": [row.failure_json() for row in failed],
+            "nodes": dict(Counter(node for place in places for node in place).most_common()),
+            "unmatched": [rule.clause for rule in of_type(self.findings, UnmatchedRule)],
+            "unfinished": [run.clause for run in of_type(self.findings, UnfinishedRun)],
+            "no_reference": [rows.clause for rows in of_type(self.findings, NoReference)],
+            "differences": [found.difference._asdict() for found in differing],
+            "warnings": self._warnings(),
+            "drain": self.drain(),
+            "findings": [finding.as_json() for finding in self.findings],
         }
-
-    def add_to(self, summary: Summary) -> None:
-        """A report has the failures, differences and warnings in sections of its own."""
-        lines = [f"{miss.text}." for miss in self.misses]
-        leading = lines
-        if len(lines) > _MOST_LEADING:
-            leading = [f"{counted(len(lines), 'missed limit')}. The worst: {lines[0]}"]
-        others = [f"{text}." for text in self.unmatched] + [
-            f"{_place(row['node'])}{row['what']} ran only on other nodes: {row['reason']}"
-            for row in self.failed
-            if row["status"] == "unsupported"
-        ]
-        level = Level.FAULT if self.verdict == FAIL else Level.RESULT
-        summary.add("Check", level, [*others, *lines], leading=[*leading, *others[:_MOST_LEADING]])
-        summary.add("No reference", Level.NOTE, [f"No reference: {t}." for t in self.no_reference])
-
-
-def _place(nodes: str | None) -> str:
-    names = (nodes or "").split()
-    return f"{' + '.join(names) if len(names) < 5 else counted(len(names), 'node')}: " * bool(names)

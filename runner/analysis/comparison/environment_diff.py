@@ -1,42 +1,43 @@
 """What differs between the environments of two sets of runs."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
+from runner.results.environment import flattened_facts
 from runner.results.saved import Saved
 
-_VOLATILE = """
-    command started resumed uuid path jobs finished planned_points rank_names
-""".split()  # noqa: SIM905
+ABSENT = "(none)"
+# Facts that differ between any two runs, and so say nothing.
+_VOLATILE = {
+    *("command", "started", "resumed", "uuid", "path", "jobs"),
+    *("finished", "planned_points", "rank_names"),
+}
 
 
-def between(base: Saved, new: Saved) -> list[tuple[str, str, str]]:
-    """(what, before, after) for everything in the environments that differs."""
-    sides = []
-    for saved in (base, new):
-        facts: dict[str, dict[str, None]] = {}
-        for environment in saved.environments.values():
-            for name, value in flatten(environment):
-                facts.setdefault(re.sub(r"^logs\.\d+", "logs", name), {})[value] = None
-        imported = saved.table[saved.table["source"].fillna("busbench") != "busbench"]
-        facts["hardware"] = dict.fromkeys(saved.table["hardware"].dropna())
-        if settings := dict.fromkeys(imported["library_env"].dropna()):
-            facts["library_env"] = settings
-        sides.append({name: " / ".join(sorted(values)) for name, values in facts.items()})
+class Change(NamedTuple):
+    what: str
+    before: str
+    after: str
+
+
+def changes_between(base: Saved, new: Saved) -> list[Change]:
+    before, after = _facts(base), _facts(new)
     return [
-        (name, sides[0].get(name, "(none)"), sides[1].get(name, "(none)"))
-        for name in sides[0] | sides[1]
-        if sides[0].get(name) != sides[1].get(name) and not set(name.split(".")) & set(_VOLATILE)
+        Change(name, before.get(name, ABSENT), after.get(name, ABSENT))
+        for name in before | after
+        if before.get(name) != after.get(name) and _VOLATILE.isdisjoint(name.split("."))
     ]
 
 
-def flatten(node: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Nested JSON as dotted names and texts."""
-    if isinstance(node, list) and any(isinstance(item, dict) for item in node):
-        node = dict(enumerate(node))
-    if isinstance(node, dict):
-        for name, value in node.items():
-            yield from flatten(value, f"{prefix}.{name}" if prefix else str(name))
-    elif node not in (None, []):
-        yield prefix, ", ".join(map(str, node)) if isinstance(node, list) else str(node)
+def _facts(saved: Saved) -> dict[str, str]:
+    """Return each fact's values in all folders of one side, by its dotted name."""
+    values: dict[str, set[str]] = {}
+    for environment in saved.environments.values():
+        for name, value in flattened_facts(environment):
+            values.setdefault(re.sub(r"^logs\.\d+", "logs", name), set()).add(value)
+    table = saved.table
+    values["hardware"] = set(table["hardware"].dropna())
+    is_imported = table["source"].fillna("busbench") != "busbench"
+    if settings := set(table["library_env"][is_imported].dropna()):
+        values["library_env"] = settings
+    return {name: " / ".join(sorted(texts)) for name, texts in values.items()}

@@ -1,111 +1,143 @@
-"""Rows that may be held against each other, reduced to one rate for each pair, GPU or node."""
+"""Cohorts: rows that may be held against each other, with one rate for each pair, GPU or node."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from runner.analysis.diagnosis import remarks
+from runner.analysis.diagnosis.findings import Test
 from runner.analysis.diagnosis.pair_model import Limits
-from runner.analysis.diagnosis.result import Diagnosis, Finding, listed
-from runner.analysis.table import grouping, scatter
+from runner.analysis.diagnosis.result import Diagnosis
+from runner.analysis.table import grouping, pooling, row_kinds, scatter
+from runner.analysis.table.scatter import SLOW
+from runner.model.measures import GB_S, MEASURES
 from runner.model.units import format_number, format_size
+from runner.model.wording import span
 
-SLOW = 0.8  # of the expected rate; healthy clusters differ by a tenth between pairs
 _SLOW_WITHOUT_LINKS = 0.5  # between CPU ranks or on a shared GPU, where caches matter more
 LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 _LATENCY_BOUND = 1 << 20  # bytes
+_LEAST_SUBJECTS = 3
 
 
-@dataclass(frozen=True)
-class Kind:
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class Cohort:
+    """A subject is what is judged: a pair, a GPU, a node or a group."""
+
+    test: Test
     rows: pd.DataFrame
     rates: "pd.Series[float]"  # the logarithm of GB/s, by the columns that name a subject
     limits: Limits
     left_out: list[str]  # subjects that ran only small sizes
 
-    def facts(self, baseline: float) -> Finding:
-        ranks = self.rows["ranks"].iloc[0]
+    def record_baseline(self, diagnosis: Diagnosis, baseline: float, faster: list[str]) -> None:
+        """`faster` names the subjects that are far above the baseline."""
+        diagnosis.baselines.append((self.test, gb_s(baseline)))
+        diagnosis.add_remark(remarks.OnlySmallSizes(names=self.left_out, test=self.test.name))
+        diagnosis.add_remark(remarks.MuchFaster(names=faster, test=self.test.name))
+
+    def slowness(self, rate: float, expected: float) -> dict[str, Any]:
+        """Return the fields of a `Slowness` finding, from two logarithms of rates."""
         return {
-            "kind": self.name,
-            "operation": self.rows["operation"].iloc[0],
-            "ranks": None if pd.isna(ranks) else int(ranks),
-            "baseline_gb_s": gb_s(baseline),
+            "test": self.test,
+            "share": float(np.exp(rate - expected)),
+            "measured": gb_s(rate),
+            "expected": gb_s(expected),
+            "unit": GB_S,
         }
 
-    def note(self, diagnosis: Diagnosis, what: str, which: Sequence[str]) -> None:
-        if which:
-            diagnosis.notes.append(f"{what} ({self.name}): {listed(which)}.")
 
-    def record(self, diagnosis: Diagnosis, baseline: float, faster: Sequence[str]) -> None:
-        diagnosis.baselines.append(self.facts(baseline))
-        self.note(diagnosis, "Not judged, as only small sizes ran", self.left_out)
-        self.note(diagnosis, "Much faster than the rest, but too few to be the baseline", faster)
-
-    def finding(self, rate: float, baseline: float, subject: str = "") -> Finding:
-        share = float(np.exp(rate - baseline))
-        evidence = (
-            f"{subject}{format_number(gb_s(rate))} GB/s, {share:.0%} of "
-            f"{format_number(gb_s(baseline))} GB/s ({self.name})"
-        )
-        found = {"share": round(share, 3), "evidence": evidence, "gb_s": gb_s(rate)}
-        return found | self.facts(baseline)
+def gb_s(log_rate: float) -> float:
+    return float(f"{np.exp(log_rate):.4g}")
 
 
-def gb_s(rate: float) -> float:
-    return float(f"{np.exp(rate):.4g}")
+def cohorts(
+    rows: pd.DataFrame, like: Sequence[str], subject: list[str], paths: Sequence[str] = ()
+) -> Iterator[Cohort]:
+    """Yield each set of measured rows that agree in `like`, and hold three or more subjects.
 
-
-def kinds(rows: pd.DataFrame, like: Sequence[str], subject: list[str]) -> Iterator[Kind]:
-    """Each set of measured rows that agree in `like` and hold three or more subjects."""
-    rows = grouping.measured(rows)
-    rows = rows[(rows["size_bytes"].fillna(0) > 0) & ~grouping.is_latency(rows)]
+    The columns `subject` name a row's subject. If a subject has a row for each of several paths,
+    the columns `paths` tell those apart.
+    """
+    rows = row_kinds.measured(rows)
+    rows = rows[(rows["size_bytes"].fillna(0) > 0) & ~row_kinds.is_latency(rows)]
+    if len(rows) < _LEAST_SUBJECTS:
+        return
     named = grouping.distinguishing(rows, like, ["operation", "ranks"])
     for positions in grouping.groups(rows, like):
-        if len(positions) < 3:
+        if len(positions) < _LEAST_SUBJECTS:
             continue
-        own = rows.iloc[positions]
-        sizes = own["requested_bytes"].astype(float)
-        # A median of the largest sizes, since a slow subject's run often ends early.
-        last = sizes.groupby(subjects := grouping.codes(own, subject)).transform("max")
-        least = float(last.groupby(subjects).first().quantile(interpolation="higher")) / LARGE
-        # A subject that ended below those is compared at its last size.
-        judged = last >= min(least, _LATENCY_BOUND)
-        left_out = [
-            " - ".join(ends) for ends in own.loc[~judged, subject].drop_duplicates().to_numpy()
-        ]
-        own = own[judged & ((sizes >= least) | sizes.isin(last[judged]))]
-        rates = _rates(own, subject, least)
-        if len(rates) < 3:
+        alike = rows.iloc[positions]
+        sizes = alike["requested_bytes"].astype(float)
+        subjects = grouping.codes(alike, subject)
+        last_size = sizes.groupby(subjects).transform("max")
+        # A slow subject's run often ends early, so the median subject decides what is large.
+        usual_last_size = last_size.groupby(subjects).first().quantile(interpolation="higher")
+        least_large = float(usual_last_size) / LARGE
+        # A subject that ended below the large sizes is compared at its last size.
+        can_be_judged = last_size >= min(least_large, _LATENCY_BOUND)
+        is_used = (sizes >= least_large) | sizes.isin(last_size[can_be_judged])
+        used = alike[can_be_judged & is_used]
+        rates = _log_rates(used, subject, paths, least_large)
+        if len(rates) < _LEAST_SUBJECTS:
             continue
-        linkless = own["placement"].isin(["cpu", "shared"]) & (own["hosts"].fillna(1) == 1)
-        slow = _SLOW_WITHOUT_LINKS if linkless.any() else SLOW
-        limits = Limits(np.log(slow), scatter.of_samples(own).median())
-        name = grouping.labels(
-            own[:1], ["operation", *(a for a in named if a != "link_gb_s"), "ranks"]
-        )[0]
-        if "link_gb_s" in named and (nominal := own["link_gb_s"].max()) > 0:
-            name += f", {format_number(nominal)} GB/s links"
-        bus = ", bus bandwidth" if grouping.rate_column(own) == "busbw_gb_s" else ""
-        span = " to ".join(map(format_size, sorted({sizes[sizes >= least].min(), sizes.max()})))
-        yield Kind(f"{name}, {span}{bus}", own, rates, limits, left_out)
+        left_out = alike.loc[~can_be_judged, subject].drop_duplicates().to_numpy()
+        yield Cohort(
+            test=_test(used, named, sizes[sizes >= least_large]),
+            rows=used,
+            rates=rates,
+            limits=_limits(used),
+            left_out=[" - ".join(ends) for ends in left_out],
+        )
 
 
-def _rates(rows: pd.DataFrame, subject: list[str], least: float) -> "pd.Series[float]":
-    """Each subject's best run, by its median from the size `least`. Median polish fills in gaps."""
-    factor = (rows["busbw_gb_s"] / rows["algbw_gb_s"]).median()
-    rate = np.log(rows["size_bytes"].astype(float) / rows["time_s"] / 1e9)
-    rate += np.log(factor) if factor > 0 else 0
-    run = grouping.codes(rows, [*subject, "run", "repeat"])
-    cell = grouping.codes(
-        rows, ["requested_bytes", "cell"] if "cell" in rows else ["requested_bytes"]
-    )
-    grid = rate.groupby([run, cell]).max().unstack().to_numpy()
-    own = np.zeros((len(grid), 1))
+def _log_rates(
+    rows: pd.DataFrame, subject: list[str], paths: Sequence[str], least_large: float
+) -> "pd.Series[float]":
+    """Return each subject's median rate over the large sizes.
+
+    Where a subject lacks a size, median polish estimates it from the subject's other sizes and
+    from the other subjects.
+    """
+    subjects = grouping.codes(rows, subject)
+    cells = grouping.codes(rows, ["requested_bytes", *paths])
+    rate = rows["size_bytes"].astype(float) / rows["time_s"] / 1e9
+    bus_factor = (rows["busbw_gb_s"] / rows["algbw_gb_s"]).median()
+    if bus_factor > 0:
+        rate *= bus_factor
+    # A subject that is in several runs has several rows in a cell, which pool as repeats do.
+    places = grouping.codes(rows, [*subject, "requested_bytes", *paths])
+    firsts = grouping.first_rows(places)
+    pooled = pooling.pooled_values(rate, places, MEASURES["algbw_gb_s"])
+    grid = np.full((subjects.max() + 1, cells.max() + 1), np.nan)
+    grid[subjects[firsts], cells[firsts]] = np.log(np.asarray(pooled))
+
+    of_each_subject = np.zeros((len(grid), 1))
     for _ in range(2):
-        usual = np.nanmedian(grid - own, axis=0)
-        own = np.nanmedian(grid - usual, axis=1, keepdims=True)
-    large = (rows["requested_bytes"] >= least).groupby(cell).first().to_numpy(bool)
-    medians = np.median(np.where(np.isnan(grid), own + usual, grid)[:, large], axis=1)
-    return pd.Series(medians[run], rows.index).groupby([rows[name] for name in subject]).max()
+        of_each_cell = np.nanmedian(grid - of_each_subject, axis=0)
+        of_each_subject = np.nanmedian(grid - of_each_cell, axis=1, keepdims=True)
+    filled = np.where(np.isnan(grid), of_each_subject + of_each_cell, grid)
+    is_large = (rows["requested_bytes"] >= least_large).groupby(cells).first().to_numpy(bool)
+    medians = pd.Series(np.median(filled[:, is_large], axis=1)[subjects], rows.index)
+    return medians.groupby([rows[name] for name in subject]).first()
+
+
+def _limits(rows: pd.DataFrame) -> Limits:
+    without_links = rows["placement"].isin(["cpu", "shared"]) & (rows["hosts"].fillna(1) == 1)
+    slow = _SLOW_WITHOUT_LINKS if without_links.any() else SLOW
+    return Limits(np.log(slow), scatter.of_samples(rows).median())
+
+
+def _test(rows: pd.DataFrame, named: list[str], large_sizes: "pd.Series[float]") -> Test:
+    axes = ["operation", *(axis for axis in named if axis != "link_gb_s"), "ranks"]
+    parts = [grouping.labels(rows[:1], axes)[0]]
+    if "link_gb_s" in named and (nominal := rows["link_gb_s"].max()) > 0:
+        parts.append(f"{format_number(nominal)} GB/s links")
+    parts.append(span(map(format_size, [large_sizes.min(), large_sizes.max()])))
+    if row_kinds.rate_column(rows) == "busbw_gb_s":
+        parts.append("bus bandwidth")
+    ranks = rows["ranks"].iloc[0]
+    return Test(", ".join(parts), rows["operation"].iloc[0], None if pd.isna(ranks) else int(ranks))

@@ -1,138 +1,178 @@
-"""What `diagnose` found, as JSON and as sentences."""
+"""What a diagnosis found. The search fills it in, and pages and JSON read it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
+from runner.analysis.diagnosis.findings import (
+    Part,
+    SlowLink,
+    Slowness,
+    SlowPart,
+    Split,
+    Test,
+    Undecided,
+)
+from runner.analysis.diagnosis.remarks import NeverRan, Remark
 from runner.analysis.diagnosis.tiers import Rates
+from runner.analysis.findings.finding import Finding, texts
+from runner.analysis.health.failures import Failures
 from runner.model.errors import UsageError
-from runner.model.units import counted, format_number
 
 MOST_NOT_RUN = 10_000
-_MOST_NAMED = 12
 
-Finding = dict[str, Any]
+Key = TypeVar("Key", bound=Hashable)
+Slow = TypeVar("Slow", bound=Slowness)
+Names = tuple[str, ...]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Matrix:
-    """For a heat map: one kind of pair, in GB/s."""
+    """One kind of pair, for a heat map."""
 
-    name: str
-    hosts: bool
+    test: Test
+    of_nodes: bool  # otherwise its ends are GPUs
     rows: pd.DataFrame
     ends: list[str]
-    rates: Rates  # [source, destination]
+    rates: Rates  # in GB/s, by source and then by destination
     baseline: float
     failed: set[tuple[str, str]]
     has_finding: bool
 
 
+class FailedRun(NamedTuple):
+    ends: list[str]
+    operation: str
+    status: str
+    reason: str | None
+    run: str | None
+
+
 @dataclass
 class Diagnosis:
+    """What is slow in several tests is kept once, at its worst. Keys are the parts' names."""
+
     compared: int = 0  # pairs, host links, nodes and per-rank points
-    suspects: dict[tuple[str, ...], Finding] = field(default_factory=dict)
-    links: dict[tuple[str, ...], Finding] = field(default_factory=dict)
-    slower_than_their_ends: set[tuple[str, ...]] = field(default_factory=set)  # of the links
-    groups: dict[tuple[str, ...], Finding] = field(default_factory=dict)
-    undecided: dict[tuple[str, ...], Finding] = field(default_factory=dict)
-    failed: list[Finding] = field(default_factory=list)
-    baselines: list[Finding] = field(default_factory=list)
+    suspects: dict[str, SlowPart] = field(default_factory=dict)
+    links: dict[Names, SlowLink] = field(default_factory=dict)
+    slower_than_their_ends: set[Names] = field(default_factory=set)  # of the links
+    splits: dict[frozenset[Names], Split] = field(default_factory=dict)
+    undecided: dict[Names, Undecided] = field(default_factory=dict)
+    failed_runs: list[FailedRun] = field(default_factory=list)
+    failures: list[Failures] = field(default_factory=list)  # the same, by their cause
+    baselines: list[tuple[Test, float]] = field(default_factory=list)  # in GB/s
+    shares_alone: dict[str, float] = field(default_factory=dict)  # each node's, at its worst
     not_run: list[list[str]] = field(default_factory=list)
     not_run_count: int = 0
-    notes: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
     matrices: list[Matrix] = field(default_factory=list)
 
-    def suspect(self, name: str, finding: Finding) -> None:
-        keep_worst(self.suspects, (name,), {"name": name} | finding)
+    def add_suspect(self, found: SlowPart) -> None:
+        _keep_worst(self.suspects, found.part.name, found)
+
+    def add_link(self, found: SlowLink) -> None:
+        _keep_worst(self.links, names_of(found.ends), found)
+
+    def add_split(self, found: Split) -> None:
+        _keep_worst(self.splits, frozenset(names_of(group) for group in found.groups), found)
+
+    def add_remark(self, remark: Remark) -> None:
+        """A remark that names nothing is left out."""
+        if remark.names:
+            self.remarks.append(remark)
 
     def drop_what_suspects_explain(self) -> None:
         """An end that is named in one operation explains its slow pairs in the others."""
         for found in (self.links, self.undecided):
             for ends in found.keys() - self.slower_than_their_ends:
-                if any((end,) in self.suspects for end in ends):
+                if any(end in self.suspects for end in ends):
                     del found[ends]
 
     @property
-    def found(self) -> bool:
-        return bool(self.suspects or self.links or self.groups or self.failed)
+    def has_fault(self) -> bool:
+        return bool(self.suspects or self.links or self.splits or self.failed_runs)
 
-    def unless_empty(self) -> "Diagnosis":
-        if not self.compared and not self.failed:
-            raise UsageError(
-                "there is nothing to compare. diagnose takes a pair matrix of 3 or more ranks "
-                "(+experiment=p2p, or an imported one), runs over 3 or more pairs of nodes, "
-                "the same run on 3 or more nodes, or per-rank times"
-                + "".join(f". {note.removesuffix('.')}" for note in self.notes[:1])
-            )
-        return self
+    def refuse_if_empty(self) -> None:
+        """Having compared nothing must not pass for having found nothing."""
+        if self.compared or self.failed_runs:
+            return
+        message = (
+            "there is nothing to compare. diagnose takes a pair matrix of 3 or more ranks "
+            "(+experiment=p2p, or an imported one), runs over 3 or more pairs of nodes, "
+            "the same run on 3 or more nodes, or per-rank times"
+        )
+        if self.remarks:
+            message += f". {self.remarks[0].text.removesuffix('.')}"
+        raise UsageError(message)
+
+    def slow_findings(self) -> list[Slowness]:
+        """Return the slow parts, the splits and the slow links, each worst first."""
+        links = [
+            replace(link, undecided=self.undecided.get(ends)) for ends, link in self.links.items()
+        ]
+        return [
+            *_worst_first(self.suspects.values()),
+            *_worst_first(self.splits.values()),
+            *_worst_first(links),
+        ]
+
+    def limits(self) -> list[Finding]:
+        """Return what the diagnosis could not judge."""
+        remarks = list(self.remarks)
+        if self.not_run_count:
+            names = [" - ".join(pair) for pair in self.not_run]
+            remarks.append(NeverRan(names=names, count=self.not_run_count))
+        return [
+            *(found for ends, found in self.undecided.items() if ends not in self.links),
+            *(replace(remark, leads=bool(self.compared)) for remark in remarks),
+        ]
+
+    def findings(self) -> list[Finding]:
+        return [*self.slow_findings(), *self.failures, *self.limits()]
+
+    def matrices_worst_first(self) -> list[Matrix]:
+        """Return the first finding's matrix, then the others with findings, then the rest."""
+        slow = self.slow_findings()
+        worst_test = slow[0].test if slow else None
+        return sorted(self.matrices, key=lambda m: (not m.has_finding, m.test is not worst_test))
 
     def as_json(self) -> dict[str, Any]:
-        failing = Counter(end for failure in self.failed for end in failure["ends"])
+        suspects = _worst_first(self.suspects.values())
+        failing = Counter(end for run in self.failed_runs for end in run.ends)
         return {
-            "slow": [suspect["name"] for suspect in _worst_first(self.suspects)],
-            "evidence": _worst_first(self.suspects),
-            "slow_links": _worst_first(self.links),
-            "groups": _worst_first(self.groups),
-            "undecided": list(self.undecided.values()),
-            "failed": self.failed,
+            "slow": [found.part.name for found in suspects],
+            "evidence": [{"name": found.part.name} | found.evidence_json() for found in suspects],
+            "slow_links": [
+                {"ends": list(names_of(link.ends))} | link.evidence_json()
+                for link in _worst_first(self.links.values())
+            ],
+            "groups": [split.evidence_json() for split in _worst_first(self.splits.values())],
+            "undecided": [
+                {"ends": list(ends), "test": found.question}
+                for ends, found in self.undecided.items()
+            ],
+            "failed": [run._asdict() for run in self.failed_runs],
             "failures_by_end": dict(failing.most_common()),
             "compared": self.compared,
-            "baselines": self.baselines,
+            "baselines": [test.as_json(gb_s) for test, gb_s in self.baselines],
             "not_run": self.not_run,
             "not_run_count": self.not_run_count,
-            "notes": self.notes,
+            "notes": texts(self.remarks),
+            "findings": [finding.as_json() for finding in self.findings()],
         }
 
-    def findings(self) -> Iterator[str]:
-        content = self.as_json()
-        for suspect in content["evidence"]:
-            yield f"Slow: {suspect['name']}: {suspect['evidence']}."
-        for found in content["groups"]:
-            yield from _described(found)
-        for ends, link in sorted(self.links.items(), key=lambda item: item[1]["share"]):
-            noun = "pair" if ends in self.undecided else "link"
-            test = f" {self.undecided[ends]['test']}." if noun == "pair" else ""
-            yield f"Slow {noun}: {' - '.join(ends)}: {link['evidence']}.{test}"
-        for ends, found in self.undecided.items():
-            if ends not in self.links:
-                yield f"Undecided: {found['test']}."
-        for failure in self.failed:
-            what = " ".join([failure["operation"], *failure["ends"]])
-            yield f"Failed run: {what}: {failure['reason'] or failure['status']}"
-        often = [
-            f"{end} ({count})" for end, count in content["failures_by_end"].items() if count > 1
-        ]
-        if often:
-            yield f"In several failed runs: {', '.join(often[:10])}."
 
-    def remarks(self) -> Iterator[str]:
-        """What is no finding, but limits what the findings cover."""
-        yield from self.notes
-        if self.not_run_count:
-            pairs = listed([" - ".join(pair) for pair in self.not_run], self.not_run_count)
-            yield f"{counted(self.not_run_count, 'pair')} never ran: {pairs}."
+def names_of(parts: Iterable[Part]) -> Names:
+    return tuple(part.name for part in parts)
 
 
-def keep_worst(found: dict[tuple[str, ...], Finding], key: tuple[str, ...], new: Finding) -> None:
-    if key not in found or new["share"] < found[key]["share"]:
+def _keep_worst(found: dict[Key, Slow], key: Key, new: Slow) -> None:
+    if key not in found or new.share < found[key].share:
         found[key] = new
 
 
-def listed(names: Sequence[str], count: int | None = None) -> str:
-    more = (count or len(names)) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _worst_first(found: dict[tuple[str, ...], Finding]) -> list[Finding]:
-    return sorted(found.values(), key=lambda finding: finding["share"])
-
-
-def _described(found: Finding) -> Iterator[str]:
-    yield f"{len(found['members'])} groups, each fast within itself: {found['evidence']}."
-    for number, members in enumerate(found["members"]):
-        rate = format_number(found["within_gb_s"][number])
-        yield f"Group {number + 1} ({len(members)}, at {rate} GB/s): {listed(members)}."
+def _worst_first(found: Iterable[Slow]) -> list[Slow]:
+    return sorted(found, key=lambda finding: round(finding.share, 3))

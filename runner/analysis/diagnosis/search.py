@@ -1,147 +1,200 @@
-"""Find slow GPUs, nodes, links and ranks in saved results."""
+"""Find slow GPUs, nodes, links and ranks, by comparing like with like."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from runner.analysis.diagnosis import pair_model, slow_pairs
-from runner.analysis.diagnosis.cohorts import SLOW, Kind, kinds
-from runner.analysis.diagnosis.result import Diagnosis
-from runner.analysis.diagnosis.tiers import Rates
-from runner.analysis.health import stragglers
-from runner.analysis.table import grouping, pairs
-from runner.model import groups
-from runner.model.axes import PROVENANCE
-from runner.model.columns import FAILED
-from runner.model.units import format_time
-from runner.results.saved import Saved, to_rows
+from runner.analysis.diagnosis import pair_model, remarks, slow_pairs
+from runner.analysis.diagnosis.cohorts import Cohort, cohorts
+from runner.analysis.diagnosis.findings import Part, SlowAlone, Straggling, Test, where
+from runner.analysis.diagnosis.result import Diagnosis, FailedRun
+from runner.analysis.findings.finding import of_type
+from runner.analysis.health import failures
+from runner.analysis.table import grouping, nodes, pairs, row_kinds
+from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.rank_times import RankTimes, Straggler
+from runner.analysis.table.scatter import SLOW
+from runner.model import families, groups
+from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
+from runner.model.columns import Row
+from runner.model.measures import GB_S
+from runner.results.saved import NODES, to_rows
 
 _ALWAYS_FITTED = 12  # machines, so that there are maps and baselines of healthy ones
 
 
-def diagnose(saved: Saved, thorough: bool = True) -> Diagnosis:
-    """Unless `thorough`, only pairs and host links: a report has the rest in other places."""
-    diagnosis = Diagnosis(notes=list(pairs.retest_notes(saved.table)))
-    table = pairs.after_retests(saved.table, level=True)
-    slow_pairs.add(diagnosis, pairs.of_hosts(table), hosts=True)
-    copies = table[table["src"].notna()]
-    named = grouping.distinguishing(copies, ["host_names", "run"])
-    rank_names = saved.rank_names()
-    machines = grouping.groups(copies, ["run", "host_names"])
-    even = _even_copies(copies) if len(machines) > _ALWAYS_FITTED else np.empty(0)
-    for number, machine in enumerate(machines):
-        if number >= _ALWAYS_FITTED and not np.isnan(subjects := even[machine].sum()):
-            diagnosis.compared += int(subjects)
-            continue
-        rows = copies.iloc[machine]
-        name = _namer(rows, named, rank_names.get(rows["run"].iloc[0], {}))
-        devices = pairs.of_devices(rows)
-        devices = devices.assign(a=devices["a"].map(name), b=devices["b"].map(name))
-        slow_pairs.add(diagnosis, devices, hosts=False)
-        _host_links(diagnosis, rows, name)
-    _groups(diagnosis, table)
-    if thorough:
-        _single_nodes(diagnosis, saved)
-        _ranks(diagnosis, saved)
-        _failures(diagnosis, table)
+def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
+    """Without `blame_ranks`, a late rank is no fault: a report of one node only warns of it."""
+    diagnosis = Diagnosis(remarks=list(remarks.on_retests(results.rows)))
+    unmeasured = results.rows[results.rows["status"] != "ok"]
+    table = _after_levelled_retests(pd.concat([results.all_points, unmeasured]).sort_index())
+    slow_pairs.search_node_pairs(diagnosis, table)
+    _search_machines(diagnosis, table[table["src"].notna()], results.saved.rank_names())
+    _search_groups(diagnosis, table)
+    _search_single_nodes(diagnosis, table)
+    if blame_ranks:
+        _search_ranks(diagnosis, results.rank_times)
+    diagnosis.failed_runs = _failed_runs(row_kinds.failed(pairs.after_retests(results.rows)))
+    diagnosis.failures = of_type(failures.detect(results), failures.Failures)
     diagnosis.drop_what_suspects_explain()
     return diagnosis
 
 
-def _even_copies(copies: pd.DataFrame) -> Rates:
-    """NaN for the rows that could lead to a finding; for the others, 1 for each path's first.
+def _after_levelled_retests(table: pd.DataFrame) -> pd.DataFrame:
+    """Count a retest as no faster than the healthy pairs, which did not have the network alone."""
+    is_retest = pairs.is_retest(table)
+    if not is_retest.any():
+        return table
+    like = [axis for axis in pairs.axes_of_like_node_pairs(table) if axis != "alone"]
+    points = grouping.codes(table, [*like, *SIZE_AXES])
+    times = table["time_s"]
+    healthy = times.where(~is_retest).groupby(points).transform("quantile", 0.25)
+    levelled = times.mask(is_retest & (times < healthy), healthy)
+    return pairs.after_retests(table.assign(time_s=levelled))
 
-    A machine whose paths all ran, each within the limit of its fastest, needs no model fitted.
+
+def _search_machines(
+    diagnosis: Diagnosis, copies: pd.DataFrame, rank_names: dict[str, dict[str, str]]
+) -> None:
+    """Search the copies of each run on each node: between its GPUs, and to and from its host."""
+    named = grouping.distinguishing(copies, ["host_names", "run"])
+    machines = grouping.groups(copies, ["run", "host_names"])
+    if len(machines) > _ALWAYS_FITTED:
+        is_even = _is_even(copies).to_numpy(bool)
+        is_new_path = ~copies.duplicated(["run", "host_names", "operation", *ENDS]).to_numpy()
+    for number, positions in enumerate(machines):
+        if number >= _ALWAYS_FITTED and is_even[positions].all():
+            diagnosis.compared += int(is_new_path[positions].sum())
+            continue
+        machine = copies.iloc[positions]
+        part_of = _devices(machine, named, rank_names.get(machine["run"].iloc[0], {}))
+        slow_pairs.search_device_pairs(diagnosis, machine, part_of)
+        for operation, end in (("host_to_device", "dst"), ("device_to_host", "src")):
+            rows = machine[(machine["operation"] == operation) & (machine["variant"] == "alone")]
+            for cohort in cohorts(rows, pairs.axes_of_like_device_pairs(rows), [end]):
+                _judge_one_by_one(diagnosis, cohort, part_of)
+
+
+def _is_even(copies: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows that can lead to no finding, which spares large clusters most fits.
+
+    Such a row's point ran on every path of its machine, and the row is near the fastest of those.
     """
-    paths = ["src", "dst"]
-    like = [axis for axis in grouping.of(copies) if axis not in (*paths, "numa_node")]
+    like = grouping.axes_but(copies, [*ENDS, "numa_node"])
     times = copies["time_s"].where(copies["status"] == "ok")
     by_point = times.groupby(grouping.codes(copies, [*like, "requested_bytes"]))
     ranks = copies["ranks"].astype(float)
-    every_path = ranks * (ranks - 1).where(copies["operation"] == "device_to_device", 1)
-    even = (by_point.transform("min") / times > SLOW) & (by_point.transform("count") == every_path)
-    first = ~copies.duplicated(["run", "host_names", "operation", *paths])
-    return np.asarray(first.astype(float).where(even), np.float64)
+    paths = ranks * (ranks - 1).where(copies["operation"] == "device_to_device", 1)
+    return (by_point.transform("min") / times > SLOW) & (by_point.transform("count") == paths)
 
 
-def _namer(rows: pd.DataFrame, named: list[str], known: dict[str, str]) -> Callable[[str], str]:
-    """From a rank's number to its name in findings."""
-    noun = "GPU" if (rows["placement"] == "dedicated").all() else "rank"
-    prefix = f"{grouping.labels(rows[:1], named)[0]} {noun} ".lstrip()
-    return lambda rank: known.get(rank, prefix + rank)
+def _devices(
+    machine: pd.DataFrame, named: list[str], names_in_the_log: dict[str, str]
+) -> Callable[[str], Part]:
+    """Return a function from a rank's number to its part."""
+    kind: Literal["GPU", "rank"] = "GPU" if (machine["placement"] == "dedicated").all() else "rank"
+    prefix = f"{grouping.labels(machine[:1], named)[0]} {kind} ".lstrip()
+    hosts = nodes.split(machine[NODES].iloc[0])
+
+    def part_of(rank: str) -> Part:
+        name = names_in_the_log.get(rank, prefix + rank)
+        node = hosts[0] if len(hosts) == 1 else None
+        if rank in names_in_the_log:  # saved as `HOST GPU NUMBER`
+            node = name.partition(" ")[0]
+        return Part(name, kind, node, int(rank) if rank.isdecimal() else None)
+
+    return part_of
 
 
-def _host_links(diagnosis: Diagnosis, table: pd.DataFrame, name: Callable[[str], str]) -> None:
-    for operation, end in (("host_to_device", "dst"), ("device_to_host", "src")):
-        rows = table[(table["operation"] == operation) & (table["variant"] == "alone")]
-        for kind in kinds(rows, pairs.alike(rows, hosts=False), [end]):
-            _one_by_one(diagnosis, kind, name)
+def _search_single_nodes(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
+    """Compare the same run on many nodes. A node's copies count together here."""
+    on_one_node = (table["hosts"].fillna(1) == 1) & table[NODES].str.fullmatch(r"\S+")
+    rows = table[on_one_node & (table["family"] != families.OFFLOAD)]
+    if not nodes.is_cluster(rows):
+        return
+    loose = [*PROVENANCE, *LOCATION, *ENDS, "numa_node", *pairs.incidental_axes(rows)]
+    for cohort in cohorts(rows, grouping.axes_but(rows, loose), [NODES], paths=ENDS):
+        baseline = _judge_one_by_one(diagnosis, cohort, Part.of_node)
+        for node, rate in cohort.rates.items():
+            share = float(np.exp(rate - baseline))
+            lowest = diagnosis.shares_alone.get(str(node), share)
+            diagnosis.shares_alone[str(node)] = min(share, lowest)
 
 
-def _single_nodes(diagnosis: Diagnosis, saved: Saved) -> None:
-    """The same run on many nodes. Its copies count together: a slow GPU is found by its pairs."""
-    table = saved.table
-    table = table[(table["hosts"].fillna(1) == 1) & ~table["host_names"].str.contains(" ")]
-    table = table[table["n"].isna()]
-    hosts = {
-        label: str(facts["host"]) for label, facts in saved.environments.items() if "host" in facts
-    }
-    rows = table.assign(node=table["host_names"].fillna(table["run"].map(hosts).astype("str")))
-    if rows["node"].nunique() > 2:
-        rows = rows.assign(cell=grouping.codes(rows, ["src", "dst"]))
-        place = "host_names", "group_index", "src", "dst", "numa_node"
-        loose = (*PROVENANCE, *place, *pairs.incidental(rows))
-        like = [axis for axis in grouping.of(rows) if axis not in loose]
-        for kind in kinds(rows[rows["node"].notna()], like, ["node"]):
-            _one_by_one(diagnosis, kind, str)
-
-
-def _groups(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
-    """Rails, blocks and strides that ran side by side."""
+def _search_groups(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
+    """Compare the rails, blocks or strides that ran side by side."""
     rows = table[table["group"].isin([groups.RAIL, *groups.SIZED])]
     rows = rows.assign(name=rows["group"] + " " + rows["group_index"].astype("str"))
-    like = [
-        axis for axis in grouping.of(rows) if axis not in ("host_names", "group_index", "repeat")
-    ]
-    for kind in kinds(rows, like, ["name"]):
-        _one_by_one(diagnosis, kind, str)
+    for cohort in cohorts(rows, grouping.axes_but(rows, LOCATION), ["name"]):
+        _judge_one_by_one(diagnosis, cohort, lambda name: Part(name, "group"))
 
 
-def _one_by_one(diagnosis: Diagnosis, kind: Kind, name: Callable[[str], str]) -> None:
-    baseline, slow = pair_model.slow_among(np.asarray(kind.rates, float), kind.limits)
-    diagnosis.compared += len(slow)
-    faster = kind.rates.index[kind.rates > baseline - kind.limits.slow]
-    kind.record(diagnosis, baseline, [name(end) for end in faster])
-    for end, rate in kind.rates[slow].items():
-        diagnosis.suspect(name(str(end)), kind.finding(rate, baseline, "alone it runs at "))
+def _judge_one_by_one(
+    diagnosis: Diagnosis, cohort: Cohort, part_of: Callable[[str], Part]
+) -> float:
+    """Judge subjects that were each measured by themselves. Return their baseline."""
+    baseline, is_slow = pair_model.slow_among(np.asarray(cohort.rates, float), cohort.limits)
+    diagnosis.compared += len(is_slow)
+    faster = cohort.rates.index[cohort.rates > baseline - cohort.limits.slow]
+    cohort.record_baseline(diagnosis, baseline, [part_of(subject).name for subject in faster])
+    for subject, rate in cohort.rates[is_slow].items():
+        part = part_of(str(subject))
+        diagnosis.add_suspect(
+            SlowAlone(part=part, **where(part), **cohort.slowness(rate, baseline))
+        )
+    return baseline
 
 
-def _ranks(diagnosis: Diagnosis, saved: Saved) -> None:
-    for times in stragglers.per_rank(saved):
+def _search_ranks(diagnosis: Diagnosis, points: list[RankTimes]) -> None:
+    for times in points:
         diagnosis.compared += 1
-        for found, how in (
-            (times.late(), "arrives {} late"),
-            (times.slow(), "ends {} after the rest"),
-        ):
-            if found:
-                share = max(0.0, 1 - found[1] / float(np.median(times.total.max(axis=0))))
-                evidence = f"it {how.format(format_time(found[1]))} in {times.name}"
-                (row,) = to_rows(times.row)
-                diagnosis.suspect(
-                    stragglers.name(row, found[0]),
-                    {"share": round(share, 3), "evidence": evidence, "kind": times.name}
-                    | {"operation": row["operation"], "ranks": row["ranks"]}
-                    | {"gb_s": row[grouping.rate_column(times.row)], "baseline_gb_s": None},
-                )
+        if late := times.late():
+            diagnosis.add_suspect(_straggling(times, late, arrives_late=True))
+        if slow := times.slow():
+            diagnosis.add_suspect(_straggling(times, slow, arrives_late=False))
 
 
-def _failures(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
-    failed = table[table["status"].isin(FAILED)]
-    firsts = [
-        positions[0] for positions in grouping.groups(failed, [*grouping.of(failed), "status"])
-    ]
-    for row in to_rows(failed.iloc[firsts]):
-        ends = [row["src"], row["dst"]] if row["src"] else (row["host_names"] or "").split()
-        failure = {name: row[name] for name in ("operation", "status", "reason", "run")}
-        diagnosis.failed.append({"ends": [end for end in ends if end]} | failure)
+def _straggling(times: RankTimes, straggler: Straggler, arrives_late: bool) -> Straggling:
+    (row,) = to_rows(times.row)
+    part = _rank_of(row, straggler.rank)
+    whole_call = float(np.median(times.total.max(axis=0)))
+    return Straggling(
+        part=part,
+        test=Test(times.name, row["operation"], row["ranks"]),
+        share=max(0.0, 1 - straggler.seconds / whole_call),
+        seconds=straggler.seconds,
+        arrives_late=arrives_late,
+        measured=row[row_kinds.rate_column(times.row)],
+        unit=GB_S,
+        **where(part),
+    )
+
+
+def _rank_of(row: Row, rank: int) -> Part:
+    """A group's ranks count from 0, so the name starts with their node or with their group."""
+    hosts = nodes.split(row[NODES])
+    if row["group"] in groups.OF_NODES and hosts and row["ranks"] % len(hosts) == 0:
+        place, local_rank = divmod(rank, row["ranks"] // len(hosts))
+        return Part(f"{hosts[place]} rank {local_rank}", "rank", hosts[place], local_rank)
+    group = f"{row['group']} {row['group_index']} " if row["group"] else ""
+    return Part(f"{group}rank {rank}", "rank", hosts[0] if len(hosts) == 1 else None, rank)
+
+
+def _failed_runs(failed: pd.DataFrame) -> list[FailedRun]:
+    """Return one entry for all the sizes of a curve that failed in the same way."""
+    runs = grouping.codes(failed, [*grouping.axes_of(failed), "status"])
+    found = []
+    for row in to_rows(failed.iloc[grouping.first_rows(runs)]):
+        ends = [row["src"], row["dst"]] if row["src"] else nodes.split(row["host_names"])
+        found.append(
+            FailedRun(
+                ends=[end for end in ends if end],
+                operation=row["operation"],
+                status=row["status"],
+                reason=row["reason"],
+                run=row["run"],
+            )
+        )
+    return found

@@ -1,173 +1,256 @@
-"""Turn fits of the pair model into findings about GPUs or nodes."""
+"""Fit the pair model to runs over pairs, and turn each fit into findings about GPUs or nodes."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from runner.analysis.diagnosis import pair_model
-from runner.analysis.diagnosis.cohorts import Kind, gb_s, kinds
+from runner.analysis.diagnosis import pair_model, remarks
+from runner.analysis.diagnosis.cohorts import Cohort, cohorts, gb_s
+from runner.analysis.diagnosis.findings import Part, SlowInPairs, SlowLink, Split, Undecided, where
 from runner.analysis.diagnosis.pair_model import Fit
-from runner.analysis.diagnosis.result import MOST_NOT_RUN, Diagnosis, Matrix, keep_worst, listed
+from runner.analysis.diagnosis.result import MOST_NOT_RUN, Diagnosis, Matrix, names_of
 from runner.analysis.diagnosis.tiers import Mask
-from runner.analysis.table import grouping, pairs
-from runner.model.columns import FAILED
+from runner.analysis.table import grouping, nodes, pairs, row_kinds
+
+_MOST_MAPPED_NODES = 48  # in a larger heat map, one node cannot be picked out
+
+Pair = tuple[str, str]
 
 
-def add(diagnosis: Diagnosis, rows: pd.DataFrame, hosts: bool) -> None:
-    """`rows` have their ends in the columns `a` and `b`."""
-    names = sorted({*rows["a"].unique(), *rows["b"].unique()}, key=pairs.natural)
-    ends, seen = pd.Index(names), set[tuple[str, str]]()
-    failing = rows[rows["status"].isin(FAILED)]
-    like = [*pairs.alike(rows, hosts), "link_gb_s"]
-    for kind in kinds(rows.assign(link_gb_s=_link_kinds(rows)), like, ["a", "b"]):
-        seen.update(kind.rates.index)
-        directed = np.full((len(ends), len(ends)), np.nan)
-        a, b = (ends.get_indexer(kind.rates.index.get_level_values(level)) for level in (0, 1))
-        directed[a, b] = kind.rates
-        failed = _failed_pairs(failing, kind)
-        slower = np.fmin(directed, directed.T)
-        for fit in pair_model.fit(slower, kind.limits, tiers_by_design=not hosts):
-            found = _findings(diagnosis, kind, fit, names, hosts)
-            shown = np.exp(np.where(np.isnan(fit.rates), np.nan, slower if hosts else directed))
-            diagnosis.matrices.append(
-                Matrix(
-                    kind.name, hosts, kind.rows, names, shown, np.exp(fit.baseline), failed, found
-                )
-            )
-    diagnosis.compared += len(seen)
-    if hosts and len(rows):
-        _note_the_unjudged(diagnosis, rows, like, seen)
-    if seen:
-        ran, tried = np.eye(len(ends), dtype=bool), rows[rows["status"] != "unsupported"]
-        ran[ends.get_indexer(tried["a"]), ends.get_indexer(tried["b"])] = True
-        missing = _pairs(~(ran | ran.T))
-        diagnosis.not_run_count += len(missing)
-        room = MOST_NOT_RUN - len(diagnosis.not_run)
-        diagnosis.not_run += [[names[a], names[b]] for a, b in missing[:room]]
+def search_node_pairs(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
+    rows = pairs.node_pairs(table)
+    if rows.empty:
+        return
+    like = [*pairs.axes_of_like_node_pairs(rows), "link_gb_s"]
+    judged = _search(diagnosis, rows, like, Part.of_node, of_nodes=True)
+    _remark_on_the_unjudged(diagnosis, rows, like, judged)
 
 
-def _note_the_unjudged(
-    diagnosis: Diagnosis, rows: pd.DataFrame, like: list[str], seen: set[tuple[str, str]]
+def search_device_pairs(
+    diagnosis: Diagnosis, machine: pd.DataFrame, part_of: Callable[[str], Part]
 ) -> None:
-    rows = grouping.measured(rows)
-    latencies = grouping.is_latency(rows)
-    if latencies.any():
-        names = listed(list(rows["operation"][latencies].unique()))
-        diagnosis.notes.append(f"Not judged, as only bandwidths are: {names}.")
-    rows = rows.assign(pair=rows["a"] + " - " + rows["b"])[~latencies]
-    alone = rows["pair"].groupby(grouping.codes(rows, like)).transform("nunique") < 3
-    unjudged = sorted({*rows["pair"][alone]} - {" - ".join(pair) for pair in seen})
-    if unjudged and (differing := grouping.distinguishing(rows, like)):
+    """`machine` has the copies of one run on one node. `part_of` takes a rank's number."""
+    rows = pairs.device_pairs(machine)
+    if not rows.empty:
+        like = [*pairs.axes_of_like_device_pairs(rows), "link_gb_s"]
+        _search(diagnosis, rows, like, part_of, of_nodes=False)
+
+
+def _search(
+    diagnosis: Diagnosis,
+    rows: pd.DataFrame,
+    like: list[str],
+    part_of: Callable[[str], Part],
+    of_nodes: bool,
+) -> set[Pair]:
+    """`rows` have their ends in the columns `a` and `b`. Return the pairs that were judged."""
+    part_by_end = {end: part_of(end) for end in {*rows["a"].unique(), *rows["b"].unique()}}
+    name_by_end = {end: part.name for end, part in part_by_end.items()}
+    rows = rows.assign(a=rows["a"].map(name_by_end), b=rows["b"].map(name_by_end))
+    parts = sorted(set(part_by_end.values()), key=lambda part: nodes.natural(part.name))
+    ends = pd.Index(names_of(parts))
+    failing = row_kinds.failed(rows)
+    judged: set[Pair] = set()
+    for cohort in cohorts(rows.assign(link_gb_s=_nominal_rates(rows)), like, ["a", "b"]):
+        judged.update(cohort.rates.index)
+        sources = ends.get_indexer(cohort.rates.index.get_level_values(0))
+        destinations = ends.get_indexer(cohort.rates.index.get_level_values(1))
+        directed = np.full((len(ends), len(ends)), np.nan)
+        directed[sources, destinations] = cohort.rates
+        slower_way = np.fmin(directed, directed.T)
+        for fit in pair_model.fit(slower_way, cohort.limits, tiers_by_design=not of_nodes):
+            has_finding = _Reading(diagnosis, cohort, fit, parts, of_nodes).add_findings()
+            shown = np.where(np.isnan(fit.rates), np.nan, slower_way if of_nodes else directed)
+            matrix = Matrix(
+                test=cohort.test,
+                of_nodes=of_nodes,
+                rows=cohort.rows,
+                ends=list(ends),
+                rates=np.exp(shown),
+                baseline=np.exp(fit.baseline),
+                failed=_failed_pairs(failing, cohort),
+                has_finding=has_finding,
+            )
+            diagnosis.matrices.append(matrix)
+    diagnosis.compared += len(judged)
+    if judged:
+        _record_pairs_not_run(diagnosis, rows, ends)
+    return judged
+
+
+def _record_pairs_not_run(diagnosis: Diagnosis, rows: pd.DataFrame, ends: pd.Index) -> None:
+    tried = rows[rows["status"] != "unsupported"]
+    ran = np.eye(len(ends), dtype=bool)
+    ran[ends.get_indexer(pd.Index(tried["a"])), ends.get_indexer(pd.Index(tried["b"]))] = True
+    missing = _pairs_in(~(ran | ran.T))
+    diagnosis.not_run_count += len(missing)
+    room = MOST_NOT_RUN - len(diagnosis.not_run)
+    names = list(ends)
+    diagnosis.not_run += [[names[a], names[b]] for a, b in missing[:room]]
+
+
+def _remark_on_the_unjudged(
+    diagnosis: Diagnosis, rows: pd.DataFrame, like: list[str], judged: set[Pair]
+) -> None:
+    rows = row_kinds.measured(rows)
+    is_latency = row_kinds.is_latency(rows)
+    diagnosis.add_remark(remarks.OnlyLatencies(names=list(rows["operation"][is_latency].unique())))
+    rows = rows.assign(pair=rows["a"] + " - " + rows["b"])[~is_latency]
+    too_few = rows["pair"].groupby(grouping.codes(rows, like)).transform("nunique") < 3
+    unjudged = sorted({*rows["pair"][too_few]} - {" - ".join(pair) for pair in judged})
+    if not unjudged:
+        return
+    if differing := grouping.distinguishing(rows, like):
+        # The likely culprits are the axes in which each pair has only one value.
         count = rows["pair"].nunique()
-        differing = [
-            a for a in differing if grouping.count(rows, [a, "pair"]) == count
-        ] or differing
-        why = f"Not judged, as too few pairs have the same {', '.join(differing)}"
-        diagnosis.notes.append(f"{why}: {listed(unjudged)}.")
+        likely = [axis for axis in differing if grouping.count(rows, [axis, "pair"]) == count]
+        diagnosis.add_remark(remarks.TooFewAlike(names=unjudged, axes=likely or differing))
 
 
-def _failed_pairs(failing: pd.DataFrame, kind: Kind) -> set[tuple[str, str]]:
+def _failed_pairs(failing: pd.DataFrame, cohort: Cohort) -> set[Pair]:
     """A run that aborted may have left little more than its operation and ranks."""
     for axis in ("operation", "ranks"):
-        failing = failing[failing[axis].isna() | failing[axis].isin(kind.rows[axis][:1])]
+        failing = failing[failing[axis].isna() | failing[axis].isin(cohort.rows[axis][:1])]
     return set(zip(failing["a"], failing["b"], strict=True))
 
 
-def _link_kinds(rows: pd.DataFrame) -> "pd.Series[float]":
-    """Each pair's nominal rate, in its slower direction.
+def _nominal_rates(rows: pd.DataFrame) -> "pd.Series[float]":
+    """Return the nominal rate that each row's pair is held to: that of its slower direction.
 
-    Where most ends have the highest rate with all of each other, the rest have lost links. They
-    are then held to that rate too.
+    Where most ends form a full mesh at the highest rate, the other ends have lost links. Those are
+    held to the highest rate too.
     """
     rated = rows["link_gb_s"]
     if rated.nunique() < 2:
         return rated.fillna(rated.max())
     pair = [rows[["a", "b"]].min(axis=1), rows[["a", "b"]].max(axis=1)]
     rated = rated.groupby(pair).transform("min").where(rated.notna())
-    top, lower = rows[rated == rated.max()], rows[rated < rated.max()]
-    mesh, everyone = ({*some["a"], *some["b"]} for some in (top, rows))
-    whole = not (lower["a"].isin(mesh) & lower["b"].isin(mesh)).any()
-    return (
-        rated.clip(lower=rated.max()) if whole and len(mesh) > max(2, len(everyone) / 2) else rated
-    )
+    fastest = rows[rated == rated.max()]
+    slower = rows[rated < rated.max()]
+    mesh = {*fastest["a"], *fastest["b"]}
+    is_full = not (slower["a"].isin(mesh) & slower["b"].isin(mesh)).any()
+    has_most_ends = len(mesh) > max(2, len({*rows["a"], *rows["b"]}) / 2)
+    if is_full and has_most_ends:
+        return rated.clip(lower=rated.max())
+    return rated
 
 
-def _findings(diagnosis: Diagnosis, kind: Kind, fit: Fit, names: list[str], hosts: bool) -> bool:
-    measured = ~np.isnan(fit.rates)
-    low, links = fit.rates < fit.baseline + kind.limits.slow, fit.links.copy()
-    for end, rate in fit.slow.items():
-        subject = f"{low[end].sum()} of its {measured[end].sum()} pairs are slow; it runs at "
-        diagnosis.suspect(names[end], kind.finding(rate, fit.baseline, subject))
-    for end in fit.flaky:
-        own = fit.links[end]
-        subject = f"{own.sum()} of its {measured[end].sum()} pairs are slow, at about "
-        found = kind.finding(
-            np.median(fit.rates[end, own]), np.median(fit.expected[end, own]), subject
+@dataclass(frozen=True)
+class _Reading:
+    """Reads one fit. In a fit, an end is its place in `parts`."""
+
+    diagnosis: Diagnosis
+    cohort: Cohort
+    fit: Fit
+    parts: list[Part]
+    of_nodes: bool
+
+    @property
+    def _measured(self) -> Mask:
+        return ~np.isnan(self.fit.rates)
+
+    def add_findings(self) -> bool:
+        """Return whether there are any."""
+        fit = self.fit
+        links = fit.links.copy()
+        links[fit.flaky] = links[:, fit.flaky] = False  # those are found as ends
+        self._add_slow_ends()
+        self._add_links(links)
+        self._add_undecided(links)
+        # Groups of GPUs that are alike in size are sockets or bridges. A slow GPU leaves its group.
+        is_uneven = len({len(group) for group in fit.groups}) > 1 and not fit.slow
+        is_split = len(fit.groups) > 1 and (self.of_nodes or is_uneven)
+        if is_split:
+            self._add_split()
+        self._add_remarks()
+        return bool(fit.slow or fit.links.any() or is_split)
+
+    def _add_slow_ends(self) -> None:
+        fit, measured = self.fit, self._measured
+        is_low = fit.rates < fit.baseline + self.cohort.limits.slow
+
+        def add(end: int, is_slow: Mask, **fields: Any) -> None:
+            found = SlowInPairs(
+                part=self.parts[end],
+                slow_pairs=int(is_slow.sum()),
+                pairs=int(measured[end].sum()),
+                on_a_map=not self.of_nodes or len(self.parts) <= _MOST_MAPPED_NODES,
+                **where(self.parts[end]) | fields,
+            )
+            self.diagnosis.add_suspect(found)
+
+        for end, rate in fit.slow.items():
+            add(end, is_low[end], **self.cohort.slowness(rate, fit.baseline))
+        for end in fit.flaky:
+            is_slow = fit.links[end]
+            fields = self.cohort.slowness(
+                np.median(fit.rates[end, is_slow]), np.median(fit.expected[end, is_slow])
+            )
+            shares = np.exp(np.minimum(fit.rates - fit.expected, 0)[end, measured[end]])
+            add(end, is_slow, with_some_partners=True, **fields | {"share": float(shares.mean())})
+
+    def _add_links(self, links: Mask) -> None:
+        fit = self.fit
+        for a, b in _pairs_in(links):
+            ends = self.parts[a], self.parts[b]
+            slowness = self.cohort.slowness(fit.rates[a, b], fit.expected[a, b])
+            self.diagnosis.add_link(SlowLink(ends=ends, **where(*ends), **slowness))
+            if a in fit.slow or b in fit.slow:
+                self.diagnosis.slower_than_their_ends.add(names_of(ends))
+
+    def _add_undecided(self, links: Mask) -> None:
+        """Find the ends that have no fast pair, but too few pairs with healthy ends to be named."""
+        fit, measured = self.fit, self._measured
+        as_expected = np.delete(measured & ~links, list(fit.slow), axis=1).any(axis=1)
+        is_doubtful = measured.any(axis=1) & ~fit.proven & ~as_expected
+        is_doubtful[[*fit.slow, *fit.flaky]] = False
+        slow_pairs = _pairs_in(links & (is_doubtful | is_doubtful[:, None]))
+        lone_ends = [[int(end)] for end in np.flatnonzero(is_doubtful & ~links.any(axis=1))]
+        for subject in [*slow_pairs, *lone_ends]:
+            doubtful = [end for end in subject if is_doubtful[end]]
+            new_partners = np.flatnonzero(fit.proven & ~measured[doubtful].any(axis=0))
+            ends = tuple(self.parts[end] for end in subject)
+            self.diagnosis.undecided[names_of(ends)] = Undecided(
+                ends=ends,
+                doubtful=tuple(self.parts[end] for end in doubtful),
+                partner=self.parts[new_partners[0]] if len(new_partners) else None,
+                **where(*ends),
+            )
+
+    def _add_split(self) -> None:
+        fit = self.fit
+        between = {
+            pair: fit.between[pair]
+            for pair in combinations(range(len(fit.groups)), 2)
+            if not np.isnan(fit.between[pair])
+        }
+        split = Split(
+            groups=[[self.parts[end] for end in group] for group in fit.groups],
+            within_gb_s=[gb_s(rate) for rate in np.diag(fit.between)],
+            between_gb_s={pair: gb_s(rate) for pair, rate in between.items()},
+            **self.cohort.slowness(min(between.values()), fit.baseline),
         )
-        overall = np.exp(np.minimum(fit.rates - fit.expected, 0)[end, measured[end]]).mean()
-        diagnosis.suspect(names[end], found | {"share": round(float(overall), 3)})
-        links[end] = links[:, end] = False
-    for a, b in _pairs(links):
-        pair = names[a], names[b]
-        found = kind.finding(fit.rates[a, b], fit.expected[a, b])
-        keep_worst(diagnosis.links, pair, {"ends": list(pair)} | found)
-        if a in fit.slow or b in fit.slow:
-            diagnosis.slower_than_their_ends.add(pair)
-    _undecided(diagnosis, fit, links, names)
-    # Groups of GPUs that are alike in size are sockets or bridges. A slow GPU leaves its group.
-    uneven = len({len(group) for group in fit.groups}) > 1 and not fit.slow
-    if split := len(fit.groups) > 1 and (hosts or uneven):
-        _groups(diagnosis, kind, fit, names)
-    lucky = (fit.rates > fit.baseline - kind.limits.slow) & (len(fit.groups) == 1)
-    faster, doubtful = (
-        [f"{names[a]} - {names[b]}" for a, b in _pairs(m)] for m in (lucky, fit.doubtful)
-    )
-    kind.record(diagnosis, fit.baseline, faster)
-    kind.note(diagnosis, "Slow, but within the others' scatter; run again to tell", doubtful)
-    if not hosts and 2 * len(without := np.flatnonzero(~measured.any(axis=1))) < len(names):
-        kind.note(
-            diagnosis, "Without a pair of a kind that most GPUs have", [names[e] for e in without]
-        )
-    return bool(fit.slow or fit.links.any() or split)
+        self.diagnosis.add_split(split)
+
+    def _add_remarks(self) -> None:
+        fit, test = self.fit, self.cohort.test.name
+        is_lucky = (fit.rates > fit.baseline - self.cohort.limits.slow) & (len(fit.groups) == 1)
+        self.cohort.record_baseline(self.diagnosis, fit.baseline, self._pair_names(is_lucky))
+        doubtful = self._pair_names(fit.doubtful)
+        self.diagnosis.add_remark(remarks.WithinTheScatter(names=doubtful, test=test))
+        without = [self.parts[end] for end in np.flatnonzero(~self._measured.any(axis=1))]
+        if not self.of_nodes and len(without) < len(self.parts) / 2:
+            remark = remarks.WithoutAPair(names=names_of(without), test=test, **where(*without))
+            self.diagnosis.add_remark(remark)
+
+    def _pair_names(self, mask: Mask) -> list[str]:
+        return [f"{self.parts[a].name} - {self.parts[b].name}" for a, b in _pairs_in(mask)]
 
 
-def _undecided(diagnosis: Diagnosis, fit: Fit, links: Mask, names: list[str]) -> None:
-    """An end that has no fast pair, and yet too few with healthy ends to be named."""
-    measured = ~np.isnan(fit.rates)
-    as_expected = np.delete(measured & ~links, list(fit.slow), axis=1).any(axis=1)
-    unknown = measured.any(axis=1) & ~fit.proven & ~as_expected
-    unknown[[*fit.slow, *fit.flaky]] = False
-
-    def add(subject: list[int], doubt: str) -> None:
-        ends = [end for end in subject if unknown[end]]
-        fresh = np.flatnonzero(fit.proven & ~measured[ends].any(axis=0))
-        partner = names[fresh[0]] if len(fresh) else "a healthy partner again"
-        runs = " and ".join(f"{names[end]} with {partner}" for end in ends)
-        test = f"{doubt.format(', '.join(names[end] for end in ends))}: run {runs}"
-        key = tuple(names[end] for end in subject)
-        diagnosis.undecided[key] = {"ends": list(key), "test": test}
-
-    for pair in _pairs(links & (unknown | unknown[:, None])):
-        add(pair, "The pairs cannot tell whether {} or the link is slow")
-    for end in np.flatnonzero(unknown & ~links.any(axis=1)).tolist():
-        add([end], "{} ran only with slow partners")
-
-
-def _groups(diagnosis: Diagnosis, kind: Kind, fit: Fit, names: list[str]) -> None:
-    members = [[names[end] for end in group] for group in fit.groups]
-    across = {pair: fit.between[pair] for pair in combinations(range(len(members)), 2)}
-    across = {pair: rate for pair, rate in across.items() if not np.isnan(rate)}
-    slowest = min(across.values())
-    subject = "between them " if len(across) == 1 else "between them as little as "
-    found = kind.finding(slowest, fit.baseline, subject) | {
-        "members": members,
-        "within_gb_s": [gb_s(rate) for rate in np.diag(fit.between)],
-        "between": [{"groups": list(pair), "gb_s": gb_s(rate)} for pair, rate in across.items()],
-    }
-    keep_worst(diagnosis.groups, tuple(sorted(" ".join(group) for group in members)), found)
-
-
-def _pairs(mask: Mask) -> list[list[int]]:
+def _pairs_in(mask: Mask) -> list[list[int]]:
     found: list[list[int]] = np.argwhere(np.triu(mask, 1)).tolist()
     return found

@@ -1,99 +1,101 @@
-"""What a page and the terminal lead with: a verdict, and at most ten findings, worst first."""
+"""What a page and the terminal lead with: a headline, and at most ten findings, worst first."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from enum import IntEnum
+from dataclasses import dataclass
+from functools import cached_property
 
-MOST_FINDINGS = 10
-_MOST_LINES = 200  # of one section
+from runner.analysis.findings.finding import MOST_LEADING, Finding, Level
 
-
-class Level(IntEnum):
-    FAULT = 0
-    WARNING = 1
-    RESULT = 2
-    NOTE = 3
-    DETAIL = 4  # never among the leading findings
+_MOST_LISTED = 200  # findings of one section
 
 
 @dataclass(frozen=True)
 class Section:
+    """The findings under one heading, worst first."""
+
     heading: str
     level: Level
-    lines: list[str]
-    leading: list[str]
-    verdict: str
-    figure: str
+    findings: Sequence[Finding]
+
+    @cached_property
+    def headline(self) -> str:
+        return type(self.findings[0]).headline(self.findings)
+
+    @cached_property
+    def leading_lines(self) -> list[str]:
+        lines = type(self.findings[0]).leading_lines(self.findings)
+        return [line for line in lines if line != self.headline][:MOST_LEADING]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Every finding's text, except one that is the headline itself."""
+        lines = []
+        for finding in self.findings[:_MOST_LISTED]:
+            lines += [finding.text, *finding.details]
+        if len(self.findings) > _MOST_LISTED:
+            lines.append(f"... and {len(self.findings) - _MOST_LISTED:,} more.")
+        return [line for line in lines if line != self.headline]
 
 
-@dataclass
 class Summary:
-    all_clear: str = ""  # opens the verdict unless there is a fault or a warning
-    sections: list[Section] = field(default_factory=list)
-    outcome: str = ""  # a pass or a fail, which opens it in any case
+    """Findings in sections. Of two sections at one level, that of the earlier finding is first.
 
-    def add(
-        self,
-        heading: str,
-        level: Level,
-        lines: Iterable[str],
-        verdict: str = "",
-        leading: Sequence[str] | None = None,
-        figure: str = "",
-    ) -> None:
-        """One source of findings. `lines` are sentences, worst first.
+    `outcome`, a pass or a fail, opens the headline. Without one, `all_clear` opens it, unless
+    there is a fault or a warning.
+    """
 
-        `verdict` is its sentence in the verdict. `leading` stands for `lines` among the leading
-        findings, where those are many and alike. `figure` names the figure that shows the first.
-        """
-        listed = list(lines)
-        leading = list(listed if leading is None else leading)[:MOST_FINDINGS]
-        if len(listed) > _MOST_LINES:
-            listed[_MOST_LINES:] = [f"... and {len(listed) - _MOST_LINES:,} more."]
-        if listed or verdict:
-            self.sections.append(Section(heading, level, listed, leading, verdict, figure))
-            self.sections.sort(key=lambda section: section.level)
-
-    def lines(self, heading: str) -> list[str]:
-        return [line for each in self.sections if each.heading == heading for line in each.lines]
+    def __init__(self, findings: Iterable[Finding], all_clear: str = "", outcome: str = "") -> None:
+        self.findings = sorted(findings, key=lambda finding: finding.level)
+        self._all_clear = all_clear
+        self._outcome = outcome
+        by_heading: dict[str, list[Finding]] = {}
+        for finding in self.findings:
+            by_heading.setdefault(finding.heading, []).append(finding)
+        self.sections = [
+            Section(heading, listed[0].level, listed) for heading, listed in by_heading.items()
+        ]
 
     @property
     def level(self) -> Level:
+        """The level of the worst problem, or RESULT if there is none."""
         return min([Level.RESULT, *(section.level for section in self.sections)])
 
     @property
-    def verdict(self) -> str:
-        opening = self.outcome or (self.all_clear if self.level > Level.WARNING else "")
-        return " ".join(filter(None, [opening, *(section.verdict for section in self.sections)]))
+    def headline(self) -> str:
+        opening = self._outcome
+        if not opening and self.level > Level.WARNING:
+            opening = self._all_clear
+        sentences = [opening, *(section.headline for section in self.sections)]
+        return " ".join(sentence for sentence in sentences if sentence)
 
-    def figures(self, level: Level = Level.DETAIL) -> list[str]:
-        """The names of the figures that show the findings down to `level`, worst first."""
-        return [each.figure for each in self.sections if each.figure and each.level <= level]
+    def figures(self, down_to: Level = Level.DETAIL) -> list[str]:
+        """Return the names of the figures that show the sections' first findings, worst first."""
+        firsts = [section.findings[0] for section in self.sections if section.level <= down_to]
+        return [finding.figure for finding in firsts if finding.figure]
 
-    def leading(self, most: int = MOST_FINDINGS) -> list[tuple[Level, str]]:
-        """Problems before results. Sections take turns, so that no long one hides another."""
-        turns = sorted(
+    def leading(self, most: int = MOST_LEADING) -> list[tuple[Level, str]]:
+        """Return the lines that a page leads with.
+
+        Problems get their places before results. Among either, the sections take turns, so that
+        no long section hides another.
+        """
+        candidates = sorted(
             (section.level > Level.WARNING, turn, place)
             for place, section in enumerate(self.sections)
             if section.level < Level.DETAIL
-            for turn in range(len(section.leading))
+            for turn in range(len(section.leading_lines))
         )
-        chosen = sorted((place, turn) for _, turn, place in turns[:most])
-        return [(self.sections[at].level, self.sections[at].leading[turn]) for at, turn in chosen]
+        chosen = sorted((place, turn) for _, turn, place in candidates[:most])
+        return [
+            (self.sections[place].level, self.sections[place].leading_lines[turn])
+            for place, turn in chosen
+        ]
 
-    def has_more(self, most: int = MOST_FINDINGS) -> bool:
+    def has_more(self, most: int = MOST_LEADING) -> bool:
         """Whether the sections hold findings beyond the leading ones."""
-        held = (max(len(s.lines), len(s.leading)) for s in self.sections if s.level < Level.DETAIL)
-        return sum(held) > len(self.leading(most))
-
-
-def joined(names: Sequence[str], most: int = 3) -> str:
-    """`a, b and c`, or `a, b, c and 9 more`."""
-    parts = list(names) if len(names) <= most else [*names[:most], f"{len(names) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def span(texts: Iterable[str]) -> str:
-    """`a to z` from the first and the last, or `a` if they read alike."""
-    listed = list(texts)
-    return " to ".join(dict.fromkeys([*listed[:1], *listed[-1:]]))
+        held = sum(
+            max(len(section.lines), len(section.leading_lines))
+            for section in self.sections
+            if section.level < Level.DETAIL
+        )
+        return held > len(self.leading(most))

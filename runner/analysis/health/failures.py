@@ -1,120 +1,154 @@
-"""Rows without a measurement, grouped by cause."""
+"""Report the rows without a measurement, grouped by their cause."""
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
 
-from runner.analysis.findings.summary import Level, Summary, joined
-from runner.analysis.table import grouping
-from runner.model.columns import FAILED
+from runner.analysis.findings.finding import Finding, Level
+from runner.analysis.table import grouping, nodes
+from runner.analysis.table.pooling import PooledResults
+from runner.model.columns import TRACED
 from runner.model.errors import brief
 from runner.model.units import counted
+from runner.model.wording import joined
+from runner.results.saved import NODES
 
-_ORDER = ("wrong", "error", "timeout", "unsupported")
+_WORST_FIRST = ("wrong", "error", "timeout", "unsupported")
 
 
-@dataclass(frozen=True)
-class Cause:
+def detect(results: PooledResults) -> Iterator[Finding]:
+    """Yield failures first, and among those the most frequent cause first."""
+    table = results.rows[results.rows["source"] != TRACED]
+    rows = table[table["status"] != "ok"]
+    if rows.empty:
+        return
+    hosts = nodes.rows_by_node(rows)
+    reasons = rows["reason"].fillna("")
+    causes = reasons.map({text: _without_particulars(text, hosts) for text in reasons.unique()})
+    named = _axes_that_name_a_point(table)
+    found = []
+    for positions in grouping.groups(rows.assign(cause=causes), ["status", "cause"]):
+        alike = rows.iloc[positions]
+        first = alike.assign(host_names=alike[NODES])
+        status = alike["status"].iloc[0]
+        kind = Unsupported if status == "unsupported" else Failures
+        found.append(
+            kind(
+                status=status,
+                reason=_common_words(reasons.iloc[positions].unique()),
+                rows=alike,
+                first=grouping.label({axis: first[axis].iloc[0] for axis in named}),
+                nodes=tuple(name for name, _ in rows_pointing_at(alike).most_common()),
+            )
+        )
+    yield from sorted(found, key=lambda cause: (_WORST_FIRST.index(cause.status), -len(cause.rows)))
+
+
+def _without_particulars(reason: str, hosts: Collection[str]) -> str:
+    """Blank the host names and the words with digits, such as ranks, sizes and source lines."""
+    words = reason.split()
+    return " ".join("" if re.search(r"\d", w) or w.strip(":,") in hosts else w for w in words)
+
+
+def _common_words(reasons: Collection[str]) -> str:
+    """Return the reasons' shared wording, with … where they differ."""
+    columns = zip(*(text.split() for text in reasons), strict=False)
+    return " ".join(words[0] if len(set(words)) == 1 else "…" for words in columns)
+
+
+def _axes_that_name_a_point(table: pd.DataFrame) -> list[str]:
+    table = table.assign(host_names=table[NODES])
+    others = grouping.distinguishing(table, grouping.axes_but(table, ["operation"]))
+    others = [axis for axis in others if axis not in ("run", "repeat")]
+    return ["operation", *others, "requested_bytes", "n"]
+
+
+def rows_pointing_at(rows: pd.DataFrame, known_bad: Collection[str] = ()) -> Counter[str]:
+    """Count the failed rows that point at each node.
+
+    A row that ran with one of the `known_bad` nodes points only at that node.
+    """
+    found: Counter[str] = Counter()
+    distinct = Counter(zip(rows[NODES].fillna(""), rows["reason"].fillna(""), strict=True))
+    for (names, reason), count in distinct.items():
+        hosts = nodes.pointed_at(names, reason)
+        bad = [host for host in hosts if host in known_bad]
+        found.update(dict.fromkeys(bad or hosts, count))
+    return found
+
+
+def _common_node(rows: pd.DataFrame) -> str | None:
+    """Return the one node, among several, that every row points at."""
+    in_all = [name for name, count in rows_pointing_at(rows).items() if count == len(rows)]
+    if len(in_all) == 1 and len(nodes.rows_by_node(rows)) > 1:
+        return in_all[0]
+    return None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cause(Finding):
+    """Rows whose reasons differ only in host names and numbers."""
+
     status: str
     reason: str
     rows: pd.DataFrame
     first: str  # the name of the first point
 
-    def nodes(self) -> list[str]:
-        """Those in most of the rows first, each with its count."""
-        return [f"{name} ({count:,})" for name, count in involved(self.rows).most_common()]
+    def counted_nodes(self) -> list[str]:
+        """Return each node with its count of rows, the most frequent first."""
+        return [f"{name} ({count:,})" for name, count in rows_pointing_at(self.rows).most_common()]
 
 
-def by_node(rows: pd.DataFrame) -> Counter[str]:
-    found: Counter[str] = Counter()
-    for names, count in rows["host_names"].value_counts(sort=False).items():
-        found.update(dict.fromkeys(str(names).split(), count))
-    return found
+class Failures(Cause):
+    code = "failed_run"
+    level = Level.FAULT
+
+    @property
+    def heading(self) -> str:
+        return "Wrong results" if self.status == "wrong" else "Failures"
+
+    @property
+    def noun(self) -> str:
+        return "wrong result" if self.status == "wrong" else "failure"
+
+    @property
+    def text(self) -> str:
+        count = len(self.rows)
+        if count == 1:
+            where = f" ({self.first})"
+        elif node := _common_node(self.rows):
+            where = f", all with {node}"
+        elif len(self.nodes) > 2:
+            where = f", most on {joined(self.counted_nodes()[:2])}"
+        else:
+            where = f" ({self.first} and {count - 1:,} more)"
+        return f"{counted(count, self.noun)}{where}: {brief(self.reason or self.status, 200)}"
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        rows = pd.concat(finding.rows for finding in findings)
+        total = counted(len(rows), findings[0].noun)
+        if len(rows) > 1 and (node := _common_node(rows)):
+            return f"{total}, all with {node}."
+        return f"{total}."
 
 
-def involved(rows: pd.DataFrame, among: Collection[str] = ()) -> Counter[str]:
-    """How many failed rows point at each node. A run over more than two points only at those that
-    its reason names, and a run with any node `among` these only at that one."""
-    found: Counter[str] = Counter()
-    texts = rows[["host_names", "reason"]].fillna("").to_numpy(object)
-    for (names, reason), count in Counter(map(tuple, texts)).items():
-        hosts = names.split()
-        if len(hosts) > 2:
-            hosts = sorted({word.strip(":,;.()'") for word in reason.split()} & {*hosts})
-        found.update(dict.fromkeys([host for host in hosts if host in among] or hosts, count))
-    return found
+class Unsupported(Cause):
+    code = "unsupported"
+    level = Level.NOTE
+    heading = "Not measured"
 
+    @property
+    def text(self) -> str:
+        return f"{counted(len(self.rows), 'point')} unsupported: {self.reason or self.first}"
 
-def _common_node(rows: pd.DataFrame) -> str:
-    """The one node among several that every row points at, if there is one."""
-    counts = involved(rows)
-    in_all = [name for name, count in counts.items() if count == len(rows)]
-    return in_all[0] if len(in_all) == 1 < len(by_node(rows)) else ""
-
-
-def causes(table: pd.DataFrame) -> list[Cause]:
-    """Failures first, and the most frequent first. Reasons that differ only in hosts and in words
-    with digits, such as ranks, sizes and source lines, are one cause."""
-    rows = table[table["status"] != "ok"]
-    if rows.empty:
-        return []
-    hosts, reasons = by_node(rows), rows["reason"].fillna("")
-
-    def masked(reason: str) -> str:
-        words = reason.split()
-        return " ".join("" if re.search(r"\d", w) or w.strip(":,") in hosts else w for w in words)
-
-    rows = rows.assign(cause=reasons.map({text: masked(text) for text in reasons.unique()}))
-    named = [
-        "operation",
-        *grouping.distinguishing(table, grouping.of(table)[1:]),
-        "requested_bytes",
-        "n",
-    ]
-    named = [axis for axis in named if axis not in ("run", "repeat")]
-    found = []
-    for positions in grouping.groups(rows, ["status", "cause"]):
-        own = rows.iloc[positions]
-        columns = zip(*(text.split() for text in reasons.iloc[positions].unique()), strict=False)
-        reason = " ".join(words[0] if len(set(words)) == 1 else "…" for words in columns)
-        first = grouping.label({axis: own[axis].iloc[0] for axis in named})
-        found.append(Cause(own["status"].iloc[0], reason, own, first))
-    return sorted(found, key=lambda cause: (_ORDER.index(cause.status), -len(cause.rows)))
-
-
-def add(summary: Summary, found: list[Cause]) -> None:
-    wrong = [cause for cause in found if cause.status == "wrong"]
-    failed = [cause for cause in found if cause.status in FAILED and cause.status != "wrong"]
-    for heading, noun, some in (
-        ("Wrong results", "wrong result", wrong),
-        ("Failures", "failure", failed),
-    ):
-        if count := sum(len(cause.rows) for cause in some):
-            lines = [_failure(cause, noun) for cause in some]
-            node = _common_node(pd.concat(cause.rows for cause in some)) * (count > 1)
-            verdict = counted(count, noun) + (f", all with {node}." if node else ".")
-            summary.add(heading, Level.FAULT, lines, verdict)
-    if refused := [cause for cause in found if cause.status == "unsupported"]:
-        lines = [
-            f"{counted(len(cause.rows), 'point')} unsupported: {cause.reason or cause.first}"
-            for cause in refused
-        ]
-        others = sum(len(cause.rows) for cause in refused[1:])
-        rest = f"; {others:,} more for other reasons" if others else ""
-        summary.add("Not measured", Level.NOTE, lines, leading=[brief(lines[0], 130) + rest])
-
-
-def _failure(cause: Cause, noun: str) -> str:
-    count, nodes = len(cause.rows), cause.nodes()
-    if count == 1:
-        where = f" ({cause.first})"
-    elif node := _common_node(cause.rows):
-        where = f", all with {node}"
-    elif len(nodes) > 2:
-        where = f", most on {joined(nodes[:2])}"
-    else:
-        where = f" ({cause.first} and {count - 1:,} more)"
-    return f"{counted(count, noun)}{where}: {brief(cause.reason or cause.status, 200)}"
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        line = brief(findings[0].text, 130)
+        if others := sum(len(finding.rows) for finding in findings[1:]):
+            line += f"; {others:,} more for other reasons"
+        return [line]

@@ -1,110 +1,213 @@
-"""What a soak shows against time: drift, dips, and wrong values."""
+"""Report what a soak shows against time: drift, dips, and wrong values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import scipy  # its submodules load on first use
 
-from runner.analysis.findings.summary import Level, Summary
-from runner.analysis.table import grouping
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.table import grouping, nodes, row_kinds
+from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.scatter import QUARTILE, SLOW
 from runner.model.axes import SIZE_AXES
-from runner.model.columns import FAILED
 from runner.model.units import counted, format_duration
-from runner.results.saved import Saved, to_rows
+from runner.results.saved import FOLDER, NODES, Saved, to_rows
 
 FIGURE = "soak"
 _LEAST_PASSES = 8  # with fewer, no trend is significant
 _DRIFT = 0.05  # between the medians of the first and the last third
 _ALPHA = 0.01  # for all points together
-_DIP = 0.8  # of the point's median rate
 _DEVIATIONS = 5  # by Hampel's identifier, so that a noisy point does not dip all the time
 _LEADING = 2
 
 
-@dataclass(frozen=True)
-class Soak:
-    """`rows` have `elapsed_s`, `share` (of their point's median rate), `is_dip` and `name`."""
-
-    rows: pd.DataFrame
-    drifts: list[tuple[str, float]]  # a point's name, and the change in its rate
-
-    def add_to(self, summary: Summary) -> None:
-        rows, passes = self.rows, self.rows["repeat"].nunique()
-        wrong = list(self._events(rows[rows["status"] == "wrong"]))
-        summary.add("Wrong values against time", Level.FAULT, wrong, "", wrong[:1], FIGURE)
-        failed = self._events(rows[rows["status"].isin(FAILED) & (rows["status"] != "wrong")])
-        summary.add("Failures against time", Level.DETAIL, failed)
-        for heading, noun, lines in (
-            ("Drift", "drifting point", self.drift_lines()),
-            ("Dips", "dip", self.dip_lines()),
-        ):
-            verdict = f"{counted(len(lines), noun)}." if lines else ""
-            summary.add(heading, Level.WARNING, lines, verdict, lines[:_LEADING], FIGURE)
-        found = "" if self.drifts or rows["is_dip"].any() else ": no drift and no dip"
-        found = ": too few to judge drift or dips" if passes < _LEAST_PASSES else found
-        span = format_duration(rows["elapsed_s"].max())
-        line = f"The soak made {passes:,} {'pass' if passes == 1 else 'passes'} in {span}{found}."
-        summary.add("Soak", Level.RESULT, [line], figure=FIGURE)
-
-    def drift_lines(self) -> list[str]:
-        return [
-            f"{name} drifts: {abs(change):.0%} {'faster' if change > 0 else 'slower'} in the last "
-            "third of the soak than in the first."
-            for name, change in self.drifts
-        ]
-
-    def dip_lines(self) -> list[str]:
-        return list(self._events(self.rows[self.rows["is_dip"]].sort_values("share")))
-
-    def _events(self, rows: pd.DataFrame) -> Iterator[str]:
-        columns = ["elapsed_s", "started_at", "name", "status", "reason", "share", "throttling"]
-        for row in to_rows(rows[columns]):
-            what = row["reason"] or row["status"]
-            if row["status"] == "ok":
-                throttled = f", throttled ({row['throttling']})" if row["throttling"] else ""
-                what = f"dips to {row['share']:.0%} of its median rate{throttled}"
-            clock = f"{row['started_at'][:19].replace('T', ' ')} UTC"
-            yield f"After {format_duration(row['elapsed_s'])} ({clock}), {row['name']}: {what}."
-
-
-def of(saved: Saved) -> Soak | None:
-    """Of the folders that ran with `duration`."""
-    if not (labels := [name for name, own in saved.environments.items() if own.get("duration_s")]):
-        return None
-    table, origins = saved.table, saved.origins()
-    started = pd.to_datetime(table["started_at"], utc=True, errors="coerce", format="ISO8601")
-    elapsed = (started - started.groupby(origins).transform("min")).dt.total_seconds()
-    chosen = origins.isin(labels) & elapsed.notna() & (table["status"] != "unsupported")
-    rows = table.assign(elapsed_s=elapsed)[chosen].sort_values("elapsed_s", kind="stable")
+def detect(results: PooledResults) -> Iterator[Finding]:
+    rows = _against_time(results.saved)
     if rows.empty:
-        return None
-    every = [axis for axis in grouping.of(rows) if axis != "repeat"]
-    points = grouping.codes(rows, [*every, *SIZE_AXES])
-    rate = -np.log(rows["time_s"].where(rows["status"] == "ok"))
-    off = rate - rate.groupby(points).transform("median")
-    deviation = 1.4826 * off.abs().groupby(points).transform("median")
-    enough = off.groupby(points).transform("count") >= _LEAST_PASSES
-    rows = rows.assign(
-        share=np.exp(off),
-        is_dip=enough & (off < np.log(_DIP)) & (off < -_DEVIATIONS * deviation),
-        name=grouping.names(rows, every, *SIZE_AXES),
-        number=points,
-    )
-    return Soak(rows, _drifts(rows[enough & off.notna()]))
+        return
+    failed = row_kinds.failed(rows)
+    yield from _events(WrongInASoak, failed[failed["status"] == "wrong"])
+    yield from _events(FailedInASoak, failed[failed["status"] != "wrong"])
+    drifts = list(_drifts(rows[rows["can_be_judged"]]))
+    yield from drifts
+    yield from _events(DipInASoak, rows[rows["is_dip"]].sort_values("share"))
+    yield SoakOverview(rows=rows, drifts=drifts)
 
 
-def _drifts(rows: pd.DataFrame) -> list[tuple[str, float]]:
-    """Changes that are large enough to matter, and a trend by the Mann-Kendall test."""
-    by_point = rows.groupby("number")
-    place = (by_point.cumcount() + 0.5) / by_point["share"].transform("size")
-    first, last = (
-        rows[third].groupby("number")["share"].median() for third in (place < 1 / 3, place > 2 / 3)
+def _against_time(saved: Saved) -> pd.DataFrame:
+    """Return the rows of the folders that ran with `duration`, as `SoakOverview` has them."""
+    table = saved.located
+    soaks = [label for label, facts in saved.environments.items() if facts.get("duration_s")]
+    if not soaks:
+        return table[:0]
+    started = pd.to_datetime(table["started_at"], utc=True, errors="coerce", format="ISO8601")
+    elapsed = (started - started.groupby(table[FOLDER]).transform("min")).dt.total_seconds()
+    chosen = table[FOLDER].isin(soaks) & elapsed.notna() & (table["status"] != "unsupported")
+    rows: pd.DataFrame = table.assign(elapsed_s=elapsed)[chosen].sort_values(
+        "elapsed_s", kind="stable"
     )
-    changes, found = last / first - 1, []
+    if rows.empty:
+        return rows
+    axes = grouping.axes_but(rows, ["repeat"])
+    points = grouping.codes(rows, [*axes, *SIZE_AXES])
+    log_rate = -np.log(rows["time_s"].where(rows["status"] == "ok"))
+    off_median = log_rate - log_rate.groupby(points).transform("median")
+    deviation = off_median.abs().groupby(points).transform("median") / QUARTILE
+    passes = off_median.groupby(points).transform("count")
+    can_be_judged = (passes >= _LEAST_PASSES) & off_median.notna()
+    is_low = (off_median < np.log(SLOW)) & (off_median < -_DEVIATIONS * deviation)
+    return rows.assign(
+        share=np.exp(off_median),
+        can_be_judged=can_be_judged,
+        is_dip=can_be_judged & is_low,
+        name=grouping.names(rows, axes, *SIZE_AXES),
+        point_number=points,
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Drift(Finding):
+    name: str
+    point_number: int
+    change: float  # in the point's rate: -0.1 is a tenth slower
+
+    code = "drift"
+    level = Level.WARNING
+    heading = "Drift"
+    figure = FIGURE
+
+    @property
+    def text(self) -> str:
+        way = "faster" if self.change > 0 else "slower"
+        return (
+            f"{self.name} drifts: {abs(self.change):.0%} {way} in the last third of the soak than "
+            "in the first."
+        )
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return f"{counted(len(findings), 'drifting point')}."
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_LEADING])
+
+
+def _drifts(rows: pd.DataFrame) -> Iterator[Drift]:
+    """Yield the changes that are large enough to matter, and a trend by the Mann-Kendall test."""
+    by_point = rows.groupby("point_number")
+    progress = (by_point.cumcount() + 0.5) / by_point["share"].transform("size")
+    at_first = rows[progress < 1 / 3].groupby("point_number")["share"].median()
+    at_last = rows[progress > 2 / 3].groupby("point_number")["share"].median()
+    changes = at_last / at_first - 1
     for number, change in changes[changes.abs() > _DRIFT].sort_values().items():
-        own = rows.iloc[by_point.indices[number]]
-        if scipy.stats.kendalltau(own["elapsed_s"], own["share"]).pvalue < _ALPHA / len(changes):
-            found.append((own["name"].iloc[0], float(change)))
-    return found
+        passes = rows.iloc[by_point.indices[number]]
+        trend = scipy.stats.kendalltau(passes["elapsed_s"], passes["share"])
+        if trend.pvalue < _ALPHA / len(changes):
+            yield Drift(
+                name=passes["name"].iloc[0],
+                point_number=int(passes["point_number"].iloc[0]),
+                change=float(change),
+                nodes=nodes.split(passes[NODES].iloc[0]),
+                measured=1 + change,
+                expected=1,
+            )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Event(Finding):
+    """One row of a soak. `measured` is its share of its point's median rate."""
+
+    name: str
+    elapsed_s: float
+    reason: str
+    throttling: str | None
+
+    @property
+    def what_happened(self) -> str:
+        return self.reason
+
+    @property
+    def text(self) -> str:
+        clock = f"{str(self.since)[:19].replace('T', ' ')} UTC"
+        elapsed = format_duration(self.elapsed_s)
+        return f"After {elapsed} ({clock}), {self.name}: {self.what_happened}."
+
+
+class WrongInASoak(_Event):
+    code = "wrong_in_soak"
+    level = Level.FAULT
+    heading = "Wrong values against time"
+    figure = FIGURE
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return [findings[0].text]
+
+
+class FailedInASoak(_Event):
+    code = "failed_in_soak"
+    level = Level.DETAIL
+    heading = "Failures against time"
+
+
+class DipInASoak(_Event):
+    code = "dip_in_soak"
+    level = Level.WARNING
+    heading = "Dips against time"
+    figure = FIGURE
+
+    @property
+    def what_happened(self) -> str:
+        throttled = f", throttled ({self.throttling})" if self.throttling else ""
+        return f"dips to {self.measured:.0%} of its median rate{throttled}"
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return f"{counted(len(findings), 'dip')}."
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_LEADING])
+
+
+def _events(kind: type[_Event], rows: pd.DataFrame) -> Iterator[_Event]:
+    columns = ["elapsed_s", "started_at", "name", "status", "reason", "share", "throttling", NODES]
+    for row in to_rows(rows[columns]):
+        yield kind(
+            name=row["name"],
+            elapsed_s=row["elapsed_s"],
+            reason=row["reason"] or row["status"],
+            throttling=row["throttling"],
+            nodes=nodes.pointed_at(row[NODES], row["reason"]),
+            measured=row["share"],
+            expected=None if row["share"] is None else 1,
+            since=row["started_at"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SoakOverview(Finding):
+    # With `elapsed_s`, `share` (of the point's median rate), `is_dip`, `name` and `point_number`.
+    rows: pd.DataFrame
+    drifts: list[Drift]
+
+    code = "soak"
+    level = Level.RESULT
+    heading = "Soak"
+    figure = FIGURE
+
+    @property
+    def text(self) -> str:
+        passes = self.rows["repeat"].nunique()
+        if passes < _LEAST_PASSES:
+            outcome = ": too few to judge drift or dips"
+        elif self.drifts or self.rows["is_dip"].any():
+            outcome = ""
+        else:
+            outcome = ": no drift and no dip"
+        made = "1 pass" if passes == 1 else f"{passes:,} passes"
+        return f"The soak made {made} in {format_duration(self.rows['elapsed_s'].max())}{outcome}."

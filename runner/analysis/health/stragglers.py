@@ -1,103 +1,60 @@
-"""Per-rank times: who arrives late, and who is slow once there."""
+"""Report the rank that the others wait for, whether it is late by itself or on purpose."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
-import numpy as np
-import numpy.typing as npt
-import pandas as pd
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.rank_times import RankTimes
+from runner.model.measures import SECONDS
+from runner.model.units import format_time
 
-from runner.analysis.table import grouping
-from runner.model import groups
-from runner.model.columns import Row
-from runner.results.saved import Saved
-
-# No rank can leave these before all have entered, so all do the same work and the same waiting.
-_SYMMETRIC = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")
-_LEAST_GAP = 1e-3  # seconds; schedulers alone cause smaller ones
-_CONSISTENT = 0.9  # of the samples
-_SAMPLES_TO_TRUST = 5
-
-Times = npt.NDArray[np.float64]  # [rank, sample]
+FIGURE = "ranks"
 
 
-@dataclass(frozen=True)
-class RankTimes:
-    name: str
-    table: pd.DataFrame
-    position: int
-    symmetric: bool
-    delayed: bool  # by the run's `straggler` keys
-    total: Times  # from the common start
-    in_call: Times
+def detect(results: PooledResults) -> Iterator[Finding]:
+    for times in results.rank_times:
+        kind = DelayedRank if times.delayed else LateRank
+        if late := times.late():
+            yield kind(times=times, ranks=(late.rank,), measured=late.seconds, unit=SECONDS)
+        elif times.delayed:
+            yield kind(times=times)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Lateness(Finding):
+    """`measured` is how late the rank is, or None if a delay that was asked for does not show."""
+
+    times: RankTimes
+
+    figure = FIGURE
 
     @property
-    def row(self) -> pd.DataFrame:
-        return self.table.iloc[self.position : self.position + 1]
-
-    def late(self) -> tuple[int, float] | None:
-        """The rank that the others wait for, and for how long.
-
-        It shows from the inside, as the one rank that does not wait in the call, or directly.
-        """
-        if found := _standing_out(self.total - self.in_call, 0):
-            return found
-        if self.symmetric and self.total.shape[1] >= _SAMPLES_TO_TRUST:
-            return _standing_out(-self.in_call, np.median(self.in_call.max(axis=0)) / 2)
-        return None
-
-    def slow(self) -> tuple[int, float] | None:
-        """The rank that ends long after all others, and by how much."""
-        if self.symmetric and self.total.shape[1] >= _SAMPLES_TO_TRUST:
-            return _standing_out(self.in_call, np.median(self.in_call.max(axis=0)) / 4)
-        return None
+    def text(self) -> str:
+        name = self.times.name
+        if self.measured is None:
+            return f"{name}: no rank stands out as late."
+        delay = format_time(self.measured)
+        call = format_time(self.times.row["time_s"].iloc[0])
+        return f"{name}: rank {self.ranks[0]} is late by {delay}; the call takes {call}."
 
 
-def name(row: Row, rank: int) -> str:
-    """A group's ranks count from 0, so its name or their node's goes in front."""
-    nodes = (row["host_names"] or "").split()
-    if row["group"] in groups.OF_NODES and nodes and not row["ranks"] % len(nodes):
-        node, own = divmod(rank, row["ranks"] // len(nodes))
-        return f"{nodes[node]} rank {own}"
-    return f"{row['group']} {row['group_index']} " * bool(row["group"]) + f"rank {rank}"
+class LateRank(Lateness):
+    code = "late_rank"
+    level = Level.WARNING
+    heading = "Late ranks"
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return "A rank is late."
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:2])
 
 
-def _standing_out(values: Times, least: float) -> tuple[int, float] | None:
-    """The rank whose value exceeds every other's by `least` in nearly all samples."""
-    if np.ptp(values, axis=0).max() <= _LEAST_GAP:
-        return None
-    rank = int(np.median(values, axis=1).argmax())
-    gaps = values[rank] - np.delete(values, rank, axis=0).max(axis=0)
-    return (
-        (rank, float(np.median(gaps)))
-        if (gaps > max(least, _LEAST_GAP)).mean() >= _CONSISTENT
-        else None
-    )
-
-
-def per_rank(saved: Saved) -> list[RankTimes]:
-    """The points with a process per rank that took long enough for a gap to show."""
-    table = grouping.measured(saved.table)
-    wanted = table["executor"].notna() & table["point"].notna()
-    table = table[wanted & (table["ranks"].fillna(0) > 1) & (table["time_s"] > _LEAST_GAP)]
-    if table.empty:
-        return []
-    samples = saved.samples.dropna(subset=["rank"]).sort_values(["rank", "sample"], kind="stable")
-    found = samples.groupby(["run", "point"]).indices
-    times, inside, ranks = (
-        samples[name].to_numpy(float) for name in ("time_s", "in_call_s", "rank")
-    )
-    names = grouping.names(table, grouping.of(table), "size_bytes")
-    symmetric = table["operation"].isin(_SYMMETRIC).tolist()
-    delayed = (table["straggler_delay_s"].fillna(0) > 0).tolist()
-    result = []
-    keys = zip(table["run"].fillna(""), table["point"], strict=True)
-    for position, (key, count) in enumerate(zip(keys, table["ranks"], strict=True)):
-        rows = found.get(key)
-        if (
-            rows is not None
-            and len(set(np.bincount(ranks[rows].astype(int), minlength=count))) == 1
-        ):
-            total, in_call = times[rows].reshape(count, -1), inside[rows].reshape(count, -1)
-            kind = symmetric[position], delayed[position]
-            result.append(RankTimes(names[position], table, position, *kind, total, in_call))
-    return result
+class DelayedRank(Lateness):
+    code = "delayed_rank"
+    level = Level.RESULT
+    heading = "Delayed ranks"

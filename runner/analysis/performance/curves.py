@@ -1,117 +1,234 @@
-"""What a curve over sizes comes to: latency, peak, the size at half of it, dips and a fall."""
+"""Describe each curve, and each measurement that has only one size."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Self
 
-import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
-from runner.analysis.table import grouping, pooling
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.performance.curve_shapes import Curve, Fall, curves_of
+from runner.analysis.table import grouping, nodes, row_kinds
+from runner.analysis.table.pooling import PooledResults
+from runner.model import families
+from runner.model.measures import GB_S, SECONDS
+from runner.model.units import counted, format_number, format_size, format_time
+from runner.model.wording import joined
+from runner.results.saved import NODES, to_rows
 
-_DIP = 0.8  # of the lower of the best rates on either side
-_FALL = 2 / 3  # of the peak; libraries lose up to a quarter where they change their protocol
-_WIDEST_GAP = 16  # between two sizes, as a factor, for interpolating the half of the peak
-_LATENCY_BYTES = 4096  # above this, moving the bytes is a noticeable part of the time
+FIGURE = "fall"
+_WITH_CURVES = (families.COLLECTIVES, families.COPIES, families.MEMCPY, families.OPERATIONS)
+_MOST_FALLS = 3  # among the leading findings
+_FEW_CURVES = 4  # of more than these, only each operation's best leads
 
 
-class Fall(NamedTuple):
-    size: int  # the first of the sizes that stay low
-    rate: float  # the best among those
-    lasting: bool  # whether more than the last size shows it
+def detect(results: PooledResults) -> Iterator[Finding]:
+    curves: list[Curve] = []
+    single_sizes: list[SingleSize] = []
+    for family, rows in row_kinds.by_family(results.typical).items():
+        if family not in (*_WITH_CURVES, families.LATENCY):
+            continue
+        rows = rows[~row_kinds.is_over_sockets(rows)]
+        found = curves_of(rows) if family in _WITH_CURVES else []
+        curves += found
+        single_sizes += _single_sizes(rows, found)
+    yield from _falls(curves)
+    for curve in curves:
+        yield Peak(curve=curve, nodes=curve.nodes, measured=curve.peak, unit=GB_S)
+    yield from _dips(curves)
+    yield from single_sizes
 
 
-@dataclass(frozen=True)
-class Curve:
-    name: str
-    rows: pd.Index
-    job: int  # the same number for curves of one operation over like groups of nodes
-    twin: int  # the same number for a curve in place and out of place
-    place: str  # "in place", "out of place", or neither
-    through_caches: bool  # no link is measured, so a fall is that of leaving a cache
-    smallest: int
-    first_time: float
-    peak: float
-    peak_size: int
-    half_size: int | None  # interpolated; None unless two close sizes lie around it
-    still_rising: bool
-    dips: list[tuple[int, float]]  # size, and its rate as a share of the rates around it
-    fall: Fall | None
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Peak(Finding):
+    curve: Curve
+
+    code = "curve"
+    level = Level.RESULT
+    heading = "Curves"
 
     @property
-    def latency(self) -> float | None:
-        return self.first_time if self.smallest <= _LATENCY_BYTES else None
+    def text(self) -> str:
+        curve = self.curve
+        start = f"{format_time(curve.first_time)} at {format_size(curve.smallest)}"
+        peak = f"peak {format_number(curve.peak)} GB/s at {format_size(curve.peak_size)}"
+        parts = [
+            f"latency {start}" if curve.latency else start,
+            f"{peak} and still rising" if curve.still_rising else peak,
+        ]
+        if curve.half_size:
+            parts.append(f"half of it at about {_rough_size(curve.half_size)}")
+        if fall := curve.fall:
+            parts.append(f"down to {format_number(fall.rate)} GB/s from {format_size(fall.size)}")
+        return f"{curve.name}: {'; '.join(parts)}."
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        best = _highest_of_each(findings, lambda curve: curve.twin)
+        if len(best) > _FEW_CURVES:
+            best = _highest_of_each(best, lambda curve: curve.workload)
+        return texts(best)
 
 
-def summarise(table: pd.DataFrame) -> list[Curve]:
-    """The curves of two or more sizes among measured rows of one family."""
-    table = table[(table["size_bytes"].fillna(0) > 0) & (table["algbw_gb_s"] > 0)]
-    own = grouping.of(table)
-    table = table.assign(curve=grouping.codes(table, own)).sort_values(["curve", "size_bytes"])
-    names = grouping.names(table, own)
-    counts, nouns = table.reindex(columns=["members", "member"]).fillna(1).to_numpy(object).T
-    jobs = grouping.codes(table, ["operation", "hosts", "group"])
-    twins = grouping.codes(table, [axis for axis in own if axis != "in_place"])
-    places = grouping.labels(table, ["in_place"])
-    through_caches = _through_caches(table).to_numpy(bool)
-    all_sizes, times = table["size_bytes"].to_numpy(np.int64), table["time_s"].to_numpy()
-    all_rates = table["busbw_gb_s"].where(table["busbw_gb_s"] > 0, table["algbw_gb_s"]).to_numpy()
-    upper_rates = all_rates * times / table["time_p25_s"].fillna(table["time_s"]).to_numpy()
-    # Many nodes' quartiles are no noise: what half of the nodes show is a finding.
-    upper_rates = np.where(counts > 1, all_rates, upper_rates)
-    curves = []
-    for rows in grouping.groups(table, ["curve"]):
-        first, sizes, rates = rows[0], all_sizes[rows], all_rates[rows]
-        if sizes[0] == sizes[-1]:
-            continue
-        top = int(rates.argmax())
-        reached = int((rates >= rates[top] / 2).argmax())
-        half = None
-        if reached and sizes[reached] <= _WIDEST_GAP * sizes[reached - 1]:
-            span = slice(reached - 1, reached + 1)
-            half = int(
-                np.exp(np.interp(np.log(rates[top] / 2), np.log(rates[span]), np.log(sizes[span])))
-            )
-        around = np.minimum(np.maximum.accumulate(rates), _best_from_here(rates))
-        low = np.flatnonzero(upper_rates[rows] < _DIP * around)
-        members = pooling.members(counts[rows], nouns[first])
-        curves.append(
-            Curve(
-                names[first] + (f", median of {members}" if members else ""),
-                table.index[rows],
-                int(jobs[first]),
-                int(twins[first]),
-                places[first],
-                bool(through_caches[first]),
-                int(sizes[0]),
-                float(times[first]),
-                float(rates[top]),
-                int(sizes[top]),
-                half,
-                bool(rates[-1] > 1.15 * rates[:-1].max()),
-                [(int(sizes[at]), float(rates[at] / around[at])) for at in low],
-                _fall(sizes, rates, upper_rates[rows]),
-            )
+def _highest_of_each(peaks: Sequence[Peak], group_of: Callable[[Curve], int]) -> list[Peak]:
+    highest: dict[int, Peak] = {}
+    for peak in peaks:
+        group = group_of(peak.curve)
+        if group not in highest or peak.curve.peak > highest[group].curve.peak:
+            highest[group] = peak
+    return list(highest.values())
+
+
+def _rough_size(size: int) -> str:
+    """Return the size to two digits of its unit."""
+    unit = 1024 ** ((size.bit_length() - 1) // 10)
+    return format_size(float(f"{size / unit:.2g}") * unit)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FallingRate(Finding):
+    curves: list[Curve]  # the curve, and its twin if that falls too
+    fall: Fall
+
+    code = "falling_rate"
+    level = Level.WARNING
+    heading = "Falls"
+    figure = FIGURE
+
+    @property
+    def text(self) -> str:
+        curve = self.curves[0]
+        size = format_size(self.fall.size)
+        where = f"from {size} on" if self.fall.lasting else f"at {size}, its last size"
+        return (
+            f"{curve.name}: falls from {format_number(curve.peak)} GB/s at "
+            f"{format_size(curve.peak_size)} to {format_number(self.fall.rate)} GB/s {where}."
+            f"{_so_do_its_twins(self.curves)}"
         )
-    return curves
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        if len(findings) == 1:
+            return "The rate falls at large sizes."
+        return f"The rate falls at large sizes on {len(findings):,} curves."
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_MOST_FALLS])
 
 
-def _through_caches(table: pd.DataFrame) -> "pd.Series[bool]":
-    """Rows that stay within one host's or one GPU's memory."""
-    one_device = table["placement"].isin(["cpu", "shared"]) | (table["ranks"].fillna(2) == 1)
-    to_the_host = (table["src"] == "host") | (table["dst"] == "host")
-    local = (one_device & ~to_the_host) | (table["operation"] == "memcpy")
-    return local & (table["hosts"].fillna(1) == 1)
+def _falls(curves: list[Curve]) -> Iterator[FallingRate]:
+    """Yield the curves over a link whose rate falls for good, deepest first."""
+
+    def share_left(curve: Curve) -> float:
+        return curve.fall.rate / curve.peak if curve.fall else 1
+
+    falling = [curve for curve in curves if curve.fall and not curve.through_caches]
+    for twins in _with_their_twins(sorted(falling, key=share_left)):
+        first = twins[0]
+        assert first.fall
+        yield FallingRate(
+            curves=twins,
+            fall=first.fall,
+            nodes=first.nodes,
+            measured=first.fall.rate,
+            expected=first.peak,
+            unit=GB_S,
+        )
 
 
-def _best_from_here(rates: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
-    return np.maximum.accumulate(rates[::-1])[::-1]
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DippingRate(Finding):
+    curves: list[Curve]  # the curve, and its twin if that dips too
+
+    code = "dipping_rate"
+    level = Level.NOTE
+    heading = "Dips"
+
+    @property
+    def text(self) -> str:
+        curve = self.curves[0]
+        drops = [f"{dip.share:.0%} at {format_size(dip.size)}" for dip in curve.dips]
+        return (
+            f"{curve.name}: against the neighbouring sizes, the rate drops to {joined(drops)}."
+            f"{_so_do_its_twins(self.curves)}"
+        )
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        if len(findings) == 1:
+            return [findings[0].text]
+        return [f"{findings[0].text} Dips on {counted(len(findings) - 1, 'more curve')}."]
 
 
-def _fall(
-    sizes: npt.NDArray[np.int64], rates: npt.NDArray[np.float64], upper: npt.NDArray[np.float64]
-) -> Fall | None:
-    low = _best_from_here(upper) < _FALL * rates.max()
-    if not low.any():
-        return None
-    return Fall(int(sizes[low][0]), float(rates[low].max()), bool(low.sum() > 1))
+def _dips(curves: list[Curve]) -> Iterator[DippingRate]:
+    dipping = [curve for curve in curves if curve.dips]
+    dipping.sort(key=lambda curve: min(dip.share for dip in curve.dips))
+    for twins in _with_their_twins(dipping):
+        yield DippingRate(curves=twins, nodes=twins[0].nodes)
+
+
+def _with_their_twins(curves: list[Curve]) -> list[list[Curve]]:
+    """Put together the curves that differ only in `in_place`, so that they make one finding."""
+    twins: dict[int, list[Curve]] = {}
+    for curve in curves:
+        twins.setdefault(curve.twin, []).append(curve)
+    return list(twins.values())
+
+
+def _so_do_its_twins(curves: list[Curve]) -> str:
+    return "".join(f" It does so {twin.place} too." for twin in curves[1:])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SingleSize(Finding):
+    """A point that is on no curve. `measured` is its rate, or its time if it has no rate."""
+
+    name: str
+    best: float  # of its members, in the same unit
+    worst: float
+    members: int
+    member: str
+
+    code = "single_size"
+    level = Level.RESULT
+    heading = "Single sizes"
+
+    @property
+    def text(self) -> str:
+        assert self.measured is not None
+        text = f"{self.name}: {self._with_unit(self.measured)}"
+        if self.members > 1:
+            spread = f"worst {self._with_unit(self.worst)}, best {self._with_unit(self.best)}"
+            text += f", the median of {counted(self.members, self.member)} ({spread})"
+        return f"{text}."
+
+    def _with_unit(self, value: float) -> str:
+        return format_time(value) if self.unit == SECONDS else f"{format_number(value)} GB/s"
+
+
+def _single_sizes(family: pd.DataFrame, curves: list[Curve]) -> Iterator[SingleSize]:
+    """Yield a family's rows that are on none of its curves. The operations take turns."""
+    family = family[(family["size_bytes"].fillna(0) > 0) | row_kinds.is_latency(family)]
+    on_a_curve = family.index.isin([label for curve in curves for label in curve.rows])
+    if on_a_curve.all():
+        return
+    names = grouping.names(family, grouping.axes_of(family), "requested_bytes")
+    rows = family.assign(name=names)[~on_a_curve]
+    rows = rows.iloc[rows.groupby("operation").cumcount().argsort(kind="stable")]
+    rows = rows.assign(rate=rows[row_kinds.rate_column(rows)].where(~row_kinds.is_latency(rows)))
+    columns = ["name", "rate", "time_s", "fastest_s", "slowest_s", "members", "member", NODES]
+    for row in to_rows(rows[columns]):
+        values = [row["time_s"], row["fastest_s"], row["slowest_s"]]
+        if row["rate"]:
+            values = [row["rate"] * row["time_s"] / time for time in values]
+        yield SingleSize(
+            name=row["name"],
+            nodes=nodes.split(row[NODES]),
+            measured=values[0],
+            best=values[1],
+            worst=values[2],
+            unit=GB_S if row["rate"] else SECONDS,
+            members=row["members"],
+            member=row["member"],
+        )

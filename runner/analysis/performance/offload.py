@@ -1,104 +1,64 @@
-"""Offload: from which size on the GPU keeps beating the faster CPU variant."""
+"""Say from which problem size on it pays to move a computation to the GPU."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import pandas as pd
+from runner.analysis.findings.finding import Finding, Level
+from runner.analysis.performance.crossovers import RESIDENT, Crossover, studies
+from runner.analysis.table.pooling import PooledResults
+from runner.model import families
 
-from runner.analysis.table import grouping
-from runner.results.saved import to_rows
-
-CPU_VARIANTS = ("numpy", "cpu")
-RESIDENT = "gpu_kernel"
-_CONTENDER_AXES = ("variant", "transfer", "placement", "backend", "hardware", "numa_node")
-_MARGIN = 1.05
-_NARROW = 1.25  # a bracket this narrow is within the drift between runs
+FIGURE = "offload"
 
 
-class Time(NamedTuple):
-    median: float
-    best: float
-    low: float
-    high: float
+def detect(results: PooledResults) -> Iterator[Finding]:
+    rows = results.typical[results.typical["family"] == families.OFFLOAD]
+    if rows.empty:
+        return
+    for study in studies(rows):
+        if not study.gpus:
+            yield WhereItPays(workload=study.name, gpu=None, crossover=None)
+        for gpu in study.gpus:
+            yield WhereItPays(workload=study.name, gpu=gpu, crossover=study.crossover(gpu))
+    yield OffloadScope()
 
 
-class Crossover(NamedTuple):
-    """The GPU does not win at `below` and wins from `above` on. None is out of range."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WhereItPays(Finding):
+    workload: str
+    gpu: str | None  # the way of using the GPU; None if nothing ran there
+    crossover: Crossover | None  # None if there is nothing to compare
 
-    below: int | None
-    above: int | None
-
-    def middle(self) -> int | None:
-        """The size to measure next, to two digits, if the bracket is still wide."""
-        if not self.below or not self.above or self.above < _NARROW * self.below:
-            return None
-        middle = round(float(f"{math.sqrt(self.below * self.above):.2g}"))
-        return middle if self.below < middle < self.above else None
-
-
-@dataclass(frozen=True)
-class Study:
-    """One workload under one set of conditions."""
-
-    name: str
-    rows: pd.DataFrame
-    times: dict[str, dict[int, Time]]  # by contender, then n
+    code = "crossover"
+    level = Level.RESULT
+    heading = "Crossovers"
+    figure = FIGURE
 
     @property
-    def sizes(self) -> list[int]:
-        return sorted({n for times in self.times.values() for n in times})
-
-    @property
-    def gpus(self) -> list[str]:
-        """The round trips, then the kernel alone."""
-        names = [name for name in self.times if name not in CPU_VARIANTS]
-        return sorted(names, key=lambda name: name == RESIDENT)
-
-    def cpu(self, n: int) -> tuple[str, Time] | None:
-        """The faster CPU variant at `n`."""
-        timed = [
-            (name, self.times[name][n]) for name in CPU_VARIANTS if n in self.times.get(name, {})
-        ]
-        return min(timed, key=lambda pair: pair[1].median, default=None)
-
-    def crossover(self, gpu: str) -> Crossover | None:
-        """None if there is nothing to compare."""
-        above = None
-        for n, time in sorted(self.times[gpu].items(), reverse=True):
-            if cpu := self.cpu(n):
-                if not (time.high < cpu[1].low and time.median * _MARGIN < cpu[1].median):
-                    return Crossover(n, above)
-                above = n
-        return Crossover(None, above) if above else None
+    def text(self) -> str:
+        if self.gpu is None:
+            return f"{self.workload}: nothing ran on a GPU, so there is no crossover to find."
+        way = "data resident on the GPU" if self.gpu == RESIDENT else self.gpu
+        name = f"{self.workload}, {way}"
+        if self.crossover is None:
+            return f"{name}: no CPU variant ran at these sizes, so there is nothing to compare."
+        below, above = self.crossover
+        if above is None:
+            return f"{name}: no crossover in this range, up to n = {below:,}."
+        if below is None:
+            return f"{name}: the GPU wins at every size measured, from n = {above:,}."
+        return f"{name}: the crossover lies between n = {below:,} and {above:,}."
 
 
-def studies(table: pd.DataFrame) -> list[Study]:
-    """From measured offload rows."""
-    conditions = grouping.comparable(table, but=_CONTENDER_AXES)
-    names = grouping.names(table, conditions)
-    result = []
-    for positions in grouping.groups(table, conditions):
-        rows = table.iloc[positions]
-        extra = grouping.distinguishing(rows, _CONTENDER_AXES, given=["variant", "transfer"])
-        times: dict[str, dict[int, Time]] = {}
-        for row in to_rows(rows):
-            contender = str(row["variant"])
-            if contender == "gpu":
-                contender = grouping.label(
-                    {axis: row[axis] for axis in ("variant", "transfer", *extra)}
-                )
-            figures = (
-                row[f"time_{name}s"] or row["time_s"] for name in ("", "min_", "p25_", "p75_")
-            )
-            times.setdefault(contender, {})[row["n"]] = Time(*figures)
-        result.append(Study(names[positions[0]], rows, times))
-    return result
-
-
-def next_sizes(table: pd.DataFrame) -> list[int]:
-    """The sizes that would halve each bracket."""
-    brackets = [
-        study.crossover(gpu) for study in studies(grouping.measured(table)) for gpu in study.gpus
-    ]
-    return sorted({middle for bracket in brackets if bracket and (middle := bracket.middle())})
+class OffloadScope(Finding):
+    code = "offload_scope"
+    level = Level.DETAIL
+    heading = "What offload does and does not show"
+    text = (
+        "Each time is one call on otherwise idle hardware, repeated on the same data, so small "
+        "inputs stay in caches. Creating the CUDA context, and allocating or pinning the "
+        "pipelines' buffers, is not included. 'pinned' needs inputs that lie in pinned memory; "
+        "'gpu_kernel' applies only if data stays on the GPU. The crossovers hold for this "
+        "function, dtype, threads and machine; a chain of operations that shares one transfer "
+        "pays off sooner."
+    )

@@ -1,111 +1,160 @@
-"""What predicted rows come to, and how well the method did where it could be tried."""
+"""Say what predicted rows come to, and how well the method did where it could be tried."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from runner.analysis.findings.summary import Level, Summary
-from runner.analysis.table import grouping
-from runner.analysis.training import costs
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.prediction import totals
+from runner.analysis.table.pooling import PooledResults
 from runner.model.columns import PREDICTED, Row
 from runner.model.units import counted, format_size, format_time
 from runner.results.saved import to_rows
 
 FIGURE, JOB_FIGURE = "prediction", "job_prediction"
-TIMES = ["time_s", "time_low_s", "time_high_s"]
 _LEADING = 4
-_SCOPE = (
-    "A prediction cannot foresee congestion, a further tier of switches, a slow node among more, "
-    "or an algorithm that the library takes only on more nodes."
-)
 
 
-def rows_of(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The predicted curves' rows, and those of traced jobs."""
-    rows = table[table["source"] == PREDICTED]
-    of_jobs = rows["occurrences"].notna()
-    return rows[~of_jobs].dropna(subset=[*TIMES, "run", "hosts", "size_bytes"]), rows[of_jobs]
-
-
-def job_totals(rows: pd.DataFrame) -> list[pd.DataFrame]:
-    """For each job, a line for each way and scale at which some collective is predicted.
-
-    Errors go together, so the intervals' ends are added. `covered` says what a sum leaves out.
-    """
-    found = []
-    for trace, own in rows.groupby("trace", sort=False):
-        named = costs.swept(own, [*costs.KEY, "resized_ranks"]) + grouping.varying(own, ["run"])
-        calls = (own["occurrences"] / own["job_steps"].fillna(1)).astype(float)
-        predicted = own["time_s"].notna()
-        lines = own[TIMES].mul(calls, axis=0).assign(every=1, predicted=predicted)
-        lines = lines.assign(spent=own["job_total_s"], part=own["job_total_s"] * predicted)
-        lines = lines.assign(way=grouping.labels(own, named), ranks=own["resized_ranks"])
-        totals = lines.groupby(["way", "ranks"], sort=False, as_index=False).sum()
-        totals = totals.assign(trace=trace, period=costs.period(own))
-        totals["covered"] = list(map(_covered, to_rows(totals)))
-        found.append(totals[totals["predicted"] > 0])
-    return [totals for totals in found if len(totals)]
-
-
-def _covered(line: Row) -> str:
-    if line["predicted"] == line["every"]:
-        return ""
-    share = (
-        f", with {line['part'] / line['spent']:.1%} of their traced time" if line["spent"] else ""
-    )
-    return f"{line['predicted']:,} of its {line['every']:,} collectives{share}"
-
-
-def add(summary: Summary, table: pd.DataFrame) -> None:
-    curves, jobs = rows_of(table)
-    if curves.empty and jobs.empty:
+def detect(results: PooledResults) -> Iterator[Finding]:
+    if not (results.rows["source"] == PREDICTED).any():
         return
-    verdict = "These times are predicted, not measured; each has an 80% interval."
-    if len(jobs):
-        lines = list(_jobs(jobs))
-        summary.add("The job, predicted", Level.RESULT, lines, verdict, figure=JOB_FIGURE)
-        verdict = ""
-    lines = list(_curves(curves))
-    summary.add("Predicted", Level.RESULT, lines, verdict, lines[:_LEADING], FIGURE)
-    tests = list(_tests(curves))
-    summary.add("How well it predicts measured runs", Level.RESULT, tests, leading=tests[:_LEADING])
-    bases = pd.concat([curves, jobs.dropna(subset="time_s")])["reason"].dropna().unique()
-    summary.add("What it rests on", Level.NOTE, [*(f"It is {b}." for b in bases), _SCOPE])
+    curves = totals.predicted_curves(results.rows)
+    collectives = totals.predicted_collectives(results.rows)
+    yield NotMeasured()
+    for lines in totals.job_totals(collectives):
+        for line in to_rows(lines):
+            yield PredictedJob(line=line, among_several=collectives["trace"].nunique() > 1)
+    on_the_most_nodes = {
+        str(name): series[series["hosts"] == series["hosts"].max()].sort_values("size_bytes")
+        for name, series in curves.groupby("run", sort=False)
+    }
+    for name, rows in on_the_most_nodes.items():
+        yield PredictedCurve(name=name, ends=to_rows(rows.iloc[sorted({0, len(rows) - 1})]))
+    for name, rows in on_the_most_nodes.items():
+        yield _backtest(name, rows.dropna(subset="backtest_error"))
+    for basis in (
+        pd.concat([curves, collectives.dropna(subset="time_s")])["reason"].dropna().unique()
+    ):
+        yield Basis(basis=basis)
+    yield PredictionScope()
+
+
+class NotMeasured(Finding):
+    code = "predicted"
+    level = Level.RESULT
+    heading = "Predictions"
+    text = "These times are predicted, not measured; each has an 80% interval."
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return cls.text
 
 
 def _interval(row: Row) -> str:
-    seconds, low, high = (format_time(row[name], 2) for name in TIMES)
+    seconds, low, high = (format_time(row[name], 2) for name in totals.TIMES)
     return f"{seconds} ({low} to {high})"
 
 
-def _jobs(rows: pd.DataFrame) -> Iterator[str]:
-    for line in (line for totals in job_totals(rows) for line in to_rows(totals)):
-        name = ", ".join(filter(None, [line["trace"] * (rows["trace"].nunique() > 1), line["way"]]))
-        only = f" That is for only {line['covered']}." * bool(line["covered"])
-        yield f"{name}: " * bool(name) + (
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PredictedJob(Finding):
+    line: Row  # of `totals.job_totals`
+    among_several: bool
+
+    code = "predicted_job"
+    level = Level.RESULT
+    heading = "The job, predicted"
+    figure = JOB_FIGURE
+
+    @property
+    def text(self) -> str:
+        line = self.line
+        text = (
             f"On {line['ranks']:,} ranks the job's collectives are predicted to take "
-            f"{_interval(line)} {line['period']}.{only}"
+            f"{_interval(line)} {line['period']}."
+        )
+        if line["covered"]:
+            text += f" That is for only {line['covered']}."
+        names = [line["trace"], line["way"]] if self.among_several else [line["way"]]
+        name = ", ".join(name for name in names if name)
+        return f"{name}: {text}" if name else text
+
+
+class _OfASeries(Finding):
+    level = Level.RESULT
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_LEADING])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PredictedCurve(_OfASeries):
+    name: str
+    ends: list[Row]  # the smallest and the largest size, on the most nodes
+
+    code = "predicted_curve"
+    heading = "Predicted"
+    figure = FIGURE
+
+    @property
+    def text(self) -> str:
+        times = [f"{_interval(row)} at {format_size(row['size_bytes'])}" for row in self.ends]
+        nodes = counted(self.ends[0]["hosts"], "node")
+        return f"{self.name} on {nodes}: predicted {', '.join(times)}."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Backtest(_OfASeries):
+    """The errors of the same method, when it predicts a run that was measured."""
+
+    name: str
+    hosts: int | None = None  # of that run; None if there is no run to try the method on
+    median_error: float = 0
+    error_at_90: float = 0
+
+    code = "backtest"
+    heading = "How well it predicts measured runs"
+
+    @property
+    def text(self) -> str:
+        if self.hosts is None:
+            return f"{self.name}: the method is untried here. Add a run of it on two or more nodes."
+        return (
+            f"{self.name}: the same method misses the measured run on {self.hosts:,} nodes by "
+            f"{self.median_error:.0%} in the median, and {self.error_at_90:.0%} at the 90th "
+            "percentile."
         )
 
 
-def _curves(rows: pd.DataFrame) -> Iterator[str]:
-    """Each series' smallest and largest size, on the most nodes."""
-    for name, own in rows.groupby("run", sort=False):
-        ends = own[own["hosts"] == own["hosts"].max()].sort_values("size_bytes")
-        listed = to_rows(ends.iloc[sorted({0, len(ends) - 1})])
-        times = [f"{_interval(row)} at {format_size(row['size_bytes'])}" for row in listed]
-        yield f"{name} on {counted(listed[0]['hosts'], 'node')}: predicted {', '.join(times)}."
+def _backtest(name: str, rows: pd.DataFrame) -> Backtest:
+    if rows.empty:
+        return Backtest(name=name)
+    median, at_90 = np.percentile(rows["backtest_error"].abs(), [50, 90])
+    hosts = int(rows["backtest_hosts"].max())
+    return Backtest(name=name, hosts=hosts, median_error=median, error_at_90=at_90)
 
 
-def _tests(rows: pd.DataFrame) -> Iterator[str]:
-    for name, own in rows.groupby("run", sort=False):
-        own = own[own["hosts"] == own["hosts"].max()].dropna(subset="backtest_error")
-        if own.empty:
-            yield f"{name}: the method is untried here. Add a run of it on two or more nodes."
-            continue
-        median, most = np.percentile(own["backtest_error"].abs(), [50, 90])
-        yield (
-            f"{name}: the same method misses the measured run on {own['backtest_hosts'].max():,} "
-            f"nodes by {median:.0%} in the median, and {most:.0%} at the 90th percentile."
-        )
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Basis(Finding):
+    basis: str  # the `reason` of predicted rows
+
+    code = "prediction_basis"
+    level = Level.NOTE
+    heading = "What it rests on"
+
+    @property
+    def text(self) -> str:
+        return f"It is {self.basis}."
+
+
+class PredictionScope(Finding):
+    code = "prediction_scope"
+    level = Level.NOTE
+    heading = Basis.heading
+    text = (
+        "A prediction cannot foresee congestion, a further tier of switches, a slow node among "
+        "more, or an algorithm that the library takes only on more nodes."
+    )

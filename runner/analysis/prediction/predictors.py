@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.analysis.findings.summary import joined
 from runner.analysis.prediction.estimate import DRIFT, Curve, Estimate, Values, widths
 from runner.analysis.prediction.schedule_cost import Load, Steps
 from runner.analysis.prediction.series import Series
 from runner.model.errors import Unsupported
+from runner.model.wording import joined
 
 Law = Callable[[Sequence[Curve], int, Values], Values]  # from runs, the times on so many nodes
 LEAST_RUNS = 2  # on several nodes: one to predict from, and one to try that on

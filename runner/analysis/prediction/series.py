@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import pandas as pd
 
 from runner.analysis.prediction.estimate import Curve
-from runner.analysis.table import grouping
+from runner.analysis.table import grouping, row_kinds
 from runner.model import groups
-from runner.model.axes import BY_SIZE, PROVENANCE
+from runner.model.axes import BY_SIZE, LOCATION, PROVENANCE
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import TRACED, Row
 from runner.results.saved import to_rows
 
 _EVEN = [name for name, collective in COLLECTIVES.items() if not collective.uneven]
 _OF_THE_SCALE = (
-    *("ranks", "hosts", "host_names", "group_index", "alone", "threads"),
+    *("ranks", "hosts", *LOCATION, "alone", "threads"),
     *("job_group", "resized_ranks", *BY_SIZE, *PROVENANCE),
 )
 _WHOLE_NODES = (groups.NODE, groups.NODE_PAIRS, "block")  # as a job of those nodes alone would be
@@ -38,8 +38,8 @@ class Series:
         return [curve for curve in self.curves if 1 < curve.hosts < hosts]
 
 
-def of(table: pd.DataFrame) -> list[Series]:
-    rows = grouping.measured(table)
+def series_in(table: pd.DataFrame) -> list[Series]:
+    rows = row_kinds.measured(table)
     rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED)]
     rows = rows[rows["overlap"].isna() & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(0) > 1)]
@@ -48,13 +48,13 @@ def of(table: pd.DataFrame) -> list[Series]:
         ranks_per_node=rows["ranks"] // rows["hosts"],
         group=rows["group"].mask(rows["group"].isin(_WHOLE_NODES)),
     )
-    fixed = [axis for axis in grouping.of(rows) if axis not in _OF_THE_SCALE]
+    fixed = grouping.axes_but(rows, _OF_THE_SCALE)
     # Experiments and thread counts stay apart only if they measured the same points.
     point = [*fixed, "ranks", "hosts", "size_bytes"]
     fixed += grouping.distinguishing(rows, ["threads", "experiment"], point)
     names = grouping.names(rows, [*fixed, "ranks_per_node"])
     found = []
-    for positions in grouping.groups(rows, [*fixed, "ranks_per_node"]) if len(rows) else ():
+    for positions in grouping.groups(rows, [*fixed, "ranks_per_node"]):
         own = rows.iloc[positions]
         per_node, (columns,) = int(own["ranks_per_node"].iloc[0]), to_rows(own[fixed][:1])
         found.append(Series(names[positions[0]], columns, per_node, _curves(own, per_node)))

@@ -9,10 +9,7 @@ import pandas as pd
 
 from runner.model import axes as declared
 from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find
-from runner.model.collectives import BARRIER, COLLECTIVES
-from runner.model.columns import PREDICTED
 from runner.model.errors import brief
-from runner.model.variables import OF_NCCL
 
 Positions = npt.NDArray[np.intp]
 Labels = npt.NDArray[np.object_]
@@ -20,142 +17,146 @@ Labels = npt.NDArray[np.object_]
 _ALWAYS_NAMED = ("operation", "variant", "strategy", "executor", "group", "src", "dst")
 
 
-def of(table: pd.DataFrame) -> list[str]:
-    """The table's axes: its tags and the declared ones, less any that only follows the size."""
-    every = declared.of(table.columns)
-    for axis in varying(table, [axis for axis in BY_SIZE if axis in table]):
+def axes_of(table: pd.DataFrame) -> list[str]:
+    """Return the axes that tell this table's curves apart: the declared ones, and its tags.
+
+    With `launch=auto`, a curve may use `once` at small sizes and `per_step` at large ones. It is
+    still one curve, so `launch` is left out unless some point was measured both ways.
+    """
+    every = declared.with_tags(table.columns)
+    for axis in varying(table, BY_SIZE):
         others = [name for name in every if name != axis]
-        along_a_curve = count(table, every) > count(table, others)
-        both_ways = count(table, [*every, *SIZE_AXES]) > count(table, [*others, *SIZE_AXES])
-        if along_a_curve and not both_ways:
+        changes_along_a_curve = count(table, every) > count(table, others)
+        was_swept = count(table, [*every, *SIZE_AXES]) > count(table, [*others, *SIZE_AXES])
+        if changes_along_a_curve and not was_swept:
             every = others
     return every
 
 
-def families(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Rows that belong in the same tables and figures."""
-    operation = table["operation"]
-    kinds = np.select(
-        [
-            table["n"].notna(),
-            operation.isin(list(COLLECTIVES)) | table["busbw_gb_s"].notna(),
-            operation.isin(["memcpy", "tour"]),
-            is_latency(table),
-            table["src"].isna() & ~operation.str.contains("device"),  # users' own
-        ],
-        ["offload", "collectives", operation.to_numpy(object), "latency", "operations"],
-        "copies",
-    )
-    return {str(name): table[kinds == name] for name in pd.unique(kinds)}
-
-
-def measured(table: pd.DataFrame) -> pd.DataFrame:
-    return table[(table["status"] == "ok") & (table["source"] != PREDICTED)]
-
-
-def rate_column(table: pd.DataFrame) -> str:
-    return "busbw_gb_s" if (table["busbw_gb_s"] > 0).any() else "algbw_gb_s"
-
-
-def is_latency(table: pd.DataFrame) -> "pd.Series[bool]":
-    return table["operation"].str.endswith("_latency") | (table["operation"] == BARRIER.name)
-
-
-def over_sockets(table: pd.DataFrame) -> "pd.Series[bool]":
-    """NCCL between ranks on one GPU, which tests the path and says nothing of NCCL's speed."""
-    return (table["backend"] == "nccl") & (table["placement"] == "shared")
-
-
-def idle_settings(table: pd.DataFrame) -> "pd.Series[bool]":
-    """Rows that differ from an earlier one only in NCCL's settings, which Gloo ignores."""
-    on_gloo = table["backend"] == "gloo"
-    if table["library_env"][on_gloo].isna().all():
-        return pd.Series(False, table.index)
-    texts = table["library_env"].astype(object).fillna("")
-    in_effect = texts.str.replace(rf"(?<!\S){OF_NCCL.pattern}=\S*", "", regex=True).str.strip()
-    same = codes(table.assign(library_env=in_effect), [*of(table), *SIZE_AXES])
-    return on_gloo & pd.Series(same, table.index).duplicated()
+def axes_but(table: pd.DataFrame, left_out: Iterable[str]) -> list[str]:
+    """Return the table's axes, without those in `left_out`."""
+    unwanted = set(left_out)
+    return [axis for axis in axes_of(table) if axis not in unwanted]
 
 
 def varying(table: pd.DataFrame, axes: Iterable[str]) -> list[str]:
-    return [axis for axis in axes if table[axis].nunique(dropna=False) > 1]
+    """Return the axes in which the rows differ. An empty cell counts as a value."""
+    return [axis for axis in axes if _numbered(table[axis]).any()]
 
 
 def codes(table: pd.DataFrame, axes: Iterable[str]) -> Positions:
-    """A group number for each row, counted in order of first appearance."""
-    return _numbered(
-        [np.zeros(len(table), np.intp), *(table[axis] for axis in varying(table, axes))]
-    )
+    """Return a group number for each row. Groups are numbered in order of first appearance."""
+    numbers = np.zeros(len(table), np.intp)
+    for axis in axes:
+        numbers = _refined(numbers, _numbered(table[axis]))
+    return numbers
 
 
-def _numbered(keys: list[Any]) -> Positions:
-    frame = pd.DataFrame(dict(enumerate(keys)), copy=False)
-    return np.asarray(frame.groupby(list(frame), dropna=False, sort=False).ngroup(), np.intp)
+def _numbered(column: "pd.Series[Any]") -> Positions:
+    """Number the column's values in order of first appearance."""
+    values: Any = column.values  # a Series would take several times as long
+    numbers, _ = pd.factorize(values, use_na_sentinel=False)
+    return np.asarray(numbers, np.intp)
+
+
+def _refined(first: Positions, second: Positions) -> Positions:
+    """Number the groups of rows that agree in both numberings."""
+    if not second.any():
+        return first
+    numbers, _ = pd.factorize(first * (second.max() + 1) + second)
+    return np.asarray(numbers, np.intp)
 
 
 def groups(table: pd.DataFrame, axes: Iterable[str]) -> list[Positions]:
-    """The row positions of each group, in order of first appearance."""
-    numbers = pd.Series(codes(table, axes))
-    return [np.asarray(rows) for rows in numbers.groupby(numbers).indices.values()]
+    """Return the row positions of each group, in order of first appearance."""
+    numbers = codes(table, axes)
+    if not len(numbers):
+        return []
+    ends = np.cumsum(np.bincount(numbers))
+    return np.split(np.argsort(numbers, kind="stable"), ends[:-1])
+
+
+def first_rows(numbers: Positions) -> Positions:
+    """Return the position of each group's first row, given each row's group number."""
+    return np.unique(numbers, return_index=True)[1]
 
 
 def count(table: pd.DataFrame, axes: Iterable[str]) -> int:
+    """Count the groups of rows that agree in `axes`."""
     return int(codes(table, axes).max(initial=-1)) + 1
 
 
 def comparable(table: pd.DataFrame, but: Iterable[str]) -> list[str]:
-    """The axes that rows must share to be set against each other when they differ in `but`.
+    """Return the axes that rows must share to be set against each other across the axes `but`.
 
-    Rows from different runs may meet, unless some point was measured in more than one.
+    A `ring` from one run may stand against a `tree` from another. But if some point was measured
+    in several runs, each run is compared only within itself.
     """
-    own = [axis for axis in of(table) if axis not in PROVENANCE]
-    repeated = count(table, [*own, *SIZE_AXES]) < len(table)
-    return [axis for axis in (of(table) if repeated else own) if axis not in but]
+    of_the_setting = axes_but(table, PROVENANCE)
+    in_several_runs = count(table, [*of_the_setting, *SIZE_AXES]) < len(table)
+    shared = axes_of(table) if in_several_runs else of_the_setting
+    return [axis for axis in shared if axis not in but]
 
 
 def distinguishing(
     table: pd.DataFrame, axes: Iterable[str], given: Sequence[str] = ()
 ) -> list[str]:
-    """As few of `axes` as tell the rows apart as well as all do, when `given` is known too.
+    """Return as few of `axes` as tell the rows apart, for a reader who also knows `given`.
 
-    What ran is named even where it follows from the rest: `library` implies its executor, but a
-    reader must see that the `ring` beside it ran on another.
+    An axis that says what ran is kept even where it follows from the others. For example, `library`
+    implies its executor, but a reader must see that the `ring` beside it ran on another one.
     """
     chosen: list[str] = []
     known = codes(table, given)
-    outer = codes(table, [axis for axis in given if axis != "strategy_params"])
+    known_at_first = codes(table, [axis for axis in given if axis != "strategy_params"])
     for axis in varying(table, [axis for axis in axes if axis not in given]):
-        named = axis in _ALWAYS_NAMED or (axis in BY_SIZE and table[axis].nunique() > 1)
-        against = outer if named else known
-        if _numbered([against, table[axis]]).max() > against.max():
+        says_what_ran = axis in _ALWAYS_NAMED or (axis in BY_SIZE and table[axis].nunique() > 1)
+        against = known_at_first if says_what_ran else known
+        values = _numbered(table[axis])
+        if _refined(against, values).max() > against.max():
             chosen.append(axis)
-            known = _numbered([known, table[axis]])
+            known = _refined(known, values)
     return chosen
 
 
+def naming_axes(table: pd.DataFrame, axes: Iterable[str]) -> list[str]:
+    """Return `operation`, and those of `axes` that tell the rows of one operation apart."""
+    return ["operation", *distinguishing(table, axes, given=["operation"])]
+
+
 def names(table: pd.DataFrame, axes: Iterable[str], *more: str) -> Labels:
-    """For each row its operation, what tells it from that operation's other rows, and `more`."""
-    return labels(table, ["operation", *distinguishing(table, axes, given=["operation"]), *more])
+    """Return a short name for each row, from its `naming_axes` and the columns `more`."""
+    return labels(table, [*naming_axes(table, axes), *more])
 
 
 def labels(table: pd.DataFrame, axes: Sequence[str]) -> Labels:
-    """A name for each row, from its values of `axes`."""
+    """Return a label for each row, from its values of all `axes`."""
     numbers = codes(table, axes)
-    firsts = np.unique(numbers, return_index=True)[1]
-    values = table[list(axes)].iloc[firsts].to_numpy(object)
-    texts = [label(dict(zip(axes, row, strict=True))) for row in values]
+    firsts = first_rows(numbers)
+    columns = {axis: table[axis].array[firsts].tolist() for axis in axes}
+    texts = [
+        label({axis: values[group] for axis, values in columns.items()})
+        for group in range(len(firsts))
+    ]
     return np.array(texts, dtype=object)[numbers]
 
 
 def label(values: Mapping[str, Any]) -> str:
+    """Return a label such as `ring, 8 ranks`. It is `default` if every value is empty."""
+    if not values:
+        return ""
     present = {axis: value for axis, value in values.items() if not pd.isna(value)}
+    has_both_ends = "src" in present and "dst" in present
     parts = []
     for axis, value in present.items():
-        if axis == "src" and "dst" in present:
-            ends = brief(value), brief(present["dst"])
-            parts.append(
-                f"{ends[0].replace('+', ' ↔ ')} total" if "+" in ends[0] else " → ".join(ends)
-            )
-        elif axis != "dst" or "src" not in present:
+        if has_both_ends and axis == "src":
+            parts.append(_path_label(brief(value), brief(present["dst"])))
+        elif not (has_both_ends and axis == "dst"):
             parts.append(find(axis).text(value))
-    return ", ".join(parts) or ("default" if values else "")
+    return ", ".join(parts) or "default"
+
+
+def _path_label(source: str, destination: str) -> str:
+    if "+" in source:  # the total of both directions
+        return f"{source.replace('+', ' ↔ ')} total"
+    return f"{source} → {destination}"

@@ -12,12 +12,12 @@ Machines = dict[str, dict[str, Machine]]  # by a folder's label, and then by nod
 T = TypeVar("T")
 
 
-def of(saved: Saved) -> Machines:
+def machines_of(saved: Saved) -> Machines:
     return {label: dict(_nodes(facts)) for label, facts in saved.environments.items()}
 
 
 def _nodes(first: dict[str, Any]) -> Iterator[tuple[str, Machine]]:
-    """A resumed run's facts replace the first run's. An import has none."""
+    """Yield a folder's nodes. A resumed run's facts come last, and so replace the first run's."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):  # it may have been edited
         for facts in (first, *(first | changed for changed in first.get("resumed", ()))):
             for node in (facts, *facts.get("other_nodes", ())):

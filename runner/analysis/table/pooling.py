@@ -1,127 +1,207 @@
-"""One row for each point: the median of its repeats, and then of the nodes, pairs or groups."""
+"""The one pooling of rows, from which all findings, tables and figures are made.
 
-import re
+First a point's repeats become one row. Then the same point on many nodes, pairs, groups or paths
+becomes one row. Either way the row has the median time, and these further columns:
+
+    runs                    how many repeats it stands for
+    members, member         how many members it stands for, and the word for one: `pair`
+    fastest_s, slowest_s    the range of the members' times, or else of the repeats'
+    slowest                 the name of the slowest member
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
-from runner.analysis.findings.summary import joined
-from runner.analysis.table import grouping, pairs
-from runner.model.axes import PROVENANCE, SIZE_AXES
-from runner.model.columns import COLUMNS, RATES
-from runner.model.units import counted
-from runner.results.saved import Saved
+from runner.analysis.table import grouping, members, pairs, row_kinds
+from runner.analysis.table.grouping import Positions
+from runner.analysis.table.rank_times import RankTimes, rank_times_of
+from runner.model import families
+from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
+from runner.model.columns import TRACED
+from runner.model.measures import MEASURES, Measure, Pooled
+from runner.results.saved import FOLDER, NODES, Saved
 
-_MEMBER_AXES = ("host_names", "group_index")
-_ENDS = ("src", "dst")
+SIZES = (*SIZE_AXES, "size_bytes")
+MEMBER = "pooling:member"  # in `Gathered.rows`: a number for each member
 _LEAST_MEMBERS = 3  # two are read side by side
-_SIZES = (*SIZE_AXES, "size_bytes")
-_MEDIANS = ("time_p99_s", "time_alone_s", "compute_s", "compute_alone_s", "hidden_share")
 
 
-def over_repeats(saved: Saved) -> pd.DataFrame:
-    """A row for each measured point. `runs` counts its repeats, which `fastest_s` and `slowest_s`
-    span."""
-    rows = grouping.measured(saved.table.assign(folder=_folders(saved)))
-    rows = rows.assign(repeat=0, members=1, member="", slowest="")
-    rows = rows.assign(fastest_s=rows["time_s"], slowest_s=rows["time_s"])
-    points = grouping.codes(rows, [*grouping.of(saved.table), *_SIZES])
-    return _merged(rows.assign(runs=np.bincount(points)[points]), points)
+@dataclass(frozen=True)
+class PooledResults:
+    """Saved results at each stage of the pooling. Detectors and pages start from this."""
+
+    saved: Saved
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """Every row, measured or not, with its folder and its nodes."""
+        return self.saved.located
+
+    @cached_property
+    def all_points(self) -> pd.DataFrame:
+        """A row for each measured point, pooled over its repeats."""
+        return over_repeats(row_kinds.measured(self.rows))
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """`all_points` without those of traces, whose scattered sizes make no curves."""
+        return self.all_points[self.all_points["trace"].isna()]
+
+    @cached_property
+    def typical(self) -> pd.DataFrame:
+        """`points`, pooled over nodes, pairs, groups and paths."""
+        return over_members(self.points)
+
+    @cached_property
+    def replayed(self) -> pd.DataFrame:
+        """The same for a trace's collectives that were measured again outside the training job."""
+        every = self.all_points
+        return over_members(every[every["trace"].notna() & (every["source"] != TRACED)])
+
+    @cached_property
+    def typical_and_replayed(self) -> pd.DataFrame:
+        if self.replayed.empty:
+            return self.typical
+        return pd.concat([self.typical, self.replayed])
+
+    @cached_property
+    def rank_times(self) -> list[RankTimes]:
+        """Each rank's samples. These are never pooled, since a late rank may differ by run."""
+        return rank_times_of(self.saved)
 
 
-def over_members(rows: pd.DataFrame) -> pd.DataFrame:
-    """From `over_repeats`: one row for the same point on many nodes, pairs, groups or paths.
+def over_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return one row for each point among these measured rows."""
+    points = grouping.codes(rows, [*grouping.axes_but(rows, ["repeat"]), *SIZES])
+    times = rows["time_s"]
+    rows = rows.assign(repeat=0, runs=np.bincount(points)[points], fastest_s=times, slowest_s=times)
+    return merged(rows.assign(members=1, member="", slowest=""), points)
 
-    `members` counts them, `member` says which of those they are, and `slowest` names the slowest.
-    `fastest_s` and `slowest_s` then span the members. A retest stands in for its first row.
-    """
-    rows = pairs.after_retests(rows)
-    every = grouping.of(rows)
-    own = [axis for axis in _MEMBER_AXES if axis in every]
-    if not grouping.varying(rows, [*own, *_ENDS]):
-        return rows
-    member = pd.Series(grouping.codes(rows, [*own, *_ENDS]), rows.index)
-    unnamed = _any_path(rows, every)
-    alike = [*(axis for axis in every if axis not in (*own, "run")), "folder"]
-    many = member.groupby(grouping.codes(unnamed, alike)).transform("nunique") >= _LEAST_MEMBERS
-    many &= rows["operation"] != "tour"
-    if not many.any():
-        return rows
-    points = grouping.codes(unnamed[many], [*alike, *_SIZES])
-    slowest = rows.loc[rows["time_s"][many].groupby(points).idxmax()]
-    named = slowest.reindex(columns=[*_MEMBER_AXES, *_ENDS]).to_numpy(object)
-    nouns, names = zip(*(_member(*values) for values in named), strict=True)
-    merged = _merged(unnamed[many], points).assign(
-        members=member[many].groupby(points).nunique().to_numpy(), member=nouns, slowest=names
+
+def over_members(points: pd.DataFrame) -> pd.DataFrame:
+    """Return one row for the same point on many members, from the rows of `over_repeats`."""
+    points = pairs.after_retests(points)
+    axes = grouping.axes_of(points)
+    found = gathered(points, axes)
+    if not found.is_pooled.any():
+        return points
+    rows = found.rows[found.is_pooled]
+    # A member that is in several logs of one folder counts once.
+    of_a_member = grouping.codes(rows, [*axes, *SIZES, MEMBER])
+    rows = merged(rows, of_a_member)
+    originals = points[found.is_pooled].iloc[grouping.first_rows(of_a_member)]
+
+    same_point = grouping.codes(rows, [*axes, *SIZES])
+    slowest = members.members_of(originals.loc[rows["time_s"].groupby(same_point).idxmax()])
+    typical = merged(rows, same_point).assign(
+        members=np.bincount(same_point),
+        member=[member.noun for member in slowest],
+        slowest=[member.name for member in slowest],
     )
-    merged.loc[:, own] = None
-    merged["run"] = merged["folder"].astype(rows["run"].dtype)
-    return pd.concat([rows[~many], merged]).sort_index()
+    return pd.concat([points[~found.is_pooled], typical.drop(columns=MEMBER)]).sort_index()
 
 
-def members(counts: npt.ArrayLike, noun: str) -> str:
-    """What rows with these `members` are medians of: "136 pairs", "up to 136 pairs" or nothing."""
-    most = int(np.max(counts))
-    return "up to " * int(np.min(counts) < most) + counted(most, noun) if most > 1 else ""
+@dataclass(frozen=True)
+class Gathered:
+    """Rows in which the members that are to be pooled have lost their names."""
+
+    rows: pd.DataFrame  # with the column `MEMBER`
+    is_pooled: "pd.Series[bool]"
 
 
-def _folders(saved: Saved) -> Any:
-    """Each row's folder, where there are several. An import's `run` also has the log's name."""
-    if len(saved.files) < 2 or not saved.whole_files:
-        return pd.Categorical([None] * len(saved.table))
-    return pd.Categorical(list(saved.files)).repeat([count for count, _ in saved.parts])
+def gathered(
+    rows: pd.DataFrame,
+    axes: Sequence[str],
+    kept_apart: Collection[str] = (),
+    least_nodes: int = _LEAST_MEMBERS,
+    least_paths: int = _LEAST_MEMBERS,
+) -> Gathered:
+    """Find the curves that ran on enough members to be pooled. `axes` tell the curves apart.
 
-
-def _any_path(rows: pd.DataFrame, every: list[str]) -> pd.DataFrame:
-    """Without what tells paths apart: their ranks, and the NUMA node that follows from those.
-
-    Paths that were measured from several NUMA nodes stay apart, since each has its own nearest.
+    A figure has room for more members than a table, so it asks for more before it pools them, and
+    it keeps apart the axes that the user placed in it. Two result folders are never pooled.
     """
-    unnamed = {end: _any_rank(rows[end]) for end in _ENDS}
-    if rows["numa_node"].nunique() < 2:
-        return rows.assign(**unnamed)
-    paths = grouping.codes(rows, [axis for axis in every if axis not in ("numa_node", *PROVENANCE)])
-    swept = rows["numa_node"].groupby(paths).transform("nunique") > 1
-    ends = {end: rows[end].where(swept, unnamed[end]) for end in _ENDS}
-    return rows.assign(**ends, numa_node=rows["numa_node"].where(swept))
+    pooled_axes = _axes_to_pool_over(kept_apart)
+    numbers = pd.Series(grouping.codes(rows, pooled_axes), rows.index)
+    rows = rows.assign(**{MEMBER: numbers})
+    if not numbers.any():
+        return Gathered(rows, is_pooled=pd.Series(False, rows.index))
+
+    unnamed = _without_names(rows, axes, pooled_axes, kept_apart)
+    curves = grouping.codes(rows.assign(**unnamed), axes)
+    is_path = rows["src"].notna() & ("src" in pooled_axes)
+    least = np.where(is_path, least_paths, least_nodes)
+    is_pooled = numbers.groupby(curves).transform("nunique") >= least
+    is_pooled &= rows["family"] != families.TOUR  # each of its paths is a step of its own
+    changed = {name: rows[name].mask(is_pooled, column) for name, column in unnamed.items()}
+    return Gathered(rows.assign(**changed), is_pooled)
 
 
-def _any_rank(ends: "pd.Series[str]") -> "pd.Series[str]":
-    kinds = {end: re.sub(r"\d+", "rank", end) for end in ends.dropna().unique()}
-    return ends.map(kinds).astype(ends.dtype)
+def _axes_to_pool_over(kept_apart: Collection[str]) -> list[str]:
+    """Keeping `host_names` apart keeps `group_index` apart too, and likewise `src` and `dst`."""
+    pooled = [axes for axes in (LOCATION, ENDS) if set(axes).isdisjoint(kept_apart)]
+    return [axis for axes in pooled for axis in axes]
 
 
-def _member(hosts: Any, group: Any, src: Any, dst: Any) -> tuple[str, str]:
-    """What kind of member a row is of, and its name."""
-    listed = [] if pd.isna(hosts) else hosts.split()
-    if not pd.isna(src):
-        return "path", " ".join([*listed[:2], grouping.label({"src": src, "dst": dst})])
-    if len(listed) in (1, 2):
-        return "pair" if listed[1:] else "node", " - ".join(listed)
-    return "group", joined(listed) if pd.isna(group) else f"group {group:.0f}"
+def _without_names(
+    rows: pd.DataFrame, axes: Sequence[str], pooled_axes: list[str], kept_apart: Collection[str]
+) -> dict[str, "pd.Series[Any]"]:
+    """Return the columns that name the members, as they are in a pooled row."""
+
+    def emptied(name: str) -> "pd.Series[Any]":
+        return pd.Series(None, rows.index, rows[name].dtype)
+
+    columns: dict[str, pd.Series[Any]] = {}
+    if "host_names" in pooled_axes:
+        columns |= {name: emptied(name) for name in (*LOCATION, NODES) if name in rows}
+    if "run" not in kept_apart:  # each imported log is a `run` of its own
+        has_folders = FOLDER in rows and rows[FOLDER].nunique() > 1
+        columns["run"] = rows[FOLDER] if has_folders else emptied("run")
+    if "src" in pooled_axes:
+        # A path's NUMA node follows from its GPU, and so goes with the GPU's number. But paths
+        # that were measured from several NUMA nodes stay apart, since each has its own nearest.
+        paths = grouping.codes(rows, [a for a in axes if a not in ("numa_node", *PROVENANCE)])
+        swept = rows["numa_node"].groupby(paths).transform("nunique") > 1
+        columns |= {end: rows[end].where(swept, members.with_any_rank(rows[end])) for end in ENDS}
+        if "numa_node" not in kept_apart:
+            columns["numa_node"] = rows["numa_node"].where(swept)
+    return columns
 
 
-def _merged(rows: pd.DataFrame, points: grouping.Positions) -> pd.DataFrame:
-    """Each point's first row at the median time. Its quartiles are the wider of two kinds: the
-    samples' and the rows'."""
-    first = rows.iloc[np.unique(points, return_index=True)[1]]
+def merged(rows: pd.DataFrame, points: Positions) -> pd.DataFrame:
+    """Return each point's first row, with every measure pooled over the point's rows.
+
+    The quartiles are the wider of two kinds: the typical row's own, and those of the rows' times.
+    """
+    first = rows.iloc[grouping.first_rows(points)]
     if len(first) == len(rows):
         return rows
-    timed = [name for name in COLUMNS if name.startswith("time_")]
-    grouped = rows[list(dict.fromkeys([*timed, *_MEDIANS]))].groupby(points)
-    medians, times = grouped.median(), grouped["time_s"]
-    median, several = medians["time_s"].to_numpy(), times.size() > 1
-    low, high = (times.quantile(share).where(several).to_numpy() for share in (0.25, 0.75))
+    columns = {
+        name: pooled_values(rows[name], points, measure)
+        for name, measure in MEASURES.items()
+        if rows[name].notna().any()
+    }
+    times = rows["time_s"].groupby(points)
+    several = times.size() > 1
+    for name, share, wider in (("time_p25_s", 0.25, np.fmin), ("time_p75_s", 0.75, np.fmax)):
+        among_rows = times.quantile(share).where(several).to_numpy()
+        columns[name] = wider(np.asarray(columns.get(name, np.nan), float), among_rows)
     return first.assign(
-        **{rate: first[rate] * first["time_s"] / median for rate in (*RATES, "link_share")},
-        **{name: medians[name].to_numpy() for name in _MEDIANS},
-        time_s=median,
-        time_min_s=grouped["time_min_s"].min().to_numpy(),
-        time_max_s=grouped["time_max_s"].max().to_numpy(),
-        time_p25_s=np.fmin(medians["time_p25_s"].to_numpy(), low),
-        time_p75_s=np.fmax(medians["time_p75_s"].to_numpy(), high),
-        fastest_s=times.min().to_numpy(),
-        slowest_s=times.max().to_numpy(),
+        **columns, fastest_s=times.min().to_numpy(), slowest_s=times.max().to_numpy()
     )
+
+
+def pooled_values(values: "pd.Series[Any]", points: Positions, measure: Measure) -> Any:
+    """Return one value of `measure` for each point."""
+    if measure.pooled is Pooled.LEAST:
+        return values.groupby(points).min().array
+    if measure.pooled is Pooled.GREATEST:
+        return values.groupby(points).max().array
+    if measure.pooled is Pooled.AT_THE_MEDIAN_TIME:
+        return (1 / (1 / values).groupby(points).median()).array
+    return values.groupby(points).median().array

@@ -16,6 +16,7 @@ Conditions = Mapping[str, Sequence[Any]]
 
 
 def matching(rows: pd.DataFrame, conditions: Conditions) -> "pd.Series[bool]":
+    """Mark the rows that meet all conditions."""
     chosen = pd.Series(True, rows.index)
     for column, values in conditions.items():
         chosen &= among(rows, column, values)
@@ -23,7 +24,7 @@ def matching(rows: pd.DataFrame, conditions: Conditions) -> "pd.Series[bool]":
 
 
 def among(rows: pd.DataFrame, column: str, values: Sequence[Any]) -> "pd.Series[bool]":
-    """A size may be the one that was asked for, or the one that ran."""
+    """Mark the rows that have one of `values`. A size matches as asked for, or as it ran."""
     if column in _SIZES:
         return rows[_SIZES].isin(values).any(axis=1)
     if column == "group":
@@ -35,11 +36,14 @@ def among(rows: pd.DataFrame, column: str, values: Sequence[Any]) -> "pd.Series[
 
 
 def unmatched_values(rows: pd.DataFrame, conditions: Conditions) -> Iterator[str]:
-    """Of a list of values, those that none of the selected `rows` has."""
+    """Yield the values that none of the selected `rows` has, from conditions that list several."""
     for column, values in conditions.items():
-        for value in values if len(values) > 1 else ():
+        if len(values) < 2:
+            continue
+        for value in values:
             spellings = [value]
-            if column.startswith(_ARGUMENT):  # its values are listed as text, and again as numbers
+            if column.startswith(_ARGUMENT):
+                # A strategy's argument is listed as text, and once more as a number.
                 if not isinstance(value, str):
                     continue
                 spellings += [each for each in values if each == pd.to_numeric(value, "coerce")]

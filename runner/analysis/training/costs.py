@@ -1,4 +1,4 @@
-"""A traced job's collectives, with their time in the job and, where they were replayed, alone."""
+"""A traced training job's collectives, with their time in the job and their time in a replay."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,41 +8,45 @@ from typing import Any
 import pandas as pd
 
 from runner.analysis.table import grouping
-from runner.model.axes import METHOD
+from runner.analysis.table.pooling import PooledResults
+from runner.model.axes import LOCATION, METHOD
 from runner.model.columns import PREDICTED, TRACED
 from runner.model.units import counted, format_size
+from runner.results.saved import to_rows
 
-FIGURE = "job"
-FAMILY = ["job_group", "job_hardware", "operation", "dtype"]  # whose calls could share a bucket
-KEY = [*FAMILY, "requested_bytes"]
+BUCKET_KEY = ["job_group", "job_hardware", "operation", "dtype"]  # such calls could share a bucket
+KEY = [*BUCKET_KEY, "requested_bytes"]  # tells one of the job's collectives from another
 OF_THE_JOB = ["occurrences", "job_time_s", "job_total_s", "job_steps", "job_step_s"]
 _TIMES = ["time_s", "time_p25_s", "time_p75_s"]
-_OF_A_GROUP = ("group", "group_index", "ranks", "hosts", "host_names", "matrix", "run", "repeat")
+_OF_A_GROUP = (*LOCATION, "group", "ranks", "hosts", "matrix", "run", "repeat")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Way:
-    """One strategy and setting of a replay."""
+    """One strategy and setting with which the collectives were replayed."""
 
     name: str
-    setup: str  # ways are set against each other only within one
+    setup: str  # ways are set against each other only within one set-up
     rows: pd.DataFrame
     sizes: pd.DataFrame  # its times by `KEY`, also at sizes that the job does not use
     times: pd.DataFrame  # the same, by the index of the job's collectives
 
     @property
     def where(self) -> str:
-        return (
-            f"beside {beside.iloc[0]}" if len(beside := self.rows["overlap"].dropna()) else "alone"
-        )
+        computation = self.rows["overlap"].dropna()
+        return f"beside {computation.iloc[0]}" if len(computation) else "alone"
+
+    @property
+    def has_settings(self) -> bool:
+        return bool(self.rows["library_env"].notna().any())
 
     @property
     def is_the_jobs(self) -> bool:
-        rows = self.rows
-        return bool(rows["strategy"].eq("library").all() and rows["library_env"].isna().all())
+        """Whether it calls the library as the training job does."""
+        return bool(self.rows["strategy"].eq("library").all()) and not self.has_settings
 
     def difference(self) -> str | None:
-        """What keeps its times from standing for the job's machine, if anything does."""
+        """Say what keeps its times from standing for the job's machine, if anything does."""
         rows = self.rows
         if len(counts := rows["resized_ranks"].dropna()):
             return f"with {counted(counts.iloc[0], 'rank')}, which is not the job's count"
@@ -50,13 +54,15 @@ class Way:
         other = hardware[rows["job_hardware"].notna() & (hardware != rows["job_hardware"])]
         if len(other):
             return f"on {other.iloc[0]}, and the job on {rows['job_hardware'][other.index[0]]}"
-        return "with ranks that share a GPU" if rows["placement"].eq("shared").any() else None
+        if rows["placement"].eq("shared").any():
+            return "with ranks that share a GPU"
+        return None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cost:
     trace: str
-    collectives: pd.DataFrame  # with `name` and `share`, the costliest first
+    collectives: pd.DataFrame  # with `name`, `share` and `volume`, the costliest first
     ways: list[Way]  # the one most like the job's comes first
     remarks: dict[str, int]  # and how many of the collectives have each
 
@@ -66,78 +72,101 @@ class Cost:
 
     @property
     def period(self) -> str:
-        return period(self.collectives)
+        return period_of(self.collectives)
 
-    def total(self, seconds: Any) -> float:
-        """In a step, from each collective's time a call. Those without one count as nothing."""
+    def per_step(self, seconds: Any) -> float:
+        """Add up a step's calls, from each collective's time for one call. A missing time is 0."""
         return float((seconds * self.collectives["occurrences"].astype(float)).sum()) / self.steps
 
 
-def period(rows: pd.DataFrame) -> str:
+def period_of(rows: pd.DataFrame) -> str:
     return "a step" if rows["job_steps"].notna().any() else "over the trace"
 
 
-def of(table: pd.DataFrame, points: pd.DataFrame) -> list[Cost]:
-    """`points` has the measured rows, pooled over repeats."""
-    rows = table[table["occurrences"].notna() & (table["source"] != PREDICTED)]
-    replayed = points[points["source"] != TRACED]
+def costs_of(results: PooledResults) -> list[Cost]:
+    """Return a cost for each trace among the results."""
+    rows = results.rows[results.rows["occurrences"].notna() & (results.rows["source"] != PREDICTED)]
+    if rows.empty:
+        return []
+    replayed = results.all_points[results.all_points["source"] != TRACED]
     return [
-        _cost(str(trace), own, replayed[replayed["trace"] == trace])
-        for trace, own in rows.groupby("trace", sort=False)
+        _cost(str(trace), of_the_trace, replayed[replayed["trace"] == trace])
+        for trace, of_the_trace in rows.groupby("trace", sort=False)
     ]
 
 
-def names(collectives: pd.DataFrame) -> list[str]:
-    """As short as tells them apart."""
-    more = grouping.varying(collectives.dropna(subset="dtype"), ["dtype"])
-    more += grouping.varying(collectives, ["job_group"])
-    sizes = ("" if pd.isna(n) else f" of {format_size(n)}" for n in collectives["requested_bytes"])
-    others = grouping.labels(collectives, more)
-    return [
-        f"{operation}{size}" + f" ({other})" * (other not in ("", "default"))
-        for operation, size, other in zip(collectives["operation"], sizes, others, strict=True)
-    ]
+def swept_axes(rows: pd.DataFrame, key: list[str]) -> list[str]:
+    """Return the axes along which one collective has several rows, apart from groups and repeats.
 
-
-def swept(rows: pd.DataFrame, key: list[str]) -> list[str]:
-    """The axes along which one collective has several rows, apart from its groups and repeats.
-
-    Those that only follow the collective, as `in_place` may, are not among them.
+    An axis that only follows the collective, as `in_place` may, is not among them.
     """
     found: list[str] = []
-    for axis in (axis for axis in grouping.of(rows) if axis not in (*key, *_OF_A_GROUP)):
+    for axis in grouping.axes_but(rows, [*key, *_OF_A_GROUP]):
         if grouping.count(rows, [*key, *found, axis]) > grouping.count(rows, [*key, *found]):
             found.append(axis)
     return found
 
 
 def _cost(trace: str, rows: pd.DataFrame, replayed: pd.DataFrame) -> Cost:
-    remarks = rows["reason"].where((rows["status"] == "ok") | (rows["source"] == TRACED))
-    remarked = rows[KEY].assign(remark=remarks.str.split("; ")).explode("remark").drop_duplicates()
-    listed = rows.drop_duplicates(KEY)[[*KEY, *OF_THE_JOB, "late_rank", "late_s"]]
-    ways = sorted(_ways(listed, replayed), key=_unlikeness) if len(replayed) else []
-    totals = listed["job_total_s"]
+    collectives = rows.drop_duplicates(KEY)[[*KEY, *OF_THE_JOB, "late_rank", "late_s"]]
+    ways = sorted(_ways(collectives, replayed), key=_unlikeness) if len(replayed) else []
+    calls = collectives["occurrences"].astype(float)
+    totals = collectives["job_total_s"]
     if totals.isna().all() and ways:
-        totals = ways[0].times["time_s"] * listed["occurrences"].astype(float)
-    volumes = listed["requested_bytes"].astype(float) * listed["occurrences"].astype(float)
-    listed = listed.assign(name=names(listed), share=totals / totals.sum(), volume=volumes)
-    listed = listed.sort_values(["share", "volume"], ascending=False)
-    return Cost(trace, listed, ways, dict(Counter(remarked["remark"].dropna())))
+        totals = ways[0].times["time_s"] * calls
+    collectives = collectives.assign(
+        name=_names(collectives),
+        share=totals / totals.sum(),
+        volume=collectives["requested_bytes"].astype(float) * calls,
+    )
+    return Cost(
+        trace=trace,
+        collectives=collectives.sort_values(["share", "volume"], ascending=False),
+        ways=ways,
+        remarks=_remarks(rows),
+    )
+
+
+def _remarks(rows: pd.DataFrame) -> dict[str, int]:
+    """Count the collectives that have each remark. The column `reason` lists a row's remarks."""
+    reasons = rows["reason"].where((rows["status"] == "ok") | (rows["source"] == TRACED))
+    remarked = rows[KEY].assign(remark=reasons.str.split("; ")).explode("remark").drop_duplicates()
+    return dict(Counter(remarked["remark"].dropna()))
+
+
+def _names(collectives: pd.DataFrame) -> list[str]:
+    """Return names that are just long enough to tell the collectives apart."""
+    more_axes = grouping.varying(collectives.dropna(subset="dtype"), ["dtype"])
+    more_axes += grouping.varying(collectives, ["job_group"])
+    labels = grouping.labels(collectives, more_axes)
+    has_label = collectives[more_axes].notna().any(axis=1)
+    names = []
+    for place, row in enumerate(to_rows(collectives[["operation", "requested_bytes"]])):
+        name = row["operation"]
+        if row["requested_bytes"] is not None:
+            name += f" of {format_size(row['requested_bytes'])}"
+        names.append(f"{name} ({labels[place]})" if has_label.iloc[place] else name)
+    return names
 
 
 def _unlikeness(way: Way) -> tuple[bool, ...]:
-    with_settings = bool(way.rows["library_env"].notna().any())
-    return bool(way.difference()), way.where != "alone", not way.is_the_jobs, with_settings
+    return bool(way.difference()), way.where != "alone", not way.is_the_jobs, way.has_settings
 
 
-def _ways(listed: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Way]:
-    varied = swept(rows, KEY)
-    setups = grouping.labels(rows, [axis for axis in varied if axis not in METHOD])
-    named = [axis for axis in (*varied, *grouping.varying(rows, ["executor"])) if axis != "overlap"]
-    named = named if {*named} & {*METHOD} else ["strategy", *named]
-    headings = grouping.labels(rows, list(dict.fromkeys(named)))
-    for positions in grouping.groups(rows, varied):
-        own = rows.iloc[positions]
-        sizes = own.groupby(KEY, dropna=False)[_TIMES].median().reset_index()
-        times = listed[KEY].merge(sizes, "left", KEY).set_axis(listed.index)
-        yield Way(headings[positions[0]], setups[positions[0]], own, sizes, times)
+def _ways(collectives: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Way]:
+    swept = swept_axes(rows, KEY)
+    setups = grouping.labels(rows, [axis for axis in swept if axis not in METHOD])
+    named = [axis for axis in (*swept, *grouping.varying(rows, ["executor"])) if axis != "overlap"]
+    if set(named).isdisjoint(METHOD):
+        named = ["strategy", *named]
+    names = grouping.labels(rows, list(dict.fromkeys(named)))
+    for positions in grouping.groups(rows, swept):
+        of_the_way = rows.iloc[positions]
+        sizes = of_the_way.groupby(KEY, dropna=False)[_TIMES].median().reset_index()
+        yield Way(
+            name=names[positions[0]],
+            setup=setups[positions[0]],
+            rows=of_the_way,
+            sizes=sizes,
+            times=collectives[KEY].merge(sizes, "left", KEY).set_axis(collectives.index),
+        )

@@ -17,7 +17,7 @@ from runner.results.folder import Folder
 
 RETRIED = ("error", "timeout")
 _ALONG_A_CURVE = (*axes.BY_SIZE, "alone")
-_OF_THE_NODES = ("host_names", "hosts", "ranks", "hardware", "group_index", "alone")
+_OF_THE_NODES = (*axes.LOCATION, "hosts", "ranks", "hardware", "alone")
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Table:
 
     @classmethod
     def read(cls, path: Path, samples: bool = True) -> "Table":
-        """Without a last line that was cut short, even within its last cell."""
+        """Read a folder. A last line that was cut short is left out, even if only a cell is cut."""
         if not (path / files.RESULTS).exists():
             return cls()
         from runner.results import reading, saved
@@ -44,7 +44,7 @@ class Table:
         return result
 
     def is_finished(self, row: Row) -> bool:
-        """False for a saved row that failed in a way worth retrying, or that lost samples."""
+        """Return False for a row that failed in a way worth retrying, or that lost samples."""
         if row["status"] != "ok" or not row["point"]:
             return row["status"] not in RETRIED
         ranks = row["ranks"] or 1
@@ -63,15 +63,17 @@ def _unterminated(path: Path) -> bool:
 
 
 def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row | None]:
-    """Each saved row with its id and all its axes, or None if it is on no planned curve.
+    """Return each saved row with its id and all its axes, or None if it is on no planned curve.
 
-    An axis that the table has no column for matches any value, and takes the planned point's. So
-    does the number of a group of nodes, which changes when a node is left out or comes back.
-    A `soak` has any number of repeats.
+    An axis that the table has no column for matches any value, and takes the planned point's value.
+    So does `group_index` in a group of nodes, since it changes when a node is left out or comes
+    back. In a `soak`, a row may have any `repeat`.
     """
     if not table.rows:
         return []
-    every = axes.of(_column_names([*table.rows[:1], *planned]))
+    from runner.results import upgrade  # needs pandas, which a new run does without
+
+    every = axes.with_tags(_column_names([*table.rows[:1], *planned]))
     known = [axis for axis in every if axis in table.recorded and not (soak and axis == "repeat")]
     missing = [axis for axis in (*every, "requested_bytes") if axis not in table.recorded]
     size = "requested_bytes" if "requested_bytes" in table.recorded else "size_bytes"
@@ -91,17 +93,15 @@ def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row 
     for row in planned:
         waiting[curve(row), row["n"] or row[size]].append(row)
     matched: list[Row | None] = []
+    taken_over = [*missing, "group_index"]
     for row in table.rows:
         if candidates := waiting[curve(row), row["n"] or row[size]]:
-            like = candidates.pop(0)
-            row = row | {axis: like.get(axis) for axis in (*missing, "group_index")}
+            row = upgrade.with_planned_axes(row, candidates.pop(0), taken_over)
         elif near := curves.get(curve(row, _ALONG_A_CURVE)):  # a size that is not asked for now
-            row = row | {a: near.get(a) for a in (*missing, "group_index") if a in every}
+            row = upgrade.with_planned_axes(row, near, [a for a in taken_over if a in every])
         elif on_any_nodes(row) not in elsewhere:
             matched.append(None)
             continue
-        if "overlap" in missing and not row["compute_s"]:
-            row = row | {"overlap": None}  # it was measured alone, whatever is asked for now
         matched.append(row | {"point": point_id(row)})
     return matched
 
@@ -111,10 +111,13 @@ def reopen(
 ) -> list[Row]:
     """Start the folder's table, with the saved rows that need not be measured again.
 
-    A row of another run is refused, or unless `strict` left out.
+    A row of another run is refused. Without `strict`, such a row is left out instead.
     """
-    table, planned = Table.read(folder.path), [point.columns() for point in points.values()]
-    kept, renamed, nodes = [], {}, {name for row in planned for name in _nodes(row)}
+    table = Table.read(folder.path)
+    planned = [point.columns() for point in points.values()]
+    nodes = {name for row in planned for name in _nodes(row)}
+    kept = []
+    renamed = {}  # each kept row's id, by the id that it was saved with
     for saved, row in zip(table.rows, match(table, planned, soak), strict=True):
         if strict and row is None and not stands_for_a_job(saved):
             raise _another_run(folder.path, saved, planned, table.recorded)
@@ -141,7 +144,7 @@ def _another_run(
     path: Path, row: Row, planned: Sequence[Row], recorded: Collection[str]
 ) -> UsageError:
     def differences(other: Row) -> list[str]:
-        names = [axis for axis in axes.of(recorded) if axis in recorded]
+        names = [axis for axis in axes.with_tags(recorded) if axis in recorded]
         return [axis for axis in names if cell(row.get(axis)) != cell(other.get(axis))]
 
     nearest = min(planned, key=lambda other: len(differences(other)))
@@ -157,7 +160,8 @@ def rewrite(
     folder: Folder, rows: Sequence[Row], samples: Sequence[Row], columns: Iterable[str] = ()
 ) -> None:
     """Replace the table. If that does more than add rows, the old one is kept beside it."""
-    names, path = _column_names([dict.fromkeys(columns), *rows]), folder.path / files.RESULTS
+    names = _column_names([dict.fromkeys(columns), *rows])
+    path = folder.path / files.RESULTS
     before = path.read_bytes() if path.exists() else b""
     if before.count(b"\n") > 1 and not files.table_bytes(rows, names).startswith(before):
         copies = (folder.path / f"results.before-resume-{number}.csv" for number in count(1))

@@ -21,15 +21,16 @@ Flat = dict[str, Any]
 
 
 def with_saved_launch(jobs: list[Job]) -> list[Job]:
-    """A resumed run goes on launching as it began: step by step, if its config has no `launch`."""
+    """Return the jobs with `launch=per_step` for `auto`, if the resumed run began that way."""
     if not (jobs[0].resume and jobs[0].out):
         return jobs
     out = Path(jobs[0].out).expanduser()
-    saved = {job.get("launch", "per_step") for job in _saved_jobs(out) if "timing.name" in job}
+    saved = {job["launch"] for job in _saved_jobs(out) if "timing.name" in job}
     jobs = [copy(job) for job in jobs]
     if saved == {"per_step"} and all(job.launch == "auto" for job in jobs):
         for job in jobs:
-            job.launch, job.overrides = "per_step", [*job.overrides, "launch=per_step"]
+            job.launch = "per_step"
+            job.overrides = [*job.overrides, "launch=per_step"]
     if lost := saved - {"auto", *(job.launch for job in jobs)}:
         raise UsageError(
             f"{out} holds another run: it had launch={brief(min(map(str, lost)))}, where this "
@@ -39,7 +40,10 @@ def with_saved_launch(jobs: list[Job]) -> list[Job]:
 
 
 def check_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -> None:
-    """Under a launcher only the nodes know the points, so each saved job must come again."""
+    """Refuse a resumed sweep that lacks one of the saved jobs.
+
+    With a Hydra launcher only the nodes know the points, so the jobs are compared instead.
+    """
     loose = [name for key in searched for name in (key.lstrip("+"), f"{key}.name")]
     now = [job.flat() for job in jobs]
     for before in _saved_jobs(out):
@@ -53,7 +57,7 @@ def check_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -
 
 
 def check_same_method(out: Path, jobs: Sequence[Job]) -> None:
-    """Rows do not record the timing counts, so a change would put two methods in one curve."""
+    """Refuse other timing counts. Rows do not record them, so one curve would mix two methods."""
     rows = Table.read(out, samples=False).rows
     measured = {row["experiment"] for row in rows if row["status"] == "ok"}
     now = [job.flat() for job in jobs]
@@ -71,10 +75,13 @@ def check_same_method(out: Path, jobs: Sequence[Job]) -> None:
 
 
 def _saved_jobs(out: Path) -> list[Flat]:
-    from runner.results import saved
+    from runner.results import saved, upgrade  # need pandas, which a new run does without
 
     config = saved.companion(out / files.CONFIG)
-    return [flattened({"experiment": None} | config | own) for own in config.get("jobs", [{}])]
+    if not config:
+        return []
+    jobs = [upgrade.upgraded_job(job) for job in saved.jobs_in(config)]
+    return [flattened({"experiment": None} | job) for job in jobs]
 
 
 def _other_axes(before: Flat, now: Flat, loose: Collection[str] = ()) -> list[str]:

@@ -1,29 +1,20 @@
-"""A figure as users declare it. Configs are checked against this, so it imports no plotting."""
+"""A figure as users declare it, with its keys checked."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
 
-from runner.model import cells
-from runner.model.axes import AXES, OWN, TAG
-from runner.model.columns import COLUMNS, METRICS
-from runner.model.dtypes import DTYPE_ALIASES
-from runner.model.errors import UsageError, brief, choose
+from runner.model.errors import UsageError, choose
 from runner.model.figure import values
+from runner.model.figure.selectors import conditions_in, dimension_named, measure_named
 from runner.model.figure.values import Limits, Size, listed
-from runner.model.sizes import parse_counts, parse_sizes
 
-ARGUMENT = re.compile(r"strategy\.(\w+)")  # one of `strategy_params`, as a column of its own
 KINDS = ("chart", "winners")
 SCALES = ("linear", "log")
 CORNERS = ("upper left", "upper right", "lower right", "lower left")
 LEGENDS = ("auto", "top", "bottom", "right", *CORNERS, "none")
-_DIMENSIONS = ("size_bytes", "requested_bytes", "n", *AXES)
-_ALIASES = {"size": "size_bytes", "sizes": "size_bytes", "gpus": "ranks"}
-_Y_ALIASES = {"time": "time_s", "algbw": "algbw_gb_s", "busbw": "busbw_gb_s", "gflops": "gflop_s"}
-_HOLD_SETTINGS = ("strategy_params", "library_env")  # their values are themselves name=value
 _NOT_FOR_WINNERS = ("x", "y", "series", "baseline", "xscale", "yscale", "xlim", "ylim", "ideal")
 
 
@@ -57,7 +48,7 @@ class FigureSpec:
         return list(dict.fromkeys(name for name in named if name))
 
     def given(self, *keys: str) -> list[str]:
-        """Those of `keys` that are not at their defaults."""
+        """Return the `keys` that are not at their defaults."""
         return [key for key in keys if getattr(self, key) != getattr(FigureSpec(), key)]
 
     @classmethod
@@ -68,18 +59,20 @@ class FigureSpec:
 
         Only with `files` may the style be a path: presets and saved configs name no files.
         """
-        own, values = own or {}, _by_key(given)
-        # A size in bytes is a message's, not the paper's.
-        size = values.get("size")
-        message = values.pop("size") if isinstance(size, str) and size[-1:] in "bB" else None
+        own = own or {}
+        typed = _by_key(given)
+        baseline = typed.pop("baseline", None)
+        message_size = None
+        if isinstance(typed.get("size"), str) and typed["size"].endswith(("b", "B")):
+            message_size = typed.pop("size")  # `size: 1MiB` is a filter, and not the paper's size
         readers = _readers(own, files)
-        read = {key: readers[key](value) for key, value in values.items() if key != "baseline"}
-        if message is not None:
-            sizes = _conditions({"requested_bytes": message}, None, own)
+        read = {key: readers[key](value) for key, value in typed.items()}
+        if message_size is not None:
+            sizes = conditions_in({"requested_bytes": message_size}, None, own)
             read["filter"] = read.get("filter", {}) | sizes
-        if "baseline" in values:
-            bare = (*read.get("series", ()), "strategy")[0]
-            read["baseline"] = _conditions(values["baseline"], bare, own)
+        if baseline is not None:
+            series = read.get("series") or ["strategy"]
+            read["baseline"] = conditions_in(baseline, series[0], own)
         spec = cls(**read)
         if spec.kind == "winners" and (unused := spec.given(*_NOT_FOR_WINNERS)):
             raise UsageError(f"the map of winners is over size and ranks, and takes no {unused[0]}")
@@ -89,26 +82,27 @@ class FigureSpec:
 def _by_key(given: object) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise UsageError("a figure is a mapping, such as {x: ranks, y: time_s}")
-    keys, values = [key.name for key in fields(FigureSpec)], {}
+    keys = [key.name for key in fields(FigureSpec)]
+    found = {}
     for typed, value in given.items():
-        if (key := choose("figure key", typed, keys, {"facet": "facets"})) in values:
+        if (key := choose("figure key", typed, keys, {"facet": "facets"})) in found:
             raise UsageError(f"a figure has the key {key} twice")
         if value is not None:
-            values[key] = value
-    return values
+            found[key] = value
+    return found
 
 
 def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], Any]]:
     def dimensions(value: object) -> tuple[str, ...]:
-        return tuple(_group(_dimension(name, own)) for name in listed(value))
+        return tuple(_group(dimension_named(name, own)) for name in listed(value))
 
     places = {place.replace(" ", "_"): place for place in CORNERS} | {"false": "none"}
     return {
-        "x": lambda value: _dimension(value, own),
-        "y": lambda value: _measure(value, own),
+        "x": lambda value: dimension_named(value, own),
+        "y": lambda value: measure_named(value, own),
         "series": dimensions,
         "facets": dimensions,
-        "filter": lambda value: _conditions(value, None, own),
+        "filter": lambda value: conditions_in(value, None, own),
         "size": values.size,
         "name": _file_name,
         "kind": lambda value: choose("figure kind", value, KINDS),
@@ -142,74 +136,3 @@ def _file_name(given: object) -> str:
     if not str(given):
         raise UsageError("a figure's name is that of its files, and cannot be empty")
     return re.sub(r"[^\w-]", "_", str(given))[:60]
-
-
-def _dimension(name: object, own: Mapping[str, type]) -> str:
-    if TAG.fullmatch(tag := re.sub(r"^tags\.", "tag_", str(name))):
-        return tag
-    text = str(name).removeprefix(OWN)
-    if ARGUMENT.fullmatch(text):
-        return OWN + text
-    column = text if text in own else choose("column", name, (*_DIMENSIONS, *own), _ALIASES)
-    return OWN + column if column in own else column
-
-
-def _measure(name: object, own: Mapping[str, type]) -> str:
-    numbers = [column for column, kind in own.items() if kind is float]
-    column = (
-        str(name) if name in numbers else choose("figure y", name, (*METRICS, *numbers), _Y_ALIASES)
-    )
-    return OWN + column if column in numbers else column
-
-
-def _conditions(given: object, bare: str | None, own: Mapping[str, type]) -> dict[str, list[Any]]:
-    """From a mapping, or from texts. A column that is named again gains values."""
-    texts = given if isinstance(given, list | tuple) else [given]
-    pairs = (
-        given.items()
-        if isinstance(given, Mapping)
-        else [pair for text in texts for pair in _pairs(str(text), bare, own)]
-    )
-    found: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        column = _dimension(name, own)
-        found.setdefault(column, []).extend(_values(column, value, own))
-    return found
-
-
-def _pairs(text: str, bare: str | None, own: Mapping[str, type]) -> Iterator[tuple[str, str]]:
-    """`a=1,2,b=3` gives (a, 1), (a, 2) and (b, 3). A value before any column is of `bare`."""
-    column, setting = bare, None
-    for item in re.split(r",(?![^\[]*\])", text):  # not inside [...]
-        name, equals, value = (part.strip() for part in item.partition("="))
-        if equals and column in _HOLD_SETTINGS and (name == setting or not _is_column(name, own)):
-            equals = ""
-        if equals:
-            column, setting = _dimension(name, own), value.partition("=")[0]
-        if column is None:
-            raise UsageError(f"filter '{brief(text)}' is not column=value")
-        yield column, value if equals else item.strip()
-
-
-def _is_column(name: str, own: Mapping[str, type]) -> bool:
-    try:
-        return bool(_dimension(name, own))
-    except UsageError:
-        return False
-
-
-def _values(column: str, given: object, own: Mapping[str, type]) -> list[Any]:
-    if column in ("size_bytes", "requested_bytes", "n"):
-        return (parse_counts if column == "n" else parse_sizes)(given, key=column)
-    if column in _HOLD_SETTINGS and isinstance(given, str) and "[" in given:
-        given = [given]  # the commas are those of a list in a setting
-    if ARGUMENT.fullmatch(column.removeprefix(OWN)):  # it may turn out to be numbers or text
-        texts = [str(value) for value in listed(given)]
-        return [*texts, *(float(text) for text in texts if re.fullmatch(r"-?\d+(\.\d+)?", text))]
-    if column == "dtype":
-        given = [DTYPE_ALIASES.get(str(name).lower(), name) for name in listed(given)]
-    try:
-        kind = COLUMNS.get(column) or own.get(column.removeprefix(OWN), str)
-        return [cells.reader(kind, ".")(str(value)) for value in listed(given)]
-    except ValueError as error:
-        raise UsageError(f"{column} '{brief(given)}' {error}") from None

@@ -6,56 +6,78 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from runner.analysis.health.stragglers import RankTimes
-from runner.analysis.performance import nccl_tuning, overlap
-from runner.analysis.table import grouping, pairs
+from runner.analysis.performance import nccl_tuning
+from runner.analysis.table import grouping, pairs, pooling, row_kinds
+from runner.model import families
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import chart, heat_maps, winner_map
 from runner.report.plotting.sheet import Sheet
-from runner.report.sections import performance
 
 _PAIRS_AS_BARS = 12
 _MOST_SETTINGS = 9  # of a library; more would each get a panel
 _MOST_BOTH_WAYS = 3  # curves of an operation that are drawn in place as well as out of place
+_BY_OPERATION = FigureSpec(facets=("operation",))
 
 
-def sheets(measured: pd.DataFrame, per_rank: list[RankTimes]) -> Iterator[Sheet]:
-    parts = grouping.families(measured)
+def sheets(measured: pd.DataFrame) -> Iterator[Sheet]:
+    """Yield each family's figures. Offload has its own, in sections/performance.py."""
+    parts = row_kinds.by_family(measured)
     for family, rows in parts.items():
-        prefix = f"{family}_" if len(parts) > 1 else ""
-        if family == "offload":
-            yield performance.offload_sheet(rows)
-        elif family in ("tour", "latency"):
-            sized = rows["requested_bytes"].notna() & (family == "latency")
-            if not sized.all():
-                spec = FigureSpec(x="variant", facets=("operation",))
-                yield chart.sheet(rows[~sized], spec, family)
-            if len(curves := rows[sized & (rows["requested_bytes"].fillna(0) > 0)]):
-                yield chart.sheet(curves, FigureSpec(facets=("operation",)), "latency_by_size")
-        else:
-            rows = rows[
-                (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
-            ]
-            rows = rows[rows["algbw_gb_s"].notna()]
-            every = len(rows)
-            if rows["library_env"].nunique() > _MOST_SETTINGS:
-                rows = rows[~nccl_tuning.passed_over(rows)]
-            shown = _without_in_place(rows)
-            for sheet in _of_sizes(shown, family, prefix) if len(shown) else ():
-                notes = [sheet.left_out, "In-place runs are not shown" * (len(shown) < len(rows))]
-                notes.append("Shows the default and the best settings" * (len(rows) < every))
-                yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
-    if len(beside := overlap.rows_of(measured).dropna(subset="size_bytes")):
-        yield chart.sheet(beside, FigureSpec(y="hidden_share", ylim=(None, 1.05)), overlap.FIGURE)
-    if per_rank:
-        yield performance.per_rank(per_rank)
+        if family == families.TOUR:
+            yield _bar_for_each_variant(rows, family)
+        elif family == families.LATENCY:
+            yield from _latencies(rows)
+        elif family != families.OFFLOAD:
+            yield from _against_sizes(rows, family, prefix=f"{family}_" if len(parts) > 1 else "")
+
+
+def _bar_for_each_variant(rows: pd.DataFrame, name: str) -> Sheet:
+    return chart.sheet(rows, replace(_BY_OPERATION, x="variant"), name)
+
+
+def _latencies(rows: pd.DataFrame) -> Iterator[Sheet]:
+    sizes = rows["requested_bytes"]
+    if sizes.isna().any():
+        yield _bar_for_each_variant(rows[sizes.isna()], "latency")
+    if (sizes.fillna(0) > 0).any():
+        yield chart.sheet(rows[sizes.fillna(0) > 0], _BY_OPERATION, "latency_by_size")
+
+
+def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[Sheet]:
+    has_a_size = (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
+    rows, notes = _worth_drawing(rows[has_a_size & rows["algbw_gb_s"].notna()])
+    if rows.empty:
+        return
+    if family == families.COLLECTIVES:
+        found = [*_map_of_node_pairs(rows, "node_pairs"), *_collectives(rows, prefix)]
+    elif family == families.OPERATIONS:
+        found = [*_map_of_node_pairs(rows, f"{prefix}node_pairs"), *_copies(rows, prefix)]
+    else:
+        found = list(_copies(rows, prefix))
+    for sheet in found:
+        left_out = [sheet.left_out, *notes] if sheet.left_out else notes
+        yield replace(sheet, left_out=". ".join(left_out) or None)
+
+
+def _worth_drawing(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows that crowd no figure, and what a figure must say of the others."""
+    notes = []
+    best = rows
+    if rows["library_env"].nunique() > _MOST_SETTINGS:
+        best = rows[~nccl_tuning.is_passed_over(rows)]
+    shown = _without_in_place(best)
+    if len(shown) < len(best):
+        notes.append("In-place runs are not shown")
+    if len(best) < len(rows):
+        notes.append("Shows the default and the best settings")
+    return shown, notes
 
 
 def _without_in_place(rows: pd.DataFrame) -> pd.DataFrame:
     """nccl-tests runs everything both ways, which doubles the lines of many logs for little."""
     if not grouping.varying(rows, ["in_place"]):
         return rows
-    others = [axis for axis in grouping.of(rows) if axis not in ("in_place", "repeat")]
+    others = grouping.axes_but(rows, ["in_place", "repeat"])
     curves = pd.Series(grouping.codes(rows, others), rows.index)
     if curves.groupby(rows["operation"]).nunique().max() <= _MOST_BOTH_WAYS:
         return rows
@@ -63,61 +85,69 @@ def _without_in_place(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~in_place | in_place.groupby(curves).transform("all")]
 
 
-def _of_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[Sheet]:
-    if family in ("collectives", "operations"):
-        yield from _node_pairs(rows, "" if family == "collectives" else prefix)
-    yield from (_collectives if family == "collectives" else _copies)(rows, prefix)
-
-
 def _time_and_bandwidth(rows: pd.DataFrame, spec: FigureSpec, prefix: str) -> Iterator[Sheet]:
-    yield chart.sheet(rows, replace(spec, y=grouping.rate_column(rows)), f"{prefix}bandwidth")
+    yield chart.sheet(rows, replace(spec, y=row_kinds.rate_column(rows)), f"{prefix}bandwidth")
     yield chart.sheet(rows, spec, f"{prefix}time")
 
 
-def _node_pairs(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
-    nodes = pairs.of_hosts(rows)
-    likes = grouping.codes(nodes, pairs.alike(rows, hosts=True))
-    counts = nodes["host_names"].groupby(likes).transform("nunique")
-    if (counts > 2).any():
-        yield heat_maps.rates(nodes[counts > 2], True, f"{prefix}node_pairs")
+def _map_of_node_pairs(rows: pd.DataFrame, name: str) -> Iterator[Sheet]:
+    rows = pairs.node_pairs(rows)
+    if rows.empty:
+        return
+    rows = pairs.after_retests(pooling.over_repeats(rows))
+    kinds = grouping.codes(rows, pairs.axes_of_like_node_pairs(rows))
+    has_enough_pairs = rows["host_names"].groupby(kinds).transform("nunique") > 2
+    if has_enough_pairs.any():
+        yield heat_maps.sheet_of_rates(rows[has_enough_pairs], name, of_nodes=True)
 
 
 def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
-    several = rows["strategy"].nunique() > 1
-    # Bands of nodes or pairs would hide each other's outliers.
-    crowded = (
-        rows["host_names"].nunique() > rows["ranks"].nunique() and rows["operation"].nunique() < 3
-    )
-    spec = FigureSpec(facets=("operation", "ranks") if several or crowded else ("operation",))
+    has_strategies = rows["strategy"].nunique() > 1
+    # In one panel, the bands of nodes and of pairs would hide each other's outliers.
+    has_bands = rows["host_names"].nunique() > rows["ranks"].nunique()
+    spec = _BY_OPERATION
+    if has_strategies or (has_bands and rows["operation"].nunique() < 3):
+        spec = FigureSpec(facets=("operation", "ranks"))
     yield from _time_and_bandwidth(rows, spec, prefix)
-    fair = rows[~grouping.over_sockets(rows)]
-    if fair["strategy"].nunique() > 1:
-        present = list(fair["strategy"].dropna().unique())
+
+    fair = rows[~row_kinds.is_over_sockets(rows)]
+    present = list(fair["strategy"].dropna().unique())
+    if len(present) > 1:
         baseline = next(name for name in ("nccl", "library", present[0]) if name in present)
         speedup = replace(spec, baseline={"strategy": [baseline]})
         yield chart.sheet(fair, speedup, f"{prefix}speedup")
+
     if grouping.distinguishing(rows, ["ranks"], given=["operation", "source", "hardware"]):
-        scaling = FigureSpec("ranks", facets=("operation", "requested_bytes")[: 1 + several])
-        yield chart.sheet(rows, scaling, f"{prefix}scaling")
-        if several and (found := winner_map.if_any(fair, f"{prefix}winners")):
+        facets = ("operation", "requested_bytes") if has_strategies else ("operation",)
+        yield chart.sheet(rows, FigureSpec(x="ranks", facets=facets), f"{prefix}scaling")
+        if has_strategies and (found := winner_map.if_any(fair, f"{prefix}winners")):
             yield found
 
 
 def _copies(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
-    curve = grouping.codes(rows, grouping.of(rows))
-    rows = rows.assign(one_size=np.bincount(curve)[curve] == 1)
-    between = pairs.of_devices(rows)
-    if len(between):
-        yield heat_maps.rates(between, False, "pairs")
-        if grouping.count(between, ["a", "b"]) > _PAIRS_AS_BARS:
-            rows = rows.drop(between.index[between["one_size"]])
-    swept, single = rows[~rows["one_size"]], rows[rows["one_size"]]
+    curves = grouping.codes(rows, grouping.axes_of(rows))
+    rows = rows.assign(has_one_size=np.bincount(curves)[curves] == 1)
+    between_gpus = pairs.device_pairs(rows)
+    if len(between_gpus):
+        yield heat_maps.sheet_of_rates(pooling.over_repeats(between_gpus), "pairs", of_nodes=False)
+        if grouping.count(between_gpus, ["a", "b"]) > _PAIRS_AS_BARS:
+            rows = rows.drop(between_gpus.index[between_gpus["has_one_size"]])
+    swept = rows[~rows["has_one_size"]]
+    single = rows[rows["has_one_size"]]
     if len(swept):
-        yield from _time_and_bandwidth(swept, FigureSpec(facets=("operation",)), prefix)
-    if len(single):
-        bars = grouping.count(single, [axis for axis in grouping.of(single) if axis != "repeat"])
-        spec = FigureSpec(facets=("operation", "variant")[: (bars > 16) + (bars > 64)])
-        if len(swept):
-            yield chart.sheet(single, replace(spec, y="algbw_gb_s"), f"{prefix}one_size")
-        else:
-            yield from _time_and_bandwidth(single, spec, prefix)
+        yield from _time_and_bandwidth(swept, _BY_OPERATION, prefix)
+    if single.empty:
+        return
+    spec = _spec_for_bars(grouping.count(single, grouping.axes_but(single, ["repeat"])))
+    if len(swept):
+        yield chart.sheet(single, replace(spec, y="algbw_gb_s"), f"{prefix}one_size")
+    else:
+        yield from _time_and_bandwidth(single, spec, prefix)
+
+
+def _spec_for_bars(count: int) -> FigureSpec:
+    if count > 64:
+        return FigureSpec(facets=("operation", "variant"))
+    if count > 16:
+        return _BY_OPERATION
+    return FigureSpec()

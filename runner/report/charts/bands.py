@@ -1,215 +1,189 @@
-"""Rows that are drawn as one line with a band: a point's repeats, and many nodes, pairs or groups.
+"""Pool a figure's rows into lines with bands, and find the members that stand apart from a band.
 
-The rows come with `y`, `low` and `high`, and leave with `outlier`: empty, or the name under which
-a node or pair is drawn apart from its band.
+The pooling is that of the tables, so a line has the very number that a table gives. The rows come
+with `y`, `low` and `high`. They leave with `outlier`, which is empty unless the row is drawn apart.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from runner.analysis.table import grouping
-from runner.model.axes import SIZE_AXES
-from runner.model.columns import RATES
+from runner.analysis.table import grouping, members, pairs, pooling
+from runner.analysis.table.grouping import Positions
+from runner.analysis.table.members import Member
+from runner.analysis.table.scatter import QUARTILE, SLOW
+from runner.model.axes import LOCATION, SIZE_AXES
 from runner.model.errors import brief
-from runner.model.groups import OF_NODES
+from runner.model.measures import Measure
 from runner.report.charts import measures
 from runner.report.plotting import captions
-from runner.results.saved import Saved
+from runner.results.saved import FOLDER
 
-FOLDER = "saved:folder"  # a column: which of several result folders a row is from
 OTHER_OUTLIERS = "other outliers"
-_NODES, _DEVICES = ("host_names", "group_index"), ("src", "dst")
-_LEAST_NODES, _LEAST_DEVICES = 5, 9  # a band's members; one node's eight GPUs are drawn apart
-_MOST_NAMED, _MOST_LISTED = 4, 6  # outliers in the legend, and further ones in the footer
-_FAR = -np.log(0.8)  # what `diagnose` calls slow
-_MODIFIED_Z = 3.5 / 0.6745  # Iglewicz and Hoaglin's limit, in median absolute deviations
+SCALES = ("ranks", "hosts")
+_LEAST_NODES = 5  # in a band; fewer are drawn apart
+_LEAST_PATHS = 9  # so that one node's eight GPUs are drawn apart
+_MOST_NAMED = 4  # outliers in the legend
+_MOST_LISTED = 6  # further outliers in the footer
+_MODIFIED_Z = 3.5 / QUARTILE  # Iglewicz and Hoaglin's limit, in median absolute deviations
 
 
 @dataclass(frozen=True)
-class Pooled:
+class Bands:
     rows: pd.DataFrame
     spread: list[str]  # what lines and bands stand for
     outliers: list[str]  # worst first
 
+    @property
+    def usual(self) -> pd.DataFrame:
+        return self.rows[self.rows["outlier"] == ""]
 
-def measured(saved: Saved) -> pd.DataFrame:
-    """An import's `run` names the log as well as the folder, so the folder gets a column."""
-    rows = grouping.measured(saved.table)
-    if len(saved.files) < 2:
+
+def banded(
+    rows: pd.DataFrame, axes: list[str], x: str, measure: Measure, placed: Collection[str]
+) -> Bands:
+    """`axes` tell the rows' curves apart. Those that the user `placed` are never pooled over."""
+    if "alone" not in placed:
+        rows = pairs.after_retests(rows)
+    if x in SCALES and "run" not in placed:
+        rows = _with_runs_joined(rows, x)
+    if "repeat" not in placed:
+        rows = rows.assign(repeat=0)
+    spread = _own_spread(rows, measure)
+    repeats = grouping.codes(rows, [*axes, *SIZE_AXES])
+    rows = _merged(rows, repeats, measure).assign(outlier="")
+    if runs := members.how_many(np.bincount(repeats), "run"):
+        spread = [f"median and range of {runs}"]
+
+    least_nodes = 2 if x in SCALES else _LEAST_NODES
+    gathered = pooling.gathered(rows, axes, placed, least_nodes, _LEAST_PATHS)
+    if not gathered.is_pooled.any():
+        return Bands(rows, spread, [])
+    # A member that is in several logs of one folder counts once.
+    of_a_member = grouping.codes(gathered.rows, [*axes, *SIZE_AXES, pooling.MEMBER])
+    firsts = grouping.first_rows(of_a_member)
+    each_member = members.members_of(rows.iloc[firsts])
+    rows = _merged(gathered.rows, of_a_member, measure)
+
+    points = grouping.codes(rows, [*axes, *SIZE_AXES])
+    outlier, names = _outliers(rows, each_member, points, grouping.codes(rows, axes))
+    pooled = np.flatnonzero(gathered.is_pooled.iloc[firsts])
+    nouns = "s or ".join(dict.fromkeys(each_member[at].noun for at in pooled))
+    note = f"median and range of {members.how_many(np.bincount(points), nouns)}"
+    if names:
+        note += ", outliers apart"
+    if runs:
+        note += ", each the median of its runs"
+    spread = [note]
+    if len(names) > _MOST_NAMED + 1:
+        others = names[_MOST_NAMED:]
+        outlier[np.isin(outlier, others)] = OTHER_OUTLIERS
+        spread.append(f"{OTHER_OUTLIERS}: {_listed(others)}")
+        names = [*names[:_MOST_NAMED], OTHER_OUTLIERS]
+    return Bands(_lines_and_outliers(rows.assign(outlier=outlier), points, measure), spread, names)
+
+
+def _with_runs_joined(rows: pd.DataFrame, x: str) -> pd.DataFrame:
+    """Each count of ranks may be a run of its own, and a line must join those.
+
+    Folders stay apart only if they measured the same thing, as before and after a change do.
+    """
+    if FOLDER in rows and grouping.distinguishing(rows, [FOLDER], [*LOCATION, x]):
+        return rows.assign(run=rows[FOLDER])
+    return rows.assign(run=pd.Series(None, rows.index, "str"), **{FOLDER: ""})
+
+
+def _own_spread(rows: pd.DataFrame, measure: Measure) -> list[str]:
+    if measure is measures.RATIO:
+        return ["the spread is the 99% interval"]
+    if measures.follows_the_time(measure):
+        return captions.quartiles(rows)
+    return []
+
+
+def _merged(rows: pd.DataFrame, points: Positions, measure: Measure) -> pd.DataFrame:
+    """Return one row for each point. Where it had several, its band is their range."""
+    merged = pooling.merged(rows, points)
+    if len(merged) == len(rows):
         return rows
-    labels = sorted(saved.files, key=len, reverse=True)
-    folders = {
-        run: next((label for label in labels if f"{run}/".startswith(f"{label}/")), run)
-        for run in rows["run"].dropna().unique()
-    }
-    return rows.assign(**{FOLDER: rows["run"].map(folders)})
-
-
-def pooled(rows: pd.DataFrame, every: list[str], x: str, y: str, placed: Collection[str]) -> Pooled:
-    """`every` has the rows' axes. Those that are `placed` in the figure stay apart."""
-    scaling = x in ("ranks", "hosts")
-    nodes = _node_axes(rows, every, placed, 2 if scaling else _LEAST_NODES)
-    if "run" not in placed and (scaling or nodes):
-        rows = rows.assign(run=_folders(rows, [*nodes, x]))
-    keys = [axis for axis in (*every, *SIZE_AXES) if axis != "repeat" or axis in placed]
-    spread = ["the spread is the 99% interval"] if y == "ratio" else captions.quartiles(rows)
-    spread = [] if y in measures.UNSPREAD else spread
-    points = grouping.codes(rows, keys)
-    if (runs := int(np.bincount(points).max())) > 1:
-        rows = _merged(rows, points, y)
-        spread = [f"median and range of {_up_to(points)} runs"]
-    rows = rows.assign(outlier="", repeat=rows["repeat"] if "repeat" in placed else 0)
-    unnamed = rows.assign(**dict.fromkeys(nodes))
-    if not {*_DEVICES} & {*placed}:
-        unnamed = _with_any_rank(unnamed, every, grouping.codes(rows, nodes))
-    points = grouping.codes(unnamed, keys)
-    several = np.bincount(points)[points] > 1
-    if not several.any():
-        return Pooled(unnamed if nodes else rows, spread, [])
-    ends, nouns = _ends(rows, bool(nodes))
-    noun = " or ".join(nouns[several].unique())
-    curves = grouping.codes(unnamed, [axis for axis in keys if axis not in SIZE_AXES])
-    outlier, named = _outliers(rows, ends, points, curves)
-    note = f"median and range of {_up_to(points)} {noun}"
-    notes = [note + ", outliers apart" * bool(named) + ", each the median of its runs" * (runs > 1)]
-    if len(named) > _MOST_NAMED + 1:
-        named, others = named[:_MOST_NAMED], named[_MOST_NAMED:]
-        outlier[~np.isin(outlier, ["", *named])] = OTHER_OUTLIERS
-        more = f" and {len(others) - _MOST_LISTED:,} more" * (len(others) > _MOST_LISTED)
-        notes.append(f"{OTHER_OUTLIERS}: {', '.join(others[:_MOST_LISTED])}{more}")
-        named.append(OTHER_OUTLIERS)
-    rows = unnamed.assign(outlier=outlier)
-    return Pooled(_merged(rows, grouping.codes(rows, [*keys, "outlier"]), y), notes, named)
-
-
-def _node_axes(
-    rows: pd.DataFrame, every: list[str], placed: Collection[str], least: int
-) -> list[str]:
-    """Those that tell a band's nodes, pairs or groups apart; none if they are few."""
-    own = grouping.varying(rows, _NODES)
-    if not own or {*_NODES, "run"} & {*placed}:
-        return []
-    alike = [axis for axis in every if axis not in (*_NODES, "run", "repeat", "numa_node")]
-    members = pd.Series(grouping.codes(rows, own)).groupby(grouping.codes(rows, alike)).nunique()
-    return own if members.max() >= least else []
-
-
-def _with_any_rank(rows: pd.DataFrame, every: list[str], nodes: grouping.Positions) -> pd.DataFrame:
-    """Where many ranks made the same copy, its ends lose their numbers. Totals stay apart."""
-    if not grouping.varying(rows, _DEVICES):
-        return rows
-    ends = {end: rows[end].str.replace(r"\d+", "rank", regex=True) for end in _DEVICES}
-    alike = [axis for axis in every if axis not in ("repeat", "numa_node")]
-    members = pd.Series(grouping.codes(rows.assign(node=nodes), ["node", *_DEVICES]), rows.index)
-    kinds = grouping.codes(rows.assign(**ends), alike)
-    many = members.groupby(kinds).transform("nunique") >= _LEAST_DEVICES
-    found = rows.assign(**{end: rows[end].mask(many, ends[end]) for end in _DEVICES})
-    if not grouping.distinguishing(rows.assign(node=nodes), ["numa_node"], [*alike, "node"]):
-        found["numa_node"] = rows["numa_node"].mask(many)  # it follows from the device
-    return found
-
-
-def _folders(rows: pd.DataFrame, by: list[str]) -> "pd.Series[str] | None":
-    """Folders stay apart if they measured the same thing, as before and after a change do."""
-    return rows[FOLDER] if FOLDER in rows and grouping.distinguishing(rows, [FOLDER], by) else None
-
-
-def _up_to(points: grouping.Positions) -> str:
-    counts = np.bincount(points)
-    return f"{'up to ' * bool(counts.min() < counts.max())}{counts.max():,}"
-
-
-def _merged(rows: pd.DataFrame, points: grouping.Positions, y: str) -> pd.DataFrame:
-    """Each point's first row, with the median of its rows and their range."""
-    first = rows.iloc[np.unique(points, return_index=True)[1]]
     values = rows["y"].groupby(points)
-    # A rate is taken at the median time, as in the tables.
-    is_rate = y in (*RATES, "link_share", "speedup")
-    middle = 1 / (1 / rows["y"]).groupby(points).median() if is_rate else values.median()
-    alone = values.size().to_numpy() == 1
-    # Ties are judged as in the tables: by the wider of the samples' quartiles and the rows'.
-    times = rows[["time_s", "time_p25_s", "time_p75_s"]].groupby(points)
-    median, quick, slow = times.median().to_numpy(float).T
-    lower, upper = (times["time_s"].quantile(q).mask(alone).to_numpy() for q in (0.25, 0.75))
-    return first.assign(
-        y=np.where(alone, first["y"], middle),
-        low=np.where(alone, first["low"], values.min()),
-        high=np.where(alone, first["high"], values.max()),
-        time_s=median,
-        time_p25_s=np.fmin(quick, lower),
-        time_p75_s=np.fmax(slow, upper),
+    several = values.size().to_numpy() > 1
+    return merged.assign(
+        y=np.where(several, pooling.pooled_values(rows["y"], points, measure), merged["y"]),
+        low=np.where(several, values.min(), merged["low"]),
+        high=np.where(several, values.max(), merged["high"]),
     )
 
 
-def _ends(rows: pd.DataFrame, of_nodes: bool) -> tuple["pd.Series[str]", "pd.Series[str]"]:
-    """Each row's nodes or devices with tabs between them, and the word for several such rows."""
-    hosts = rows["host_names"].fillna("").astype("str")
-    counts = hosts.str.count(" ") + 1
-    # Rails and blocks share their nodes with each other, or have too many to name.
-    numbered = rows["group_index"].notna() & ~rows["group"].isin(OF_NODES)
-    group = rows["group"].astype("str") + " " + rows["group_index"].astype("str")
-    ends = hosts.str.replace(" ", "\t").mask(numbered, group)
-    ends = ends.mask(numbered & (counts == 1), hosts + " " + group)
-    nouns = counts.map({1: "nodes", 2: "pairs"}).mask(numbered).fillna("groups")
-    if not grouping.varying(rows, _DEVICES):
-        return ends, nouns
-    where = (hosts + " ").where(counts == 1, "") if of_nodes else ""
-    src, dst = (
-        (where + rows[end].str.replace(r"^(?=\d)", "rank ", regex=True)).str.strip()
-        for end in _DEVICES
+def _lines_and_outliers(rows: pd.DataFrame, points: Positions, measure: Measure) -> pd.DataFrame:
+    """The line is the median of all members. Its band leaves out the outliers, which follow."""
+    is_outlier = (rows["outlier"] != "").to_numpy()
+    lines = _merged(rows.assign(outlier=""), points, measure)
+    if not is_outlier.any():
+        return lines
+    usual = rows["y"].mask(is_outlier).groupby(points)
+    has_outlier = pd.Series(is_outlier).groupby(points).any().to_numpy()
+    lines = lines.assign(
+        low=np.where(has_outlier, usual.min(), lines["low"]),
+        high=np.where(has_outlier, usual.max(), lines["high"]),
     )
-    totals = rows["src"].str.contains("+", regex=False)
-    paths = (src + "\t" + dst).mask(totals, src.str.replace(r"\+(?=\d)", "\trank ", regex=True))
-    # A copy to or from the host goes by its one device.
-    paths = paths.mask(rows["src"] == "host", dst).mask(rows["dst"] == "host", src)
-    return paths.fillna(ends), nouns.mask(paths.notna(), "paths")
+    apart = rows.assign(point_number=points)[is_outlier]
+    apart = _merged(apart, grouping.codes(apart, ["point_number", "outlier"]), measure)
+    with_a_band = lines[usual.count().to_numpy() > 0]
+    return pd.concat([with_a_band, apart.drop(columns="point_number")], ignore_index=True)
 
 
 def _outliers(
-    rows: pd.DataFrame,
-    ends: "pd.Series[str]",
-    points: grouping.Positions,
-    curves: grouping.Positions,
+    rows: pd.DataFrame, each_member: list[Member], points: Positions, curves: Positions
 ) -> tuple[grouping.Labels, list[str]]:
-    """Each row's name as an outlier, and the names, worst first.
+    """Return each row's name as an outlier, which is mostly empty, and the names, worst first.
 
-    A member is judged by its median distance from the others over each third of its curve, so that
-    one slow point is noise, and a fall at large sizes is not.
+    A member is judged by its median distance from the others over each third of its curve. So one
+    slow point is noise, and a fall at large sizes is not.
     """
-    logs = np.log(rows["time_s"].to_numpy(float))
-    frame = pd.DataFrame({"curve": curves, "ends": ends.to_numpy(object), "log": logs})
-    at_point = frame["log"].groupby(points)
-    typical = at_point.transform("median")
-    frame["distance"] = (frame["log"] - typical).where(at_point.transform("size") >= _LEAST_NODES)
+    numbers, distinct = pd.factorize(pd.Series([member.ends for member in each_member]))
+    frame = pd.DataFrame({"curve": curves, "member": numbers})
+    log_times = pd.Series(np.log(rows["time_s"].to_numpy(float)))
+    typical = log_times.groupby(points).transform("median")
+    has_enough_members = np.bincount(points)[points] >= _LEAST_NODES
+    frame["distance"] = (log_times - typical).where(has_enough_members)
     frame["third"] = np.ceil(3 * typical.groupby(curves).rank(method="dense", pct=True))
-    distance = frame.groupby(["curve", "third", "ends"])["distance"].median().abs()
+    distance = frame.groupby(["curve", "third", "member"])["distance"].median().abs()
     limit = _MODIFIED_Z * distance.groupby(["curve", "third"]).transform("median")
-    worst = distance.where(distance > limit.clip(lower=_FAR)).groupby(["curve", "ends"]).max()
-    names: dict[tuple[int, str], str] = {}
-    weights = Counter[str]()
-    for curve, own in worst.groupby("curve"):
-        members = own.droplevel("curve")
-        for each, name in _named(list(members.dropna().index), list(members.index)).items():
-            names[curve, each] = name  # type: ignore[index]
-            weights[name] += members[each]
-    found = [names.get(key, "") for key in zip(curves, frame["ends"], strict=True)]
-    return np.array(found, dtype=object), [name for name, _ in weights.most_common()]
+    is_far = distance > limit.clip(lower=-np.log(SLOW))
+    farthest = distance.where(is_far).groupby(["curve", "member"]).max().reset_index()
+
+    names: dict[tuple[int, int], str] = {}
+    weights: Counter[str] = Counter()
+    for _, on_a_curve in farthest.groupby("curve"):
+        far = on_a_curve.dropna()
+        named = _names(list(distinct[far["member"]]), list(distinct[on_a_curve["member"]]))
+        for name, (curve, member, weight) in zip(named, far.itertuples(index=False), strict=True):
+            names[curve, member] = name
+            weights[name] += weight
+    of_each_row = [
+        names.get(key, "") for key in zip(curves.tolist(), numbers.tolist(), strict=True)
+    ]
+    return np.array(of_each_row, dtype=object), [name for name, _ in weights.most_common()]
 
 
-def _named(outliers: list[str], everyone: list[str]) -> dict[str, str]:
-    """Pairs go by the end that they share, if most of that end's pairs are outliers."""
-    far, total = (
-        Counter(end for each in members for end in each.split("\t"))
-        for members in (outliers, everyone)
-    )
-    names = {}
-    for each in outliers:
-        ends = each.split("\t")
+def _names(outliers: list[tuple[str, ...]], everyone: list[tuple[str, ...]]) -> list[str]:
+    """Name outliers by their ends. Pairs go by an end if most of that end's pairs are outliers."""
+    far = Counter(end for ends in outliers for end in ends)
+    total = Counter(end for ends in everyone for end in ends)
+    names = []
+    for ends in outliers:
         end = max(ends, key=lambda end: (far[end] / total[end], far[end]))
-        shared = len(ends) > 1 and far[end] > max(1, total[end] / 2)
-        names[each] = brief(f"with {end}" if shared else " – ".join(ends), 50)
+        is_shared = len(ends) > 1 and far[end] > max(1, total[end] / 2)
+        names.append(brief(f"with {end}" if is_shared else " – ".join(ends), 50))
     return names
+
+
+def _listed(names: Sequence[str]) -> str:
+    text = ", ".join(names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        text += f" and {len(names) - _MOST_LISTED:,} more"
+    return text

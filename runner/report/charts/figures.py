@@ -1,20 +1,18 @@
-"""All the figures of a report, and their files."""
+"""The figures that a user declares or asks for, and any figure's files."""
 
 import glob
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from runner.analysis.health.stragglers import RankTimes
-from runner.model.columns import PREDICTED
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.figure.values import Size
-from runner.report.charts import automatic, bands, chart, winner_map
+from runner.report.charts import chart, winner_map
 from runner.report.plotting import layout
 from runner.report.plotting.sheet import Sheet
 from runner.report.plotting.style import Drawing
@@ -29,64 +27,82 @@ _METADATA: dict[str, dict[str, Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class FigureOptions:
     """What the `report` command was asked for. `style` and `size` are for every figure."""
 
     extra: FigureSpec | None = None
     style: tuple[str, ...] = ()
     size: Size | None = None
 
-    def drawings(
-        self, sheet: Sheet, problems: list[str], spec: FigureSpec | None = None
-    ) -> list[Drawing]:
-        """`problems` gets why there are none, or several."""
-        spec = spec or FigureSpec()
-        spec = replace(spec, style=self.style or spec.style, size=self.size or spec.size)
-        try:
-            return _noting_parts(layout.drawings(sheet, spec), problems)
-        except UsageError as error:
-            problems.append(str(error))
+    @classmethod
+    def of_spec(cls, spec: FigureSpec, says_what_to_show: bool) -> Self:
+        """A style and a size alone are for every figure. Any other key asks for one more.
+
+        A size in bytes, such as `1MiB`, has become a filter, and so asks for one more too.
+        """
+        if says_what_to_show or spec.filter:
+            return cls(extra=spec, style=spec.style)
+        return cls(style=spec.style, size=spec.size)
+
+
+class Drawer:
+    """Draws a report's figures. `problems` gets why one was not drawn, or was split."""
+
+    def __init__(self, options: FigureOptions) -> None:
+        self._options = options
+        self.problems: list[str] = []
+
+    def has_own_figures(self, saved: Saved) -> bool:
+        """Whether the user asked for a figure, now or in a saved config."""
+        return bool(self._options.extra or saved.figures)
+
+    def asked_for(self, rows: pd.DataFrame) -> list[Drawing]:
+        """Draw the command line's own figure. If that cannot be done, the command fails."""
+        extra = self._options.extra
+        if extra is None:
             return []
+        return self._noting_a_split(layout.drawings(sheet(rows, extra, "custom"), extra))
+
+    def declared(self, rows: pd.DataFrame, figures: list[Any]) -> Iterator[Drawing]:
+        """Draw the figures of the saved configs."""
+        for number, keys in enumerate(figures, 1):
+            try:
+                spec = FigureSpec.parse(keys)
+                found = sheet(rows, spec, f"figure_{number}")
+            except UsageError as error:
+                self.problems.append(str(error))
+            else:
+                yield from self.drawings(found, spec)
+
+    def drawings(self, sheet: Sheet, spec: FigureSpec | None = None) -> list[Drawing]:
+        spec = spec or FigureSpec()
+        options = self._options
+        spec = replace(spec, style=options.style or spec.style, size=options.size or spec.size)
+        try:
+            return self._noting_a_split(layout.drawings(sheet, spec))
+        except UsageError as error:
+            self.problems.append(str(error))
+            return []
+
+    def _noting_a_split(self, parts: list[Drawing]) -> list[Drawing]:
+        if len(parts) > 1:
+            self.problems.append(
+                f"figure {parts[0].name} is split into {len(parts)}, up to {parts[-1].name}. "
+                "A larger size or a filter keeps it whole"
+            )
+        return parts
 
 
 def sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
-    return (winner_map.sheet if spec.kind == "winners" else chart.sheet)(rows, spec, name)
-
-
-def of_report(
-    saved: Saved, per_rank: list[RankTimes], options: Options | None, problems: list[str]
-) -> Iterator[Drawing]:
-    """The figure asked for, the declared ones, then the automatic ones.
-
-    `problems` gets why any but the first was not drawn.
-    """
-    rows, options = bands.measured(saved), options or Options()
-    if (options.extra or saved.figures) and PREDICTED in set(saved.table["source"]):
-        problems.append(WITHOUT_PREDICTIONS)
-    if extra := options.extra:
-        yield from _noting_parts(layout.drawings(sheet(rows, extra, "custom"), extra), problems)
-    for number, declared in enumerate(saved.figures, 1):
-        try:
-            spec = FigureSpec.parse(declared)
-            yield from options.drawings(sheet(rows, spec, f"figure_{number}"), problems, spec)
-        except UsageError as error:
-            problems.append(str(error))
-    for each in automatic.sheets(rows[rows["trace"].isna()], per_rank):
-        yield from options.drawings(each, problems)
-
-
-def _noting_parts(parts: list[Drawing], problems: list[str]) -> list[Drawing]:
-    if len(parts) > 1:
-        problems.append(
-            f"figure {parts[0].name} is split into {len(parts)}, up to {parts[-1].name}. "
-            "A larger size or a filter keeps it whole"
-        )
-    return parts
+    """Return the figure that `spec` declares, of these measured rows."""
+    if spec.kind == "winners":
+        return winner_map.sheet(rows, spec, name)
+    return chart.sheet(rows, spec, name)
 
 
 def save(drawing: Drawing, folder: Path, name: str) -> bytes:
-    """Returns the SVG."""
+    """Write the figure in every format, and return its SVG."""
     # What an earlier report wrote beside this figure would be taken for this one's.
     for ending in (".caption.*", "_part[0-9]*.*"):
         for stale in folder.glob(glob.escape(name) + ending):

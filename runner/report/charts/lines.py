@@ -1,5 +1,6 @@
 """A panel of lines, with their bands, their outliers and the ideal."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -29,9 +30,9 @@ _OUTLIER_LOOKS = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Lines:
-    """What a figure's panels share. Rows have the column `series`, a place in `names`."""
+    """What a figure's panels share. A row's column `series` is its line's place in `names`."""
 
     spec: FigureSpec
     x: str
@@ -56,25 +57,25 @@ class Lines:
         usual = (rows["outlier"] == "").to_numpy()
         shade = 0.6 / max(3, rows["series"].nunique())  # many bands together must not hide lines
         for number, look in enumerate(looks):
-            own = (rows["series"] == number).to_numpy()
-            if (own & usual).any():
-                part = columns[own & usual]
+            in_series = (rows["series"] == number).to_numpy()
+            if (in_series & usual).any():
+                part = columns[in_series & usual]
                 x, y, low, high = part[np.argsort(part[:, 0], kind="stable")].T
-                every = -(-len(x) // _MOST_MARKERS)
+                every = math.ceil(len(x) / _MOST_MARKERS)
                 label = legends.labelled(self.names[number])
                 plot.plot(x, y, label=label, markevery=every, zorder=3, **look)
                 plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
                 if len(x) == 1 and low < high:
                     plot.vlines(x, low, high, color=look["color"], alpha=0.4)
                 if self.ideal and len(x) > 1:
-                    self._ideal(plot, rows[own & usual].sort_values(self.x), look["color"])
-            if (own & ~usual).any():
-                self._outliers(plot, rows[own & ~usual], look["ls"])
+                    self._ideal(plot, rows[in_series & usual].sort_values(self.x), look["color"])
+            if (in_series & ~usual).any():
+                self._outliers(plot, rows[in_series & ~usual], look["ls"])
         if self.y in RATIOS:
             plot.axhline(1, color=palette.GREY, lw=0.8, zorder=1)
         plot.set(xlabel=self.labels[0], ylabel=self.labels[1])
-        scales.across(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
-        scales.upright(plot, self.y, self.spec)
+        scales.set_up_x(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
+        scales.set_up_y(plot, self.y, self.spec)
 
     def _outliers(self, plot: Axes, rows: pd.DataFrame, dash: Any) -> None:
         for (name, label), look in zip(self.outliers.items(), _OUTLIER_LOOKS, strict=False):
@@ -98,7 +99,7 @@ class Lines:
                 plot.vlines(x, low, high, color=colour, alpha=0.4)
 
     def _ideal(self, plot: Axes, line: pd.DataFrame, colour: str) -> None:
-        """The line if it had its best bus bandwidth at every rank count."""
+        """Draw the line as it would be with its best bus bandwidth at every rank count."""
         line = line[line["ranks"] > 1]
         collective = COLLECTIVES.get(line["operation"].iloc[0]) if len(line) > 1 else None
         if not collective or collective.uneven:  # whose factor also depends on the traffic
@@ -108,7 +109,8 @@ class Lines:
         power = {"busbw_gb_s": 0, "algbw_gb_s": -1}.get(self.y, 1)
         shape = np.array([float(factor(ranks)) for ranks in line["ranks"]]) ** power
         best = np.min if power == 1 else np.max
-        x, y = line[self.x].to_numpy(float), best(line["y"] / shape) * shape
+        x = line[self.x].to_numpy(float)
+        y = best(line["y"] / shape) * shape
         look: dict[str, Any] = {"ls": (0, (1, 1.5)), "lw": _width(0.8), "zorder": 2}
         label = legends.labelled(str(self.ideal))
         if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
@@ -117,5 +119,5 @@ class Lines:
 
 
 def _width(share: float) -> float:
-    """In points, from a share of the style's line width."""
+    """Return a share of the style's line width, in points."""
     return max(0.8, share * float(matplotlib.rcParams["lines.linewidth"]))

@@ -3,29 +3,33 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 
 from runner.model.axes import OWN, find
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.figure.values import Limits
-from runner.report.charts.measures import RATIOS
+from runner.report.charts.measures import RATIOS, measure_of
 from runner.report.plotting import ticks
 
 _SIZES = ("size_bytes", "requested_bytes")
 _LEAST_RATIOS = 0.78, 1.28  # in a narrower range, noise around 1 would look like a change
 
 
-def of_x(x: str, spec: FigureSpec) -> str:
+def scale_of_x(x: str, spec: FigureSpec) -> str:
     return spec.xscale or ("linear" if x.startswith(OWN) or find(x).linear else "log")
 
 
-def of_y(y: str, spec: FigureSpec) -> str:
-    return spec.yscale or ("log" if y.startswith("time") or y in RATIOS else "linear")
+def scale_of_y(y: str, spec: FigureSpec) -> str:
+    return spec.yscale or ("log" if measure_of(y).is_time or y in RATIOS else "linear")
 
 
-def check(key: str, scale: str, limits: Limits | None, low: float, high: float) -> None:
-    """`key` is x or y, and `low` and `high` are its least and greatest value."""
+def refuse_bad_limits(
+    key: str, scale: str, limits: Limits | None, values: "pd.Series[Any]"
+) -> None:
+    """Refuse a scale or limits that could not show `values`. `key` is x or y."""
+    low, high = values.min(), values.max()
     first, last = limits or (None, None)
     if scale == "log" and any(end is not None and end <= 0 for end in (first, last)):
         raise UsageError(
@@ -41,10 +45,10 @@ def check(key: str, scale: str, limits: Limits | None, low: float, high: float) 
         )
 
 
-def across(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> None:
-    """`values` are distinct and ascend."""
-    logarithmic = of_x(x, spec) == "log"
-    plot.set_xscale(of_x(x, spec))
+def set_up_x(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> None:
+    """Give the x axis its scale, limits and ticks. `values` are distinct, and ascend."""
+    logarithmic = scale_of_x(x, spec) == "log"
+    plot.set_xscale(scale_of_x(x, spec))
     if spec.xlim:
         plot.set_xlim(*spec.xlim)
     if x in _SIZES:
@@ -57,9 +61,9 @@ def across(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> Non
         ticks.place(plot.xaxis, ticks.whole if whole else ticks.linear, ticks.count_text)
 
 
-def upright(plot: Axes, y: str, spec: FigureSpec) -> None:
-    """For the y axis of lines that have been drawn."""
-    scale = of_y(y, spec)
+def set_up_y(plot: Axes, y: str, spec: FigureSpec) -> None:
+    """Give the y axis its scale, limits and ticks, once the lines have been drawn."""
+    scale = scale_of_y(y, spec)
     plot.set_yscale(scale)
     low, high = plot.get_ylim()
     if y in RATIOS:
@@ -72,7 +76,11 @@ def upright(plot: Axes, y: str, spec: FigureSpec) -> None:
 
 
 def measure_ticks(axis: Any, y: str, scale: str) -> None:
-    logarithmic = ticks.ratios if y in RATIOS else ticks.logarithmic
-    text: ticks.Text = ticks.time_text if y.startswith("time") else ticks.count_text
-    text = ticks.ratio_text if y in RATIOS else text
+    text: ticks.Text
+    if y in RATIOS:
+        logarithmic, text = ticks.ratios, ticks.ratio_text
+    elif measure_of(y).is_time:
+        logarithmic, text = ticks.logarithmic, ticks.time_text
+    else:
+        logarithmic, text = ticks.logarithmic, ticks.count_text
     ticks.place(axis, logarithmic if scale == "log" else ticks.linear, text)

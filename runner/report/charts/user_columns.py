@@ -7,14 +7,15 @@ import pandas as pd
 from runner.model.axes import OWN, tags
 from runner.model.columns import COLUMNS
 from runner.model.errors import UsageError
-from runner.model.figure.spec import ARGUMENT, FigureSpec
+from runner.model.figure.selectors import ARGUMENT
+from runner.model.figure.spec import FigureSpec
+from runner.results.saved import FOLDER, NODES
 
 
 def own_columns(table: pd.DataFrame) -> dict[str, type]:
-    """The columns that a user added, with `float` for those that hold numbers."""
-    names = [
-        name for name in table if isinstance(name, str) and name not in (*COLUMNS, *tags(table))
-    ]
+    """Return the type of each column that a user added: `float` for numbers, or else `str`."""
+    ours = {*COLUMNS, *tags(table), FOLDER, NODES}
+    names = [name for name in table if isinstance(name, str) and name not in ours]
     return {
         name: float if _numbers(table[name]).count() == table[name].count() else str
         for name in names
@@ -26,7 +27,10 @@ def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
 
 
 def with_own_columns(table: pd.DataFrame, spec: FigureSpec, name: str) -> pd.DataFrame:
-    """Under marked names, so that a user's `speedup` or `low` is not taken for ours."""
+    """Copy the user's columns that `spec` names, under names that start with `OWN`.
+
+    That way a user's `speedup` or `low` is not taken for ours.
+    """
     if unknown := [tag for tag in tags(spec.columns) if tag not in table]:
         raise UsageError(f"figure {name}: no row has the tag {unknown[0].removeprefix('tag_')}")
     for column in spec.columns:
@@ -45,8 +49,9 @@ def with_own_columns(table: pd.DataFrame, spec: FigureSpec, name: str) -> pd.Dat
 
 
 def _with_argument(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """One of the strategy's arguments, moved out of `strategy_params`."""
-    pattern, params = rf"(?:^| ){name}=(\S+)", table["strategy_params"]
+    """Move one of the strategy's arguments out of `strategy_params`, into a column of its own."""
+    pattern = rf"(?:^| ){name}=(\S+)"
+    params = table["strategy_params"]
     rest = params.str.replace(pattern, "", regex=True).str.strip().replace("", None)
     return table.assign(
         strategy_params=rest, **{f"strategy.{name}": params.str.extract(pattern)[0]}

@@ -8,11 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from runner.analysis.performance import winners
-from runner.analysis.table import grouping
+from runner.analysis.performance.rankings import rankings_of
+from runner.analysis.table import caveats, grouping, row_kinds
+from runner.model import families
 from runner.model.axes import METHOD
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
+from runner.model.measures import MEASURES
 from runner.model.units import format_number, format_size
 from runner.report.charts import bands, measures
 from runner.report.charts.user_columns import with_own_columns
@@ -40,32 +42,36 @@ def if_any(rows: pd.DataFrame, name: str) -> Sheet | None:
 
 
 def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
-    rows = grouping.families(rows).get("collectives", rows[:0]).dropna(subset="ranks")
+    rows = rows[rows["family"] == families.COLLECTIVES].dropna(subset="ranks")
     if rows.empty:
         return None
     rows = measures.with_values(rows, "time_s")
-    pooled = bands.pooled(rows, grouping.of(rows), "ranks", "time_s", ["ranks", *spec.facets])
-    rows = pooled.rows[pooled.rows["outlier"] == ""]
-    rankings = winners.rankings(rows, "collectives")
+    placed = ["ranks", *spec.facets]
+    rows = bands.banded(rows, grouping.axes_of(rows), "ranks", MEASURES["time_s"], placed).usual
+    rankings = rankings_of(rows)
     if not rankings:
         return None
     cells = rows.loc[[ranking.rows[0] for ranking in rankings]].assign(
-        winner=[_TIE if ranking.winners[1:] else ranking.winners[0] for ranking in rankings],
-        margin=np.array([None if each.winners[1:] else each.margin for each in rankings], float),
+        winner=[_TIE if ranking.is_tie else ranking.winners[0] for ranking in rankings],
+        margin=np.array([None if each.is_tie else each.margin for each in rankings], float),
     )
-    naming, facets = Naming(spec, name), grouping.varying(cells, spec.facets)
-    jobs = [axis for axis in grouping.of(cells) if axis not in (*METHOD, "variant", "ranks")]
-    facets += grouping.distinguishing(cells, jobs, given=[*facets, "ranks"])
+    naming = Naming(spec, name)
+    facets = grouping.varying(cells, spec.facets)
+    of_the_workload = grouping.axes_but(cells, [*METHOD, "variant", "ranks"])
+    facets += grouping.distinguishing(cells, of_the_workload, given=[*facets, "ranks"])
     facets += grouping.distinguishing(cells, ["operation"], given=facets)
     named = naming.groups(cells, facets)
     firsts = cells[cells["winner"] != _TIE].drop_duplicates("winner")
-    order = sorted(firsts["winner"], key=naming.place) + [_TIE] * (_TIE in {*cells["winner"]})
+    order = sorted(firsts["winner"], key=naming.place)
+    if any(ranking.is_tie for ranking in rankings):
+        order.append(_TIE)
     drawn = _Map(spec, firsts, {winner: naming.renamed(winner) for winner in order})
-    subject = (
-        f"{naming.renamed(cells['operation'].iloc[0])}: the"
-        if cells["operation"].nunique() == 1
-        else "The"
-    )
+    subject = "The"
+    if cells["operation"].nunique() == 1:
+        subject = f"{naming.renamed(cells['operation'].iloc[0])}: the"
+    warning = None
+    if caveats.has_unlike_set_ups(rows[~row_kinds.is_over_sockets(rows)]):
+        warning = caveats.UNLIKE_SET_UPS.removesuffix(".")
     naming.check()
     hidden = len(named) - MOST_PANELS
     return Sheet(
@@ -74,7 +80,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
         [drawn.panel(title, cells.iloc[at]) for title, at in named[:MOST_PANELS]],
         rows,
         ["a number is the lead over the next; a tie is within noise"],
-        warning=winners.unlike(rows[~grouping.over_sockets(rows)]).removesuffix(".") or None,
+        warning=warning,
         left_out=f"{hidden} more maps are not shown; a filter picks others" if hidden > 0 else None,
         legend_order=list(drawn.names.values()),
         width=40,
@@ -108,20 +114,23 @@ class _Map:
             if (won := (cells["winner"] == winner).to_numpy()).any():
                 colour, marker = looks[winner]
                 colours[y[won], x[won]] = to_rgba(colour, 0.35)
-                colour, label = palette.GREY if winner == _TIE else colour, legends.labelled(name)
+                if winner == _TIE:
+                    colour = palette.GREY
+                label = legends.labelled(name)
                 markers += plot.plot(
                     x[won], y[won], ls="", marker=marker, color=colour, label=label
                 )
         plot.imshow(colours, origin="lower", aspect="auto", interpolation="none")
         ticks.cells(plot.xaxis, [format_size(size) for size in sizes])
         ticks.cells(plot.yaxis, [str(count) for count in ranks])
-        labels = self.spec.xlabel, self.spec.ylabel
-        plot.set_xlabel("Size" if labels[0] is None else labels[0])
-        plot.set_ylabel("Ranks" if labels[1] is None else labels[1])
+        plot.set_xlabel("Size" if self.spec.xlabel is None else self.spec.xlabel)
+        plot.set_ylabel("Ranks" if self.spec.ylabel is None else self.spec.ylabel)
         plot.grid(False)
 
         def margins() -> None:
-            face, led = text_metrics.small(), cells["margin"].notna().to_numpy()
+            """Write each winner's lead below its marker, if all cells have room."""
+            face = text_metrics.small()
+            led = cells["margin"].notna().to_numpy()
             texts = list(map(_lead, cells["margin"][led]))
             room = np.array(plot.bbox.size) / plot.figure.dpi / (len(sizes), len(ranks))
             widest = max((text_metrics.width(text, face) for text in texts), default=np.inf)

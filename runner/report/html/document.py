@@ -9,14 +9,15 @@ from typing import Any
 
 import jinja2
 
-from runner.analysis.comparison.environment_diff import flatten
-from runner.analysis.findings.summary import Level, Summary
+from runner.analysis.findings.finding import Level
+from runner.analysis.findings.summary import Summary
 from runner.report.charts.figures import save
 from runner.report.html import explorer
 from runner.report.plotting import style
 from runner.report.plotting.style import Drawing
 from runner.report.tables import latex, markdown
 from runner.report.tables.table import Table
+from runner.results.environment import flattened_facts
 from runner.results.folder import replace, writable
 
 PAGE = "report.html"
@@ -24,9 +25,9 @@ _MOST_ROWS = 3000  # of one table on the page; a browser sorts that many at once
 _MOST_ENVIRONMENTS, _MOST_FACTS = 20, 500
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Document:
-    """In the order of the page. From `pivots` on, all is folded away."""
+    """A page's parts, in their order. From `pivots` on, the parts are folded away."""
 
     title: str
     summary: Summary
@@ -37,7 +38,7 @@ class Document:
     leading: list[Table] = field(default_factory=list)  # the terminal shows these before others
     curves: list[explorer.View] = field(default_factory=list)
     pivots: dict[str, Table] = field(default_factory=dict)  # by the name of their files
-    more_jobs: int = 0  # that have neither curves nor pivots
+    more_workloads: int = 0  # that have neither curves nor pivots
     tables: list[Table] = field(default_factory=list)
     table_files: list[Table] = field(default_factory=list)  # may have more rows than `tables`
     unmeasured: list[Table] = field(default_factory=list)
@@ -51,12 +52,17 @@ def write(
     page: str = PAGE,
     asked: bool = False,
 ) -> None:
-    """With `asked`, the first drawing is the user's own, which leads unless there is a problem."""
+    """Write the page and its files.
+
+    With `asked`, the first drawing is the user's own, and it leads unless there is a problem.
+    """
     writable(out / "figures")
     figures: dict[str, dict[str, Any]] = {}
     with style.styled():
         for drawing in drawings:
-            name = drawing.name + (f"_{len(figures)}" if drawing.name in figures else "")
+            name = drawing.name
+            if name in figures:
+                name += f"_{len(figures)}"
             picture = base64.b64encode(save(drawing, out / "figures", name)).decode()
             figures[name] = {"title": drawing.title, "left_out": drawing.left_out, "data": picture}
     _write_tables(document, out / "tables", "results" if page == PAGE else Path(page).stem)
@@ -67,7 +73,7 @@ def write(
         lstrip_blocks=True,
     )
     environments = {
-        label: list(islice(flatten(environment), _MOST_FACTS))
+        label: list(islice(flattened_facts(environment), _MOST_FACTS))
         for label, environment in islice(document.environments.items(), _MOST_ENVIRONMENTS)
     }
     leading = document.summary.figures(Level.WARNING if asked else Level.DETAIL)

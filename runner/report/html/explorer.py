@@ -10,9 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from runner.analysis.table import grouping
+from runner.analysis.table import row_kinds
 from runner.model.axes import find
 from runner.model.columns import Row
+from runner.model.measures import MEASURES
 from runner.model.units import counted
 from runner.report.plotting import palette, style
 from runner.report.tables.grids import Grid
@@ -21,10 +22,6 @@ View = dict[str, Any]
 
 _TIMES = ("time_s", "time_p25_s", "time_p75_s", "fastest_s", "slowest_s")
 _COLUMNS = (*_TIMES, "runs", "members", "member", "slowest")
-_RATES = {
-    "busbw_gb_s": "Bus bandwidth (GB/s)",
-    "algbw_gb_s": "Bandwidth (GB/s)",
-}
 
 
 def views(grids: Sequence[Grid]) -> list[View]:
@@ -34,23 +31,23 @@ def views(grids: Sequence[Grid]) -> list[View]:
 
 @cache
 def library() -> str:
-    """plotly.js, gzipped to a third of its size, in base 64."""
+    """Return plotly.js, gzipped to a third of its size, in base 64."""
     source = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
     return base64.b64encode(gzip.compress(source, 4, mtime=0)).decode()
 
 
 def _view(grid: Grid) -> View:
-    rate = grouping.rate_column(grid.rows)
+    rate = row_kinds.rate_column(grid.rows)
     sizes = sorted(map(int, grid.rows[grid.size].unique()))
     text = "{:,}".format if grid.size == "n" else find(grid.size).text
-    has_rate = (grid.rows[rate] > 0).all() and not grouping.is_latency(grid.rows).any()
+    has_rate = (grid.rows[rate] > 0).all() and not row_kinds.is_latency(grid.rows).any()
     axis = next((axis for axis in palette.FIXED if grid.rows[axis].nunique() > 1), None)
     series = grid.series(*_COLUMNS, axis or "heading", rate=grid.rows[rate].fillna(0))
     looks = palette.distinct(axis, [rows[0][axis] if axis else None for rows in series.values()])
     return {
         "name": grid.name,
         "x": find(grid.size).title,
-        "rate": _RATES[rate] if has_rate else None,
+        "rate": MEASURES[rate].label if has_rate else None,
         "sizes": {size: text(size) for size in sizes},
         "series": [
             _series(name or grid.name, rows, grid.size) | {"look": look}
@@ -73,7 +70,7 @@ def _series(name: str, rows: list[Row], size: str) -> dict[str, Any]:
 
 
 def _band(row: Row) -> list[float]:
-    """It spans the members or the repeats, and else the samples' quartiles."""
+    """Return the range of the members or of the repeats, or else the samples' quartiles."""
     pooled = row["runs"] > 1 or row["members"] > 1
     ends = ("fastest_s", "slowest_s") if pooled else ("time_p25_s", "time_p75_s")
     return [row["time_s" if pd.isna(row[end]) else end] for end in ends]

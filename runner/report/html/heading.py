@@ -2,84 +2,89 @@
 
 import pandas as pd
 
-from runner.analysis.diagnosis import node_table
-from runner.analysis.findings.summary import joined
-from runner.analysis.table import grouping, pairs
+from runner.analysis.table import nodes, row_kinds
 from runner.model.axes import find, tags
 from runner.model.columns import PREDICTED
 from runner.model.errors import brief
 from runner.model.units import counted
-from runner.results.saved import Saved
+from runner.model.wording import joined, span
+from runner.results.saved import NODES, Saved
+
+_IN_THE_SETTING = {
+    "placement": "placement {}",
+    "timing": "timing {}",
+    "dtype": "{}",
+    "library_version": "{}",
+}
 
 
 def title(table: pd.DataFrame) -> str:
-    """The experiments' names, or for imported rows their tool and what it measured."""
-    imported = table["source"].fillna("busbench") != "busbench"
-    names = _values(table[~imported], "experiment") + _values(table[imported], "source")
+    """Return the experiments' names, or for imported rows their tool and what it measured."""
+    is_imported = table["source"].fillna("busbench") != "busbench"
+    names = _values(table[~is_imported], "experiment") + _values(table[is_imported], "source")
     text = joined(list(dict.fromkeys(names))) or "results"
-    if imported.all() and (operations := _values(grouping.measured(table), "operation")):
-        text += (
-            f": {counted(len(operations), 'operation') if operations[3:] else joined(operations)}"
-        )
-    return text + (f" on {counted(count, 'node')}" if (count := _node_count(table)) > 1 else "")
+    operations = _values(row_kinds.measured(table), "operation")
+    if is_imported.all() and len(operations) > 3:
+        text += f": {len(operations):,} operations"
+    elif is_imported.all() and operations:
+        text += f": {joined(operations)}"
+    if _node_count(table) > 1:
+        text += f" on {_node_count(table):,} nodes"
+    return text
 
 
-def counts(saved: Saved, table: pd.DataFrame) -> str:
-    """`table` has the hosts of `nodes.located`."""
+def counts(saved: Saved) -> str:
+    """Return the hardware, and how many nodes, pairs, logs and rows there are."""
+    table = saved.located
     parts = [joined(_values(table, "hardware"), 2)]
-    if node_table.is_cluster(table):
-        lists = table.drop_duplicates("host_names").assign(src=None)
-        pair_count = len(pairs.of_hosts(lists).drop_duplicates(["a", "b"]))
+    if nodes.is_cluster(table):
+        places = {frozenset(nodes.split(cell)) for cell in table[NODES].unique()}
+        pair_count = sum(len(place) == 2 for place in places)
         parts += [counted(_node_count(table), "node"), _counted(pair_count, "pair")]
     logs = [facts.get("logs") for facts in saved.environments.values()]
     parts.append(_counted(sum(len(each) for each in logs if isinstance(each, list)), "log"))
     predicted = (table["source"] == PREDICTED) & (table["status"] == "ok")
     statuses = table["status"].mask(predicted, "predicted").value_counts()
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    parts.append(f"{counted(len(table), 'row')}: {tally}".removesuffix(": "))
-    return " · ".join(filter(None, parts))
+    parts.append(f"{counted(len(table), 'row')}: {tally}" if tally else "0 rows")
+    return _dotted(parts)
 
 
 def setting(table: pd.DataFrame) -> str:
-    """How the rows were measured."""
-    ranks = sorted(table["ranks"].dropna().unique())
-    counted_ranks = f"{joined([f'{count:,}' for count in ranks], 8)} rank" + "s" * (ranks != [1])
-    parts = [counted_ranks] * bool(ranks)
-    parts += [
-        f"{word} {joined(values, 4)}".strip()
-        for word, axis in (
-            ("placement", "placement"),
-            ("timing", "timing"),
-            ("", "dtype"),
-            ("", "library_version"),
-        )
-        if (values := _values(table, axis))
-    ]
-    return " · ".join([*parts, *_tags(table)])
+    """Say how the rows were measured."""
+    parts = []
+    if ranks := sorted(table["ranks"].dropna().unique()):
+        noun = "rank" if ranks == [1] else "ranks"
+        parts.append(f"{joined([f'{count:,}' for count in ranks], 8)} {noun}")
+    for axis, form in _IN_THE_SETTING.items():
+        if values := _values(table, axis):
+            parts.append(form.format(joined(values, 4)))
+    return _dotted([*parts, *_tags(table)])
 
 
 def origin(saved: Saved) -> str:
-    """Where and when, for telling two sets of results apart."""
-    table, recorded = node_table.located(saved), saved.environments.values()
-    hosts = node_table.names(table) or sorted({brief(e["host"]) for e in recorded if "host" in e})
-    days = sorted(
-        {str(each["started"])[:16].replace("T", " ") for each in recorded if "started" in each}
-    )
+    """Say where and when the results were measured, to tell them from another set."""
+    table = saved.located
+    hosts = nodes.names(table)
+    starts = [str(facts["started"]) for facts in saved.environments.values() if "started" in facts]
+    minutes = sorted(start[:16].replace("T", " ") for start in starts)
     parts = [
         title(table),
         joined(_values(table, "hardware"), 2),
         joined(hosts) if len(hosts) < 3 else "",
         joined(_values(table, "library_version"), 2),
         *_tags(table),
-        " to ".join(dict.fromkeys(days[:1] + days[-1:])) + " UTC" * bool(days),
+        f"{span(minutes)} UTC" if minutes else "",
     ]
-    return " · ".join(filter(None, parts))
+    return _dotted(parts)
+
+
+def _dotted(parts: list[str]) -> str:
+    return " · ".join(part for part in parts if part)
 
 
 def _node_count(table: pd.DataFrame) -> int:
-    return max(
-        len(node_table.names(table)), int(table["hosts"].fillna(1).max()) if len(table) else 0
-    )
+    return max(len(nodes.names(table)), int(table["hosts"].fillna(1).max()) if len(table) else 0)
 
 
 def _values(table: pd.DataFrame, axis: str) -> list[str]:

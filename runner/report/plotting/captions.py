@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from runner.analysis.detectors import caveats
-from runner.analysis.table import grouping, pooling
+from runner.analysis.table import grouping, members
+from runner.analysis.table.caveats import caveats
 from runner.model.axes import find, tags
 from runner.model.errors import brief
 
@@ -21,24 +21,25 @@ _IN_FOOTER = (
     "threads",
     "source",
 )
+_OBVIOUS = (("hosts", 1), ("backend", "cpu"), ("backend", "cuda"), ("source", "busbench"))
 _FORMS = {"executor": "executor {}", "transfer": "transfer {}", "hosts": "{} a run"}
 
 
 def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
-    """Hardware, placement, timing and what all rows share, then the caveats."""
+    """Return a line of the hardware, the timing and what all rows share, and then the caveats."""
 
     def listed(axis: str) -> str:
         values = [brief(value, 60) for value in rows[axis].dropna().unique()]
-        return ", ".join(values[:4]) + (", ..." if len(values) > 4 else "") or "unknown"
+        if len(values) > 4:
+            values = [*values[:4], "..."]
+        return ", ".join(values) or "unknown"
 
-    steady = [axis for axis in _IN_FOOTER if axis not in grouping.varying(rows, _IN_FOOTER)]
+    varying = grouping.varying(rows, _IN_FOOTER)
     first = rows.iloc[0]
     constants = [
         _FORMS.get(axis, "{}").format(find(axis).text(first[axis]))
-        for axis in steady
-        if not pd.isna(first[axis])
-        and (axis, first[axis])
-        not in (("hosts", 1), ("backend", "cpu"), ("backend", "cuda"), ("source", "busbench"))
+        for axis in _IN_FOOTER
+        if axis not in varying and not pd.isna(first[axis]) and (axis, first[axis]) not in _OBVIOUS
     ]
     constants += [
         find(tag).text(first[tag]) for tag in tags(rows.columns) if rows[tag].eq(first[tag]).all()
@@ -55,15 +56,15 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
 
 
 def quartiles(rows: pd.DataFrame) -> list[str]:
-    """For the footer of a figure whose bands are each row's own."""
+    """Say what the bands are, in a figure that draws each row's own quartiles."""
     if {"members", "member", "slowest_s"} <= {*rows} and rows["members"].max() > 1:  # pooled rows
         noun = rows["member"].iloc[rows["members"].argmax()]
-        return [f"median and quartiles of {pooling.members(rows['members'], noun)}"]
+        return [f"median and quartiles of {members.how_many(rows['members'], noun)}"]
     return ["median and quartiles"] if rows["time_p25_s"].notna().any() else []
 
 
 def placement(rows: pd.DataFrame) -> str:
-    """The least that a figure must say, where it has no room for a footer."""
+    """Return the least that a figure must say, where it has no room for a footer."""
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
     return f"placement {placements}" + (": not an interconnect" if caveats(rows) else "")
 

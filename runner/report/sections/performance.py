@@ -1,59 +1,85 @@
-"""Figures that mark a finding: offload's crossovers, and the late rank."""
+"""The figures of offload's crossovers, of overlap, and of the curves that fall."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from runner.analysis.health.stragglers import RankTimes
-from runner.analysis.performance import offload
-from runner.model.units import format_time
+from runner.analysis.findings.finding import Finding, of_type
+from runner.analysis.performance import crossovers, curves, offload, overlap
+from runner.analysis.table import row_kinds
+from runner.analysis.table.pooling import PooledResults
+from runner.model import families
+from runner.model.figure.spec import FigureSpec
+from runner.report.charts import chart
 from runner.report.plotting import captions, legends, palette, ticks
 from runner.report.plotting.sheet import Panel, Sheet
 
 _MOST_PANELS = 6
-_LOOKS = {"numpy": ("#888888", "h"), "cpu": ("#000000", "X"), offload.RESIDENT: ("#E69F00", "*")}
+_MOST_FALLS = 6
+_LOOKS = {"numpy": ("#888888", "h"), "cpu": ("#000000", "X"), crossovers.RESIDENT: ("#E69F00", "*")}
 _WINS = "wins from here on"
 
 
-def offload_sheet(rows: pd.DataFrame) -> Sheet:
-    studies = offload.studies(rows)
+def sheets(results: PooledResults, findings: Sequence[Finding]) -> Iterator[Sheet]:
+    typical = results.typical
+    offloaded = typical[typical["family"] == families.OFFLOAD]
+    if len(offloaded):
+        yield _offload_sheet(offloaded)
+    measured = row_kinds.measured(results.rows)
+    overlapped = overlap.beside_computation(measured[measured["trace"].isna()])
+    if overlapped["size_bytes"].notna().any():
+        spec = FigureSpec(y="hidden_share", ylim=(None, 1.05))
+        yield chart.sheet(overlapped.dropna(subset="size_bytes"), spec, overlap.FIGURE)
+    falling = [curve for fall in of_type(findings, curves.FallingRate) for curve in fall.curves]
+    if falling:
+        rows = pd.concat(typical.loc[curve.rows] for curve in falling[:_MOST_FALLS])
+        spec = FigureSpec(y=row_kinds.rate_column(rows), facets=("operation",))
+        yield chart.sheet(rows, spec, curves.FIGURE)
+
+
+def _offload_sheet(rows: pd.DataFrame) -> Sheet:
+    studies = crossovers.studies(rows)
     shown = studies[:_MOST_PANELS]
-    on_gpu = any(study.gpus for study in shown)
-    names = list(dict.fromkeys(name for study in shown for name in study.times))
-    bracketed = any(_bracket(study, name) for study in shown for name in study.gpus)
+    transfers = {name: mode for study in shown for name, mode in study.transfers.items()}
+    trips = [name for name in transfers if name not in _LOOKS]
+    own_looks = palette.distinct("transfer", [transfers[name] for name in trips])
+    looks = _LOOKS | dict(zip(trips, own_looks, strict=True))
+    title = "Offload: time per call on the CPU"
+    if any(study.gpus for study in shown):
+        title += " and on the GPU"
+    spread = captions.quartiles(rows)
+    if any(_bracket(study, name) for study in shown for name in study.gpus):
+        spread.append("a bar at the top brackets each crossover")
+    hidden = len(studies) - len(shown)
     return Sheet(
-        "offload",
-        f"Offload: time per call on the CPU{' and on the GPU' if on_gpu else ''}",
-        [Panel(study.name, partial(_offload, study, names)) for study in shown],
-        pd.concat(study.rows for study in shown),
-        [*captions.quartiles(rows), *["a bar at the top brackets each crossover"] * bracketed],
-        left_out=_left_out(len(studies)),
-        legend_order=names,
+        name=offload.FIGURE,
+        title=title,
+        panels=[Panel(study.name, partial(_paint_offload, study, looks)) for study in shown],
+        rows=pd.concat(study.rows for study in shown),
+        spread=spread,
+        left_out=f"{hidden} more are not shown" if hidden else None,
+        legend_order=list(transfers),
         width=38,
         across=2,
     )
 
 
-def _left_out(count: int) -> str | None:
-    return f"{count - _MOST_PANELS} more are not shown" if count > _MOST_PANELS else None
-
-
-def _bracket(study: offload.Study, name: str) -> tuple[int, int] | None:
+def _bracket(study: crossovers.Study, name: str) -> tuple[int, int] | None:
     found = study.crossover(name) if name in study.gpus else None
     return (found.below, found.above) if found and found.below and found.above else None
 
 
-def _offload(study: offload.Study, names: list[str], plot: Axes, width: float) -> None:
-    trips = [name for name in names if name not in _LOOKS]
-    transfers = [(name.split(", ") * 2)[1] for name in trips]
-    looks = _LOOKS | dict(zip(trips, palette.distinct("transfer", transfers), strict=True))
+def _paint_offload(
+    study: crossovers.Study, looks: dict[str, palette.Look], plot: Axes, width: float
+) -> None:
     marked = 0
     for name, times in study.times.items():
-        (colour, marker), sizes = looks[name], sorted(times)
+        colour, marker = looks[name]
+        sizes = sorted(times)
         median, _, low, high = zip(*(times[n] for n in sizes), strict=True)
-        dash = "--" if name in offload.CPU_VARIANTS else "-"
+        dash = "--" if name in crossovers.CPU_VARIANTS else "-"
         plot.plot(sizes, median, dash, color=colour, marker=marker, label=legends.labelled(name))
         plot.fill_between(sizes, low, high, color=colour, alpha=0.2, lw=0)
         if bracket := _bracket(study, name):
@@ -71,47 +97,3 @@ def _offload(study: offload.Study, names: list[str], plot: Axes, width: float) -
     plot.set_ylim(top=plot.get_ylim()[1] * 1.6**marked)
     ticks.place(plot.xaxis, ticks.logarithmic, ticks.count_text)
     ticks.place(plot.yaxis, ticks.logarithmic, ticks.time_text)
-
-
-def per_rank(points: list[RankTimes]) -> Sheet:
-    shown, panels = points[:_MOST_PANELS], []
-    for times in shown:
-        late = times.late()
-        verdict = (
-            f"rank {late[0]} is late by {format_time(late[1])}" if late else "no rank stands out"
-        )
-        panels.append(Panel(f"{times.name}: {verdict}", partial(_per_rank, times)))
-    rows = pd.concat(times.row for times in shown)
-    return Sheet(
-        "ranks",
-        "Each rank's time, from the common start",
-        panels,
-        rows,
-        captions.quartiles(rows),
-        left_out=_left_out(len(points)),
-        width=40,
-        across=2,
-    )
-
-
-def _per_rank(times: RankTimes, plot: Axes, width: float) -> None:
-    ranks = np.arange(len(times.total))
-    before = np.median(times.total - times.in_call, axis=1)
-    low, middle, high = np.percentile(times.in_call, [25, 50, 75], axis=1)
-    waiting = "not yet in the call"
-    plot.bar(ranks, before, 0.7, color="#CC6677", hatch="//", ec="white", lw=0, label=waiting)
-    spread = [middle - low, high - middle]
-    plot.bar(
-        ranks,
-        middle,
-        0.7,
-        before,
-        color="#332288",
-        yerr=spread,
-        ecolor="#999999",
-        label="in the call",
-    )
-    plot.set(xlabel="Rank", ylabel="Time per call")
-    ticks.place(plot.xaxis, ticks.whole, ticks.count_text)
-    ticks.place(plot.yaxis, ticks.linear, ticks.time_text)
-    plot.grid(False, axis="x")

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from runner.analysis.prediction.findings import FIGURE, JOB_FIGURE, TIMES, job_totals, rows_of
+from runner.analysis.prediction.findings import FIGURE, JOB_FIGURE
+from runner.analysis.prediction.totals import (
+    TIMES,
+    job_totals,
+    predicted_collectives,
+    predicted_curves,
+)
 from runner.analysis.table import grouping
 from runner.analysis.training import costs
 from runner.model.errors import brief
@@ -16,15 +22,15 @@ from runner.model.units import format_number, format_size, format_time
 from runner.report.charts import scales
 from runner.report.plotting import legends, palette
 from runner.report.plotting.sheet import Panel, Sheet
-from runner.report.tables.table import Column, Table, axis_columns, numbers
+from runner.report.tables.table import Column, Table, axis_columns, not_empty, numbers
 
 _MOST_PANELS, _MOST_WAYS, _SIZES = 6, 6, 4
 _WARNING = "Dashed lines and open markers are predicted, not measured"
 _SPREAD = ["a band is the 80% interval"]
 
 
-def of_jobs(table: pd.DataFrame) -> Iterator[Table]:
-    for totals in job_totals(rows_of(table)[1]):
+def tables_of_totals(table: pd.DataFrame) -> Iterator[Table]:
+    for totals in job_totals(predicted_collectives(table)):
         columns = [
             Column("with", list(totals["way"])),
             numbers("ranks", totals["ranks"], "{:,}".format),
@@ -33,39 +39,31 @@ def of_jobs(table: pd.DataFrame) -> Iterator[Table]:
         ]
         trace, period = totals[["trace", "period"]].iloc[0]
         title = f"Predicted, not measured: the time of {trace} in collectives, {period}"
-        yield Table(title, [column for column in columns if any(column.cells)])
+        yield Table(title, not_empty(columns))
 
 
 def tables(table: pd.DataFrame) -> Iterator[Table]:
-    curves, jobs = rows_of(table)
-    named = [(f"{name}", own, list[str]()) for name, own in curves.groupby("run", sort=False)]
-    if len(jobs := jobs.dropna(subset="time_s")):
-        ways = costs.swept(jobs, [*costs.KEY, "resized_ranks"])
-        named.append(
-            (
-                "the job",
-                jobs,
-                [
-                    *grouping.varying(jobs, ["trace"]),
-                    *ways,
-                    "operation",
-                    "dtype",
-                    "job_group",
-                    "resized_ranks",
-                ],
-            )
-        )
-    for name, rows, first in named:
-        columns = [
-            *axis_columns(rows, first),
-            numbers("nodes", rows["hosts"], "{:,}".format),
-            numbers("size", rows["size_bytes"], format_size),
-            *_times(rows),
-            numbers("predicted busbw GB/s", rows["busbw_gb_s"], format_number),
-            numbers("error in the test", rows["backtest_error"], "{:+z.0%}".format),
-        ]
-        key = "The test predicts the largest measured run by the same method."
-        yield Table(f"Predicted, not measured: {name}", columns, key=key)
+    for name, rows in predicted_curves(table).groupby("run", sort=False):
+        yield _table(str(name), rows, [])
+    collectives = predicted_collectives(table).dropna(subset="time_s")
+    if len(collectives):
+        axes = grouping.varying(collectives, ["trace"])
+        axes += costs.swept_axes(collectives, [*costs.KEY, "resized_ranks"])
+        axes += ["operation", "dtype", "job_group", "resized_ranks"]
+        yield _table("the job", collectives, axes)
+
+
+def _table(name: str, rows: pd.DataFrame, axes: list[str]) -> Table:
+    columns = [
+        *axis_columns(rows, axes),
+        numbers("nodes", rows["hosts"], "{:,}".format),
+        numbers("size", rows["size_bytes"], format_size),
+        *_times(rows),
+        numbers("predicted busbw GB/s", rows["busbw_gb_s"], format_number),
+        numbers("error in the test", rows["backtest_error"], "{:+z.0%}".format),
+    ]
+    key = "The test predicts the largest measured run by the same method."
+    return Table(f"Predicted, not measured: {name}", columns, key=key)
 
 
 def _times(rows: pd.DataFrame) -> list[Column]:
@@ -78,35 +76,57 @@ def _times(rows: pd.DataFrame) -> list[Column]:
 
 def sheets(table: pd.DataFrame, basis: pd.DataFrame) -> Iterator[Sheet]:
     """`basis` has the measured rows, with the `run` of their predictions."""
-    curves, jobs = rows_of(table)
-    if every := job_totals(jobs)[:_MOST_PANELS]:
-        totals = pd.concat(every)
-        ways = list(totals["way"].unique())
-        lacking = "Leaves out the collectives that no run predicts" * any(totals["covered"])
-        yield Sheet(
-            JOB_FIGURE,
-            "The job's predicted time in collectives",
-            [Panel(own["trace"].iloc[0], partial(_job, own, ways[:_MOST_WAYS])) for own in every],
-            jobs,
-            _SPREAD,
-            _WARNING,
-            ". ".join(filter(None, [_left_out(len(ways), _MOST_WAYS), lacking])),
-        )
+    collectives = predicted_collectives(table)
+    if of_each_trace := job_totals(collectives)[:_MOST_PANELS]:
+        yield _job_sheet(of_each_trace, collectives)
+    curves = predicted_curves(table)
     if len(curves):
-        sizes = _few_sizes(curves[curves["run"] == curves["run"].iloc[0]])
-        shown = curves[curves["size_bytes"].isin(sizes)]
-        shown = shown[shown["run"].isin(shown["run"].unique()[:_MOST_PANELS])]
-        panels = [
-            Panel(brief(name, 100), partial(_series, own, basis[basis["run"] == name], sizes))
-            for name, own in shown.groupby("run", sort=False)
-        ]
-        left_out = _left_out(curves["run"].nunique(), len(panels))
-        title, rows = "Predicted time per call against nodes", shown.assign(ranks=None, hosts=None)
-        yield Sheet(FIGURE, title, panels, rows, _SPREAD, _WARNING, left_out)
+        yield _curves_sheet(curves, basis)
+
+
+def _job_sheet(of_each_trace: list[pd.DataFrame], rows: pd.DataFrame) -> Sheet:
+    totals = pd.concat(of_each_trace)
+    ways = list(totals["way"].unique())
+    notes = []
+    if some_ways := _left_out(len(ways), _MOST_WAYS):
+        notes.append(some_ways)
+    if any(totals["covered"]):
+        notes.append("Leaves out the collectives that no run predicts")
+    return Sheet(
+        name=JOB_FIGURE,
+        title="The job's predicted time in collectives",
+        panels=[
+            Panel(lines["trace"].iloc[0], partial(_job, lines, ways[:_MOST_WAYS]))
+            for lines in of_each_trace
+        ],
+        rows=rows,
+        spread=_SPREAD,
+        warning=_WARNING,
+        left_out=". ".join(notes),
+    )
+
+
+def _curves_sheet(curves: pd.DataFrame, basis: pd.DataFrame) -> Sheet:
+    sizes = _few_sizes(curves[curves["run"] == curves["run"].iloc[0]])
+    shown = curves[curves["size_bytes"].isin(sizes)]
+    shown = shown[shown["run"].isin(shown["run"].unique()[:_MOST_PANELS])]
+    panels = [
+        Panel(brief(name, 100), partial(_series, rows, basis[basis["run"] == name], sizes))
+        for name, rows in shown.groupby("run", sort=False)
+    ]
+    return Sheet(
+        name=FIGURE,
+        title="Predicted time per call against nodes",
+        panels=panels,
+        rows=shown.assign(ranks=None, hosts=None),
+        spread=_SPREAD,
+        warning=_WARNING,
+        left_out=_left_out(curves["run"].nunique(), len(panels)),
+    )
 
 
 def _few_sizes(rows: pd.DataFrame) -> list[int]:
-    """Small sizes all take the same time, so these are spread over the times."""
+    """Pick sizes that are spread over the times, since all small sizes take the same time."""
     sizes = rows.groupby("size_bytes").agg(reach=("hosts", "nunique"), seconds=("time_s", "max"))
     times = np.log(sizes["seconds"][sizes["reach"] == sizes["reach"].max()])
     wanted = np.linspace(times.min(), times.max(), _SIZES)
@@ -131,10 +151,8 @@ def _series(
     for size, look in zip(sizes, palette.distinct(None, sizes), strict=True):
         # Each count of ranks rounds a size down in its own way.
         own = measured[measured["size_bytes"].between(0.99 * size, 1.01 * size)]
-        seconds, label = (
-            own.groupby("hosts")["time_s"].median(),
-            legends.labelled(format_size(size)),
-        )
+        seconds = own.groupby("hosts")["time_s"].median()
+        label = legends.labelled(format_size(size))
         if len(own):
             plot.plot(
                 seconds.index.to_numpy(float), seconds, c=look[0], marker=look[1], label=label
@@ -157,5 +175,5 @@ def _dashed(plot: Axes, rows: pd.DataFrame, x: str, look: palette.Look, label: s
 
 def _finish(plot: Axes, x: str, values: "pd.Series[int]", xlabel: str, ylabel: str) -> None:
     plot.set(xlabel=xlabel, ylabel=ylabel)
-    scales.across(plot, x, sorted(values.astype(float).unique()), FigureSpec())
-    scales.upright(plot, "time_s", FigureSpec())
+    scales.set_up_x(plot, x, sorted(values.astype(float).unique()), FigureSpec())
+    scales.set_up_y(plot, "time_s", FigureSpec())

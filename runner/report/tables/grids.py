@@ -1,29 +1,31 @@
-"""Each job's rows by size and by way of doing it: what a pivot and an explorable plot show."""
+"""Each workload's rows by size and by way of doing it, for a pivot or an explorable plot."""
 
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from runner.analysis.performance import offload, winners
-from runner.analysis.table import grouping
+from runner.analysis.performance import crossovers, rankings
+from runner.analysis.table import grouping, row_kinds
+from runner.model import families
 from runner.model.axes import PROVENANCE, tags
 from runner.model.columns import Row
 
 MOST_GRIDS = 60
 _MOST_COLUMNS = 12  # of an axis that stands in for the methods
-_RIVALS = ("hardware", "host_names", *PROVENANCE)  # do the same job, as methods and tags do
+_RIVALS = ("hardware", "host_names", *PROVENANCE)  # these do the same work, as methods and tags do
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Grid:
     name: str
+    named_by: list[str]  # the axes whose values the name has
     size: str  # the column along which the curves run
     rows: pd.DataFrame  # pooled, with `heading`, and `competes` if it may be called the fastest
 
     def series(self, *columns: str, **more: "pd.Series[Any]") -> dict[str, list[Row]]:
-        """Each heading's rows by size, as plain records: pandas is slow on many small tables."""
+        """Return each heading's rows by size, as plain records: pandas is slow on small tables."""
         cells = {name: self.rows[name] for name in (self.size, *columns)} | more
         found: dict[str, list[Row]] = {}
         records = zip(*(column.tolist() for column in cells.values()), strict=True)
@@ -33,40 +35,54 @@ class Grid:
 
 
 def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
-    """The first of the jobs with several sizes or ways, and how many more there are."""
-    found, total = list[Grid](), 0
-    for family, rows in grouping.families(points).items():
-        size = "n" if family == "offload" else "requested_bytes"
+    """Return the first workloads that have several sizes or ways, and how many more there are."""
+    found: list[Grid] = []
+    total = 0
+    for family, rows in row_kinds.by_family(points).items():
+        size = "n" if family == families.OFFLOAD else "requested_bytes"
         rows = rows[rows[size].fillna(0) > 0]
-        if family == "tour" or rows.empty:
+        if family == families.TOUR or rows.empty:
             continue
-        job, across, rivals = _layout(rows, family)
-        names, varying = grouping.names(rows, job), grouping.varying(rows, grouping.of(rows))
-        aside = grouping.over_sockets(rows) | grouping.idle_settings(rows)
-        rows = rows.assign(competes=rivals & ~aside & (rows["variant"] != offload.RESIDENT))
-        jobs = [positions for positions in grouping.groups(rows, job) if len(positions) > 1]
-        total += len(jobs)
-        for positions in jobs[: MOST_GRIDS - len(found)]:
-            own = rows.iloc[positions]
-            named = grouping.distinguishing(own, [*across, *varying])
-            if named and pd.api.types.is_numeric_dtype(own[named[0]]):
-                own = own.sort_values(named[0], kind="stable")
-            headings = grouping.labels(
-                own, named or (["strategy"] if own["strategy"].notna().all() else across)
-            )
-            found.append(Grid(names[positions[0]], size, own.assign(heading=headings)))
+        layout = _layout(rows, family)
+        named_by = grouping.naming_axes(rows, layout.workload)
+        names = grouping.labels(rows, named_by)
+        varying = grouping.varying(rows, grouping.axes_of(rows))
+        set_aside = row_kinds.is_over_sockets(rows) | row_kinds.has_idle_settings(rows)
+        set_aside |= rows["variant"] == crossovers.RESIDENT
+        rows = rows.assign(competes=layout.are_rivals & ~set_aside)
+        workloads = [at for at in grouping.groups(rows, layout.workload) if len(at) > 1]
+        total += len(workloads)
+        for positions in workloads[: MOST_GRIDS - len(found)]:
+            headed = _with_headings(rows.iloc[positions], layout.across, varying)
+            found.append(Grid(name=names[positions[0]], named_by=named_by, size=size, rows=headed))
     return found, total - len(found)
 
 
-def _layout(rows: pd.DataFrame, family: str) -> tuple[list[str], list[str], bool]:
-    """The axes of a job, those of its columns, and whether the columns do the same work."""
-    job, methods = winners.split(rows, family)
+def _with_headings(rows: pd.DataFrame, across: list[str], varying: list[str]) -> pd.DataFrame:
+    named = grouping.distinguishing(rows, [*across, *varying])
+    if not named:
+        named = ["strategy"] if rows["strategy"].notna().all() else across
+    elif pd.api.types.is_numeric_dtype(rows[named[0]]):
+        rows = rows.sort_values(named[0], kind="stable")
+    return rows.assign(heading=grouping.labels(rows, named))
+
+
+class _Layout(NamedTuple):
+    workload: list[str]  # the axes that tell one grid from another
+    across: list[str]  # the axes of its columns
+    are_rivals: bool  # whether the columns do the same work
+
+
+def _layout(rows: pd.DataFrame, family: str) -> _Layout:
+    """The columns are the methods. Where only one method ran, they are whatever else varies."""
+    workload, methods = rankings.workload_and_method_axes(rows, family)
     if methods not in ([], ["in_place"]):
-        return job, methods, True
-    rivals = (*_RIVALS, *tags(job))
-    varying = grouping.distinguishing(rows, job, ["operation"])
+        return _Layout(workload, methods, are_rivals=True)
+    rivals = (*_RIVALS, *tags(workload))
+    varying = grouping.distinguishing(rows, workload, ["operation"])
     for axis in sorted(varying, key=lambda axis: axis not in rivals):
         if grouping.count(rows, [axis, *methods]) <= _MOST_COLUMNS:
-            others = grouping.distinguishing(rows, job, [axis])
-            return ["operation", *others], [axis, *methods], axis in rivals and not methods
-    return job, methods, False
+            others = grouping.distinguishing(rows, workload, [axis])
+            are_rivals = axis in rivals and not methods
+            return _Layout(["operation", *others], [axis, *methods], are_rivals)
+    return _Layout(workload, methods, are_rivals=False)

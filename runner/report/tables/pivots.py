@@ -5,66 +5,74 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from runner.analysis.detectors import caveats
-from runner.analysis.performance import winners
-from runner.analysis.table import grouping, pooling
+from runner.analysis.performance import rankings
+from runner.analysis.table import caveats, members, row_kinds
 from runner.model.axes import find
 from runner.model.columns import Row
 from runner.model.errors import brief
+from runner.model.measures import GB_S, MEASURES, Measure
 from runner.model.units import format_number
 from runner.report.tables.grids import Grid
 from runner.report.tables.table import Column, Table, numbers
 
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
-_MEASURES = {  # in a file's name, and in a caption
-    "time_s": ("time", "time per call"),
-    "algbw_gb_s": ("bandwidth", "bandwidth"),
-    "busbw_gb_s": ("bandwidth", "bus bandwidth"),
-}
 _IN_CAPTION = ("ranks", "hosts", "dtype", "timing", "hardware")
 
 
-def of_grids(grids: Sequence[Grid]) -> dict[str, Table]:
-    """By the names of their files."""
+def pivots_of(grids: Sequence[Grid]) -> dict[str, Table]:
+    """Return the pivots by the names of their files."""
     found: dict[str, Table] = {}
     for grid in grids:
-        rows, rate = grid.rows, grouping.rate_column(grid.rows)
-        marks = winners.marks(rows.loc[rows["competes"], [grid.size, *winners.TIMES]], grid.size)
+        rows = grid.rows
+        rate = row_kinds.rate_column(rows)
+        marks = rankings.marks(rows.loc[rows["competes"], [grid.size, *rankings.TIMES]], grid.size)
         series = grid.series("time_s", rate, mark=marks.reindex(rows.index))
-        notes = _setting(grid.name, rows), _key(set(marks))
-        has_rate = (
-            grid.size != "n" and (rows[rate] > 0).any() and not grouping.is_latency(rows).any()
-        )
-        for measure in ("time_s", rate) if has_rate else ("time_s",):
-            short, long = _MEASURES[measure]
-            name = "_".join([short, *re.findall("[a-z0-9]+", grid.name.lower())])[:90]
-            name += f"_{len(found)}" * (name in found)
-            found[name] = Table(f"{grid.name}: {long}", _columns(grid, series, measure), *notes)
+        setting = _setting(grid)
+        shown = {"time": MEASURES["time_s"]}
+        if grid.size != "n" and (rows[rate] > 0).any() and not row_kinds.is_latency(rows).any():
+            shown["bandwidth"] = MEASURES[rate]
+        for word, measure in shown.items():
+            name = "_".join([word, *re.findall("[a-z0-9]+", grid.name.lower())])[:90]
+            if name in found:
+                name += f"_{len(found)}"
+            columns = _columns(grid, series, measure, word)
+            found[name] = Table(
+                title=f"{grid.name}: {measure.title}",
+                columns=columns,
+                setting=setting,
+                key=_key(set(marks)),
+                measure=measure,
+            )
     return found
 
 
-def _columns(grid: Grid, series: dict[str, list[Row]], measure: str) -> list[Column]:
-    unit, scale = _time_unit(grid.rows[measure]) if measure == "time_s" else ("GB/s", 1.0)
+def _columns(grid: Grid, series: dict[str, list[Row]], measure: Measure, word: str) -> list[Column]:
+    """`word` heads a column that has no name of its own."""
+    unit, scale = _time_unit(grid.rows[measure.column]) if measure.is_time else (GB_S, 1.0)
     sizes = sorted(grid.rows[grid.size].unique())
     place = {size: row for row, size in enumerate(sizes)}
-    text = "{:,}".format if grid.size == "n" else find(grid.size).text
-    columns = [numbers("n" if grid.size == "n" else "size", sizes, text)]
-    for heading, own in series.items():
-        by_size = {row[grid.size]: row[measure] / scale for row in own}
+    if grid.size == "n":
+        columns = [numbers("n", sizes, "{:,}".format)]
+    else:
+        columns = [numbers("size", sizes, find(grid.size).text)]
+    for heading, rows in series.items():
+        by_size = {row[grid.size]: row[measure.column] / scale for row in rows}
         values = [by_size.get(size) for size in sizes]
         columns.append(
             Column(
-                f"{heading or _MEASURES[measure][0]} ({unit})",
-                ["–" if value is None or pd.isna(value) else _number(value) for value in values],
-                values,
-                {place[row[grid.size]]: row["mark"] for row in own if pd.notna(row["mark"])},
+                heading=f"{heading or word} ({unit})",
+                cells=[
+                    "–" if value is None or pd.isna(value) else _number(value) for value in values
+                ],
+                values=values,
+                marks={place[row[grid.size]]: row["mark"] for row in rows if pd.notna(row["mark"])},
             )
         )
     return columns
 
 
 def _time_unit(times: "pd.Series[float]") -> tuple[str, float]:
-    """One for the whole table, so that a row can be read across. No time falls below 0.1."""
+    """Return one unit for the whole table, in which no time falls below 0.1."""
     least = times.min()
     return next((unit for unit in _TIME_UNITS if least >= unit[1] / 10), _TIME_UNITS[-1])
 
@@ -73,22 +81,26 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else format_number(value)
 
 
-def _setting(job: str, rows: pd.DataFrame) -> str:
-    values = {axis: [v for v in rows[axis].unique() if pd.notna(v)] for axis in _IN_CAPTION}
-    shared = {a: each[0] for a, each in values.items() if len(each) == 1}
-    placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
-    setting = [find(a).text(value) for a, value in shared.items() if (a, value) != ("hosts", 1)]
-    setting = [text for text in setting if text not in job.split(", ")]
-    warnings = caveats(rows)
-    if not any(warning.startswith("placement") for warning in warnings):
-        setting.append(f"placement {brief(placements)}")
-    sentences = [", ".join(setting), *(text[0].upper() + text[1:] for text in warnings)]
-    if runs := pooling.members(rows["runs"], "run"):
-        sentences.append(f"Medians of {runs}")
-    if members := pooling.members(rows["members"], rows["member"].max()):
-        sentences.append(f"Medians over {members}")
-    text = " ".join(f"{sentence}." for sentence in sentences if sentence)
-    return f"{text} {winners.unlike(rows)}".strip()
+def _setting(grid: Grid) -> str:
+    """Say how the pivot's values were measured, as far as its name does not."""
+    rows = grid.rows
+    shared = []
+    for axis in _IN_CAPTION:
+        values = rows[axis].dropna().unique()
+        if len(values) == 1 and axis not in grid.named_by and (axis, values[0]) != ("hosts", 1):
+            shared.append(find(axis).text(values[0]))
+    if not caveats.placements_without_links(rows):  # else a caveat names the placement
+        placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
+        shared.append(f"placement {brief(placements)}")
+    sentences = [f"{', '.join(shared)}."] if shared else []
+    sentences += [f"{text[0].upper()}{text[1:]}." for text in caveats.caveats(rows)]
+    if runs := members.how_many(rows["runs"], "run"):
+        sentences.append(f"Medians of {runs}.")
+    if pooled := members.how_many(rows["members"], rows["member"].max()):
+        sentences.append(f"Medians over {pooled}.")
+    if caveats.has_unlike_set_ups(rows):
+        sentences.append(caveats.UNLIKE_SET_UPS)
+    return " ".join(sentences)
 
 
 def _key(marks: set[str]) -> str:

@@ -8,7 +8,7 @@ from scipy import stats
 import runner
 from runner.analysis.comparison.matching import compare
 from runner.analysis.comparison.significance import Rules
-from runner.results.saved import of_table
+from runner.results.saved import from_table
 from tests.helpers.simulated import runs
 from tests.helpers.support import SAMPLES, column, made_up, read_rows, save
 
@@ -78,7 +78,7 @@ def judged(base, new, **rules):
 
 def table(*runs, **columns):
     rows = [row | {"repeat": n} for n, run in enumerate(runs) for row in run_of(run, **columns)]
-    return of_table(pd.DataFrame(rows))
+    return from_table(pd.DataFrame(rows))
 
 
 @pytest.mark.parametrize(

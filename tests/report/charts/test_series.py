@@ -141,7 +141,7 @@ def test_nodes_are_a_band_and_the_slow_one_is_named():
 
 def test_rows_that_come_pooled_say_over_what():
     table = from_rows([row for n in range(3) for row in curve(1 + n, host_names=f"n{n}")])
-    typical = pooling.over_members(pooling.over_repeats(saved.of_table(table)))
+    typical = pooling.over_members(pooling.over_repeats(saved.from_table(table)))
     assert chart.sheet(typical, FigureSpec(), "fall").spread == ["median and quartiles of 3 nodes"]
 
 

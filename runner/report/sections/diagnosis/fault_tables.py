@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from runner.analysis.acceptance.result import Miss
-from runner.analysis.diagnosis import node_table
-from runner.analysis.diagnosis.result import Diagnosis
-from runner.analysis.findings.summary import joined
 from runner.analysis.health.failures import Cause
-from runner.analysis.table import grouping
+from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import SIZE_AXES
-from runner.model.columns import FAILED
 from runner.model.errors import brief
-from runner.report.tables.table import Column, Table, axis_columns, numbers
+from runner.model.wording import joined
+from runner.report.tables.table import Column, Table, axis_columns, not_empty, numbers
+from runner.results.saved import NODES
 
 _SHARES = {"alone": "alone", "median_pair": "median pair", "slowest_pair": "slowest pair"}
 _COUNTS = {
@@ -24,11 +21,9 @@ _COUNTS = {
 }
 
 
-def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis, misses: Sequence[Miss] = ()) -> list[Table]:
-    if not node_table.is_cluster(table):
-        return []
-    found = node_table.of(table, diagnosis, misses)
-    faults = dict.fromkeys(range((found["order"] < 3).sum()), "fault")
+def table_of_nodes(found: pd.DataFrame) -> Table:
+    """`found` is a `node_table`."""
+    faults = dict.fromkeys(range(found["is_at_fault"].sum()), "fault")
     columns = [
         Column("node", [brief(name) for name in found.index]),
         Column("state", [brief(state) for state in found["state"]], marks=faults),
@@ -39,38 +34,44 @@ def of_nodes(table: pd.DataFrame, diagnosis: Diagnosis, misses: Sequence[Miss] =
             for name, text in _COUNTS.items()
         ),
     ]
-    columns = [column for column in columns if any(column.cells)]
     note = "Worst first."
     if found[list(_SHARES)].notna().any(axis=None):
-        note += " Rates are shares of what is usual here, in the test where the node does worst."
-    if (found["state"] == "slow").any() and found["partner"].notna().any():
+        note += (
+            " Rates are shares of the healthy ones' rate, in the test where the node does worst."
+        )
+    if found["is_slow"].any() and found["partner"].notna().any():
         note += " A pair with a slow node counts only for that node."
     if found["group"].notna().any():
         note += " The medians are not lowered by the slow way between groups."
-    return [Table("Nodes", columns, key=note)]
+    return Table("Nodes", not_empty(columns), key=note)
 
 
-def of_causes(title: str, causes: Sequence[Cause]) -> list[Table]:
+def tables_of_causes(title: str, causes: Sequence[Cause]) -> list[Table]:
+    if not causes:
+        return []
     columns = [
         numbers("rows", [len(cause.rows) for cause in causes], "{:,}".format),
         Column("status", [cause.status for cause in causes]),
         Column("cause", [brief(cause.reason, 1000) for cause in causes]),
-        Column("nodes (rows)", [joined(cause.nodes(), 8) for cause in causes]),
+        Column("nodes (rows)", [joined(cause.counted_nodes(), 8) for cause in causes]),
         Column("first", [cause.first for cause in causes]),
     ]
-    return [Table(title, [column for column in columns if any(column.cells)])] if causes else []
+    return [Table(title, not_empty(columns))]
 
 
-def of_failed(table: pd.DataFrame) -> list[Table]:
-    """Each failed row, with its reason in full and its log."""
-    rows = table[table["status"].isin(FAILED)]
+def tables_of_failed_rows(table: pd.DataFrame) -> list[Table]:
+    """List each failed row, with its reason in full and its log."""
+    table = table.assign(host_names=table[NODES])
+    rows = row_kinds.failed(table)
     if rows.empty:
         return []
-    named = [axis for axis in grouping.distinguishing(table, grouping.of(table)) if axis != "run"]
+    named = [
+        axis for axis in grouping.distinguishing(table, grouping.axes_of(table)) if axis != "run"
+    ]
     columns = [
         Column("point", list(grouping.labels(rows, ["operation", *named, *SIZE_AXES]))),
         *axis_columns(rows, ["status"]),
         Column("reason", [brief(reason, 1000) for reason in rows["reason"].fillna("")]),
         Column("run", list(grouping.labels(rows, ["run"])) if rows["run"].notna().any() else []),
     ]
-    return [Table("Failed points", [c for c in columns if any(c.cells)])]
+    return [Table("Failed points", not_empty(columns))]

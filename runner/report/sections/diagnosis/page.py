@@ -1,15 +1,14 @@
-"""A diagnosis as a document."""
+"""The page of the `diagnose` command."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-import pandas as pd
-
-from runner.analysis.detectors import caveats
-from runner.analysis.diagnosis import node_table, slow_parts
-from runner.analysis.diagnosis.result import Diagnosis, Matrix
-from runner.analysis.findings.summary import Level, Summary
-from runner.analysis.health import failures
-from runner.model.columns import FAILED
+from runner.analysis.diagnosis.findings import HEAT_MAP
+from runner.analysis.diagnosis.node_table import node_table
+from runner.analysis.diagnosis.result import Diagnosis
+from runner.analysis.findings.summary import Summary
+from runner.analysis.table import nodes
+from runner.analysis.table.caveats import caveats
 from runner.report.charts import heat_maps
 from runner.report.html import heading
 from runner.report.html.document import Document
@@ -21,34 +20,34 @@ from runner.results.saved import Saved
 _MOST_MAPS = 12
 
 
-def diagnosis(result: Diagnosis, saved: Saved) -> tuple[Document, Iterator[Drawing]]:
-    table = node_table.located(saved)
-    causes = [cause for cause in failures.causes(table) if cause.status in FAILED]
-    summary = Summary(
-        f"No finding among {result.compared:,} pairs, links, nodes and per-rank points. "
+def document(diagnosis: Diagnosis, saved: Saved) -> Document:
+    table = saved.located
+    all_clear = (
+        f"No finding among {diagnosis.compared:,} pairs, links, nodes and per-rank points. "
         "That compares like with like: `check` says whether the rates are right."
     )
-    slow_parts.add(summary, result)
-    failures.add(summary, causes)
-    maps = heat_maps.without_twins(slow_parts.worst_first(result))
-    if len(maps) > _MOST_MAPS:
-        line = f"{_MOST_MAPS} of {len(maps)} are drawn, those with findings first."
-        summary.add("Heat maps", Level.DETAIL, [line])
-    page = Document(
-        f"Diagnosis of {heading.title(table)}",
-        summary,
-        facts=[heading.counts(saved, table)],
+    faults = fault_tables.tables_of_causes("Failures by cause", diagnosis.failures)
+    if nodes.is_cluster(table):
+        faults.insert(0, fault_tables.table_of_nodes(node_table(table, diagnosis)))
+    return Document(
+        title=f"Diagnosis of {heading.title(table)}",
+        summary=Summary(diagnosis.findings(), all_clear),
+        facts=[heading.counts(saved)],
         caveats=caveats(table),
         setting=heading.setting(table),
-        faults=fault_tables.of_nodes(table, result)
-        + fault_tables.of_causes("Failures by cause", causes),
-        unmeasured=fault_tables.of_failed(table),
+        faults=faults,
+        unmeasured=fault_tables.tables_of_failed_rows(table),
     )
-    return page, _drawings(result, maps, table)
 
 
-def _drawings(result: Diagnosis, maps: list[Matrix], table: pd.DataFrame) -> Iterator[Drawing]:
-    for number, matrix in enumerate(maps[:_MOST_MAPS]):
-        yield heat_maps.shares(matrix, slow_parts.FIGURE + (f"_{number}" if number else ""))
-    if node_table.is_cluster(table):
-        yield from map(layout.drawing, node_chart.sheets(node_table.of(table, result), table))
+def drawings(diagnosis: Diagnosis, saved: Saved) -> Iterator[Drawing]:
+    matrices = diagnosis.matrices_worst_first()
+    for number, matrix in enumerate(matrices[:_MOST_MAPS]):
+        sheet = heat_maps.sheet_of_shares(matrix, f"{HEAT_MAP}_{number}" if number else HEAT_MAP)
+        if number == 0 and len(matrices) > _MOST_MAPS:
+            left_out = f"{_MOST_MAPS} of {len(matrices)} maps are drawn, those with findings first"
+            sheet = replace(sheet, left_out=left_out)
+        yield layout.drawing(sheet)
+    table = saved.located
+    if nodes.is_cluster(table):
+        yield from map(layout.drawing, node_chart.sheets(node_table(table, diagnosis), table))

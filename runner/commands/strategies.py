@@ -1,5 +1,6 @@
 """A strategy and its arguments, as `draw` and `predict` take them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -10,7 +11,7 @@ from runner.model.errors import UsageError, brief, choose
 from runner.schedules.strategy import LIBRARIES, Strategy, shipped
 
 
-def named(name: str) -> Strategy:
+def strategy_named(name: str) -> Strategy:
     if name.endswith(".py"):
         return Strategy(Source.of_file("strategy", name))
     known = code.installed("strategies") | shipped()
@@ -19,8 +20,8 @@ def named(name: str) -> Strategy:
     return Strategy(known[choose("strategy", name, known)])
 
 
-def settings(texts: list[str], known: set[str], command: str) -> dict[str, Any]:
-    """From `group=2` or, as a run spells it, `strategy.group=2`."""
+def arguments_in(texts: Sequence[str], known: set[str], command: str) -> dict[str, Any]:
+    """Read a strategy's arguments from texts such as `group=2` or `strategy.group=2`."""
     found: dict[str, Any] = {}
     for text in texts:
         name, equals, value = text.removeprefix("strategy.").partition("=")

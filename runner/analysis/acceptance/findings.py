@@ -1,0 +1,187 @@
+"""What `check` can find: missed limits, failed rows, and rules or rows that match nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from runner.analysis.findings.finding import Finding, Level, of_type, texts
+from runner.model.errors import brief
+from runner.model.measures import SECONDS
+from runner.model.topology import CAVEATS
+from runner.model.units import counted, format_number, format_time
+
+_MOST_LEADING = 3  # more misses than these lead as one finding
+_MOST_NAMED_NODES = 4
+
+
+class CheckFault(Finding):
+    """Something that makes a check fail."""
+
+    level = Level.FAULT
+    heading = "Check"
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        misses = of_type(findings, Miss)
+        others = [finding for finding in findings if not isinstance(finding, Miss)]
+        if len(misses) > _MOST_LEADING:
+            lines = [f"{counted(len(misses), 'missed limit')}. The worst: {misses[0].text}"]
+        else:
+            lines = texts(misses)
+        return [*lines, *texts(others[:_MOST_LEADING])]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Miss(CheckFault):
+    """`expected` is the limit."""
+
+    measured: float
+    expected: float
+    what: str
+    column: str
+    bound: str  # min or max
+    source: str  # of the limit
+    point: str | None = None
+
+    code = "missed_limit"
+
+    @property
+    def share(self) -> float:
+        """Below 1, and lower for a worse miss."""
+        return min(self.measured, self.expected) / max(self.measured, self.expected)
+
+    @property
+    def text(self) -> str:
+        for digits in (3, 4, 5, 9):  # as many as it takes to tell the two values apart
+            measured = self._written(self.measured, digits)
+            limit = self._written(self.expected, digits)
+            if measured != limit:
+                break
+        side = "below" if self.bound == "min" else "above"
+        return (
+            f"{_place(self.nodes)}{self.what}: {self.column} is {measured}, "
+            f"{side} the limit of {limit} ({self.source})."
+        )
+
+    def _written(self, value: float, digits: int) -> str:
+        if self.unit == SECONDS:
+            return format_time(value, digits)
+        return f"{value:.0f}" if value == int(value) else format_number(value, digits)
+
+    def miss_json(self) -> dict[str, Any]:
+        return {
+            "node": " ".join(self.nodes) or None,
+            "what": self.what,
+            "column": self.column,
+            "measured": self.measured,
+            "bound": self.bound,
+            "limit": self.expected,
+            "source": self.source,
+            "point": self.point,
+        }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FailedRow(CheckFault):
+    """`nodes` are those that the failure points at, and `since` is when the row began."""
+
+    ran_on: tuple[str, ...]
+    what: str
+    status: str
+    reason: str | None
+    point: str | None
+
+    code = "failed_run"
+
+    @property
+    def text(self) -> str:
+        if self.status == "unsupported":
+            return f"{_place(self.ran_on)}{self.what} ran only on other nodes: {self.reason}"
+        return f"{_place(self.ran_on)}{self.what}: {self.reason or self.status}"
+
+    def failure_json(self) -> dict[str, Any]:
+        return {
+            "node": " ".join(self.ran_on) or None,
+            "what": self.what,
+            "status": self.status,
+            "reason": self.reason,
+            "point": self.point,
+            "started_at": self.since,
+        }
+
+
+def _place(nodes: Sequence[str]) -> str:
+    if not nodes:
+        return ""
+    if len(nodes) > _MOST_NAMED_NODES:
+        return f"{counted(len(nodes), 'node')}: "
+    return f"{' + '.join(nodes)}: "
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class UnmatchedRule(CheckFault):
+    rule: str
+    reason: str | None = None  # why the rows that the rule selects were not measured
+    column: str | None = None  # that those rows lack
+    unread_rows: int = 0  # if only some of them lack it
+
+    code = "unmatched_rule"
+
+    @property
+    def clause(self) -> str:
+        if self.unread_rows:
+            return (
+                f"{self.rule} cannot be checked in {counted(self.unread_rows, 'row')} on GPUs, "
+                f"where the driver gave no {self.column}"
+            )
+        if self.column:
+            return f"{self.rule} matches no row that has {self.column}"
+        if self.reason:
+            return f"{self.rule} matches no measured row; of those that it selects: {self.reason}"
+        return f"{self.rule} matches no measured row"
+
+    @property
+    def text(self) -> str:
+        return f"{self.clause}."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class UnmatchedValue(Finding):
+    """One of several values that a rule lists selects no row."""
+
+    rule: str
+    value: str
+
+    code = "unmatched_value"
+    level = Level.WARNING
+    heading = "Rules"
+
+    @property
+    def text(self) -> str:
+        return f"{self.rule} matches no measured row with {self.value}."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NoReference(Finding):
+    """Rows that nothing limits: those of one route on some hardware, or those of one placement."""
+
+    rows: int
+    route: str | None = None
+    hardware: str | None = None
+    placement: str | None = None
+
+    code = "no_reference"
+    level = Level.NOTE
+    heading = "No reference"
+    advice = "Give `expect:` rules."
+
+    @property
+    def clause(self) -> str:
+        rows = counted(self.rows, "row")
+        if self.placement:
+            return f"{rows} with placement {self.placement}: it {CAVEATS[self.placement]}"
+        return f"{rows} {self.route} on {brief(self.hardware)}"
+
+    @property
+    def text(self) -> str:
+        return f"No reference: {self.clause}."

@@ -1,0 +1,279 @@
+"""Say what a comparison comes to: regressions, gains, and what could not be told."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from runner.analysis.comparison import notes
+from runner.analysis.comparison.result import Comparison
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.health.completeness import UnfinishedRun
+from runner.analysis.table import grouping, nodes
+from runner.model.axes import find
+from runner.model.columns import Row
+from runner.model.measures import SECONDS
+from runner.model.units import counted, format_number, format_time
+from runner.model.wording import joined
+from runner.results.saved import NODES, to_rows
+
+ALL_RATIOS, WORST_RATIOS = "ratio", "slower"  # the names of the figures
+MOST_DRAWN_CURVES = 6  # of more than these, the worst get a figure of their own
+_MOST_LEADING = 6  # slower curves, which leaves room for what changed in the environment
+
+
+def findings_of(result: Comparison) -> Iterator[Finding]:
+    """Whatever makes `Comparison.regressed` true is a fault."""
+    points = result.points
+    named = _axes_that_name_a_point(result)
+    if points.empty:
+        yield NoMatch()
+    yield from notes.listed_points(NewlyFailing, result.newly_failing, named)
+    yield from _changed_curves(Slower, result.with_verdict("slower"), result, named)
+    for run in result.unfinished:
+        yield NewIsUnfinished(run=run.run, measured=run.measured, expected=run.expected)
+    if result.criteria.strict and len(result.only_base):
+        yield Missing(count=len(result.only_base))
+    yield from _erratic_curves(points, named)
+    yield from _changed_curves(Faster, result.with_verdict("faster"), result, named)
+    unclear = result.with_verdict("inconclusive")
+    is_large = np.log(unclear["ratio"]).abs() > np.log1p(result.criteria.threshold)
+    if len(unclear):
+        yield SomeInconclusive(count=len(unclear))
+    yield from _changed_curves(Inconclusive, unclear[is_large], result, named)
+    yield from notes.notes_on(result, named)
+
+
+def figure_of_the_worst(result: Comparison) -> str:
+    points = result.points
+    if points["family"].nunique() > 1 or points["curve"].nunique() > MOST_DRAWN_CURVES:
+        return WORST_RATIOS
+    return ALL_RATIOS
+
+
+def _axes_that_name_a_point(result: Comparison) -> list[str]:
+    unmatched = [result.only_base, result.only_new, result.newly_failing, result.still_failing]
+    others = [key for key in result.keys if key != "operation"]
+    return ["operation", *grouping.distinguishing(pd.concat([result.points, *unmatched]), others)]
+
+
+class _SaidInTheHeadline(Finding):
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return findings[0].text
+
+
+class NoMatch(_SaidInTheHeadline):
+    code = "no_match"
+    level = Level.FAULT
+    heading = "No match"
+    text = "No point was measured on both sides."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Missing(_SaidInTheHeadline):
+    count: int
+
+    code = "missing_points"
+    level = Level.FAULT
+    heading = "Missing"
+
+    @property
+    def text(self) -> str:
+        return f"{counted(self.count, 'point')} missing from NEW, which --strict fails."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SomeInconclusive(_SaidInTheHeadline):
+    count: int
+
+    code = "inconclusive_points"
+    level = Level.NOTE
+    heading = "Inconclusive points"
+
+    @property
+    def text(self) -> str:
+        return _so_many_are(self.count, "inconclusive")
+
+
+def _so_many_are(count: int, verdict: str) -> str:
+    return f"1 point is {verdict}." if count == 1 else f"{count:,} points are {verdict}."
+
+
+class NewlyFailing(notes.ListedPoint):
+    code = "newly_failing"
+    level = Level.FAULT
+    heading = "Newly failing"
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return f"{counted(len(findings), 'point')} newly failing."
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return [f"Newly failing: {text}" for text in texts(findings[:3])]
+
+
+class NewIsUnfinished(UnfinishedRun):
+    @property
+    def text(self) -> str:
+        return f"NEW stopped early: {self.clause}. {self.advice}"
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return "NEW is unfinished."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _ChangedCurve(Finding):
+    """`measured` and `expected` are NEW's and BASE's time where the curve changed most."""
+
+    name: str
+    worst: Row
+    sizes: list[int]  # at which the curve has this verdict
+    result: Comparison
+    named: list[str]  # the axes that tell the comparison's curves apart
+
+    @property
+    def text(self) -> str:
+        worst, sizes = self.worst, self.sizes
+        written = find("requested_bytes" if worst["n"] is None else "n").text
+        text = f"{self.name}: {format_number(worst['ratio'])}× the time"
+        if worst["size"] is not None:
+            text += f" at {written(int(worst['size']))}"
+        text += f" ({format_time(worst['base_s'])} → {format_time(worst['new_s'])})"
+        if len(sizes) > 3:
+            ends = f"from {written(min(sizes))} to {written(max(sizes))}"
+            text += f"; {worst['verdict']} at {len(sizes)} sizes {ends}"
+        elif len(sizes) > 1:
+            text += f"; also {joined([written(size) for size in sizes if size != worst['size']])}"
+        return f"{text}."
+
+
+class Slower(_ChangedCurve):
+    code = "slower"
+    level = Level.FAULT
+    heading = "Slower"
+
+    @property
+    def figure(self) -> str:
+        return figure_of_the_worst(self.result)
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        result = findings[0].result
+        slower = result.with_verdict("slower")
+        text = (
+            f"NEW is slower at {len(slower):,} of {counted(len(result.points), 'point')}, "
+            f"taking up to {format_number(slower['ratio'].max())}× the time."
+        )
+        if len(findings) > 1 and (shared := _in_common(slower, result.points, findings[0].named)):
+            text += f" They have in common: {joined(shared)}."
+        return text
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_MOST_LEADING])
+
+
+def _in_common(slower: pd.DataFrame, points: pd.DataFrame, named: list[str]) -> list[str]:
+    """Return the nodes and the axes' values that all slower points have, and other points lack."""
+    anywhere = nodes.rows_by_node(points)
+    shared = [
+        node
+        for node, count in nodes.rows_by_node(slower).items()
+        if count == len(slower) and anywhere[node] < len(points)
+    ]
+    for axis in grouping.varying(points, named):
+        if axis != "host_names" and slower[axis].notna().all() and slower[axis].nunique() == 1:
+            shared.append(grouping.label({axis: slower[axis].iloc[0]}))
+    return shared
+
+
+class Faster(_ChangedCurve):
+    code = "faster"
+    level = Level.RESULT
+    heading = "Faster"
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return _so_many_are(len(findings[0].result.with_verdict("faster")), "faster")
+
+
+class Inconclusive(_ChangedCurve):
+    code = "inconclusive"
+    level = Level.NOTE
+    heading = "Inconclusive"
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return [f"Inconclusive: {text}" for text in texts(findings[:2])]
+
+
+def _changed_curves(
+    kind: type[_ChangedCurve], rows: pd.DataFrame, result: Comparison, named: list[str]
+) -> Iterator[Finding]:
+    """Yield a finding for each curve among these points, the largest change first."""
+    largest_first = rows.iloc[np.argsort(-np.log(rows["ratio"]).abs(), kind="stable")]
+    worst = largest_first.drop_duplicates("curve")
+    sizes = rows.dropna(subset="size").groupby("curve")["size"].agg(list)
+    columns = ["curve", "n", "size", "ratio", "base_s", "new_s", "verdict", NODES]
+    for name, row in zip(grouping.labels(worst, named), to_rows(worst[columns]), strict=True):
+        yield kind(
+            name=name,
+            worst=row,
+            sizes=sizes.get(row["curve"], []),
+            result=result,
+            named=named,
+            nodes=nodes.split(row[NODES]),
+            measured=row["new_s"],
+            expected=row["base_s"],
+            unit=SECONDS,
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ErraticCurve(Finding):
+    name: str  # of the curve's first erratic point
+    description: str
+    sizes: int  # at which either side is erratic
+    base_sizes: int
+    new_sizes: int
+
+    code = "erratic"
+    level = Level.WARNING
+    heading = "Erratic"
+
+    @property
+    def text(self) -> str:
+        text = f"{self.name}: {self.description}"
+        if self.sizes > 1:
+            text += f" (and at {counted(self.sizes - 1, 'more size')})"
+        return text
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        counts = {
+            "NEW": sum(finding.new_sizes for finding in findings),
+            "BASE": sum(finding.base_sizes for finding in findings),
+        }
+        return " ".join(
+            f"{side} is erratic at {counted(count, 'point')}: its runs fall into two groups."
+            for side, count in counts.items()
+            if count
+        )
+
+
+def _erratic_curves(points: pd.DataFrame, named: list[str]) -> Iterator[Finding]:
+    erratic = points[points["base_is_erratic"] | points["new_is_erratic"]]
+    for _, rows in erratic.groupby("curve", sort=False):
+        yield ErraticCurve(
+            name=grouping.labels(rows[:1], [*named, "size_bytes", "n"])[0],
+            description=rows["erratic"].iloc[0],
+            sizes=len(rows),
+            base_sizes=int(rows["base_is_erratic"].sum()),
+            new_sizes=int(rows["new_is_erratic"].sum()),
+            nodes=nodes.split(rows[NODES].iloc[0]),
+        )

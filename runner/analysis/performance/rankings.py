@@ -1,0 +1,110 @@
+"""Rank the ways of doing the same work, at each size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table.scatter import TIE
+from runner.model import families
+from runner.model.axes import METHOD
+
+TIMES = ("time_s", "time_p25_s", "time_p75_s")  # what a rank depends on
+
+# In these families, more axes than those of METHOD say how the work is done.
+_ALSO_METHOD = {
+    families.COLLECTIVES: ("variant",),
+    families.OPERATIONS: ("variant",),
+    families.MEMCPY: ("variant", "ranks", "placement", "hardware"),
+    families.OFFLOAD: ("variant", "placement", "hardware"),
+}
+_RANKED = (families.COLLECTIVES, families.COPIES, families.OPERATIONS, families.MEMCPY)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    family: str
+    operation: str
+    workload: str  # the name of the work, such as `all_reduce, 8 ranks`
+    size: int
+    winners: tuple[str, ...]  # several are a tie within noise
+    margin: float | None  # how many times slower the best of the rest is
+    contenders: frozenset[str]
+    rows: list[int]  # the winners' index labels
+
+    @property
+    def is_tie(self) -> bool:
+        return len(self.winners) > 1
+
+
+def workload_and_method_axes(table: pd.DataFrame, family: str) -> tuple[list[str], list[str]]:
+    """Return the axes that say which work was done, and those that tell its ways apart."""
+    of_the_method = (*METHOD, *_ALSO_METHOD.get(family, ()))
+    method = [axis for axis in grouping.axes_of(table) if axis in of_the_method]
+    workload = grouping.comparable(table, but=method)
+    return workload, grouping.distinguishing(table, method, given=workload)
+
+
+def rankings_of(points: pd.DataFrame) -> list[Ranking]:
+    """Rank pooled rows, so that the repeats of a point have one winner."""
+    return [
+        ranking
+        for family, rows in row_kinds.by_family(points).items()
+        if family in _RANKED
+        for ranking in _rankings(rows, family)
+    ]
+
+
+def _rankings(table: pd.DataFrame, family: str) -> list[Ranking]:
+    table = table[~row_kinds.has_idle_settings(table)]
+    table = table[~row_kinds.is_over_sockets(table) & (table["requested_bytes"].fillna(0) > 0)]
+    table = table.assign(place=grouping.codes(table, ["operation"]))
+    table = table.sort_values(["place", "requested_bytes", "time_s"], kind="stable")
+    workload_axes, method_axes = workload_and_method_axes(table, family)
+    if method_axes in ([], ["in_place"]):
+        return []
+    ways = grouping.labels(table, method_axes)
+    workloads = grouping.names(table, workload_axes)
+    operations = table["operation"].to_numpy(object)
+    sizes = table["requested_bytes"].to_numpy(np.int64)
+    times, low, high = (table[name].fillna(table["time_s"]).to_numpy() for name in TIMES)
+    found = []
+    for rows in grouping.groups(table, [*workload_axes, "requested_bytes"]):
+        if len(rows) < 2:
+            continue
+        best = rows[0]
+        tied = _is_tied(times[rows], low[rows], times[best], high[best])
+        losers = rows[~tied]
+        found.append(
+            Ranking(
+                family=family,
+                operation=operations[best],
+                workload=workloads[best],
+                size=int(sizes[best]),
+                winners=tuple(sorted(ways[rows[tied]])),
+                margin=float(times[losers[0]] / times[best]) if len(losers) else None,
+                contenders=frozenset(ways[rows]),
+                rows=list(table.index[rows[tied]]),
+            )
+        )
+    return found
+
+
+def places_by_row(rankings: list[Ranking]) -> dict[int, str]:
+    """Return `fastest` or `tie` for the index label of each winning row."""
+    return {row: "tie" if each.is_tie else "fastest" for each in rankings for row in each.rows}
+
+
+def marks(rows: pd.DataFrame, size: str) -> "pd.Series[str]":
+    """Mark one workload's rows at each size: `best`, and `tie` for those within its noise."""
+    rows = rows[rows.duplicated(size, keep=False)].sort_values("time_s", kind="stable")
+    best = rows.groupby(size)[["time_s", "time_p75_s"]].transform("first", skipna=False)
+    tied = _is_tied(rows["time_s"], rows["time_p25_s"], best["time_s"], best["time_p75_s"])
+    found = pd.Series("tie", rows.index).where(rows.duplicated(size), "best")
+    return found[np.asarray(tied, bool)]
+
+
+def _is_tied(time: Any, lower_quartile: Any, best_time: Any, best_upper_quartile: Any) -> Any:
+    return (time <= TIE * best_time) | (lower_quartile <= best_upper_quartile)

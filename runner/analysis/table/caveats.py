@@ -1,0 +1,33 @@
+"""What anyone who quotes some rows must know of how they were measured."""
+
+import pandas as pd
+
+from runner.analysis.table import row_kinds
+from runner.model import families
+from runner.model.columns import PREDICTED
+from runner.model.topology import CAVEATS
+
+UNLIKE_SET_UPS = "Unlike set-ups: local has all ranks in one process, and the others one each."
+
+
+def caveats(table: pd.DataFrame) -> list[str]:
+    """Return a warning for each way in which these rows could be taken for more than they are."""
+    notes = [f"placement {name}: {CAVEATS[name]}" for name in placements_without_links(table)]
+    if (table["source"] == PREDICTED).any():
+        notes.append(f"rows with source {PREDICTED} were not measured")
+    if row_kinds.is_over_sockets(table).any():
+        notes.append("NCCL ran over sockets, as ranks share a GPU: not NCCL's speed")
+    return notes
+
+
+def placements_without_links(table: pd.DataFrame) -> list[str]:
+    """Return the placements, such as `cpu`, under which these rows measure no interconnect."""
+    expects_a_link = ~table["family"].isin([families.OFFLOAD, families.MEMCPY])
+    placements = set(table["placement"][expects_a_link].unique())
+    return [name for name in CAVEATS if name in placements]
+
+
+def has_unlike_set_ups(rows: pd.DataFrame) -> bool:
+    """Whether only some of these rows pay for going between processes."""
+    executors = set(rows["executor"].dropna())
+    return "local" in executors and len(executors) > 1

@@ -1,0 +1,190 @@
+"""Say what would save a training job time: another strategy or setting, or larger buckets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.training.costs import BUCKET_KEY, Cost, Way
+from runner.analysis.training.traced import OfATrace
+from runner.model.collectives import BUCKETED
+from runner.model.columns import Row
+from runner.model.measures import SECONDS
+from runner.model.units import counted, format_size, format_time
+from runner.results.saved import to_rows
+
+_WORTH_IT = 0.05  # of the time alone; each setting runs in processes of its own
+_LEADING = 4
+
+
+def savings_of(cost: Cost, among_several: bool) -> Iterator[Finding]:
+    """Set each way against the one most like the job's. Then try that one with larger buckets."""
+    setups = list(dict.fromkeys(way.setup for way in cost.ways))
+    for setup in setups:
+        base, *others = (way for way in cost.ways if way.setup == setup)
+        better = [found for way in others if (found := _better(cost, among_several, base, way))]
+        yield from sorted(better, key=lambda found: found.measured, reverse=True)
+        if others and not better:
+            named = setup if len(setups) > 1 else None
+            yield NoBetterWay(cost=cost, among_several=among_several, base=base, setup=named)
+    if cost.ways:
+        yield from _larger_buckets(cost, among_several, cost.ways[0])
+
+
+class _OnSavings(OfATrace):
+    level = Level.RESULT
+    subject = "Savings"
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_LEADING])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BetterWay(_OnSavings):
+    """`measured` is the time that it saves in a step."""
+
+    measured: float
+    way: Way
+    base: Way
+    share: float  # of the base's time
+    not_run: int  # collectives
+
+    code = "better_way"
+
+    @property
+    def sentence(self) -> str:
+        sentence = (
+            f"'{self.way.name}' would save {format_time(self.measured)} {self.cost.period} "
+            f"against '{self.base.name}': {self.share:.0%} of the time {self.way.where}."
+        )
+        if self.not_run:
+            sentence += (
+                f" That leaves out {counted(self.not_run, 'collective')} that it did not run."
+            )
+        return sentence
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NoBetterWay(_OnSavings):
+    base: Way
+    setup: str | None
+
+    code = "no_better_way"
+
+    @property
+    def sentence(self) -> str:
+        where = "" if self.setup is None else f" ({self.setup})"
+        return f"No other setting that was tried beats '{self.base.name}' beyond noise{where}."
+
+
+def _better(cost: Cost, among_several: bool, base: Way, way: Way) -> BetterWay | None:
+    """Compare two ways over the collectives that both ran."""
+    both_ran = base.times["time_s"].notna() & way.times["time_s"].notna()
+    before, after = base.times[both_ran], way.times[both_ran]
+    saved = cost.per_step(before["time_s"] - after["time_s"])
+    whole = cost.per_step(base.times["time_s"])
+    within_noise = cost.per_step(before["time_p25_s"] - after["time_p75_s"]) < 0
+    if saved < _WORTH_IT * whole or within_noise:
+        return None
+    return BetterWay(
+        cost=cost,
+        among_several=among_several,
+        way=way,
+        base=base,
+        measured=saved,
+        unit=SECONDS,
+        share=saved / whole,
+        not_run=int(base.times["time_s"].count() - both_ran.sum()),
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LargerBuckets(_OnSavings):
+    """`measured` is the time that they save in a step."""
+
+    measured: float
+    operation: str
+    dtype: str
+    size: int
+    share: float
+    way: Way
+
+    code = "larger_buckets"
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"{self.operation}, {self.dtype}: buckets of {format_size(self.size)} would save "
+            f"{format_time(self.measured)} {self.cost.period}: {self.share:.0%} of the time "
+            f"{self.way.where}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BucketsSaveLittle(_OnSavings):
+    largest: int
+
+    code = "buckets_save_little"
+
+    @property
+    def sentence(self) -> str:
+        return f"Buckets of up to {format_size(self.largest)} save little or nothing beyond noise."
+
+
+class TryLargerBuckets(_OnSavings):
+    code = "try_larger_buckets"
+    sentence = "A replay with sizes= tries larger buckets."
+
+
+def _larger_buckets(cost: Cost, among_several: bool, way: Way) -> Iterator[Finding]:
+    """Price the smaller calls' bytes at the cost per byte that a larger size was measured at."""
+    rows = cost.collectives.join(way.times[["time_s", "time_p25_s"]]).dropna(subset="time_s")
+    whole = cost.per_step(rows["time_s"])
+    by_bucket = rows[rows["operation"].isin(BUCKETED)].groupby(BUCKET_KEY, dropna=False)
+    # One call a step is the fewest that there can be.
+    could_merge = [calls for _, calls in by_bucket if calls["occurrences"].sum() > cost.steps]
+    found = []
+    tried: list[int] = []
+    for calls in could_merge:
+        buckets = _measured_buckets(cost, way, calls)
+        tried += [bucket["requested_bytes"] for bucket in buckets]
+        savings = [(_saving(cost, calls, each), each["requested_bytes"]) for each in buckets]
+        saved, size = max(savings, default=(0, 0))
+        if saved >= _WORTH_IT * whole:
+            found.append(
+                LargerBuckets(
+                    cost=cost,
+                    among_several=among_several,
+                    operation=calls["operation"].iloc[0],
+                    dtype=calls["dtype"].iloc[0],
+                    size=size,
+                    measured=saved,
+                    unit=SECONDS,
+                    share=saved / whole,
+                    way=way,
+                )
+            )
+    yield from sorted(found, key=lambda buckets: buckets.measured, reverse=True)
+    if tried and not found:
+        yield BucketsSaveLittle(cost=cost, among_several=among_several, largest=max(tried))
+    if could_merge and not found:
+        yield TryLargerBuckets(cost=cost, among_several=among_several)
+
+
+def _measured_buckets(cost: Cost, way: Way, calls: pd.DataFrame) -> list[Row]:
+    """Return the replayed sizes above the smallest call, up to all the bytes of a step."""
+    measured = calls[BUCKET_KEY][:1].merge(way.sizes)
+    smallest = calls["requested_bytes"].min()
+    in_a_step = calls["volume"].sum() / cost.steps
+    return to_rows(measured[measured["requested_bytes"].between(smallest + 1, in_a_step)])
+
+
+def _saving(cost: Cost, calls: pd.DataFrame, bucket: Row) -> float:
+    smaller = calls[calls["requested_bytes"] < bucket["requested_bytes"]]
+    shares = smaller["requested_bytes"].astype(float) / bucket["requested_bytes"]
+    if cost.per_step(smaller["time_p25_s"] - shares * (bucket["time_p75_s"] or 0)) < 0:
+        return 0  # within noise
+    return cost.per_step(smaller["time_s"] - shares * bucket["time_s"])

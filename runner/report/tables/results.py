@@ -1,0 +1,110 @@
+"""The tables that list every result, with all its measures."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from runner.analysis.performance import crossovers
+from runner.analysis.table import grouping, members, row_kinds
+from runner.model import families
+from runner.model.axes import AXES
+from runner.model.errors import brief
+from runner.model.measures import MEASURES
+from runner.model.units import format_number, format_size, format_time
+from runner.report.tables.table import Column, Table, axis_columns, numbers
+
+_IN_A_TITLE = (*AXES[: AXES.index("src")], "group")
+
+
+def tables_of(points: pd.DataFrame, places: Mapping[int, str]) -> list[Table]:
+    """Return a table for each family of pooled rows. `places` marks the winners, by index label."""
+    tables = []
+    for family, rows in row_kinds.by_family(points).items():
+        if family == families.OFFLOAD:
+            tables += [_offload(study) for study in crossovers.studies(rows)]
+        else:
+            tables.append(Table(_title(rows, family), _columns(rows, places)))
+    return tables
+
+
+def _title(rows: pd.DataFrame, family: str) -> str:
+    varying = grouping.varying(rows, _IN_A_TITLE)
+    fixed = [axis for axis in _IN_A_TITLE if axis not in varying and rows[axis].notna().all()]
+    parts = [] if "operation" in fixed else [family]
+    if fixed:
+        parts.append(grouping.labels(rows[:1], fixed)[0])
+    placements = ", ".join(rows["placement"].dropna().unique())
+    return f"{', '.join(parts)} (placement {placements})"
+
+
+def _columns(rows: pd.DataFrame, places: Mapping[int, str]) -> list[Column]:
+    axes = grouping.distinguishing(rows, grouping.axes_of(rows))
+    if "placement" not in axes:
+        axes += grouping.varying(rows, ["placement"])
+    columns = axis_columns(rows, axes)
+    if rows["size_bytes"].notna().any():
+        columns.append(numbers("size", rows["size_bytes"], format_size))
+    for name, measure in MEASURES.items():
+        if measure.heading and rows[name].notna().any() and _worth_showing(name, rows):
+            columns.append(numbers(measure.heading, rows[name], measure.text))
+    columns += _pooled_columns(rows)
+    marks = [places.get(label, "") for label in rows.index]
+    if any(marks):
+        columns.append(Column("winner", marks))
+    return columns
+
+
+def _worth_showing(name: str, rows: pd.DataFrame) -> bool:
+    """Extremes are of interest where a sample is one call, and the tail where there are many."""
+    has_single_calls = bool((rows["timing"] == "call").any())
+    if name in ("time_p99_s", "time_max_s"):
+        return has_single_calls and bool(rows["time_p99_s"].notna().any())
+    if name == "time_min_s":
+        return has_single_calls
+    return True
+
+
+def _pooled_columns(rows: pd.DataFrame) -> list[Column]:
+    has_runs = (rows["runs"] > 1).any()
+    has_members = (rows["members"] > 1).any()
+    columns = []
+    if has_runs:
+        columns.append(numbers("runs", rows["runs"], str))
+    if has_members:
+        texts = list(map(members.how_many, rows["members"], rows["member"]))
+        columns.append(Column("median of", texts, list(rows["members"])))
+    if has_runs or has_members:
+        columns.append(numbers("fastest", rows["fastest_s"], format_time))
+        columns.append(numbers("slowest", rows["slowest_s"], format_time))
+    if has_members:
+        columns.append(Column("slowest is", [brief(name, 100) for name in rows["slowest"]]))
+    return columns
+
+
+def _offload(study: crossovers.Study) -> Table:
+    sizes = study.sizes
+    cpus = [study.cpu(n) for n in sizes]
+
+    def timed(heading: str, times: list[crossovers.Time | None]) -> Column:
+        cells = [f"{format_time(t.median)} ({format_time(t.best)})" if t else "" for t in times]
+        return Column(heading, cells, [time and time.median for time in times])
+
+    columns = [
+        numbers("n", sizes, "{:,}".format),
+        Column("faster CPU", [cpu[0] if cpu else "" for cpu in cpus]),
+        timed("CPU", [cpu[1] if cpu else None for cpu in cpus]),
+    ]
+    for gpu in study.gpus:
+        times = [study.times[gpu].get(n) for n in sizes]
+        gains = [
+            cpu[1].median / t.median if cpu and t else None
+            for cpu, t in zip(cpus, times, strict=True)
+        ]
+        columns += [
+            timed(gpu, times),
+            numbers("speed-up", gains, lambda gain: f"{format_number(gain, 2)}×"),
+        ]
+    return Table(
+        f"{study.name}: median (best) time per call, and speed-up over the faster CPU variant",
+        columns,
+    )

@@ -1,0 +1,124 @@
+"""Bring a table of an earlier release, or of another tool, into today's shape.
+
+Releases only add columns. An older table gets each new column empty, or derived from the columns
+that the table does have.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from runner.model import families, secrets
+from runner.model.axes import tags
+from runner.model.collectives import BARRIER, COLLECTIVES
+from runner.model.columns import COLUMNS, PREDICTED
+
+DTYPES: dict[type, Any] = {str: "str", int: "Int64", float: "float64", bool: "boolean"}
+
+# For rows without a `family`: older ones, imported ones, and those of a replay.
+_FAMILY_OF_OPERATION = {
+    **dict.fromkeys(COLLECTIVES, families.COLLECTIVES),
+    **dict.fromkeys(("host_to_device", "device_to_host"), families.COPIES),
+    **dict.fromkeys(("device_to_device", "device_local"), families.COPIES),
+    **dict.fromkeys(("host_device_latency", "device_to_device_latency"), families.LATENCY),
+    BARRIER.name: families.LATENCY,
+    "memcpy": families.MEMCPY,
+    "tour": families.TOUR,
+}
+
+
+def upgraded(table: pd.DataFrame) -> pd.DataFrame:
+    """Return any table of results in today's shape."""
+    return with_derived_cells(with_every_column(table))
+
+
+def with_every_column(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with each column of today's format, in its type."""
+    wanted = {name: DTYPES[kind] for name, kind in COLUMNS.items()}
+    wanted |= dict.fromkeys(tags(table.columns), DTYPES[str])
+    table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table.columns])))
+    present = table.dtypes.to_dict()
+    return table.astype({name: kind for name, kind in wanted.items() if present[name] != kind})
+
+
+def with_derived_cells(table: pd.DataFrame) -> pd.DataFrame:
+    """Fill the empty cells that follow from others. The table must have every column."""
+    has_size = table["n"].isna() & (table["size_bytes"].fillna(0) > 0)
+    return table.assign(
+        # Points are told apart by the size that was asked for. By default it is the size that ran.
+        requested_bytes=table["requested_bytes"].fillna(table["size_bytes"].where(has_size)),
+        # Only predictions have an interval, whatever has become of their `source`.
+        source=table["source"].mask(table["time_low_s"].notna(), PREDICTED),
+        family=families_of(table),
+    )
+
+
+def families_of(table: pd.DataFrame) -> "pd.Series[str]":
+    """Return each row's family: the one that it was saved with, or else its operation's.
+
+    An operation that is not in our table, such as a user's, goes by the columns that it filled.
+    """
+    declared = table["family"].where(table["family"].isin(families.ALL))
+    if declared.notna().all():
+        return declared
+    # Our importers end the names of OSU's and perftest's many latency tests in this way.
+    is_imported = table["source"].fillna("busbench") != "busbench"
+    holds = {
+        families.OFFLOAD: table["n"].notna(),
+        families.COLLECTIVES: table["busbw_gb_s"].notna(),
+        families.LATENCY: is_imported & table["operation"].str.endswith("_latency"),
+        families.COPIES: table["src"].notna(),
+    }
+    by_columns = np.select(list(holds.values()), list(holds), families.OPERATIONS)
+    by_name = table["operation"].map(_FAMILY_OF_OPERATION).astype("str")
+    return declared.fillna(by_name).fillna(pd.Series(by_columns, table.index, "str"))
+
+
+def with_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """Compute the rates of collectives' rows that have only a size and a time."""
+    lacking = table["algbw_gb_s"].isna() & (table["size_bytes"].fillna(0) > 0)
+    for name in COLLECTIVES.keys() & set(table["operation"][lacking]):
+        collective = COLLECTIVES[name]
+        rows = table[lacking & (table["operation"] == name)]
+        algbw = rows["size_bytes"].astype(float) / rows["time_s"] / 1e9
+        ranks = rows["ranks"].astype(float).where(lambda count: count > 0)
+        bus_factor = np.nan if collective.uneven else ranks.map(collective.bus_factor)
+        table = table.fillna({"algbw_gb_s": algbw, "busbw_gb_s": algbw * bus_factor})
+    return table
+
+
+def upgraded_environment(facts: dict[str, Any]) -> dict[str, Any]:
+    """Mask the secrets that earlier releases saved, so that they reach no page."""
+    masked: dict[str, Any] = secrets.masked_json(facts)
+    return masked
+
+
+def upgraded_job(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a saved job's config the values that it ran with before their keys existed."""
+    return {"launch": "per_step", **config}
+
+
+def with_planned_axes(
+    row: dict[str, Any], planned: Mapping[str, Any], missing: list[str]
+) -> dict[str, Any]:
+    """Give a saved row the planned point's value in each axis that its table had no column for."""
+    row = row | {axis: planned.get(axis) for axis in missing}
+    if "overlap" in missing and not row["compute_s"]:
+        row["overlap"] = None  # it was measured alone, whatever is asked for now
+    return row
+
+
+def rows_for_each_value(
+    rows: pd.DataFrame, missing: list[str], shared: list[str], other: pd.DataFrame
+) -> pd.DataFrame:
+    """Repeat rows that were saved without the `missing` axes, for each value that `other` has.
+
+    A column that a table lacks matches any value in a comparison. `shared` are the axes that both
+    tables have.
+    """
+    if not missing or not shared:
+        return rows
+    values = other[[*shared, *missing]].drop_duplicates()
+    return rows.drop(columns=missing).merge(values, "left", shared)

@@ -19,7 +19,19 @@ from types import ModuleType
 import psutil
 
 from runner.harness.protocol import wire
-from runner.harness.protocol.messages import STAGES, Event, Failed, Idle, Open, Progress, Start
+from runner.harness.protocol.messages import (
+    OPEN_GATE,
+    STAGE,
+    STAGES,
+    START_UP,
+    TICKS,
+    Event,
+    Failed,
+    Idle,
+    Open,
+    Progress,
+    Start,
+)
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _IDLE_SECONDS = 1.0
@@ -48,7 +60,7 @@ class _Zygote:
                 self.start(command)
             elif isinstance(command, Open):
                 for child in self.children.values():
-                    child.counters[2] = command.gate
+                    child.counters[OPEN_GATE] = command.gate
                 self.watch()  # gates may follow each other with no pause in which to look
             else:
                 self.stop()
@@ -66,7 +78,7 @@ class _Zygote:
             try:
                 pid = os.fork()
             except OSError as error:
-                self.send(Event(self.attempt, rank, Failed(STAGES[0], f"failed ({error})", True)))
+                self.send(Event(self.attempt, rank, Failed(START_UP, f"failed ({error})", True)))
                 break
             if pid == 0:
                 try:
@@ -83,7 +95,7 @@ class _Zygote:
     def watch(self) -> None:
         for rank, child in list(self.children.items()):
             pid, status = os.waitpid(child.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-            stage = STAGES[child.counters[1]]
+            stage = STAGES[child.counters[STAGE]]
             if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
                 _kill_group(self.children.pop(rank).pid)
                 self.send(
@@ -91,7 +103,7 @@ class _Zygote:
                 )
                 continue
             child.stopped = os.WIFSTOPPED(status) if pid else child.stopped
-            progress = Progress(child.counters[0], stage, child.stopped)
+            progress = Progress(child.counters[TICKS], stage, child.stopped)
             now = time.monotonic()
             if progress != child.reported and now >= child.reported_at + self.report_every:
                 child.reported, child.reported_at = progress, now
@@ -148,7 +160,7 @@ def main(parent: int, commands: int, events: int) -> None:
 
         worker.preload()
     except Exception as error:
-        link.send(wire.encode_event(Event(None, 0, Failed(STAGES[0], f"failed ({error!r})", True))))
+        link.send(wire.encode_event(Event(None, 0, Failed(START_UP, f"failed ({error!r})", True))))
         os._exit(1)
     zygote, libc = _Zygote(link, worker), ctypes.CDLL(None)
     libc.prctl(_SET_CHILD_SUBREAPER, 1)

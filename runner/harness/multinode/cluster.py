@@ -11,6 +11,7 @@ from runner.harness.multinode.launcher_env import Launch
 from runner.harness.multinode.rendezvous import rendezvous
 from runner.harness.protocol import stores, wire
 from runner.harness.protocol.messages import (
+    START_UP_TIMEOUT,
     Assign,
     Command,
     Event,
@@ -26,7 +27,7 @@ from runner.harness.protocol.messages import (
     Stop,
     Task,
 )
-from runner.harness.supervisor.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.harness.supervisor.pool import Pool, PoolError
 from runner.machine import network
 from runner.model.errors import brief
 from runner.model.topology import Process

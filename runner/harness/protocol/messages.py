@@ -10,8 +10,14 @@ from runner.model.machine import Reading
 from runner.model.point import Point
 from runner.model.topology import Process
 
-STAGES = ("start-up", "set-up", "checking", "warm-up", "timing", "clean-up")
+START_UP = "start-up"
+STAGES = (START_UP, "set-up", "checking", "warm-up", "timing", "clean-up")
+# Importing torch from a slow disk, or freeing much pinned memory, can take this many seconds.
+START_UP_TIMEOUT = 300.0
 
+# A worker shares three int64 counters with its zygote, at these indices. The worker writes its
+# count of heartbeats and its stage. The zygote writes the last gate that the worker may pass.
+TICKS, STAGE, OPEN_GATE = range(3)
 
 # Groups that run at once pass three gates for each point, so that all are timed under the
 # others' load: before its set-up, before its samples and after them.

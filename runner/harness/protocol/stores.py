@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from runner.harness.supervisor.pool import START_UP_TIMEOUT
+from runner.harness.protocol.messages import START_UP_TIMEOUT
 
 _FOREVER = timedelta(days=20)
 

@@ -16,11 +16,19 @@ from pathlib import Path
 import psutil
 
 from runner.harness.protocol import wire
-from runner.harness.protocol.messages import STAGES, Event, Failed, Idle, Open, Start, Stop, Task
+from runner.harness.protocol.messages import (
+    START_UP,
+    START_UP_TIMEOUT,
+    Event,
+    Failed,
+    Idle,
+    Open,
+    Start,
+    Stop,
+    Task,
+)
 from runner.model.topology import Process
 
-# Seconds for importing torch from a slow disk, or freeing much pinned memory.
-START_UP_TIMEOUT = 300.0
 # Training set-ups often ask for expandable segments, which peer access does not reach.
 _WITHHELD = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF")
 _DATAGRAM = 1 << 20
@@ -155,7 +163,7 @@ class Pool:
         process.wait()
         if process is self._process:
             pump.join(1)  # its last events come first
-            self.events.put(Event(None, self.rank, Failed(STAGES[0], "lost its parent", died=True)))
+            self.events.put(Event(None, self.rank, Failed(START_UP, "lost its parent", died=True)))
 
     def _pump(self, link: socket.socket) -> None:
         with link:

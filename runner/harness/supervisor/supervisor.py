@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from runner.harness.protocol import rows
-from runner.harness.protocol.messages import GATES, STAGES, Failed, Task
-from runner.harness.supervisor.pool import START_UP_TIMEOUT, Pool, PoolError
+from runner.harness.protocol.messages import GATES, START_UP, START_UP_TIMEOUT, Failed, Task
+from runner.harness.supervisor import rows
+from runner.harness.supervisor.pool import Pool, PoolError
 from runner.harness.supervisor.watch import Watch
 from runner.model.errors import brief
 from runner.model.point import Point
@@ -128,7 +128,7 @@ def _failure(pool: Pool, group: _Group, watch: Watch) -> list[rows.Outcome]:
     status, reason, stage = watch.verdict()
     if nodes := group.lost_nodes(pool):
         status, reason = "error", f"during {stage}, node {nodes} was lost"
-    group.failed_starts = group.failed_starts + 1 if stage == STAGES[0] else 0
+    group.failed_starts = group.failed_starts + 1 if stage == START_UP else 0
     return group.give_up(status, reason, None if group.failed_starts == _START_UP_TRIES else 1)
 
 

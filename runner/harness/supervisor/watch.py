@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from runner.harness.protocol.messages import STAGES, Arrived, Failed, Measured, Progress, Refused
+from runner.harness.protocol.messages import START_UP, Arrived, Failed, Measured, Progress, Refused
 from runner.model.point import Point
 
 # A rank that dies makes its peers fail, and their reports can arrive first. Wait this many
@@ -17,7 +17,7 @@ class Watch:
         self.gate = 0  # the last that the group has arrived at
         self._point, self._timeout, self._deadline = point, timeout, 0.0
         self._answers: list[deque[Measured | Refused]] = [deque() for _ in self.workers]
-        self._progress = [Progress(0, STAGES[0], False)] * len(self.workers)
+        self._progress = [Progress(0, START_UP, False)] * len(self.workers)
         self._failures: list[tuple[int, Failed]] = []
         self._given_up = False
 

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import torch
 
 from runner.gpu.program import Program
 from runner.gpu.streams import Streams
-from runner.harness.protocol.messages import STAGES
 from runner.harness.worker.gates import Gates
+from runner.harness.worker.group import Group
+from runner.harness.worker.heartbeat import Heartbeat
 from runner.machine import host
 from runner.model.errors import Unsupported
 from runner.model.job import Timing
@@ -20,29 +20,8 @@ from runner.model.point import Point
 from runner.model.topology import Topology
 from runner.model.units import format_size
 
-if TYPE_CHECKING:
-    from runner.harness.worker.group import Group
-
 CPU = torch.device("cpu")
 _HEADROOM = 0.95  # of the free memory; the rest is for checking, libraries and page tables
-
-
-class Heartbeat:
-    """Counts a worker's progress. All ranks count at the same places, so the lowest is stuck."""
-
-    def __init__(self, counters: memoryview) -> None:
-        self._counters = counters
-
-    def beat(self) -> None:
-        self._counters[0] += 1
-
-    def enter(self, stage: str) -> None:
-        self._counters[1] = STAGES.index(stage)
-        self.beat()
-
-    @property
-    def stage(self) -> str:
-        return STAGES[self._counters[1]]
 
 
 @dataclass
@@ -50,7 +29,7 @@ class Context:
     topology: Topology
     timing: Timing
     timeout: float
-    group: "Group"
+    group: Group
     heartbeat: Heartbeat
     streams: Streams
     cleanup: ExitStack

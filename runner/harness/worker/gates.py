@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from runner.harness.protocol.messages import GATES
-
-if TYPE_CHECKING:
-    from runner.harness.worker.group import Group
+from runner.harness.protocol.messages import GATES, OPEN_GATE
+from runner.harness.worker.group import Group
 
 
 class Gates:
@@ -23,14 +20,14 @@ class Gates:
 class SharedGates(Gates):
     """The supervisor opens a gate once every group that still runs has arrived at it."""
 
-    def __init__(self, counters: memoryview, group: "Group", arrive: Callable[[int], None]) -> None:
+    def __init__(self, counters: memoryview, group: Group, arrive: Callable[[int], None]) -> None:
         self._counters, self._group, self._arrive = counters, group, arrive
         self._gate = -1
 
     def next_point(self) -> None:
         """Wait, idle, until all groups are done with the last one."""
         self._gate = (self._gate // GATES + 1) * GATES
-        while self._counters[2] < self._gate:
+        while self._counters[OPEN_GATE] < self._gate:
             time.sleep(0.002)
 
     def pass_under_load(self, load: Callable[[], object]) -> None:
@@ -38,5 +35,5 @@ class SharedGates(Gates):
         self._gate += 1
         if self._group.rank == 0:
             self._arrive(self._gate)
-        while not self._group.maximum([float(self._counters[2] >= self._gate)])[0]:
+        while not self._group.maximum([float(self._counters[OPEN_GATE] >= self._gate)])[0]:
             load()

@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from runner.harness.protocol import stores
 from runner.harness.protocol.messages import Task
-from runner.harness.worker.context import Heartbeat
+from runner.harness.worker.heartbeat import Heartbeat
 from runner.harness.worker.shared import Counters
 from runner.machine import network
 

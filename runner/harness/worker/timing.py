@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from runner.harness.protocol.messages import Measured
-from runner.harness.protocol.rows import quartiles
+from runner.harness.protocol.quartiles import quartiles
 from runner.harness.worker import threads
 from runner.harness.worker.clocks import GRAPH_CALLS, DeviceClock, HostClock, Sample
 from runner.harness.worker.context import Context

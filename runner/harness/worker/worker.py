@@ -16,8 +16,9 @@ import torch
 from runner.gpu.streams import Streams
 from runner.harness.protocol.messages import Arrived, Event, Failed, Measured, Refused, Start, Task
 from runner.harness.worker import group, timing
-from runner.harness.worker.context import Context, Heartbeat
+from runner.harness.worker.context import Context
 from runner.harness.worker.gates import Gates, SharedGates
+from runner.harness.worker.heartbeat import Heartbeat
 from runner.machine import nvml, probe
 from runner.model import secrets
 from runner.model.errors import Unsupported, UsageError, brief

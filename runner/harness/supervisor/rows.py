@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from runner.harness.protocol.messages import Measured, Refused
+from runner.harness.protocol.quartiles import quartiles
 from runner.machine import link_errors
 from runner.model import secrets
 from runner.model.columns import Row, hidden_share, rates
@@ -97,9 +98,3 @@ def _p99(values: Sequence[float]) -> float | None:
     if len(values) < 100:
         return None
     return statistics.quantiles(values, n=100, method="inclusive")[-1]
-
-
-def quartiles(values: Sequence[float]) -> Sequence[float]:
-    if len(values) == 1:
-        return [values[0]] * 3
-    return statistics.quantiles(values, n=4, method="inclusive")

@@ -129,7 +129,7 @@ class Pool:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         reader, writer = os.pipe()
         descriptors = reader, theirs.fileno()
-        home = Path(__file__).resolve().parents[2]
+        home = Path(__file__).resolve().parents[3]  # the folder that holds the package `runner`
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOT, *map(str, (home, os.getpid(), *descriptors))],
             env={name: value for name, value in os.environ.items() if name not in _WITHHELD},

@@ -93,7 +93,7 @@ def test_words_hold_every_dtype_and_each_reductions_neutral_value(tmp_path):
         """
 import torch, triton, triton.language as tl
 from runner.gpu.kernels import words
-from runner.harness.data import torch_dtype
+from runner.harness.worker.data import torch_dtype
 from runner.model.dtypes import ITEMSIZE
 from runner.operations.collectives.execution.tables import _neutral_words
 

@@ -1,1 +1,4 @@
-"""Runs points: placement, the supervisor and its workers, the timing loop. No pandas here."""
+"""Run points in worker processes and time them. Nothing here imports pandas.
+
+Each part imports only from the parts after it: multinode, supervisor, zygote, worker, protocol.
+"""

@@ -40,7 +40,7 @@ _IDLE_SECONDS = 1.0
 @dataclass
 class _Child:
     pid: int
-    counters: memoryview  # the worker's ticks and stage, then the last gate that is open to it
+    counters: memoryview  # shared with the worker, and indexed by TICKS, STAGE and OPEN_GATE
     stopped: bool = False
     reported: Progress | None = None
     reported_at: float = 0.0
@@ -48,9 +48,12 @@ class _Child:
 
 class _Zygote:
     def __init__(self, events: socket.socket, worker: ModuleType) -> None:
-        self.events, self.worker = events, worker
+        self.events = events
+        self.worker = worker
         self.children: dict[int, _Child] = {}
-        self.attempt, self.interval, self.report_every = 0, 0.25, 0.0
+        self.attempt = 0
+        self.interval = 0.25  # seconds between two looks at the workers
+        self.report_every = 0.0
 
     def serve(self, commands: Connection, parent: int) -> None:
         while os.getppid() == parent:  # a fork of the supervisor may keep `commands` open
@@ -70,15 +73,19 @@ class _Zygote:
         self.events.send(wire.encode_event(event))  # one datagram, so senders cannot interleave
 
     def start(self, command: Start) -> None:
-        self.attempt, self.interval = command.attempt, min(0.25, command.timeout / 5)
-        self.report_every, parent = command.report_every, os.getpid()
+        self.attempt = command.attempt
+        self.interval = min(0.25, command.timeout / 5)
+        self.report_every = command.report_every
+        parent = os.getpid()
         rendezvous = os.memfd_create("busbench-rendezvous")
         for rank in command.tasks:
             counters = memoryview(mmap.mmap(-1, 24)).cast("q")
             try:
                 pid = os.fork()
             except OSError as error:
-                self.send(Event(self.attempt, rank, Failed(START_UP, f"failed ({error})", True)))
+                self.send(
+                    Event(self.attempt, rank, Failed(START_UP, f"failed ({error})", died=True))
+                )
                 break
             if pid == 0:
                 try:
@@ -93,6 +100,7 @@ class _Zygote:
         os.close(rendezvous)
 
     def watch(self) -> None:
+        """Report each worker that has died or has made progress."""
         for rank, child in list(self.children.items()):
             pid, status = os.waitpid(child.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             stage = STAGES[child.counters[STAGE]]
@@ -102,11 +110,13 @@ class _Zygote:
                     Event(self.attempt, rank, Failed(stage, _describe_exit(status), died=True))
                 )
                 continue
-            child.stopped = os.WIFSTOPPED(status) if pid else child.stopped
+            if pid:  # waitpid gives 0 while the worker's state has not changed
+                child.stopped = os.WIFSTOPPED(status)
             progress = Progress(child.counters[TICKS], stage, child.stopped)
             now = time.monotonic()
             if progress != child.reported and now >= child.reported_at + self.report_every:
-                child.reported, child.reported_at = progress, now
+                child.reported = progress
+                child.reported_at = now
                 self.send(Event(self.attempt, rank, progress))
 
     def stop(self) -> None:
@@ -114,12 +124,13 @@ class _Zygote:
             os.kill(child.pid, signal.SIGKILL)
             _kill_group(child.pid)
         while self.children:
-            os.waitpid(self.children.popitem()[1].pid, 0)
+            _, child = self.children.popitem()
+            os.waitpid(child.pid, 0)
         _end_orphans()
 
 
 def _end_orphans() -> None:
-    """What left its worker's process group has become a child of this process by now."""
+    """Kill the processes that left their worker's process group. They are our children by now."""
     with suppress(ChildProcessError, psutil.Error):  # none is left, or one is not ours to kill
         while True:
             os.waitpid(-1, os.WNOHANG)
@@ -160,9 +171,12 @@ def main(parent: int, commands: int, events: int) -> None:
 
         worker.preload()
     except Exception as error:
-        link.send(wire.encode_event(Event(None, 0, Failed(START_UP, f"failed ({error!r})", True))))
+        link.send(
+            wire.encode_event(Event(None, 0, Failed(START_UP, f"failed ({error!r})", died=True)))
+        )
         os._exit(1)
-    zygote, libc = _Zygote(link, worker), ctypes.CDLL(None)
+    zygote = _Zygote(link, worker)
+    libc = ctypes.CDLL(None)
     libc.prctl(_SET_CHILD_SUBREAPER, 1)
     # From here on there is something to clean up, so the supervisor's death only wakes us.
     libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGCONT)

@@ -9,7 +9,7 @@ _CLASSES = Path("/sys/class")
 
 
 def survey(classes: Path = _CLASSES) -> list[Card]:
-    """Each RDMA port, and each physical interface that is not one of those."""
+    """Return each RDMA port, and each physical interface that is not an RDMA port."""
     ports = map(_rdma_port, sorted(classes.glob("infiniband/*/ports/*")))
     interfaces = (path.parent for path in sorted(classes.glob("net/*/device")))
     plain = (path for path in interfaces if not (path / "device" / "infiniband").exists())
@@ -17,16 +17,21 @@ def survey(classes: Path = _CLASSES) -> list[Card]:
 
 
 def _rdma_port(port: Path) -> Card:
-    name = port.parents[1].name + (f":{port.name}" if port.name != "1" else "")
+    name = port.parents[1].name
+    if port.name != "1":
+        name += f":{port.name}"
     kind = {"InfiniBand": "InfiniBand", "Ethernet": "RoCE"}.get(_read(port / "link_layer"), "RDMA")
     rate = re.match(r"([\d.]+) Gb/sec", _read(port / "rate"))
     up = "ACTIVE" in _read(port / "state")
-    return Card(name, kind, up, float(rate[1]) / 8 if up and rate else None)
+    gb_s = float(rate[1]) / 8 if up and rate else None
+    return Card(name, kind, up, gb_s)
 
 
 def _interface(path: Path) -> Card:
-    up, megabits = _read(path / "operstate") != "down", _read(path / "speed")
-    return Card(path.name, ETHERNET, up, int(megabits) / 8e3 if up and megabits.isdigit() else None)
+    up = _read(path / "operstate") != "down"
+    megabits = _read(path / "speed")
+    gb_s = int(megabits) / 8e3 if up and megabits.isdigit() else None
+    return Card(path.name, ETHERNET, up, gb_s)
 
 
 def _read(path: Path) -> str:

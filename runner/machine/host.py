@@ -40,22 +40,26 @@ def survey() -> Machine:
 
 
 def boot_id() -> str:
-    """The same for all processes that share this machine's memory."""
+    """Return an id that is the same for all processes that share this machine's memory."""
     return _read(Path("/proc/sys/kernel/random/boot_id")) or socket.gethostname()
 
 
 def cores() -> int:
+    """Return the number of cores that this process's affinity and CPU quotas allow."""
     count = len(os.sched_getaffinity(0))
     for group in _groups("cpu"):
-        old = _read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")
-        quota, period = _read(group / "cpu.max").split() or old
+        if version_2 := _read(group / "cpu.max"):
+            quota, period = version_2.split()
+        else:
+            quota = _read(group / "cpu.cfs_quota_us")
+            period = _read(group / "cpu.cfs_period_us")
         if quota.isdigit() and period.isdigit():
             count = min(count, math.ceil(int(quota) / int(period)))
     return count
 
 
 def free_memory() -> int:
-    """Bytes that can be taken without swapping, within every enclosing container's limit."""
+    """Return the bytes that can be taken without swapping, within every container's limit."""
     free = psutil.virtual_memory().available
     for group in _groups("memory"):
         limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
@@ -69,7 +73,7 @@ def free_memory() -> int:
 
 
 def free_address_space() -> int | None:
-    """What `ulimit -v` still leaves this process, if it is set."""
+    """Return the bytes that `ulimit -v` still leaves this process, or None without a limit."""
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     if limit == resource.RLIM_INFINITY:
         return None
@@ -77,7 +81,7 @@ def free_address_space() -> int | None:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """This process's control groups (version 1 or 2) and their ancestors."""
+    """Yield this process's control groups (version 1 or 2) and their ancestors."""
     for line in _read(Path("/proc/self/cgroup")).splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -20,7 +20,7 @@ _EACH_LINK_OF_HOPPER = [
     pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY,
     pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
 ]
-# NVLink 5 corrects raw bit errors all the time, by design. These count what got past that.
+# NVLink 5 corrects raw bit errors all the time, by design. These count only the other errors.
 _EACH_LINK_FROM_BLACKWELL = [
     pynvml.NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS,
     pynvml.NVML_FI_DEV_NVLINK_COUNT_RCV_REMOTE_ERRORS,
@@ -36,7 +36,7 @@ _HOPPER, _BLACKWELL = 9, 10  # the major numbers of their compute capabilities
 
 
 def counters_of(handle: Any) -> list[Counter]:
-    """The counters that cover this GPU's PCIe link and all its NVLinks that are up."""
+    """Return the counters for this GPU's PCIe link and for all its NVLinks that are up."""
     links = [link for link in range(pynvml.NVML_NVLINK_MAX_LINKS) if _is_up(handle, link)]
     if not links:
         return _PCIE
@@ -48,7 +48,7 @@ def counters_of(handle: Any) -> list[Counter]:
 
 
 def read(handle: Any, counters: list[Counter]) -> dict[Counter, int | None]:
-    """Each counter's value, or None where the driver gives none."""
+    """Return each counter's value, or None where the driver gives none."""
     try:
         answers = pynvml.nvmlDeviceGetFieldValues(handle, counters)
     except pynvml.NVMLError:
@@ -59,16 +59,23 @@ def read(handle: Any, counters: list[Counter]) -> dict[Counter, int | None]:
 def between(
     before: Mapping[Counter, int | None], after: Mapping[Counter, int | None]
 ) -> int | None:
-    """The new errors. A counter that was not read, or that was reset, has an unknown rise."""
+    """Return the errors between two readings. An unread or reset counter is unknown."""
     rises: list[int | None] = []
     for counter, first in before.items():
         last = after[counter]
-        rises.append(None if first is None or last is None or last < first else last - first)
+        if first is None or last is None or last < first:
+            rises.append(None)
+        else:
+            rises.append(last - first)
     return total(rises)
 
 
 def total(counts: list[int | None]) -> int | None:
-    """The sum of error counts, of which None is one that is unknown. Unknown is never 0."""
+    """Add up error counts, where None is an unknown count.
+
+    The sum of 2 and None is 2, but the sum of 0 and None is None: an unknown count never reads as
+    "no errors".
+    """
     known = sum(count for count in counts if count is not None)
     if known == 0 and (not counts or None in counts):
         return None

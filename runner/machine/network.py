@@ -8,7 +8,7 @@ import psutil
 
 
 def addresses() -> list[str]:
-    """Its IPv4 addresses that another host might reach."""
+    """Return this host's IPv4 addresses that another host might reach."""
     return [
         entry.address
         for entries in psutil.net_if_addrs().values()
@@ -22,7 +22,7 @@ def is_loopback(address: str) -> bool:
 
 
 def address_towards(host: str) -> str | None:
-    """Its own address on the route to `host`."""
+    """Return this host's address on the route to `host`."""
     with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((host, 9))  # picks a route; nothing is sent
         return str(probe.getsockname()[0])

@@ -20,7 +20,7 @@ def nodes() -> list[int]:
 
 
 def closed() -> list[int]:
-    """The nodes on which `on_node` cannot put memory."""
+    """Return the nodes on which `on_node` cannot put memory."""
     found = []
     for node in nodes():
         try:
@@ -32,7 +32,7 @@ def closed() -> list[int]:
 
 
 def host_bridge(bus_id: str) -> str | None:
-    """The root of the device's PCIe tree, such as pci0000:3a."""
+    """Return the root of the device's PCIe tree, such as pci0000:3a."""
     parts = (_DEVICES / bus_id).resolve().parts
     return next((part for part in parts if part.startswith("pci") and ":" in part), None)
 
@@ -59,7 +59,8 @@ def on_node(node: int | None) -> Iterator[None]:
         return
     before = os.sched_getaffinity(0)
     near = before.intersection(_numbers(_NODES / f"node{node}" / "cpulist"))
-    if not (_set_policy(_BIND, node) or near):
+    is_bound = _set_policy(_BIND, node)
+    if not is_bound and not near:
         raise Unsupported(
             f"this process may use neither the cores nor the memory of NUMA node {node}"
         )
@@ -72,15 +73,18 @@ def on_node(node: int | None) -> Iterator[None]:
 
 
 def _set_policy(mode: int, node: int | None) -> bool:
+    """Set this thread's memory policy, and return whether the kernel accepted it."""
     number = _SET_MEMPOLICY.get(platform.machine())
+    if number is None:
+        return False
     mask = (ctypes.c_uint64 * 17)()
     if node is not None:
-        mask[node // 64] = 1 << node % 64
-    return bool(number and ctypes.CDLL(None).syscall(number, mode, mask, ctypes.c_ulong(1025)) == 0)
+        mask[node // 64] = 1 << (node % 64)
+    return bool(ctypes.CDLL(None).syscall(number, mode, mask, ctypes.c_ulong(1025)) == 0)
 
 
 def _numbers(path: Path) -> list[int]:
-    """A kernel list such as `0-3,8`."""
+    """Read a list in the kernel's format. For example, `0-3,8` gives [0, 1, 2, 3, 8]."""
     try:
         spans = [span.split("-") for span in path.read_text().strip().split(",") if span]
     except OSError:

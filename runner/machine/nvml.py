@@ -13,10 +13,11 @@ _NO_BUS_ID = "ffff:ff:ff.0"
 
 
 def survey() -> tuple[str | None, list[Gpu]]:
-    """The driver's version and every GPU that it sees, whether or not CUDA may use it."""
+    """Return the driver's version and every GPU that it sees, whether or not CUDA may use it."""
     try:
         pynvml.nvmlInit()
-        driver, count = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlDeviceGetCount()
+        driver = pynvml.nvmlSystemGetDriverVersion()
+        count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError:
         return None, []
     gpus = []
@@ -33,17 +34,20 @@ def bus_id_of(pci: Any) -> str:
 
 def _gpu(handle: Any) -> Gpu:
     bus_id = bus_id_of(pynvml.nvmlDeviceGetPciInfo(handle))
-    name, uuid = pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle)
-    gpu = Gpu(name, uuid.removeprefix("GPU-"), 0, bus_id, numa.of_device(bus_id))
+    name = pynvml.nvmlDeviceGetName(handle)
+    uuid = pynvml.nvmlDeviceGetUUID(handle).removeprefix("GPU-")
+    gpu = Gpu(name, uuid, memory_bytes=0, bus_id=bus_id, numa_node=numa.of_device(bus_id))
     gpu.host_bridge = numa.host_bridge(bus_id)
     with suppress(pynvml.NVMLError):
         gpu.memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).total
     with suppress(pynvml.NVMLError, KeyError):
-        # The most that the link can do, so that one which trained down shows as a low share.
+        # Record the most that the link can do. A link that trained down then shows as a low share.
         generation = pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle)
         width = pynvml.nvmlDeviceGetMaxPcieLinkWidth(handle)
         now = pynvml.nvmlDeviceGetCurrPcieLinkWidth(handle)
-        gpu.pcie = f"PCIe {generation} x{width}" + (f" (now x{now})" if now != width else "")
+        gpu.pcie = f"PCIe {generation} x{width}"
+        if now != width:
+            gpu.pcie += f" (now x{now})"
         gpu.pcie_gb_s = round(_PCIE_LANE_GB_S[generation] * width, 1)
     with suppress(pynvml.NVMLError):
         links = range(_field(handle, pynvml.NVML_FI_DEV_C2C_LINK_COUNT))
@@ -58,7 +62,7 @@ def _gpu(handle: Any) -> Gpu:
 
 
 def _far_end(handle: Any, link: int) -> str:
-    """A GPU's bus id, even if a container hides that GPU, or `SWITCH`."""
+    """Return `SWITCH`, or the bus id of the GPU at the far end, even if a container hides it."""
     with suppress(pynvml.NVMLError):
         kind = pynvml.nvmlDeviceGetNvLinkRemoteDeviceType(handle, link)
         if kind == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
@@ -70,12 +74,12 @@ def _far_end(handle: Any, link: int) -> str:
 
 
 def _speed(handle: Any, link: int) -> int:
-    """One NVLink's one-way MB/s. Which of the fields answers depends on the GPU's generation."""
-    own = _field(handle, pynvml.NVML_FI_DEV_NVLINK_GET_SPEED, link)
-    return own or _field(handle, pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON)
+    """Return one NVLink's one-way MB/s. The GPU's generation decides which field answers."""
+    of_this_link = _field(handle, pynvml.NVML_FI_DEV_NVLINK_GET_SPEED, link)
+    return of_this_link or _field(handle, pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON)
 
 
 def _field(handle: Any, field: int, link: int = 0) -> int:
-    """0 where the GPU does not have it."""
+    """Return the value of one of NVML's fields, or 0 if the GPU does not have that field."""
     (answer,) = pynvml.nvmlDeviceGetFieldValues(handle, [(field, link)])
     return int(answer.value.uiVal) if answer.nvmlReturn == pynvml.NVML_SUCCESS else 0

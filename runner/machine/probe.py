@@ -14,9 +14,14 @@ from runner.model.machine import Gpu, Machine, nccl_version
 
 
 def probe() -> Machine:
+    return probe_with(*nvml.survey())
+
+
+def probe_with(driver: str | None, seen: list[Gpu]) -> Machine:
+    """Probe the machine, given the driver's version and the GPUs that NVML has seen."""
     machine = host.survey()
-    driver, seen = nvml.survey()
-    machine.cores = min(machine.cores, torch.get_num_threads())  # physical cores, OMP_NUM_THREADS
+    # torch counts only physical cores, and obeys OMP_NUM_THREADS.
+    machine.cores = min(machine.cores, torch.get_num_threads())
     machine.closed_numa_nodes = numa.closed()
     machine.backends = ["gloo"] if dist.is_available() and dist.is_gloo_available() else []
     versions = {"torch": torch.__version__, "driver": driver}
@@ -55,7 +60,7 @@ def _gpu(index: int, seen: list[Gpu]) -> Gpu:
 
 
 def _running_nccl_version() -> str:
-    """Of the library that runs. PyTorch knows only the version that it was built against."""
+    """Return the loaded NCCL's version. PyTorch knows only the version it was built against."""
     get_version = loaded.nccl_function("ncclGetVersion")
     if get_version is None:  # NCCL is built into this PyTorch
         return ".".join(map(str, torch.cuda.nccl.version()))
@@ -77,8 +82,8 @@ def _why_no_gpu(driver: str | None) -> str:
 
 
 def _why_no_nccl4py() -> str | None:
-    """The bindings must reach the NCCL that PyTorch has loaded, and bring in no other."""
-    if not (torchs := loaded.paths("libnccl.so")):
+    """Return why nccl4py cannot be used, or None. It must use PyTorch's NCCL and load no other."""
+    if not (loaded_by_torch := loaded.paths("libnccl.so")):
         return "this PyTorch has NCCL built in; install one of PyTorch's own wheels"
     try:
         from nccl.bindings import nccl
@@ -86,7 +91,7 @@ def _why_no_nccl4py() -> str | None:
         version = nccl.get_version()
     except Exception as error:
         return f"NCCL's bindings do not load ({brief(error, 150)}); pip install 'nccl4py>=0.6,<0.7'"
-    if others := set(loaded.paths("libnccl.so")) - set(torchs):
+    if others := set(loaded.paths("libnccl.so")) - set(loaded_by_torch):
         return f"nccl4py loads {min(others)}, and not PyTorch's NCCL; uninstall that one"
     return None if version >= 22800 else "calling NCCL directly needs 2.28; install a newer PyTorch"
 

@@ -27,7 +27,7 @@ class _Gpu(NamedTuple):
 
 
 class Monitor:
-    """Counts errors from its making. Nothing polls, so no sample is disturbed."""
+    """Counts errors from the moment that it is made. Nothing polls, so no sample is disturbed."""
 
     def __init__(self, uuids: Iterable[str]) -> None:
         self._gpus = {uuid: _find(uuid) for uuid in uuids}
@@ -38,8 +38,9 @@ class Monitor:
         }
 
     def read(self) -> list[Reading]:
-        """A reading for each GPU. It is empty for a GPU that NVML does not know."""
-        # These change as soon as the load ends, so they come before the slower counters.
+        """Return a reading for each GPU. The reading is empty if NVML does not know the GPU."""
+        # Temperature and throttling change as soon as the load ends, so read them before the
+        # counters, which are slower to read.
         states = {uuid: _state(gpu.handle) for uuid, gpu in self._gpus.items() if gpu}
         readings = []
         for uuid, gpu in self._gpus.items():
@@ -63,8 +64,9 @@ def _find(uuid: str) -> _Gpu | None:
 
 
 def _state(handle: Any) -> tuple[int | None, tuple[str, ...]]:
-    """The GPU's temperature, and the reasons for which it is throttled."""
-    temperature, reasons = None, 0
+    """Return the GPU's temperature, and the reasons for which it is throttled."""
+    temperature = None
+    reasons = 0
     with suppress(pynvml.NVMLError):
         reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
     with suppress(pynvml.NVMLError):

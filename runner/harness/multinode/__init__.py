@@ -1,1 +1,1 @@
-"""Run one job on the processes that srun, mpirun or torchrun started."""
+"""Measure on the processes that srun, mpirun or torchrun started."""

@@ -1,4 +1,4 @@
-"""Many processes under a launcher. Rank 0 supervises, and commands them all through a store."""
+"""Under a launcher, rank 0 supervises and commands all the other processes through a store."""
 
 import os
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from runner.harness.multinode.launcher_env import Launch
+from runner.harness.multinode.launcher_env import LauncherEnv
 from runner.harness.multinode.rendezvous import rendezvous
 from runner.harness.protocol import stores, wire
 from runner.harness.protocol.messages import (
@@ -34,37 +34,42 @@ from runner.model.topology import Process
 
 PULSE_SECONDS = 20.0
 _LAST_MESSAGE = b"end"  # rank 0 posts it to end its own collecting thread
-_ANSWER_SECONDS = (10.0, 30.0)  # for a process to read a command: the job's timeout, within these
+# A process gets the job's timeout to answer a command, but no less and no more than these.
+_LEAST_ANSWER_SECONDS = 10.0
+_MOST_ANSWER_SECONDS = 30.0
 _PARTING_SECONDS = 2.0
-_REPORTS_A_SECOND = (
-    1000  # of progress, from all workers together; the store takes several times that
-)
+# All workers together report their progress this often. The store can take several times that.
+_REPORTS_A_SECOND = 1000
 
 
 def prefix() -> str:
     return f"busbench/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
 
 
-def described(process: Process, launch: Launch, store_host: str) -> Process:
-    """A worker's survey, with what only the launcher's process knows."""
-    machine = replace(process.machine, host=launch.node_name)
+def with_node(process: Process, env: LauncherEnv, store_host: str) -> Process:
+    """Return a worker's survey with the node's name, number and address filled in."""
+    machine = replace(process.machine, host=env.node_name)
     address = network.address_towards(store_host)
-    return replace(process, machine=machine, node=launch.node_number, address=address)
+    return replace(process, machine=machine, node=env.node_number, address=address)
 
 
 class ClusterPool(Pool):
-    def __init__(self, launch: Launch) -> None:
+    """Rank 0's pool, which also starts and stops the workers of the launcher's other processes."""
+
+    def __init__(self, env: LauncherEnv) -> None:
         super().__init__()
-        self.launch, self.launcher, self.size = launch, launch.launcher, launch.size
+        self.env = env
+        self.launcher = env.launcher
+        self.size = env.size
         self.warm()
-        self._host, self._port, listener = rendezvous(launch)
+        self._host, self._port, listener = rendezvous(env)
         with self._talking():
-            self._server = listener and stores.serve(listener)
+            self._server = stores.serve(listener) if listener else None
             self._store = stores.connect(self._host, self._port, prefix(), patient=False)
         self._processes: Sequence[Process] = ()
         self._lost: dict[int, str] = {}
-        self._left: set[int] = set()  # those that a signal has ended
-        self._read_keys: list[str] = []  # of no use once all have answered the next `Stop`
+        self._left: set[int] = set()  # the ranks that a signal has ended
+        self._read_keys: list[str] = []  # can be deleted once all have answered the next `Stop`
         self._timeout = START_UP_TIMEOUT
         self._bad_message: wire.BadMessage | None = None
         self._over = threading.Event()
@@ -86,12 +91,14 @@ class ClusterPool(Pool):
         report_every = min(self.size / _REPORTS_A_SECOND, timeout / 5)
         with self._talking():
             for number, task in enumerate(tasks):
-                self._read_keys.append(key := f"tasks/{self.attempt}/{number}")
+                key = f"tasks/{self.attempt}/{number}"
+                self._read_keys.append(key)
                 self._store.set(key, wire.encode_task(task))
-        self._post(Assign(self.attempt, workers or None, timeout, report_every))
-        own = [task for task, its in zip(tasks, workers, strict=True) if self.rank in its]
-        if own or not tasks:
-            self.send(Start(self.attempt, {0: own[0] if own else None}, timeout, report_every))
+        is_survey = not tasks
+        self._post(Assign(self.attempt, None if is_survey else workers, timeout, report_every))
+        own_task = next((task for task in tasks if self.rank in task.points[0].workers), None)
+        if own_task or is_survey:
+            self.send(Start(self.attempt, {0: own_task}, timeout, report_every))
 
     def open(self, gate: int) -> None:
         self._post(Open(self.attempt, gate))
@@ -100,7 +107,8 @@ class ClusterPool(Pool):
     def receive(self, deadline: float) -> Event | None:
         event = super().receive(deadline)
         if self._bad_message:
-            cause, self._bad_message = self._bad_message, None
+            cause = self._bad_message
+            self._bad_message = None
             raise PoolError(
                 f"a message in {self._address()} was refused ({cause}). Either the nodes have "
                 "different versions of busbench, or something else writes to that port"
@@ -110,12 +118,14 @@ class ClusterPool(Pool):
     def introduce(self, processes: Sequence[Process]) -> list[Process]:
         """Number the nodes and the ranks on each, and give every node a name of its own."""
         nodes: dict[tuple[int, str], list[int]] = {}
-        found = [described(processes[0], self.launch, self._host), *processes[1:]]
+        found = [with_node(processes[0], self.env, self._host), *processes[1:]]
         for rank, process in enumerate(found):
             nodes.setdefault((process.node, process.machine.host), []).append(rank)
         names: set[str] = set()
         for number, ((_, name), ranks) in enumerate(nodes.items()):
-            names.add(name := f"{name}-{number}" if name in names else name)
+            if name in names:
+                name = f"{name}-{number}"
+            names.add(name)
             for local_rank, rank in enumerate(ranks):
                 machine = replace(found[rank].machine, host=name)
                 found[rank] = replace(
@@ -125,47 +135,65 @@ class ClusterPool(Pool):
         return found
 
     def stop(self) -> None:
-        """A node whose processes do not answer, or whose workers do not end, is lost."""
-        read, self._read_keys = self._read_keys, []
-        started = self.attempt
+        """End every process's workers.
+
+        A node counts as lost if its processes do not answer, or if their workers do not end.
+        """
+        stale_keys = self._read_keys
+        self._read_keys = []
+        workers_prefix = f"workers/{self.attempt}/"
         self.attempt += 1
         self._post(Stop(self.attempt, 0))
         self.send(Stop(self.attempt, 0))
+        self._await_idle()
+        with self._talking():  # a soak would otherwise fill the store
+            stale_keys += [key for key in self._store.list_keys() if key.startswith(workers_prefix)]
+            for key in stale_keys:
+                self._store.delete_key(key)
+
+    def _await_idle(self) -> None:
+        """Wait until each process is idle or lost. A process answers `Heard`, and then `Idle`."""
         busy = set(range(self.size)) - self._lost.keys()
-        silent, began = busy - {0}, time.monotonic()
-        low, high = _ANSWER_SECONDS if self._processes else (START_UP_TIMEOUT,) * 2
+        silent = busy - {0}
+        began = time.monotonic()
         while busy:
-            patience = min(max(self._timeout, low), high) if silent else max(self._timeout, 60.0)
+            patience = self._seconds_to_answer() if silent else max(self._timeout, 60.0)
             event = self.receive(began + patience)
             if event is None:
                 self._lose(silent or busy, patience)
-                silent, busy = set(), busy - self._lost.keys()
+                silent = set()
+                busy -= self._lost.keys()
             elif isinstance(event.body, Heard | Idle) and event.attempt:
                 silent.discard(event.rank)
-                busy -= {event.rank} if isinstance(event.body, Idle) else set()
+                if isinstance(event.body, Idle):
+                    busy.discard(event.rank)
             elif event.attempt is None and isinstance(event.body, Failed):
-                where, what = self._name(event.rank), brief(event.body.what, 500)
+                where = self._name(event.rank)
+                what = brief(event.body.what, 500)
                 raise PoolError(f"the process that starts {where}'s workers {what}")
-        with self._talking():  # a soak would otherwise fill the store
-            read += [k for k in self._store.list_keys() if k.startswith(f"workers/{started}/")]
-            for key in read:
-                self._store.delete_key(key)
+
+    def _seconds_to_answer(self) -> float:
+        if not self._processes:  # before the survey, the other processes may still be starting
+            return START_UP_TIMEOUT
+        return min(max(self._timeout, _LEAST_ANSWER_SECONDS), _MOST_ANSWER_SECONDS)
 
     def call_the_roll(self, ending: bool = False) -> None:
-        """Launchers end a job that has lost a node. The other processes then say goodbye."""
+        """Find out which nodes are lost.
+
+        A launcher that has lost a node ends the whole run. `ending` says that this may be under
+        way. The surviving processes then say goodbye, so a node that says nothing is the lost one.
+        """
         if not ending:
-            return self.stop()
+            self.stop()
+            return
         with suppress(PoolError):
             self.attempt += 1
             self._post(Stop(self.attempt, 0))
             silent = self._await_answers()
-            self._post(Pulse(self.launch.node_name))  # the silence is not the store's
-            nodes = {
-                process.node for rank, process in enumerate(self._processes) if rank not in silent
-            }
-            gone = [
-                rank for rank, process in enumerate(self._processes) if process.node not in nodes
-            ]
+            self._post(Pulse(self.env.node_name))  # raises if the store caused the silence
+            nodes = [process.node for process in self._processes]
+            answering = {node for rank, node in enumerate(nodes) if rank not in silent}
+            gone = [rank for rank, node in enumerate(nodes) if node not in answering]
             if 2 * len(gone) <= self.size:
                 self._lose(gone, _PARTING_SECONDS)
 
@@ -175,20 +203,22 @@ class ClusterPool(Pool):
         with suppress(PoolError, RuntimeError):
             self.attempt += 1
             self._post(Exit(self.attempt, exit_code, self.farewell))
-            if self._server:  # it must outlast the others' reading of the exit code
+            if self._server:  # the store must last until the others have read the exit code
                 self._await_answers(_PARTING_SECONDS if self._processes else 60.0)
             stores.post(self._store, "up", _LAST_MESSAGE)
         for thread in self._threads:
             thread.join(5)
 
     def _await_answers(self, patience: float = _PARTING_SECONDS) -> set[int]:
-        """Those that have not answered the last command when no more answers come."""
+        """Collect answers to the last command, and return the ranks that gave none."""
         silent = set(range(1, self.size)) - self._lost.keys() - self._left
         while silent and (event := self.receive(time.monotonic() + patience)):
-            silent -= {event.rank} if isinstance(event.body, Heard) else set()
+            if isinstance(event.body, Heard):
+                silent.discard(event.rank)
         return silent
 
     def _lose(self, ranks: Iterable[int], seconds: float) -> None:
+        """Mark the nodes of `ranks` as lost. Before the survey no node is known, so raise."""
         if not self._processes:
             ranks = sorted(ranks)
             listed = brief(", ".join(map(str, ranks)))
@@ -205,11 +235,21 @@ class ClusterPool(Pool):
         return f"the job's store at {self._host}:{self._port}"
 
     def _meeting(self) -> Meeting:
-        """The store's host may know itself by a loopback address, which no other node reaches."""
+        """Return where this attempt's workers find each other.
+
+        The store's host may know itself by a loopback address, which no other node reaches. So the
+        network is named by the first process's address that is not a loopback address.
+        """
         addresses = (process.address for process in self._processes if process.address)
         towards = next((a for a in addresses if not network.is_loopback(a)), self._host)
         nodes = len({process.node for process in self._processes})
-        return Meeting(self._host, self._port, f"{prefix()}/workers/{self.attempt}", towards, nodes)
+        return Meeting(
+            host=self._host,
+            port=self._port,
+            prefix=f"{prefix()}/workers/{self.attempt}",
+            towards=towards,
+            nodes=nodes,
+        )
 
     def _post(self, command: Command) -> None:
         with self._talking():
@@ -224,6 +264,7 @@ class ClusterPool(Pool):
             raise PoolError(f"{self._address()} is lost ({brief(error)})") from None
 
     def _collect(self) -> None:
+        """Move the other processes' events from the store to `events`, until `close`."""
         with suppress(RuntimeError):
             store = stores.connect(self._host, self._port, prefix())
             for message in stores.read(store, "up", consume=True):
@@ -246,6 +287,6 @@ class ClusterPool(Pool):
 
     def _pulse(self) -> None:
         with suppress(PoolError):
-            self._post(Pulse(self.launch.node_name))
+            self._post(Pulse(self.env.node_name))
             while not self._over.wait(PULSE_SECONDS):
-                self._post(Pulse(self.launch.node_name))
+                self._post(Pulse(self.env.node_name))

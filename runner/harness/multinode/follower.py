@@ -6,8 +6,8 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.harness.multinode.cluster import described, prefix
-from runner.harness.multinode.launcher_env import Launch
+from runner.harness.multinode.cluster import prefix, with_node
+from runner.harness.multinode.launcher_env import LauncherEnv
 from runner.harness.multinode.rendezvous import rendezvous
 from runner.harness.protocol import stores, wire
 from runner.harness.protocol.messages import (
@@ -30,32 +30,33 @@ from runner.model.errors import brief
 from runner.model.topology import Process
 
 
-def serve(launch: Launch, trusted: Trusted) -> int:
-    """Returns the exit code that rank 0 sends."""
-    pool = Pool(launch.rank)
+def serve(env: LauncherEnv, trusted: Trusted) -> int:
+    """Obey rank 0 until the run ends, and return the exit code that rank 0 sends."""
+    pool = Pool(env.rank)
     pool.warm()
     try:
-        return _Follower(launch, pool, trusted).follow()
+        return _Follower(env, pool, trusted).follow()
     except RuntimeError as error:  # the store is gone, or never was
-        if launch.local_rank:
+        if env.local_rank != 0:  # one process on each node prints the error
             return 1
-        raise PoolError(
-            f"{launch.node_name} has lost rank 0: {str(error).splitlines()[0]}"
-        ) from None
+        raise PoolError(f"{env.node_name} has lost rank 0: {str(error).splitlines()[0]}") from None
     finally:
         pool.halt()
 
 
 class _Follower:
-    def __init__(self, launch: Launch, pool: Pool, trusted: Trusted) -> None:
-        self.launch, self.pool, self.trusted = launch, pool, trusted
-        self.host, self.port, _ = rendezvous(launch)
+    def __init__(self, env: LauncherEnv, pool: Pool, trusted: Trusted) -> None:
+        self.env, self.pool, self.trusted = env, pool, trusted
+        self.host, self.port, _ = rendezvous(env)
         self.store = stores.connect(self.host, self.port, prefix(), patient=False)
         self.commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
-        self.leader = "its node"
+        self.leader = "its node"  # messages call rank 0's node this until a `Pulse` names it
 
     def follow(self) -> int:
-        """Other threads wait on the store, where a signal could not interrupt this one."""
+        """Obey commands until `Exit`, and return its code.
+
+        A signal cannot interrupt a wait on the store, so other threads do that waiting.
+        """
         for work in (self._listen, self._relay):
             threading.Thread(target=work, daemon=True).start()
         try:
@@ -64,11 +65,12 @@ class _Follower:
                     self._obey(command)
                 except wire.BadMessage as cause:
                     self._reject(cause)
-        except KeyboardInterrupt:  # rank 0 says so, and is to know that this node was not lost
+        except KeyboardInterrupt:
+            # Rank 0 reports the interrupt. It only needs to know that this node was not lost.
             with suppress(RuntimeError):
                 self._answer(None)
             return 130
-        if command.farewell and self.launch.local_rank == 0 and not self.launch.has_one_output:
+        if command.farewell and self.env.local_rank == 0 and not self.env.has_one_output:
             print(brief(command.farewell, 5000), file=sys.stderr)
         with suppress(RuntimeError):
             self._answer(command.attempt)
@@ -84,20 +86,23 @@ class _Follower:
         if isinstance(command, Pulse):
             self.leader = brief(command.node)
             return
-        rank, self.pool.attempt = self.launch.rank, command.attempt
+        rank = self.env.rank
+        self.pool.attempt = command.attempt
         if isinstance(command, Open):
             self.pool.send(command)
         elif isinstance(command, Stop):
             self._answer(command.attempt)
             self.pool.send(replace(command, rank=rank))
-        elif (task := self._own_task(command)) or command.workers is None:
-            self.pool.send(
-                Start(command.attempt, {rank: task}, command.timeout, command.report_every)
-            )
+        else:
+            task = self._own_task(command)
+            is_survey = command.workers is None
+            if task or is_survey:
+                start = Start(command.attempt, {rank: task}, command.timeout, command.report_every)
+                self.pool.send(start)
 
     def _own_task(self, command: Assign) -> Task | None:
         for number, workers in enumerate(command.workers or ()):
-            if self.launch.rank in workers:
+            if self.env.rank in workers:
                 message = self.store.get(f"tasks/{command.attempt}/{number}")
                 task = wire.decode_task(message, self.trusted)
                 assert task.meeting
@@ -105,15 +110,16 @@ class _Follower:
         return None
 
     def _answer(self, attempt: int | None) -> None:
-        self._report(Event(attempt, self.launch.rank, Heard()))
+        self._report(Event(attempt, self.env.rank, Heard()))
 
     def _reject(self, cause: wire.BadMessage) -> None:
-        self._report(Event(None, self.launch.rank, Rejected(str(cause))))
+        self._report(Event(None, self.env.rank, Rejected(str(cause))))
 
     def _report(self, event: Event) -> None:
         stores.post(self.store, "up", wire.encode_event(event))
 
     def _listen(self) -> None:
+        """Queue rank 0's commands for `follow`, and queue None if the store is lost."""
         with suppress(RuntimeError):
             for message in stores.read(stores.connect(self.host, self.port, prefix()), "down"):
                 try:
@@ -127,9 +133,10 @@ class _Follower:
         self.commands.put(None)
 
     def _relay(self) -> None:
+        """Pass the events of this process's workers on to rank 0."""
         with suppress(RuntimeError):
             while event := self.pool.events.get():
                 if isinstance(event.body, Process):
                     process = replace(event.body, trusts=self.trusted.identities)
-                    event = event._replace(body=described(process, self.launch, self.host))
-                self._report(event._replace(rank=self.launch.rank))
+                    event = event._replace(body=with_node(process, self.env, self.host))
+                self._report(event._replace(rank=self.env.rank))

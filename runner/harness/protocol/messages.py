@@ -25,11 +25,11 @@ GATES = 3
 
 
 class Meeting(NamedTuple):
-    """Where workers that a launcher's processes started find each other."""
+    """The store in which workers find each other under a launcher."""
 
     host: str
     port: int
-    prefix: str  # of their keys in the store
+    prefix: str  # of the workers' keys in the store
     towards: str  # an address on the network that joins the nodes
     nodes: int
 
@@ -43,21 +43,21 @@ class Task:
     points: list[Point]
     timing: Timing
     timeout: float
-    env: Mapping[str, str | None]  # library settings; None unsets one
-    log: str | None = None  # where workers' own output goes
+    env: Mapping[str, str | None]  # library settings; None unsets a setting
+    log: str | None = None  # the file for whatever the workers print
     check_every: int | None = None
     in_step: bool = False  # other groups run at the same time, and all wait for each other
-    meeting: Meeting | None = None  # under a launcher
+    meeting: Meeting | None = None  # set only under a launcher
 
 
 @dataclass(frozen=True)
 class Start:
-    """Fork a worker for each of `tasks`, by process. With no task it describes its machine."""
+    """Fork a worker for each rank in `tasks`. A worker whose task is None surveys its machine."""
 
     attempt: int
     tasks: Mapping[int, Task | None]
     timeout: float
-    report_every: float = 0.0  # seconds between a worker's reports of progress, at least
+    report_every: float = 0.0  # the least seconds between a worker's reports of progress
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,10 @@ class Stop:
 
 @dataclass(frozen=True)
 class Assign:
-    """Like `Start`, but each process fetches only its own task: the one that lists it."""
+    """Start workers under a launcher. Each process fetches only the task that lists its rank."""
 
     attempt: int
-    workers: Sequence[Sequence[int]] | None  # of each task; None for the survey
+    workers: Sequence[Sequence[int]] | None  # the ranks of each task; None for the survey
     timeout: float
     report_every: float
 
@@ -105,7 +105,7 @@ Command = Assign | Open | Stop | Exit | Pulse  # from rank 0 to a launcher's oth
 
 @dataclass(frozen=True)
 class Idle:
-    pass
+    """The zygote has ended all its workers."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Heard:
 
 @dataclass(frozen=True)
 class Rejected:
-    """A launcher's process did not accept a message in the store. Rank 0 then ends the job."""
+    """A launcher's process did not accept a message in the store. Rank 0 then ends the run."""
 
     cause: str
 
@@ -147,7 +147,11 @@ class Failed:
 
 @dataclass(frozen=True)
 class Measured:
-    """One process's samples, in seconds a call. `late` is the part spent before entering it."""
+    """One process's samples.
+
+    `times` holds the seconds per call. `late` holds the part of each time that passed before the
+    process entered the call.
+    """
 
     times: list[float]
     late: list[float]
@@ -168,6 +172,6 @@ EventBody = Idle | Heard | Rejected | Arrived | Progress | Refused | Failed | Me
 
 
 class Event(NamedTuple):
-    attempt: int | None  # None: it concerns whichever attempt is running
-    rank: int  # of the process, in the whole job
+    attempt: int | None  # None if the event concerns whichever attempt is running
+    rank: int  # the process's rank among all of the run's processes
     body: EventBody

@@ -13,7 +13,7 @@ _FOREVER = timedelta(days=20)
 
 
 def serve(listener: socket.socket) -> Any:
-    """The store lasts as long as the object that is returned."""
+    """Serve a store on `listener`. The store lasts as long as the returned object."""
     dist = _distributed()
     host, port = listener.getsockname()[:2]
     return dist.TCPStore(
@@ -26,7 +26,10 @@ def serve(listener: socket.socket) -> Any:
 
 
 def connect(host: str, port: int, prefix: str, patient: bool = True) -> Any:
-    """A client. `get` blocks it, so use one a thread."""
+    """Return a client of the store. `get` blocks a client, so each thread needs its own.
+
+    A `patient` client waits for a key for as long as it takes.
+    """
     dist = _distributed()
     store = dist.TCPStore(host, port, timeout=timedelta(seconds=START_UP_TIMEOUT))
     if patient:
@@ -35,9 +38,12 @@ def connect(host: str, port: int, prefix: str, patient: bool = True) -> Any:
 
 
 def _distributed() -> Any:
-    """Without its warning for each client that has no name in DNS, which is every worker's."""
+    """Import torch.distributed so that it logs only errors.
+
+    It would otherwise warn about each client that has no name in DNS, once for every worker.
+    """
     quiet = "TORCH_CPP_LOG_LEVEL" not in os.environ
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # read as torch loads
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # torch reads this as it loads
     import torch.distributed as dist
 
     if quiet:  # workers keep their warnings
@@ -46,13 +52,14 @@ def _distributed() -> Any:
 
 
 def post(store: Any, queue: str, message: bytes) -> str:
-    """Returns the message's key."""
+    """Append `message` to `queue`, and return the message's key."""
     key = f"{queue}/{store.add(queue, 1)}"
     store.set(key, message)
     return key
 
 
 def read(store: Any, queue: str, consume: bool = False) -> Iterator[bytes]:
+    """Yield the messages of `queue` in order, waiting for each. `consume` deletes them after."""
     for number in itertools.count(1):
         yield store.get(f"{queue}/{number}")
         if consume:

@@ -11,9 +11,9 @@ from runner.model.code import Source
 
 @dataclass(frozen=True)
 class Trusted:
-    """All of this comes from the process's own installation and command line."""
+    """The operations, code and settings of this process's installation and command line."""
 
-    operations: dict[str, Callable[[Any, Any], Case]]  # each one's `prepare`, by name
+    operations: dict[str, Callable[[Any, Any], Case]]  # each operation's `prepare`, by name
     code: dict[str, Source]  # by identity
     settings: frozenset[str]  # library settings, each by `setting_identity`
 

@@ -1,6 +1,6 @@
 """Messages as bytes. They hold data only, and each is checked against its type when it is read.
 
-Whoever reaches the port of a job's store can write to it, so nothing that travels is pickled. A
+Whoever reaches the port of the store can write to it, so nothing that travels is pickled. A
 message can name an operation, a user's code or a library setting, but it cannot bring one along:
 the reader looks each up in what it already trusts.
 """
@@ -28,7 +28,7 @@ _EVENTS = {kind.__name__: kind for kind in get_args(EventBody)}
 
 
 class BadMessage(Exception):
-    """The bytes are no message of this job, or they ask for something that is not trusted."""
+    """The bytes are no message of this run, or they ask for something that is not trusted."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _from_changes(listed: Sequence[tuple[str, Fields]], trusted: Trusted) -> Ite
     fields: Fields = {}
     for kind, changes in listed:
         fields |= changes
-        yield msgspec.convert(fields, _named(kind, kinds), dec_hook=partial(_own_code, trusted))
+        yield msgspec.convert(fields, _named(kind, kinds), dec_hook=partial(_trusted_code, trusted))
 
 
 def _with_subclasses(kind: type[Point]) -> Iterator[type[Point]]:
@@ -138,8 +138,8 @@ def _code_by_identity(value: object) -> str:
     raise NotImplementedError(f"a point cannot hold a {type(value).__name__}")
 
 
-def _own_code(trusted: Trusted, _kind: type, identity: object) -> Source:
-    """msgspec calls this for each `Source`, which is the one type that it cannot build."""
+def _trusted_code(trusted: Trusted, _kind: type, identity: object) -> Source:
+    """Look up a `Source` by its identity. It is the one type that msgspec cannot build itself."""
     return _named(str(identity), trusted.code)
 
 

@@ -29,7 +29,8 @@ from runner.harness.protocol.messages import (
 )
 from runner.model.topology import Process
 
-# Training set-ups often ask for expandable segments, which peer access does not reach.
+# Workers do not get these variables. Training set-ups often use them to ask for
+# expandable segments, which peer access does not reach.
 _WITHHELD = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF")
 _DATAGRAM = 1 << 20
 _BOOT = (
@@ -39,7 +40,7 @@ _BOOT = (
 
 
 class PoolError(Exception):
-    """No more workers can be had."""
+    """The pool can start no more workers."""
 
 
 class Pool:
@@ -47,7 +48,7 @@ class Pool:
 
     launcher: str | None = None
     size = 1
-    farewell: str | None = None  # for the other nodes' terminals, when the job ends
+    farewell: str | None = None  # the other nodes print this when the run ends
 
     def __init__(self, rank: int = 0) -> None:
         self.rank = rank
@@ -57,20 +58,24 @@ class Pool:
 
     @property
     def lost(self) -> Mapping[int, str]:
-        """The processes that no longer answer, each with its node's name."""
+        """The ranks of the processes that no longer answer, each with its node's name."""
         return {}
 
     def start(self, tasks: Sequence[Task], timeout: float) -> None:
-        """The workers of `tasks`; with none, one that describes its machine. Call `stop` first."""
+        """Start the workers of `tasks`. Call `stop` first.
+
+        With no tasks, start one worker that surveys its machine.
+        """
         self.attempt += 1
-        own = {worker: task for task in tasks for worker in task.points[0].workers}
-        self.send(Start(self.attempt, own or {self.rank: None}, timeout))
+        by_rank = {rank: task for task in tasks for rank in task.points[0].workers}
+        survey = {self.rank: None}
+        self.send(Start(self.attempt, by_rank or survey, timeout))
 
     def open(self, gate: int) -> None:
         self.send(Open(self.attempt, gate))
 
     def introduce(self, processes: Sequence[Process]) -> list[Process]:
-        """Takes what the survey found, and adds where each process is."""
+        """Return the processes that the survey found, each with its place among the nodes."""
         return list(processes)
 
     def call_the_roll(self, ending: bool = False) -> None:
@@ -89,7 +94,7 @@ class Pool:
         raise PoolError(f"the workers did not end in {START_UP_TIMEOUT:g} s")
 
     def receive(self, deadline: float) -> Event | None:
-        """The current attempt's next event, or None at `deadline` (`time.monotonic`)."""
+        """Return the current attempt's next event, or None at `deadline` (`time.monotonic`)."""
         with suppress(queue.Empty):
             while True:
                 event = self.events.get(timeout=max(0.0, deadline - time.monotonic()))
@@ -100,11 +105,11 @@ class Pool:
     def send(self, command: Start | Stop | Open) -> None:
         if self._process is None or self._process.poll() is not None:
             self._spawn()
-        with suppress(OSError):  # its death arrives as an event
+        with suppress(OSError):  # if the zygote has died, that arrives as an event
             self._commands.send(command)
 
     def warm(self) -> None:
-        """Have torch imported while the caller does something else."""
+        """Start the zygote now, so that it imports torch while the caller does something else."""
         if self._process is None:
             self._spawn()
 
@@ -151,10 +156,11 @@ class Pool:
         pump = threading.Thread(target=self._pump, args=(link,), daemon=True)
         pump.start()
         changes = os.WEXITED | os.WSTOPPED | os.WNOWAIT
-        with suppress(ChildProcessError):  # another thread has reaped it
-            while (change := os.waitid(os.P_PID, process.pid, changes)) and (
-                change.si_code == os.CLD_STOPPED
-            ):
+        with suppress(ChildProcessError):  # another thread has reaped the zygote
+            while True:
+                change = os.waitid(os.P_PID, process.pid, changes)
+                if change is None or change.si_code != os.CLD_STOPPED:
+                    break
                 process.send_signal(signal.SIGCONT)
         for pid in psutil.pids():
             with suppress(OSError):
@@ -162,7 +168,7 @@ class Pool:
                     _kill(pid)
         process.wait()
         if process is self._process:
-            pump.join(1)  # its last events come first
+            pump.join(1)  # the zygote's last events come first
             self.events.put(Event(None, self.rank, Failed(START_UP, "lost its parent", died=True)))
 
     def _pump(self, link: socket.socket) -> None:

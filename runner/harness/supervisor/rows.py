@@ -1,4 +1,4 @@
-"""From workers' answers to a row and its samples."""
+"""Turn the workers' answers into a row and its samples."""
 
 import statistics
 from collections.abc import Sequence
@@ -28,43 +28,76 @@ def now() -> str:
 
 def unmeasured(point: Point, status: str, reason: str | None) -> Outcome:
     row = point.columns() | {"point": point.id, "status": status, "started_at": now()}
-    return Outcome(row | {"reason": reason and brief(secrets.scrubbed(reason), 600)}, [])
+    row["reason"] = brief(secrets.scrubbed(reason), 600) if reason else reason
+    return Outcome(row, [])
 
 
 def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
+    """Return the outcome of a point for which every worker has answered."""
     for answer in answers:
         if isinstance(answer, Refused):
             return unmeasured(point, "unsupported", answer.reason)
     measured = [answer for answer in answers if isinstance(answer, Measured)]
-    first = measured[0]
-    wrong = None if first.wrong is None else sum(answer.wrong or 0 for answer in measured)
+    wrong = None  # the case has no check
+    if measured[0].wrong is not None:
+        wrong = sum(answer.wrong or 0 for answer in measured)
     if wrong:
-        where = [rank for rank, answer in enumerate(measured) if answer.wrong]
-        names = ", ".join(map(point.topology.name, where[:8]))
-        suffix = f" on {names}" if len(measured) > 1 else ""
-        row = unmeasured(point, "wrong", counted(wrong, "wrong element") + suffix).row
-        row |= {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes, **first.columns}
-        return Outcome(row | _telemetry(point, measured), [])
-    row = unmeasured(
-        point, "ok", (point.remark(first.remark) if first.remark else point).reason
-    ).row
+        return Outcome(_wrong_row(point, measured, wrong), [])
+    return Outcome(_ok_row(point, measured) | {"wrong": wrong}, _samples(point, measured))
+
+
+def _wrong_row(point: Point, measured: Sequence[Measured], wrong: int) -> Row:
+    first = measured[0]
+    reason = counted(wrong, "wrong element")
+    if len(measured) > 1:
+        ranks = [rank for rank, answer in enumerate(measured) if answer.wrong]
+        reason += " on " + ", ".join(map(point.topology.name, ranks[:8]))
+    row = unmeasured(point, "wrong", reason).row
+    row |= {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes, **first.columns}
+    return row | _telemetry(point, measured)
+
+
+def _ok_row(point: Point, measured: Sequence[Measured]) -> Row:
+    """Return the row of a point with right results. Each sample counts with its slowest rank."""
+    first = measured[0]
+    reason = point.remark(first.remark).reason if first.remark else point.reason
+    row = unmeasured(point, "ok", reason).row
     slowest = [max(times) for times in zip(*(answer.times for answer in measured), strict=True)]
     low, median, high = quartiles(slowest)
     if first.nbytes:
         row |= rates(median, first.nbytes, first.bus_factor, first.flops)
-    row |= {"size_bytes": first.nbytes or None, "wrong": wrong, "samples": len(slowest)}
-    row |= {"time_s": median, "time_min_s": min(slowest), "time_p25_s": low, "time_p75_s": high}
-    row |= {"time_p99_s": _p99(slowest), "time_max_s": max(slowest)}
     controls = [answer.control for answer in measured if answer.control]
-    row |= {"calls": first.calls, "checks": first.checks, "control_s": max(controls, default=None)}
-    row |= {"graph_calls": first.graph_calls, **first.columns} | _telemetry(point, measured)
-    row |= {"hidden_share": hidden_share(row)} if point.overlap else {}
-    # Far above 1, the bytes took another way than the link we know of: a coherent bus, a cache.
-    if point.link_gb_s and (share := row["algbw_gb_s"] / point.link_gb_s) < 1.05:
-        row["link_share"] = share
-    samples = [
+    row |= {
+        "size_bytes": first.nbytes or None,
+        "samples": len(slowest),
+        "time_s": median,
+        "time_min_s": min(slowest),
+        "time_p25_s": low,
+        "time_p75_s": high,
+        "time_p99_s": _p99(slowest),
+        "time_max_s": max(slowest),
+        "calls": first.calls,
+        "checks": first.checks,
+        "control_s": max(controls, default=None),
+        "graph_calls": first.graph_calls,
+        **first.columns,
+        **_telemetry(point, measured),
+    }
+    if point.overlap:
+        row["hidden_share"] = hidden_share(row)
+    if point.link_gb_s:
+        share = row["algbw_gb_s"] / point.link_gb_s
+        # A share well above 1 means that the bytes took another way than the link that we know
+        # of, such as a coherent bus or a cache.
+        if share < 1.05:
+            row["link_share"] = share
+    return row
+
+
+def _samples(point: Point, measured: Sequence[Measured]) -> list[Row]:
+    return [
         {
-            "point": row["point"],
+            "point": point.id,
             "rank": rank if point.processes == point.ranks else None,
             "sample": number,
             "time_s": seconds,
@@ -73,20 +106,20 @@ def answered(point: Point, answers: Sequence[Measured | Refused]) -> Outcome:
         for rank, answer in enumerate(measured)
         for number, (seconds, late) in enumerate(zip(answer.times, answer.late, strict=True))
     ]
-    return Outcome(row, samples)
 
 
 def _telemetry(point: Point, measured: Sequence[Measured]) -> Row:
-    """Over all of the row's GPUs, each once however many ranks share it."""
+    """Return the columns about the health of the row's GPUs. A GPU that ranks share counts once."""
     gpus = {
         f"{point.topology.node_of(rank)}/{reading.bus_id}": reading
         for rank, answer in enumerate(measured)
         for reading in answer.readings
     }
+    temperatures = [gpu.temperature_c for gpu in gpus.values() if gpu.temperature_c]
     reasons = {reason for gpu in gpus.values() for reason in gpu.throttling}
     affected = [name for name, gpu in gpus.items() if gpu.throttling or gpu.link_errors]
     return {
-        "temperature_c": max(filter(None, (g.temperature_c for g in gpus.values())), default=None),
+        "temperature_c": max(temperatures, default=None),
         "throttling": " ".join(sorted(reasons)) or None,
         "link_errors": link_errors.total([gpu.link_errors for gpu in gpus.values()]),
         "affected_gpus": " ".join(affected[:_MOST_AFFECTED]) or None,
@@ -94,7 +127,7 @@ def _telemetry(point: Point, measured: Sequence[Measured]) -> Row:
 
 
 def _p99(values: Sequence[float]) -> float | None:
-    """Of fewer than a hundred, it would only be the maximum again."""
+    """Return the 99th percentile, or None under 100 values, where it would repeat the maximum."""
     if len(values) < 100:
         return None
     return statistics.quantiles(values, n=100, method="inclusive")[-1]

@@ -28,7 +28,7 @@ def survey(pool: Pool) -> list[Process]:
         event = pool.receive(deadline)
         if event is None:
             rank = min(set(range(pool.size)) - processes.keys())
-            where = f" of rank {rank}" * (pool.size > 1)
+            where = f" of rank {rank}" if pool.size > 1 else ""
             raise PoolError(f"the GPU driver{where} did not answer in {START_UP_TIMEOUT:g} s")
         if isinstance(event.body, Failed):
             what = brief(event.body.what, 500)
@@ -44,19 +44,24 @@ class _Group:
     waiting: deque[Point]
     failed_starts: int = 0
 
-    def give_up(self, status: str, reason: str, count: int | None = None) -> list[rows.Outcome]:
-        points = [self.waiting.popleft() for _ in range(count or len(self.waiting))]
-        return [rows.unmeasured(point, status, reason) for point in points]
+    def give_up_next(self, status: str, reason: str) -> rows.Outcome:
+        return rows.unmeasured(self.waiting.popleft(), status, reason)
+
+    def give_up_all(self, status: str, reason: str) -> list[rows.Outcome]:
+        return [self.give_up_next(status, reason) for _ in range(len(self.waiting))]
 
     def lost_nodes(self, pool: Pool) -> str:
-        workers = self.waiting[0].workers if pool.lost else ()
-        return ", ".join(dict.fromkeys(pool.lost[rank] for rank in workers if rank in pool.lost))
+        """Return the names of the lost nodes that the next point needs, or an empty text."""
+        if not pool.lost:
+            return ""
+        names = [pool.lost[rank] for rank in self.waiting[0].workers if rank in pool.lost]
+        return ", ".join(dict.fromkeys(names))
 
 
 def supervise(pool: Pool, tasks: Sequence[Task]) -> Iterator[list[rows.Outcome]]:
-    """An outcome for every point, as soon as it is known. A failure costs only its own point.
+    """Yield an outcome for every point as soon as it is known. A failure costs only its point.
 
-    Each task is a group's. All groups take their first points at once, then their second.
+    Each task belongs to one group. All groups run their first points at once, then their second.
     """
     points = (point for task in tasks for point in task.points)
     yield [rows.unmeasured(point, "unsupported", point.reason) for point in points if point.refused]
@@ -65,13 +70,13 @@ def supervise(pool: Pool, tasks: Sequence[Task]) -> Iterator[list[rows.Outcome]]
         pool.stop()
         for group in groups:
             if nodes := group.lost_nodes(pool):
-                yield group.give_up("error", f"node {nodes} was lost")
+                yield group.give_up_all("error", f"node {nodes} was lost")
         if running := [group for group in groups if group.waiting]:
             yield from _with_one_set_of_workers(pool, running)
 
 
 def _with_one_set_of_workers(pool: Pool, groups: list[_Group]) -> Iterator[list[rows.Outcome]]:
-    """Until a group fails, or its next point needs other processes."""
+    """Run points until a group fails, or until a group's next point needs other processes."""
     steps = min(map(_steps_with_the_same_workers, groups))
     tasks = [
         replace(group.task, points=list(group.waiting)[:steps], in_step=len(groups) > 1)
@@ -84,16 +89,16 @@ def _with_one_set_of_workers(pool: Pool, groups: list[_Group]) -> Iterator[list[
         _follow(pool, watches, step)
         answers = [watch.answers() for watch in watches]
         outcomes = []
-        for group, own in zip(groups, answers, strict=True):
-            if own:
+        for group, group_answers in zip(groups, answers, strict=True):
+            if group_answers:
                 group.failed_starts = 0
-                outcomes.append(rows.answered(group.waiting.popleft(), own))
+                outcomes.append(rows.answered(group.waiting.popleft(), group_answers))
         yield _started(began, outcomes)
         if all(answers):
             continue
         pool.call_the_roll()
-        for group, watch, own in zip(groups, watches, answers, strict=True):
-            if not own:
+        for group, watch, group_answers in zip(groups, watches, answers, strict=True):
+            if not group_answers:
                 yield _started(began, _failure(pool, group, watch))
         return
 
@@ -104,9 +109,10 @@ def _steps_with_the_same_workers(group: _Group) -> int:
 
 
 def _follow(pool: Pool, watches: list[Watch], step: int) -> None:
-    """Until every group has answered for its point or has failed, opening gates on the way."""
+    """Wait until every group has answered for its point or has failed. Open gates on the way."""
     owners = {worker: watch for watch in watches for worker in watch.workers}
-    running, gate = set(watches), GATES * step
+    running = set(watches)
+    gate = GATES * step
     for watch in watches:
         watch.begin()
     if len(watches) > 1:
@@ -114,26 +120,36 @@ def _follow(pool: Pool, watches: list[Watch], step: int) -> None:
     while running := {watch for watch in running if not watch.over()}:
         arrived = min(watch.gate for watch in running)
         if arrived > gate:
-            pool.open(gate := arrived)
+            gate = arrived
+            pool.open(gate)
         deadline = time.monotonic() + _LOOK_SECONDS
         while event := pool.receive(deadline):
-            deadline = 0.0  # only what has come already
-            # Without a launcher, one zygote's death is the end of every group's workers.
-            everyone = event.attempt is None and not pool.launcher
-            for watch in watches if everyone else filter(None, [owners.get(event.rank)]):
-                watch.hear(event.rank, event.body)
+            deadline = 0.0  # after the first event, take only the events that have already come
+            if event.attempt is None and not pool.launcher:
+                # Without a launcher there is one zygote, and its death ends every group's workers.
+                for watch in watches:
+                    watch.hear(event.rank, event.body)
+            elif event.rank in owners:
+                owners[event.rank].hear(event.rank, event.body)
 
 
 def _failure(pool: Pool, group: _Group, watch: Watch) -> list[rows.Outcome]:
-    status, reason, stage = watch.verdict()
+    """Give up the group's failed point, or all its points if its workers keep failing to start."""
+    status, reason, stage = watch.failure()
     if nodes := group.lost_nodes(pool):
-        status, reason = "error", f"during {stage}, node {nodes} was lost"
-    group.failed_starts = group.failed_starts + 1 if stage == START_UP else 0
-    return group.give_up(status, reason, None if group.failed_starts == _START_UP_TRIES else 1)
+        status = "error"
+        reason = f"during {stage}, node {nodes} was lost"
+    if stage == START_UP:
+        group.failed_starts += 1
+    else:
+        group.failed_starts = 0
+    if group.failed_starts == _START_UP_TRIES:
+        return group.give_up_all(status, reason)
+    return [group.give_up_next(status, reason)]
 
 
 def _started(began: str, outcomes: list[rows.Outcome]) -> list[rows.Outcome]:
-    """By the supervisor's clock, since the nodes' clocks may differ."""
+    """Stamp the rows with the supervisor's time `began`, since the nodes' clocks may differ."""
     for outcome in outcomes:
         outcome.row["started_at"] = began
     return outcomes

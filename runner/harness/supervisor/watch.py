@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from typing import NamedTuple
 
 from runner.harness.protocol.messages import START_UP, Arrived, Failed, Measured, Progress, Refused
 from runner.model.point import Point
@@ -11,24 +12,34 @@ from runner.model.point import Point
 _GRACE = 0.6
 
 
+class Failure(NamedTuple):
+    status: str
+    reason: str
+    stage: str
+
+
 class Watch:
     def __init__(self, point: Point, timeout: float) -> None:
+        # Maps each worker's rank in the whole run to its rank in the group.
         self.workers = {worker: rank for rank, worker in enumerate(point.workers)}
-        self.gate = 0  # the last that the group has arrived at
-        self._point, self._timeout, self._deadline = point, timeout, 0.0
+        self.gate = 0  # the last gate that the group has arrived at
+        self._point = point
+        self._timeout = timeout
+        self._deadline = 0.0
         self._answers: list[deque[Measured | Refused]] = [deque() for _ in self.workers]
-        self._progress = [Progress(0, START_UP, False)] * len(self.workers)
+        self._progress = [Progress(ticks=0, stage=START_UP, stopped=False)] * len(self.workers)
         self._failures: list[tuple[int, Failed]] = []
         self._given_up = False
 
     def begin(self) -> None:
-        """The next point."""
+        """Set the deadline for the next point."""
         self._deadline = time.monotonic() + (_GRACE if self._failures else self._timeout)
 
     def hear(self, worker: int, body: object) -> None:
         if self._given_up:
             return
-        rank, advanced = self.workers.get(worker, 0), True
+        rank = self.workers.get(worker, 0)
+        advanced = True
         if isinstance(body, Failed):
             self._failures.append((rank, body))
             self._deadline = min(self._deadline, time.monotonic() + _GRACE)
@@ -49,22 +60,33 @@ class Watch:
         return self._given_up
 
     def answers(self) -> list[Measured | Refused] | None:
-        """Each worker's for the point that is over, unless it has failed."""
-        return None if self._given_up else [own.popleft() for own in self._answers]
+        """Take each worker's answer for the point that is over. Return None if the point failed."""
+        if self._given_up:
+            return None
+        return [answers.popleft() for answers in self._answers]
 
-    def verdict(self) -> tuple[str, str, str]:
-        """Status, reason and stage of the failure that ended the watch."""
+    def failure(self) -> Failure:
+        """Return the failure that ended the watch."""
         if self._failures:
-            # A dead rank makes the others fail too; one that raised stays alive, so it does not.
-            rank, failure = min(self._failures, key=lambda item: not item[1].died)
-            reason = f"during {failure.stage}, {self._name([rank])} {failure.what}"
-            return "timeout" if failure.timed_out else "error", reason, failure.stage
+            # A rank that dies makes the others fail too, so a death is the cause. A rank that
+            # raises stays alive and harms no other.
+            deaths = [(rank, failed) for rank, failed in self._failures if failed.died]
+            rank, failed = (deaths or self._failures)[0]
+            status = "timeout" if failed.timed_out else "error"
+            reason = f"during {failed.stage}, {self._name([rank])} {failed.what}"
+            return Failure(status, reason, failed.stage)
+        stuck = self._stuck_ranks()
+        stage = self._progress[stuck[0]].stage
+        reason = f"during {stage}, {self._name(stuck)} made no progress for {self._timeout:g} s"
+        return Failure("timeout", reason, stage)
+
+    def _stuck_ranks(self) -> list[int]:
+        """Return the ranks that a signal has stopped, or else the ranks furthest behind."""
+        stopped = [rank for rank, progress in enumerate(self._progress) if progress.stopped]
+        if stopped:
+            return stopped
         least = min(progress.ticks for progress in self._progress)
-        behind = [rank for rank, progress in enumerate(self._progress) if progress.ticks == least]
-        behind = [rank for rank, own in enumerate(self._progress) if own.stopped] or behind
-        stage = self._progress[behind[0]].stage
-        reason = f"during {stage}, {self._name(behind)} made no progress for {self._timeout:g} s"
-        return "timeout", reason, stage
+        return [rank for rank, progress in enumerate(self._progress) if progress.ticks == least]
 
     def _name(self, ranks: list[int]) -> str:
         point = self._point

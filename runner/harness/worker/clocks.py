@@ -14,21 +14,23 @@ from runner.model.columns import Row
 from runner.model.errors import Unsupported
 from runner.model.point import Point
 
-_SAMPLE_SECONDS = 0.005  # long enough to hide the wait at its end
+_SAMPLE_SECONDS = 0.005  # a sample lasts long enough to hide the wait at its end
 GATE_LAUNCHES = 32  # more can fill the driver's queue, and then the host blocks behind the gate
-GRAPH_CALLS = 1024  # the most that a graph holds
-_GATE_CYCLES = 400_000  # a fifth of a millisecond, to begin with
+GRAPH_CALLS = 1024  # the most calls that a graph holds
+_GATE_CYCLES = 400_000  # the gate first stays shut for a fifth of a millisecond
 _GATE_CYCLES_MOST = 4_000_000_000
 
-Sample = tuple[float, float]  # seconds a call, and the part of them spent arriving late
+Sample = tuple[float, float]  # the seconds per call, and the part of them spent arriving late
 
 
 class HostClock:
-    """`calls` back to back, then one wait. With one call this is the `call` mode."""
+    """Times calls made back to back and one wait after them. `timing=call` makes one call."""
 
     def __init__(self, case: Case, point: Point, context: Context) -> None:
-        self.call, self.group, self.heartbeat = case.call, context.group, context.heartbeat
-        self.batch = case.batch and cache(case.batch)
+        self.call = case.call
+        self.group = context.group
+        self.heartbeat = context.heartbeat
+        self.batch = cache(case.batch) if case.batch else None
         self.wait: Call = lambda: None
         if case.device is not None and case.device.type == "cuda":
             self.wait = torch.cuda.current_stream(case.device).synchronize
@@ -44,9 +46,12 @@ class HostClock:
         runs = self.runs(calls)
         self.heartbeat.beat()
         self.group.barrier()
-        return self._straggle(calls) if self.straggling else (self.timed(runs) / calls, 0.0)
+        if self.straggling:
+            return self._straggle(calls)
+        return self.timed(runs) / calls, 0.0
 
     def timed(self, runs: list[tuple[Call, range]]) -> float:
+        """Return the seconds that `runs` and the final wait take."""
         beat, wait = self.heartbeat.beat, self.wait
         *first, (last_call, last) = runs
         start = time.perf_counter()
@@ -60,15 +65,18 @@ class HostClock:
         return time.perf_counter() - start
 
     def checked(self, case: Case) -> Case:
-        """The case as its checks must run it."""
+        """Return the case in the form in which its checks must run it."""
         return case
 
     def columns(self) -> Row:
-        """What the clock has measured besides the samples."""
+        """Return what the clock has measured besides the samples."""
         return {}
 
     def runs(self, calls: int) -> list[tuple[Call, range]]:
-        """A sample's launches, in runs with a heartbeat after each."""
+        """Split a sample into runs, between which the heartbeat beats.
+
+        A run is a callable, and a range that counts how often to call it.
+        """
         if self.batch and calls > 1 and not self.straggling:
             counts = (min(GRAPH_CALLS, calls - done) for done in range(0, calls, GRAPH_CALLS))
             return [(self.batch(count), range(1)) for count in counts]
@@ -76,7 +84,8 @@ class HostClock:
         return [(self.call, range(min(self.stride, calls - done))) for done in starts]
 
     def _straggle(self, calls: int) -> Sample:
-        start, inside = time.perf_counter(), 0.0
+        inside = 0.0
+        start = time.perf_counter()
         for _ in range(calls):
             if self.delay:
                 time.sleep(self.delay)
@@ -90,9 +99,10 @@ class HostClock:
 
 
 class DeviceClock(HostClock):
-    """The gate is a kernel that spins for a set time, so it opens by itself whatever the host does.
+    """Times calls with CUDA events, after queueing them all behind a gate.
 
-    A sample counts only if the gate was still shut when its last call had been queued.
+    The gate is a kernel that spins for a set time, so it opens by itself whatever the host does. A
+    sample counts only if the gate was still shut when the sample's last call had been queued.
     """
 
     def __init__(self, case: Case, point: Point, context: Context) -> None:
@@ -102,17 +112,23 @@ class DeviceClock(HostClock):
                 "this waits on the host in each call, so it cannot be gated; use timing=call"
             )
         self.most_calls = 1 if point.flush_l2 else GATE_LAUNCHES // max(case.launches, 1)
-        runs = math.ceil((context.timing.iterations or 1) / (GRAPH_CALLS if case.batch else 1))
+        runs = context.timing.iterations or 1
+        if case.batch:
+            runs = math.ceil(runs / GRAPH_CALLS)
         if case.launches * runs > GATE_LAUNCHES:
             raise Unsupported(
                 f"a gate holds {GATE_LAUNCHES} launches and a call takes {case.launches}; "
                 "use graph=true, fewer timing.iterations or another timing"
             )
-        self.device, self.streams, self.cycles = case.device, case.streams, _GATE_CYCLES
-        self.flush_buffers = [
-            torch.empty(_l2_bytes(device) * 2, dtype=torch.uint8, device=device)
-            for device in (context.streams.devices() if point.flush_l2 else ())
-        ]
+        self.device = case.device
+        self.streams = case.streams
+        self.cycles = _GATE_CYCLES
+        self.flush_buffers = []
+        if point.flush_l2:
+            self.flush_buffers = [
+                torch.empty(_l2_bytes(device) * 2, dtype=torch.uint8, device=device)
+                for device in context.streams.devices()
+            ]
 
     def sample(self, calls: int) -> Sample:
         launches = [call for call, run in self.runs(calls) for _ in run]
@@ -126,14 +142,15 @@ class DeviceClock(HostClock):
             with torch.cuda.device(self.device):
                 torch.cuda._sleep(self.cycles)
                 if self.group.size > 1 and not self.flush_buffers:
-                    self.call()  # the ranks' gates do not open at the same instant
+                    # The ranks' gates open at different instants. An untimed call lines them up.
+                    self.call()
                 start.record()
                 with branched(self.streams):
                     run_all(launches)
                 end.record()
             opened_early = start.query()
             end.synchronize()
-            if not self.group.maximum([float(opened_early)])[0]:
+            if not self.group.is_true_anywhere(opened_early):
                 return start.elapsed_time(end) / 1e3 / calls, 0.0
             self.cycles *= 2
         raise Unsupported("the calls could not be queued behind a gate; use another timing")

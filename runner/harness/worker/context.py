@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 
@@ -21,7 +22,17 @@ from runner.model.topology import Topology
 from runner.model.units import format_size
 
 CPU = torch.device("cpu")
-_HEADROOM = 0.95  # of the free memory; the rest is for checking, libraries and page tables
+# A point may take this share of the free memory. The rest is for checks, libraries and page tables.
+_USABLE_SHARE = 0.95
+
+
+class _Claim(NamedTuple):
+    """The bytes that one process needs of one memory."""
+
+    memory: str  # identifies the memory across processes
+    name: str  # names the memory in a message
+    free: int
+    nbytes: int
 
 
 @dataclass
@@ -42,11 +53,11 @@ class Context:
 
     @property
     def process_group(self) -> "torch.distributed.ProcessGroup | None":
-        """For `group=` in torch.distributed's calls. None is the default group."""
+        """The value for `group=` in torch.distributed's calls. None is the default group."""
         return self.group.data  # type: ignore[no-any-return]
 
     def device(self, rank: int) -> torch.device:
-        """A rank's device, made ready for use."""
+        """Return a rank's device, ready for use."""
         if self.topology.on_cpu:
             return CPU
         device = torch.device("cuda", self.topology.gpu(rank))
@@ -54,16 +65,18 @@ class Context:
         return device
 
     def devices(self, point: Point) -> list[torch.device]:
-        """Those that this worker drives in `point`."""
+        """Return the devices that this worker drives in `point`."""
         return list(dict.fromkeys(map(self.device, self._ranks(point))))
 
     def gpu_uuids(self, point: Point) -> list[str]:
-        """Of the GPUs among those."""
-        ranks = () if point.placement == "cpu" else self._ranks(point)
-        return [_uuid(index) for index in sorted({self.topology.gpu(rank) for rank in ranks})]
+        """Return the UUIDs of the GPUs that this worker drives in `point`."""
+        if point.placement == "cpu":
+            return []
+        indices = {self.topology.gpu(rank) for rank in self._ranks(point)}
+        return [_uuid(index) for index in sorted(indices)]
 
     def program(self, device: torch.device) -> Program:
-        """An empty program on `device`'s current stream. The device becomes the current one."""
+        """Make `device` the current device, and return an empty program on its current stream."""
         torch.cuda.set_device(device)
         return Program(self.streams.home(device), self.streams)
 
@@ -73,19 +86,20 @@ class Context:
         `mapped` is other processes' host memory that this one will map as well.
         """
         self.group.barrier()  # everyone has let go of the last point's memory
-        claims = [(*self._pool(device), nbytes) for device, nbytes in needs.items() if nbytes]
+        claims = [_claim(device, nbytes) for device, nbytes in needs.items() if nbytes]
         if (space := host.free_address_space()) is not None:
             name = f"rank {self.group.rank}'s address space (ulimit -v)"
-            claims.append((name, name, space, needs.get(CPU, 0) + mapped))
-        everyone = [claim for theirs in self.group.gather(claims) for claim in theirs]
-        needed: Counter[str] = Counter()
-        for key, _, _, nbytes in everyone:
-            needed[key] += nbytes
-        for key, name, free, _ in everyone:
-            if needed[key] > free * _HEADROOM:
+            claims.append(_Claim(name, name, free=space, nbytes=needs.get(CPU, 0) + mapped))
+        everyones = [_Claim(*claim) for theirs in self.group.gather(claims) for claim in theirs]
+        totals: Counter[str] = Counter()
+        for claim in everyones:
+            totals[claim.memory] += claim.nbytes
+        for claim in everyones:
+            needed = totals[claim.memory]
+            if needed > claim.free * _USABLE_SHARE:
                 raise Unsupported(
-                    f"needs {needed[key]} bytes ({format_size(needed[key])}) of {name}; "
-                    f"{free} bytes ({format_size(free)}) are free"
+                    f"needs {needed} bytes ({format_size(needed)}) of {claim.name}; "
+                    f"{claim.free} bytes ({format_size(claim.free)}) are free"
                 )
 
     def release(self) -> None:
@@ -99,11 +113,12 @@ class Context:
     def _ranks(self, point: Point) -> Sequence[int]:
         return [self.rank] if point.process_per_rank else point.used_ranks
 
-    def _pool(self, device: torch.device) -> tuple[str, str, int]:
-        """A memory's identity across processes, its name, and its free bytes."""
-        if device.type == "cpu":
-            return host.boot_id(), "host memory", host.free_memory()
-        return _uuid(device), f"GPU {device.index}'s memory", torch.cuda.mem_get_info(device)[0]
+
+def _claim(device: torch.device, nbytes: int) -> _Claim:
+    if device.type == "cpu":
+        return _Claim(host.boot_id(), "host memory", host.free_memory(), nbytes)
+    free, _ = torch.cuda.mem_get_info(device)
+    return _Claim(_uuid(device), f"GPU {device.index}'s memory", free, nbytes)
 
 
 def _uuid(device: torch.device | int) -> str:

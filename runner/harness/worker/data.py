@@ -30,35 +30,40 @@ def is_float8(dtype: torch.dtype) -> bool:
 
 
 class Pattern:
-    """Every rank's period, with the witnesses that `coverage` counts on."""
+    """The period of every rank's input, with the witnesses that `coverage` counts on."""
 
     def __init__(self, ranks: int, dtype: torch.dtype, reduce_op: str | None) -> None:
-        self.dtype, self.reduce_op = dtype, reduce_op
+        self.dtype = dtype
+        self.reduce_op = reduce_op
         # An integer mean would truncate a rank away, so its inputs are multiples of the ranks.
         self._scale = ranks if reduce_op == "avg" and not dtype.is_floating_point else 1
         name = str(dtype).removeprefix("torch.").removesuffix("fn")
-        # A float8 has too few whole numbers to tell ranks apart, so one that only moves is a byte.
+        # A float8 has too few whole numbers to tell ranks apart. Where it is only moved and not
+        # reduced, the pattern is made of bytes.
         self._as_bytes = is_float8(dtype) and reduce_op is None
         self._table = _table(ranks, "uint8" if self._as_bytes else name, reduce_op).to(torch.int16)
 
     def period(self, origins: Sequence[int], start: int = 0) -> torch.Tensor:
-        """What a buffer holds from element `start` on, once `origins`' inputs are reduced."""
+        """Return a buffer's period from element `start` on, once `origins`' inputs are reduced."""
         rows = self._table[list(origins)]
         if len(origins) == 1:
             total = rows[0].to(torch.int64) * self._scale
         elif self.reduce_op == "avg":
             total = rows.sum(0).double() * self._scale / len(origins)
         else:
-            name = {"min": "amin", "max": "amax"}.get(self.reduce_op or "", self.reduce_op)
-            total = getattr(rows, name or "")(0)
+            assert self.reduce_op
+            method = {"min": "amin", "max": "amax"}.get(self.reduce_op, self.reduce_op)
+            total = getattr(rows, method)(0)
         total = total.roll(-(start % PERIOD))
         return total.to(torch.uint8).view(self.dtype) if self._as_bytes else total.to(self.dtype)
 
 
 def _table(ranks: int, dtype: str, reduce_op: str | None) -> torch.Tensor:
+    """Return the periods as a table with a row for each rank."""
     generator = torch.Generator().manual_seed(ranks)
     rank = torch.arange(ranks, dtype=torch.int32)[:, None]
-    position, top = torch.arange(PERIOD, dtype=torch.int32), coverage.largest_value(dtype)
+    position = torch.arange(PERIOD, dtype=torch.int32)
+    top = coverage.largest_value(dtype)
 
     def draw(values: int, rows: int = ranks) -> torch.Tensor:
         return torch.randint(values, (rows, PERIOD), generator=generator, dtype=torch.int32)
@@ -69,10 +74,14 @@ def _table(ranks: int, dtype: str, reduce_op: str | None) -> torch.Tensor:
     turn = (rank - position * count) % ranks
     is_witness = turn < count
     if reduce_op in ("min", "max"):  # the witness is alone in its half of the values
-        return 1 + draw(top // 2) + (is_witness == (reduce_op == "max")) * (top // 2)
+        in_upper_half = is_witness if reduce_op == "max" else ~is_witness
+        return 1 + draw(top // 2) + torch.where(in_upper_half, top // 2, 0)
     if reduce_op == "prod":
-        return torch.where(is_witness, 2 + 2 * turn + draw(2), 1) * (2 * draw(2) - 1)
-    if reduce_op == "avg" and dtype in FLOAT8:  # dividing before or after rounds these alike
+        magnitude = torch.where(is_witness, 2 + 2 * turn + draw(2), 1)
+        sign = 2 * draw(2) - 1
+        return magnitude * sign
+    if reduce_op == "avg" and dtype in FLOAT8:
+        # Powers of two round alike, whether a library divides before or after it adds.
         return torch.where(is_witness, 1 << draw(4), 0)
     band = coverage.band(count, ranks, dtype, reduce_op)
     return torch.where(is_witness, 1 + turn * band + draw(band), 0)
@@ -94,7 +103,7 @@ def fill(buffer: torch.Tensor, period: torch.Tensor) -> torch.Tensor:
 def poison(buffer: torch.Tensor) -> None:
     """Fill with a value that no pattern or reduction of one contains."""
     if is_float8(buffer.dtype):
-        buffer.view(torch.uint8).fill_(255)  # not a number in either type
+        buffer.view(torch.uint8).fill_(255)  # this is NaN in both float8 types
     elif buffer.dtype.is_floating_point:
         buffer.fill_(float("nan"))
     else:
@@ -104,7 +113,7 @@ def poison(buffer: torch.Tensor) -> None:
 def count_wrong(
     buffer: torch.Tensor, period: torch.Tensor, tolerance: float = 0, through_host: bool = False
 ) -> int:
-    """Elements that differ from `period`, repeated, by more than the relative `tolerance`."""
+    """Count the elements that miss the repeated `period` by more than the relative `tolerance`."""
     if is_float8(buffer.dtype):
         buffer, period = buffer.view(torch.uint8), period.view(torch.uint8)
     if buffer.is_cuda and not through_host:

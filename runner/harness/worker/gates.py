@@ -8,7 +8,7 @@ from runner.harness.worker.group import Group
 
 
 class Gates:
-    """For a group on its own, which waits for nobody."""
+    """The gates of a group that runs on its own, and so waits for nobody."""
 
     def next_point(self) -> None:
         pass
@@ -21,19 +21,21 @@ class SharedGates(Gates):
     """The supervisor opens a gate once every group that still runs has arrived at it."""
 
     def __init__(self, counters: memoryview, group: Group, arrive: Callable[[int], None]) -> None:
-        self._counters, self._group, self._arrive = counters, group, arrive
+        self._counters = counters
+        self._group = group
+        self._arrive = arrive
         self._gate = -1
 
     def next_point(self) -> None:
-        """Wait, idle, until all groups are done with the last one."""
+        """Wait, idle, until all groups are done with the previous point."""
         self._gate = (self._gate // GATES + 1) * GATES
         while self._counters[OPEN_GATE] < self._gate:
             time.sleep(0.002)
 
     def pass_under_load(self, load: Callable[[], object]) -> None:
-        """Repeat `load`, so that the other groups do not find the links idle."""
+        """Repeat `load` until the next gate opens, so that no other group finds the links idle."""
         self._gate += 1
         if self._group.rank == 0:
             self._arrive(self._gate)
-        while not self._group.maximum([float(self._counters[OPEN_GATE] >= self._gate)])[0]:
+        while not self._group.is_true_anywhere(self._counters[OPEN_GATE] >= self._gate):
             load()

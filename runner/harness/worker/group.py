@@ -1,4 +1,4 @@
-"""How a job's processes agree with each other, and the library's communicator for their data."""
+"""How a group's workers agree with each other, and the library's communicator for their data."""
 
 import os
 from collections.abc import Iterator
@@ -18,35 +18,48 @@ from runner.machine import network
 
 
 class Group:
-    """A process on its own."""
+    """The processes that measure a point together. This base class is a process on its own."""
 
     rank = 0
     size = 1
     data: Any = None  # the process group that carries measured data
-    store: Any = None  # through which its processes met
+    store: Any = None  # the store through which the processes met
 
     def gather(self, value: Any) -> list[Any]:
-        """Every rank's value, which must be plain data. Tuples and sets may come back as lists."""
+        """Return every rank's `value`.
+
+        The value must be plain data. Tuples and sets may come back as lists.
+        """
         return [value]
 
     def maximum(self, values: list[float]) -> list[float]:
+        """Return the largest of the ranks' values at each position."""
         return values
+
+    def is_true_anywhere(self, condition: bool) -> bool:
+        return bool(self.maximum([float(condition)])[0])
 
     def barrier(self) -> None:
         pass
 
 
 class _Joined(Group):
-    """Control goes over Gloo, so it queues nothing on a GPU."""
+    """Several processes. They agree over Gloo, so that agreeing queues nothing on a GPU."""
 
     def __init__(self, rank: int, size: int, one_host: bool, heartbeat: Heartbeat) -> None:
-        self.rank, self.size, self._pulse = rank, size, heartbeat
-        # Ranks leave this barrier within microseconds of each other, and Gloo's within hundreds.
+        self.rank = rank
+        self.size = size
+        self._heartbeat = heartbeat
+        # Ranks leave a barrier of shared counters within microseconds of each other, and Gloo's
+        # barrier within hundreds.
         self._counters = Counters(rank, self.gather) if one_host else None
 
     def gather(self, value: Any) -> list[Any]:
-        """torch's `all_gather_object` would unpickle, and anyone can join through the store."""
-        self._pulse.beat()
+        """Gather as MessagePack, since anyone can join through the store.
+
+        torch's `all_gather_object` would unpickle whatever such a process sends.
+        """
+        self._heartbeat.beat()
         own = msgspec.msgpack.encode(value)
         lengths = torch.zeros(self.size, dtype=torch.int64)
         lengths[self.rank] = len(own)
@@ -58,13 +71,13 @@ class _Joined(Group):
         return [msgspec.msgpack.decode(row[:length].tobytes()) for row, length in rows]
 
     def maximum(self, values: list[float]) -> list[float]:
-        self._pulse.beat()
+        self._heartbeat.beat()
         tensor = torch.tensor(values, dtype=torch.float64)
         dist.all_reduce(tensor, dist.ReduceOp.MAX)
         return tensor.tolist()
 
     def barrier(self) -> None:
-        self._pulse.beat()
+        self._heartbeat.beat()
         if self._counters:
             self._counters.barrier()
         else:
@@ -83,7 +96,7 @@ def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
     else:
         store = dist.FileStore(rendezvous, -1)
     store = dist.PrefixStore(f"group-{topology.members[0]}", store)
-    timeout = timedelta(seconds=10 * task.timeout + 600)  # the deadline is the supervisor's
+    timeout = timedelta(seconds=10 * task.timeout + 600)  # the supervisor's deadline comes first
     heartbeat.beat()
     dist.init_process_group(
         "gloo", store=store, rank=rank, world_size=topology.ranks, timeout=timeout
@@ -116,7 +129,7 @@ def _silenced() -> Iterator[None]:
 
 
 def _set_variables(task: Task, rank: int) -> None:
-    """Libraries read these when they start, which in a fresh worker is still to come."""
+    """Set the libraries' variables. In a fresh worker, no library has read them yet."""
     topology = task.points[0].topology
     if task.meeting is None:
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")

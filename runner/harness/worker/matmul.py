@@ -10,16 +10,18 @@ from runner.gpu.program import Call, on, run_all
 from runner.harness.worker.context import CPU, Context
 from runner.model.point import Point
 
-# A product takes milliseconds on either, so that queueing it costs the operation next to nothing.
-_ON_GPUS, _ON_THE_CPU = (8192, torch.float16), (512, torch.float32)
-_PERIODS = 127, 61  # of the rows and the columns; primes, so that no tile repeats another
+# These are the side and dtype of the matrices. A product then takes milliseconds on a GPU and on
+# the CPU, so that queueing it costs the measured operation next to nothing.
+_ON_GPUS = (8192, torch.float16)
+_ON_THE_CPU = (512, torch.float32)
+_PERIODS = 127, 61  # rows and columns repeat after these primes, so that no tile repeats another
 
 
 class Products:
     """The same product on each device that this worker drives.
 
-    The factors hold -1, 0 and 1, so every sum is exact. They repeat, so the right result is a small
-    matrix of integers that is worked out apart from them.
+    The factors hold -1, 0 and 1, so every sum is exact. Their rows and columns repeat, so the
+    right result follows from a small product of integers, which is computed separately.
     """
 
     def __init__(self, point: Point, context: Context) -> None:
@@ -44,20 +46,19 @@ class Products:
         ]
         self._streams = [context.streams.take(device) for device in devices if device != CPU]
         if self._streams:
-            self._calls = [
-                partial(on, *own) for own in zip(self._streams, self._calls, strict=True)
-            ]
+            pairs = zip(self._streams, self._calls, strict=True)
+            self._calls = [partial(on, stream, call) for stream, call in pairs]
         self._thread = context.cleanup.enter_context(ThreadPoolExecutor(1))
         if self._streams:  # a new thread starts on GPU 0, where it would make another context
             self._thread.submit(torch.cuda.set_device, devices[0]).result()
         context.streams.synchronize()
 
     def start(self, count: int) -> None:
-        """A thread queues them, so that the caller's own work starts at the same moment."""
+        """Start `count` products from a thread, so that the caller's work starts with them."""
         self._running = self._thread.submit(self._multiply, count, time.perf_counter())
 
     def finish(self) -> float:
-        """Wait for what `start` began. Returns its seconds on the slowest device."""
+        """Wait for the products, and return the seconds that they took on the slowest device."""
         return self._running.result()
 
     def poison(self) -> None:

@@ -11,7 +11,9 @@ from runner.model.case import Case
 from runner.model.columns import Row
 from runner.model.point import Point
 
-_LEAST_PRODUCTS = 8  # in a sample; whole ones then match the calls' time within a few percent
+# With this many products in a sample, a whole number of them matches the calls' time within a few
+# percent.
+_LEAST_PRODUCTS = 8
 
 
 class OverlapClock(HostClock):
@@ -23,14 +25,16 @@ class OverlapClock(HostClock):
     def __init__(self, case: Case, point: Point, context: Context) -> None:
         super().__init__(case, point, context)
         self.products = Products(point, context)
-        # Timed in a row: a lone product's time includes waking the thread and the last wait.
+        # Time several products in a row. A lone product's time would include waking the thread
+        # and the last wait.
         self.least_seconds = self._typical(lambda: self._compute(_LEAST_PRODUCTS))
         self.product_s = self.least_seconds / _LEAST_PRODUCTS
-        self.count = 0  # products beside one sample
+        self.count = 0  # the number of products that run beside one sample
+        # Each sample adds its time_alone_s, compute_alone_s and compute_s.
         self.others: list[tuple[float, float, float]] = []
 
     def checked(self, case: Case) -> Case:
-        """With the computation beside its call, and both results poisoned and checked."""
+        """Return the case with the computation beside its call. Both results are checked."""
 
         def call() -> None:
             self.products.start(1)
@@ -43,12 +47,14 @@ class OverlapClock(HostClock):
             if case.poison:
                 case.poison()
 
-        own = case.check
-        check = own and (lambda: own() + self.products.check())
-        return replace(case, call=call, poison=poison, check=check)
+        def check() -> int:
+            assert case.check
+            return case.check() + self.products.check()
+
+        return replace(case, call=call, poison=poison, check=check if case.check else None)
 
     def sample(self, calls: int) -> Sample:
-        if not self.count:  # as much computation as lasts as long as the calls
+        if not self.count:  # the first sample makes the computation last as long as the calls
             call_s = self._typical(lambda: HostClock.sample(self, calls)[0])
             self.count = max(1, round(call_s * calls / self.product_s))
         alone = super().sample(calls)[0]
@@ -61,7 +67,7 @@ class OverlapClock(HostClock):
         return together / calls, 0.0
 
     def columns(self) -> Row:
-        """Medians over the samples, of the slowest rank in each."""
+        """Return the medians over the samples. Each sample counts with its slowest rank."""
         names = "time_alone_s", "compute_alone_s", "compute_s"
         return {
             name: statistics.median(self.group.maximum(list(times)))
@@ -75,5 +81,5 @@ class OverlapClock(HostClock):
         return self.products.finish()
 
     def _typical(self, seconds: Callable[[], float]) -> float:
-        """The same on every rank."""
+        """Return the median of three timings, which is the same on every rank."""
         return statistics.median(self.group.maximum([seconds() for _ in range(3)]))

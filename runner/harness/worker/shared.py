@@ -23,20 +23,20 @@ STORES_ARE_ORDERED = platform.machine() in ("x86_64", "AMD64", "i686")
 
 
 def share(nbytes: int, gather: Gather) -> list[mmap.mmap]:
-    """Every process makes a segment of its own `nbytes` and maps everyone's."""
+    """Make a segment of `nbytes`, and return every process's segment mapped into this process."""
     descriptor = os.memfd_create(_SEGMENT_NAME)
     try:
         os.ftruncate(descriptor, max(nbytes, 1))
         owners = gather((os.getpid(), descriptor))
         segments = [_map_segment(f"/proc/{pid:d}/fd/{number:d}") for pid, number in owners]
-        gather(None)  # all have opened ours
+        gather(None)  # wait until every process has opened our segment
         return segments
     finally:
         os.close(descriptor)
 
 
 def _map_segment(path: str) -> mmap.mmap:
-    """The path comes from a peer, which must not be able to point it at a real file."""
+    """Map a peer's segment. The peer gives the path, so refuse a path that leads to a real file."""
     descriptor = os.open(path, os.O_PATH)  # holds on to the file without opening it
     try:
         held = f"/proc/self/fd/{descriptor}"
@@ -54,7 +54,10 @@ class Cell(Protocol):
 
 
 class _LockedCell:
-    """Plain stores publish earlier ones only on x86. Elsewhere a shared mutex does that."""
+    """A counter behind a shared mutex, for processors other than x86.
+
+    Only on x86 does a plain store also publish the stores before it. Elsewhere the mutex does that.
+    """
 
     def __init__(self, segment: mmap.mmap, owner: bool) -> None:
         self._value = memoryview(segment).cast("q")
@@ -82,16 +85,19 @@ class Counters:
     """A counter for each process, `cells[rank][0]`, which only that process raises."""
 
     def __init__(self, rank: int, gather: Gather) -> None:
-        self.cells: list[Cell] = [
-            memoryview(segment).cast("q") if STORES_ARE_ORDERED else _LockedCell(segment, i == rank)
-            for i, segment in enumerate(share(_SLOT, gather))
-        ]
+        self.cells: list[Cell] = []
+        for owner, segment in enumerate(share(_SLOT, gather)):
+            if STORES_ARE_ORDERED:
+                self.cells.append(memoryview(segment).cast("q"))
+            else:
+                self.cells.append(_LockedCell(segment, owner=owner == rank))
         self.own = self.cells[rank]
         # With more ranks than cores, spinning would keep the awaited rank off the core.
         cores = set().union(*gather(os.sched_getaffinity(0)))
         self._spins = range(_SPINS if len(self.cells) <= len(cores) else 0)
 
     def wait(self, cell: Cell, value: int) -> None:
+        """Wait until `cell` reaches `value`: first spin, then yield the core, and at last sleep."""
         for _ in self._spins:
             if cell[0] >= value:
                 return

@@ -1,7 +1,7 @@
 """Wait until torch's CPU threads run freely.
 
 New threads can sit on one core for a second, and another library's can still be spinning on the
-rest. Until that passes, every parallel call takes a scheduler tick: 8 ms instead of 30 µs.
+other cores. Until then, every parallel call takes a scheduler tick: 8 ms instead of 30 µs.
 """
 
 import time
@@ -19,7 +19,8 @@ def settle(cores: int, timeout: float) -> None:
     global _host_is_busy
     if _host_is_busy or torch.get_num_threads() > cores:
         return
-    work, fast = torch.zeros(_GRAIN * torch.get_num_threads()), 0
+    work = torch.zeros(_GRAIN * torch.get_num_threads())
+    fast = 0  # counts the fast calls in a row
     deadline = time.monotonic() + min(_WAIT_SECONDS, timeout / 4)
     while fast < _FAST_CALLS and not _host_is_busy:
         start = time.monotonic()

@@ -24,20 +24,22 @@ from runner.model.point import Point
 _WARM_UP_SECONDS = 0.02
 _BEAT_SECONDS = 0.02
 _CONTROL_STEPS = 1000
-_FIRST_ROUND = 5
-_SLOW_CALL_SECONDS = 0.2  # from here on three samples do
+_FIRST_SAMPLES = 5
+_SLOW_CALL_SECONDS = 0.2  # a slower call begins with only three samples
 _ENOUGH_SAMPLES = 1000
 _SMALL_BYTES = 16 << 20
-_LEAST_GRAPH_CALLS = 32  # of small ones; launching a graph on eight GPUs then costs a call little
+# A graph holds at least this many small calls, so that launching it on eight GPUs adds little to
+# each call.
+_LEAST_GRAPH_CALLS = 32
 
 
 def measure(case: Case, point: Point, context: Context) -> Measured:
-    usual = DeviceClock if point.timing == "device" else HostClock
-    clock = (OverlapClock if point.overlap else usual)(case, point, context)
+    clock = _clock(case, point, context)
     checker = Checker(clock.checked(case), clock, context)
     samples: list[Sample] = []
     controls: list[float] = []
-    calls, monitor = 1, Monitor(context.gpu_uuids(point))
+    calls = 1
+    monitor = Monitor(context.gpu_uuids(point))
     readings: list[Reading] = []
     if case.once:
         context.heartbeat.enter("timing")
@@ -54,10 +56,12 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
                 readings = monitor.read()  # while the GPUs are still as the samples left them
             checker.after()
     in_a_graph = 1 if point.straggler_delay_s else min(calls, GRAPH_CALLS)
-    ignored = context.check_every and not checker.checks
+    remark = case.remark
+    if context.check_every and not checker.checks:
+        remark = "check_every has no effect: this has no check"
     return Measured(
-        times=[sample[0] / case.repetitions for sample in samples],
-        late=[sample[1] for sample in samples],
+        times=[seconds / case.repetitions for seconds, _ in samples],
+        late=[late for _, late in samples],
         calls=calls,
         graph_calls=in_a_graph if case.batch else None,
         control=statistics.fmean(controls) if controls else None,
@@ -68,14 +72,23 @@ def measure(case: Case, point: Point, context: Context) -> Measured:
         flops=float(case.flops),
         bus_factor=None if case.bus_factor is None else float(case.bus_factor),
         readings=readings,
-        remark="check_every has no effect: this has no check" if ignored else case.remark,
+        remark=remark,
         columns={**case.columns, **clock.columns()},
     )
+
+
+def _clock(case: Case, point: Point, context: Context) -> HostClock:
+    if point.overlap:
+        return OverlapClock(case, point, context)
+    if point.timing == "device":
+        return DeviceClock(case, point, context)
+    return HostClock(case, point, context)
 
 
 def _sample(
     clock: HostClock, checker: Checker, point: Point, context: Context, controls: list[float]
 ) -> tuple[int, list[Sample]]:
+    """Warm up and sample. Return the calls in a sample and the samples, and fill `controls`."""
     settings, group = context.timing, context.group
     context.heartbeat.enter("warm-up")
     if settings.warmup is None and (point.threads or 1) > 1:
@@ -83,10 +96,9 @@ def _sample(
     estimate = _warm_up(clock, context)
     clock.stride = max(1, int(_BEAT_SECONDS / estimate))
     calls = settings.iterations or _calls(clock.least_seconds / estimate, checker.case, point)
-    fixed = settings.samples or (settings.iterations and _FIRST_ROUND)
-    if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
-        fixed = settings.samples or min(settings.iterations or 0, limits.SAMPLES)
-    calls = min(calls, clock.most_calls or calls)
+    if clock.most_calls:
+        calls = min(calls, clock.most_calls)
+    fixed = _fixed_samples(clock, point, context)
 
     def take(count: int) -> list[Sample]:
         taken = []
@@ -104,18 +116,31 @@ def _sample(
     return calls, samples
 
 
+def _fixed_samples(clock: HostClock, point: Point, context: Context) -> int | None:
+    """Return the number of samples that the settings ask for, or None to sample until steady."""
+    settings = context.timing
+    if settings.samples:
+        return settings.samples
+    if not settings.iterations:
+        return None
+    if clock.most_calls == 1 and (point.timing == "call" or point.flush_l2):
+        return min(settings.iterations, limits.SAMPLES)  # each iteration is a sample
+    return _FIRST_SAMPLES
+
+
 def _until_steady(
     take: Callable[[int], list[Sample]], estimate: float, checker: Checker, context: Context
 ) -> list[Sample]:
     settings, group = context.timing, context.group
     samples: list[Sample] = []
     slowest: list[float] = []
-    count, start = 3 if estimate > _SLOW_CALL_SECONDS else _FIRST_ROUND, time.perf_counter()
+    count = 3 if estimate > _SLOW_CALL_SECONDS else _FIRST_SAMPLES
+    start = time.perf_counter()
     while True:
         taken = take(count)
         spent = time.perf_counter() - start - checker.seconds
         # Every rank decides from the same numbers, so all stop together.
-        *times, spent = group.maximum([*(s[0] for s in taken), spent])
+        *times, spent = group.maximum([*(seconds for seconds, _ in taken), spent])
         samples += taken
         slowest += times
         low, median, high = quartiles(slowest)
@@ -127,23 +152,25 @@ def _until_steady(
 
 
 def _calls(enough: float, case: Case, point: Point) -> int:
-    """For a sample, where `timing.iterations` does not say."""
+    """Return the number of calls in a sample, for when `timing.iterations` is not set."""
     calls = math.ceil(enough)
     if not case.batch or point.overlap:
         return calls
     least = _LEAST_GRAPH_CALLS if case.streams and case.nbytes <= _SMALL_BYTES else 1
-    # One graph a sample: others that wait in their streams make every fence in a kernel slower.
+    # A sample is one graph. Further graphs that wait in their streams would make every fence in a
+    # kernel slower.
     return min(max(calls, least), GRAPH_CALLS)
 
 
 def _control() -> float:
-    """Seconds for a fixed loop, which tell a host that is slow just now from slower software.
+    """Return the seconds that a fixed loop takes. They tell a busy host from slower software.
 
     A busy neighbour on a shared core slows whole points evenly, which their spread cannot show.
     """
     times = []
     for _ in range(3):
-        start, total = time.perf_counter(), 0
+        total = 0
+        start = time.perf_counter()
         for number in range(_CONTROL_STEPS):
             total += abs(number)
         times.append(time.perf_counter() - start)
@@ -151,13 +178,13 @@ def _control() -> float:
 
 
 def _warm_up(clock: HostClock, context: Context) -> float:
-    """Returns the seconds that a call takes, the same on every rank."""
+    """Warm up, and return the seconds that a call takes, which are the same on every rank."""
     settings, group = context.timing, context.group
     if settings.warmup is not None:
         if settings.warmup:
             seconds = HostClock.sample(clock, settings.warmup)[0]
         elif settings.iterations:
-            seconds = _BEAT_SECONDS
+            seconds = _BEAT_SECONDS  # with no call to go by, beat after every call
         else:
             seconds = HostClock.sample(clock, 1)[0]  # to size the samples by
         return group.maximum([seconds])[0]
@@ -166,4 +193,6 @@ def _warm_up(clock: HostClock, context: Context) -> float:
         seconds = group.maximum([HostClock.sample(clock, calls)[0]])[0]
         if seconds * calls >= _WARM_UP_SECONDS / 2:
             return seconds
-        clock.stride = calls = max(2 * calls, min(8 * calls, int(_WARM_UP_SECONDS / seconds)))
+        enough = int(_WARM_UP_SECONDS / seconds)
+        calls = max(2 * calls, min(8 * calls, enough))
+        clock.stride = calls

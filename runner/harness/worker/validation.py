@@ -13,11 +13,13 @@ class Wrong(Exception):
 
 class Checker:
     def __init__(self, case: Case, clock: HostClock, context: Context) -> None:
-        self.case, self.clock, self.context = case, clock, context
-        self.wrong: int | None = None  # elements, in this process's first check that failed
-        self.checks = 0  # poisoned calls that were checked
-        self.seconds = 0.0  # spent between samples
-        self._unchecked = 0  # timed calls
+        self.case = case
+        self.clock = clock
+        self.context = context
+        self.wrong: int | None = None  # the wrong elements in this process's first failed check
+        self.checks = 0  # the poisoned calls that were checked
+        self.seconds = 0.0  # the time spent checking between samples
+        self._unchecked = 0  # the timed calls that no poisoned call has made up for yet
 
     def before(self) -> None:
         self._poisoned_call()
@@ -25,7 +27,7 @@ class Checker:
         self._poison()
 
     def between(self, calls: int) -> None:
-        """After a sample of `calls`: one poisoned call for every `check_every` timed ones."""
+        """After a sample, check one poisoned call for every `check_every` timed calls."""
         if not (self.context.check_every and self.case.check):
             return
         due, self._unchecked = divmod(self._unchecked + calls, self.context.check_every)
@@ -57,7 +59,8 @@ class Checker:
         self.clock.wait()
         self.context.heartbeat.beat()
         self._check()
-        self.checks += bool(self.case.check)
+        if self.case.check:
+            self.checks += 1
 
     def _poison(self) -> None:
         if self.case.poison:
@@ -67,8 +70,9 @@ class Checker:
     def _check(self) -> None:
         if self.case.check:
             found = self.case.check()
-            self.wrong = self.wrong or found
+            if not self.wrong:
+                self.wrong = found
 
     def _agree(self) -> None:
-        if self.context.group.maximum([self.wrong or 0])[0]:
+        if self.context.group.is_true_anywhere(bool(self.wrong)):
             raise Wrong

@@ -41,32 +41,46 @@ def preload() -> None:
 def run(
     command: Start, rank: int, counters: memoryview, rendezvous: str, send: Callable[[Event], None]
 ) -> None:
-    """Never returns: the zygote ends a worker, so its peers never see a connection drop."""
-    heartbeat, event = Heartbeat(counters), partial(Event, command.attempt, rank)
+    """Run the task of `rank`, send its results, and then wait to be killed.
+
+    This never returns. The zygote ends all workers, so that no worker sees a connection drop.
+    """
+    heartbeat = Heartbeat(counters)
+    event = partial(Event, command.attempt, rank)
     try:
         if (task := command.tasks[rank]) is None:
-            permitted = frozenset(gpu.uuid for gpu in nvml.survey()[1])
-            send(event(Process(probe.probe(), permitted_gpus=permitted)))
+            send(event(_survey()))
         else:
             _redirect_output(task.log)
             os.environ.update(task.points[0].variables)
             peers = group.join(task, task.points[0].workers.index(rank), rendezvous, heartbeat)
-            streams, gates = Streams(), Gates()
+            streams = Streams()
+            gates = Gates()
             if task.in_step:
                 gates = SharedGates(counters, peers, lambda gate: send(event(Arrived(gate))))
             for point in task.points:
                 gates.next_point()
                 send(event(answer(task, point, peers, heartbeat, streams, gates)))
     except BaseException as error:
-        memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        what = "ran out of memory" if memory else "failed"
-        kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
-        text = f"{what}: {kind}{brief(secrets.scrubbed(str(error)), 400)}"
-        send(event(Failed(heartbeat.stage, text, timed_out=isinstance(error, TimeoutError))))
+        send(event(_failure(error, heartbeat.stage)))
         with suppress(OSError):
             sys.stderr.write(secrets.scrubbed(traceback.format_exc()))
     while True:
         signal.pause()
+
+
+def _survey() -> Process:
+    driver, seen = nvml.survey()
+    machine = probe.probe_with(driver, seen)
+    return Process(machine, permitted_gpus=frozenset(gpu.uuid for gpu in seen))
+
+
+def _failure(error: BaseException, stage: str) -> Failed:
+    out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    what = "ran out of memory" if out_of_memory else "failed"
+    kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
+    text = f"{what}: {kind}{brief(secrets.scrubbed(str(error)), 400)}"
+    return Failed(stage, text, timed_out=isinstance(error, TimeoutError))
 
 
 def answer(
@@ -79,15 +93,15 @@ def answer(
 ) -> Measured | Refused:
     """Prepare and measure a point. An error skips the clean-up, which could wait for peers."""
     context = Context(
-        point.topology,
-        task.timing,
-        task.timeout,
-        peers,
-        heartbeat,
-        streams,
-        ExitStack(),
-        task.check_every,
-        gates or Gates(),
+        topology=point.topology,
+        timing=task.timing,
+        timeout=task.timeout,
+        group=peers,
+        heartbeat=heartbeat,
+        streams=streams,
+        cleanup=ExitStack(),
+        check_every=task.check_every,
+        gates=gates or Gates(),
     )
     context.heartbeat.enter("set-up")
     torch.set_num_threads(point.threads or max(1, point.topology.machine.cores // point.processes))
@@ -107,6 +121,6 @@ def _redirect_output(log: str | None) -> None:
         for standard in (1, 2):
             os.dup2(descriptor, standard)
     sys.stdout = sys.stderr  # line-buffered, so nothing is lost when the worker is killed
-    libc = ctypes.CDLL(None)  # the same for NCCL_DEBUG's output
+    libc = ctypes.CDLL(None)  # NCCL_DEBUG's output goes through C's stdout, so unbuffer that too
     libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, ctypes.c_size_t(0))
     faulthandler.enable()

@@ -100,7 +100,7 @@ def test_the_innermost_launcher_counts(monkeypatch, text, expected):
         (f"RANK=pod-1 WORLD_SIZE=2 {MEETING}", "RANK must be a number"),
     ],
 )
-def test_a_launch_that_is_partly_described_is_refused(monkeypatch, text, cause):
+def test_a_launcher_that_is_partly_described_is_refused(monkeypatch, text, cause):
     with pytest.raises(UsageError, match=cause):
         detected(monkeypatch, text)
 

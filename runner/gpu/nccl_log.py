@@ -13,16 +13,18 @@ from runner.model.columns import Row
 
 _USUAL = re.compile(r"Bytes -> Algo (\w+) proto (\w+) channel\{Lo\.\.Hi\}=\{(\d+)\.\.(\d+)\}")
 _SYMMETRIC = re.compile(r"\[Symmetric\]: \d+ Bytes -> Kernel (\w+) nchannels (\d+)")
-_SPELLINGS = ("Ring", "Tree", "CollNetDirect", "CollNetChain", "NVLSTree", "Simple")  # to export
-_getenv = ctypes.CDLL(None).getenv  # NCCL adds the settings of nccl.conf, which os.environ misses
+# The log prints names in capitals. A user who exports NCCL_ALGO or NCCL_PROTO writes these.
+_SPELLINGS = ("Ring", "Tree", "CollNetDirect", "CollNetChain", "NVLSTree", "Simple")
+# NCCL adds the settings of nccl.conf to C's environment, and os.environ does not see them.
+_getenv = ctypes.CDLL(None).getenv
 _getenv.restype = ctypes.c_char_p
 
 
 def why_silent() -> str | None:
-    """The reason why `choice` cannot be used, if it cannot."""
+    """Return the reason why `choice` cannot be used, or None if it can."""
     if _getenv(b"NCCL_DEBUG") and _getenv(b"NCCL_DEBUG_FILE"):
         return "NCCL would empty NCCL_DEBUG_FILE"
-    return None if _reset() else "this NCCL cannot switch its log on for one call"
+    return None if _reset_function() else "this NCCL cannot switch its log on for one call"
 
 
 def choice(call: Callable[[], object]) -> Row:
@@ -35,7 +37,10 @@ def choice(call: Callable[[], object]) -> Row:
 
 
 def parse(log: str) -> Row:
-    """Empty for sends and receives, and for one rank: there NCCL has no choice."""
+    """Return the columns for the choice in `log`.
+
+    There are none for sends and receives or for a single rank, where NCCL has no choice.
+    """
     if found := _SYMMETRIC.search(log):
         return {"nccl_algo": f"Symmetric {found[1]}", "nccl_channels": int(found[2])}
     if "[Copy Engine]" in log or "[Hierarchical CE]" in log:
@@ -48,12 +53,15 @@ def parse(log: str) -> Row:
 
 
 def _spelled(name: str) -> str:
-    return next((own for own in _SPELLINGS if own.upper() == name.replace("_", "")), name)
+    for spelling in _SPELLINGS:
+        if spelling.upper() == name.replace("_", ""):
+            return spelling
+    return name
 
 
 @cache
-def _reset() -> Any:
-    """The function that makes NCCL read its log's settings again, under either of its names."""
+def _reset_function() -> Any:
+    """Return the function that makes NCCL read its log's settings again. It has two names."""
     return loaded.nccl_function("ncclResetDebugInitInternal", "ncclResetDebugInit")
 
 
@@ -62,10 +70,13 @@ def _settings(**values: str) -> Iterator[None]:
     before = {name: _getenv(name.encode()) for name in values}
     for name, value in values.items():
         os.putenv(name, value)
-    _reset()()
+    _reset_function()()
     try:
         yield
     finally:
         for name, old in before.items():
-            os.unsetenv(name) if old is None else os.putenv(name, old)
-        _reset()()
+            if old is None:
+                os.unsetenv(name)
+            else:
+                os.putenv(name, old)
+        _reset_function()()

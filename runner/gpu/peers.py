@@ -1,7 +1,7 @@
 """Peer access between the GPUs of this process.
 
 Without an NVSwitch a GPU can have only eight peers at once, so each point gives back the access
-that it does not need. Points that need the same, as the sizes of a sweep do, change nothing.
+that it does not need. Nothing changes between the sizes of a sweep, which need the same access.
 """
 
 from collections.abc import Iterable
@@ -17,8 +17,14 @@ _enabled: set[Pair] = set()  # the first of each pair can address the second
 
 
 def connect_only(pairs: Iterable[Pair]) -> None:
-    """Let the two GPUs of each pair address each other. No earlier point's work may still run."""
-    wanted = {(a, b) for pair in pairs for a, b in (pair, pair[::-1]) if a != b}
+    """Let the two GPUs of each pair address each other, and take back all other peer access.
+
+    No earlier point's work may still run.
+    """
+    wanted = set()
+    for one, other in pairs:
+        if one != other:
+            wanted |= {(one, other), (other, one)}
     for device, peer in _enabled - wanted:
         runtime.disable_peer_access(device, peer)
         _enabled.remove((device, peer))

@@ -1,7 +1,8 @@
 """The few CUDA runtime calls that PyTorch does not offer, on the library it has loaded.
 
-`Tensor.copy_` between devices fences both devices' current streams, PyTorch's pinned allocator
-rounds up to a power of two, and its IPC leaves files in /dev/shm when a process is killed.
+What PyTorch offers instead would distort a measurement or leave litter. `Tensor.copy_` between
+devices fences both devices' current streams. The pinned allocator rounds up to a power of two.
+PyTorch's IPC leaves files in /dev/shm when a process is killed.
 """
 
 import ctypes
@@ -37,20 +38,22 @@ class _Handle(ctypes.Structure):
 @cache
 def _library() -> ctypes.CDLL:
     stem = "libamdhip64" if torch.version.hip else "libcudart"
-    for path in loaded.paths(stem):
-        return ctypes.CDLL(path)
-    raise RuntimeError(f"this build of PyTorch has not loaded {stem}")
+    paths = loaded.paths(stem)
+    if not paths:
+        raise RuntimeError(f"this build of PyTorch has not loaded {stem}")
+    return ctypes.CDLL(paths[0])
 
 
 @cache
 def _function(name: str) -> Any:
-    full = "hip" + _HIP_NAMES.get(name, name) if torch.version.hip else "cuda" + name
-    return getattr(_library(), full)
+    if torch.version.hip:
+        return getattr(_library(), "hip" + _HIP_NAMES.get(name, name))
+    return getattr(_library(), "cuda" + name)
 
 
 def _call(name: str, *arguments: object, tolerate: int = 0) -> None:
     if code := _function(name)(*arguments):
-        _function("GetLastError")()  # or PyTorch's next check would report it as its own
+        _function("GetLastError")()  # clears the error, which PyTorch would otherwise report later
         if code != tolerate:
             describe = _function("GetErrorString")
             describe.restype = ctypes.c_char_p
@@ -61,16 +64,16 @@ def _call(name: str, *arguments: object, tolerate: int = 0) -> None:
 def copier(
     source: int, destination: int, nbytes: int, stream: torch.cuda.Stream
 ) -> Callable[[], None]:
-    """A callable that queues a DMA copy between two addresses on `stream`."""
+    """Return a callable that queues a DMA copy between two addresses on `stream`."""
     pointers = c_void_p(destination), c_void_p(source)
     queue = c_void_p(stream.cuda_stream)
     return partial(_call, "MemcpyAsync", *pointers, c_size_t(nbytes), _INFER_DIRECTION, queue)
 
 
 def graph_launcher(graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream) -> Callable[[], None]:
-    """A callable that replays `graph` on `stream`, which need not be the current one."""
+    """Return a callable that replays `graph` on `stream`, which need not be the current one."""
     arguments = c_void_p(graph.raw_cuda_graph_exec()), c_void_p(stream.cuda_stream)
-    _call("GraphUpload", *arguments)  # or the first launch would do it
+    _call("GraphUpload", *arguments)  # otherwise the first launch would upload the graph
     return partial(_call, "GraphLaunch", *arguments)
 
 
@@ -79,7 +82,7 @@ def device_setter(device: torch.device) -> Callable[[], None]:
 
 
 def new_stream(device: torch.device) -> torch.cuda.Stream:
-    """A stream that is nobody else's: `torch.cuda.Stream` repeats after 32."""
+    """Return a stream that nothing else has. `torch.cuda.Stream` repeats its streams after 32."""
     handle = c_void_p()
     with torch.cuda.device(device):
         _call("StreamCreateWithFlags", byref(handle), c_uint(_NON_BLOCKING))
@@ -100,12 +103,14 @@ def disable_peer_access(device: torch.device, peer: torch.device) -> None:
 
 
 def pinned(nbytes: int, placed: bool = False) -> torch.Tensor:
-    """Page-locked host bytes that every GPU can address, freed with their last view.
+    """Return page-locked host bytes that every GPU can address. Their last view frees them.
 
-    Say `placed` if the thread has chosen a NUMA node: ROCm otherwise takes the current GPU's.
+    Set `placed` if the thread has chosen a NUMA node. ROCm otherwise takes the current GPU's node.
     """
     address = c_void_p()
-    flags = _PORTABLE_AND_MAPPED | (_HIP_NUMA_USER if placed and torch.version.hip else 0)
+    flags = _PORTABLE_AND_MAPPED
+    if placed and torch.version.hip:
+        flags |= _HIP_NUMA_USER
     _call("HostAlloc", byref(address), c_size_t(nbytes), c_uint(flags))
     memory = (ctypes.c_ubyte * nbytes).from_address(address.value or 0)
     weakref.finalize(memory, _function("FreeHost"), address)
@@ -136,7 +141,7 @@ class Span:
 class Allocation(Span):
     """Bytes on the current device that other processes can map by `handle`.
 
-    Say `polled` if a running kernel must see what peers write there: on ROCm, ordinary memory is
+    Set `polled` if a running kernel must see what peers write there: on ROCm, ordinary memory is
     coherent only between kernels.
     """
 

@@ -17,7 +17,10 @@ class Streams:
         self._concurrent: dict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
     def home(self, device: torch.device) -> torch.cuda.Stream:
-        """The device's current stream. It replaces the default one, which cannot be captured."""
+        """Return the device's current stream.
+
+        The first call replaces the default stream, which a graph cannot capture.
+        """
         if device not in self._homes:
             self._homes[device] = runtime.new_stream(device)
             with torch.cuda.device(device):
@@ -25,15 +28,16 @@ class Streams:
         return self._homes[device]
 
     def take(self, device: torch.device) -> torch.cuda.Stream:
-        """A stream that nothing else in this point uses."""
+        """Return a stream that nothing else in this point uses."""
         free = self._free[device]
-        self._taken.append(free.pop() if free else runtime.new_stream(device))
-        return self._taken[-1]
+        stream = free.pop() if free else runtime.new_stream(device)
+        self._taken.append(stream)
+        return stream
 
     def concurrent(self, device: torch.device, count: int) -> list[torch.cuda.Stream]:
-        """Streams for kernels that wait for each other, and so need a hardware queue each.
+        """Return streams for kernels that wait for each other, and so need a hardware queue each.
 
-        The driver deals out its queues in turn, so these are made in one go.
+        The driver deals out its queues to new streams in turn, so these streams are made in one go.
         """
         if len(self._concurrent[device]) < count:
             self._concurrent[device] = [runtime.new_stream(device) for _ in range(count)]
@@ -54,7 +58,7 @@ class Streams:
 
 @contextmanager
 def branched(streams: Sequence[torch.cuda.Stream]) -> Iterator[None]:
-    """What the block queues on `streams` starts after the current stream's work, and rejoins it."""
+    """Let `streams` wait for the current stream before the block, and the reverse after it."""
     for stream in streams:
         stream.wait_stream(torch.cuda.current_stream())
     yield

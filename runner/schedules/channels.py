@@ -8,14 +8,21 @@ Steps = list[list[Move]]
 
 
 def split(steps: Steps, most: int) -> list[Steps]:
-    """At most `most` schedules that together do what `steps` do. Moves must not be merged."""
+    """Return at most `most` schedules that together do what `steps` do.
+
+    Moves that touch the same place, directly or through other moves, form a part. A part stays on
+    one channel. The moves must not have been merged, so that each place stands for one slot.
+    """
     if most == 1:
         return [steps]
-    parents: dict[Place, Place] = {}
+    parents: dict[Place, Place] = {}  # a union-find forest, with a tree for each part
 
     def root(place: Place) -> Place:
-        while (parent := parents.setdefault(place, place)) != place:
-            parents[place] = place = parents[parent]
+        parents.setdefault(place, place)
+        while parents[place] != place:
+            grandparent = parents[parents[place]]
+            parents[place] = grandparent  # shortens the way for the next search
+            place = grandparent
         return place
 
     for moves in steps:
@@ -24,13 +31,16 @@ def split(steps: Steps, most: int) -> list[Steps]:
                 parents[root(place)] = root(move.sources[0])
     channels: dict[int, Steps] = {}
     channel_of: dict[Place, int] = {}
-    dealt: Counter[int] = Counter()  # each rank deals the parts that it begins, from its own number
+    # Rank r deals the parts that it begins to the channels r, r + 1, and so on.
+    dealt: Counter[int] = Counter()
     for number, moves in enumerate(steps):
         for move in moves:
-            if (part := root(move.sources[0])) not in channel_of:
+            part = root(move.sources[0])
+            if part not in channel_of:
                 channel_of[part] = (move.rank + dealt[move.rank]) % most
                 dealt[move.rank] += 1
-            if channel_of[part] not in channels:
-                channels[channel_of[part]] = [[] for _ in steps]
-            channels[channel_of[part]][number].append(move)
+            channel = channel_of[part]
+            if channel not in channels:
+                channels[channel] = [[] for _ in steps]
+            channels[channel][number].append(move)
     return list(channels.values())

@@ -5,13 +5,20 @@ from runner.schedules.verifier import Verified, aliases, verify
 
 
 def rewritten(schedule: Verified) -> Verified:
-    """Raises `ScheduleError` if it would overwrite an input that it still needs."""
+    """Return the in-place schedule. Raise `ScheduleError` if it overwrites an input too early."""
     alias = aliases(schedule.collective, schedule.ranks, schedule.root, schedule.chunks)
 
-    def of(op: Op) -> Op:
+    def renamed(op: Op) -> Op:
         sources = [alias.get(slot, slot) for slot in op.sources]
-        return Op(op.rank, sources, [slot for slot in op.destinations if [slot] != sources])
+        # A copy from a slot to the same slot has nothing left to do.
+        destinations = [slot for slot in op.destinations if [slot] != sources]
+        return Op(op.rank, sources, destinations)
 
-    steps = [[op for op in map(of, step) if op.destinations] for step in schedule.operations]
-    where = schedule.collective, schedule.ranks, schedule.root
-    return verify(Schedule(steps, schedule.chunks), *where, in_place=True)
+    steps = [[op for op in map(renamed, step) if op.destinations] for step in schedule.operations]
+    return verify(
+        Schedule(steps, schedule.chunks),
+        schedule.collective,
+        schedule.ranks,
+        schedule.root,
+        in_place=True,
+    )

@@ -26,7 +26,7 @@ class Op(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """Steps run in order; the operations of one step in any order, or at once.
+    """Steps run in order. The operations of one step run in any order, or at once.
 
     The buffer is cut into `chunks`. Where the collective gives each rank a slice (such as
     all_gather and all_to_all), those slices are the chunks and `chunks` stays 1.
@@ -62,8 +62,9 @@ def push(source: Slot, *destinations: Slot) -> Op:
 class Phase:
     """A collective that runs within each of `groups` at once, by a shipped strategy or a function.
 
-    A strategy may return a list of phases instead of a `Schedule`. Each phase takes what the one
-    before left on a rank. The first rank of a group is its root, and ranks in no group sit out.
+    A strategy may return a list of phases instead of a `Schedule`. Each phase takes what the
+    previous phase left on a rank. The first rank of a group is its root, and ranks in no group sit
+    out.
     """
 
     collective: str

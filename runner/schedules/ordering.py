@@ -13,7 +13,7 @@ from runner.schedules.language import Op, Slot
 from runner.schedules.lowering import Move, Place
 from runner.schedules.verifier import Verified
 
-Waits = dict[int, int]  # another rank -> the tick it must have reached
+Waits = dict[int, int]  # maps another rank to the tick that it must have reached
 ENTERED = 1
 
 
@@ -23,16 +23,19 @@ def tick_after(step: int) -> int:
 
 @lru_cache(maxsize=1)
 def waits(schedule: Verified) -> list[list[Waits]]:
-    """`[step][rank]`: what to wait for before that step. The extra last entry is for leaving."""
+    """Return what each rank must wait for before each step, indexed by `[step][rank]`.
+
+    An extra last step holds what each rank must wait for before it leaves the call.
+    """
     return of_steps(schedule.operations, schedule.ranks)
 
 
 @lru_cache(maxsize=1)
 def partners(schedule: Verified) -> set[tuple[int, int]]:
-    """The pairs of ranks of which one touches the other's memory or waits for the other.
+    """Return the pairs of ranks of which one touches the other's memory or waits for the other.
 
-    Touching a slot means waiting for its owner or its last writer, and the owner waits for every
-    visitor before it leaves. So the waits name them all.
+    A rank that touches a slot waits for the slot's owner or its last writer, and the owner waits
+    for every visitor before it leaves. So the waits name all such pairs.
     """
     return {
         (min(rank, other), max(rank, other))
@@ -43,11 +46,14 @@ def partners(schedule: Verified) -> set[tuple[int, int]]:
 
 
 def of_steps(steps: Sequence[Sequence[Op | Move]], ranks: int) -> list[list[Waits]]:
-    """Like `waits`. Moves must not be merged, so that a place stands for one slot."""
-    written: dict[Slot | Place, tuple[int, int]] = {}
-    readers: dict[Slot | Place, Waits] = defaultdict(dict)
-    visitors: list[Waits] = [{} for _ in range(ranks)]
-    known: list[Waits] = [{} for _ in range(ranks)]
+    """Return the same as `waits`, for steps of operations or of moves.
+
+    The moves must not have been merged, so that each place stands for one slot.
+    """
+    written: dict[Slot | Place, tuple[int, int]] = {}  # the rank and tick of a slot's last write
+    readers: dict[Slot | Place, Waits] = defaultdict(dict)  # who has read a slot since then
+    visitors: list[Waits] = [{} for _ in range(ranks)]  # who has touched each rank's memory
+    known: list[Waits] = [{} for _ in range(ranks)]  # what each rank has already waited for
 
     def not_yet_awaited(rank: int, needs: list[tuple[int, int]]) -> Waits:
         fresh = {}
@@ -72,7 +78,5 @@ def of_steps(steps: Sequence[Sequence[Op | Move]], ranks: int) -> list[list[Wait
                 visitors[slot.rank][op.rank] = tick
             row[op.rank] |= not_yet_awaited(op.rank, needs)
         table.append(row)
-    return [
-        *table,
-        [not_yet_awaited(rank, list(visitors[rank].items())) for rank in range(ranks)],
-    ]
+    leaving = [not_yet_awaited(rank, list(visitors[rank].items())) for rank in range(ranks)]
+    return [*table, leaving]

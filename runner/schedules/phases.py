@@ -24,6 +24,7 @@ class Part(NamedTuple):
     ranks: Sequence[int]
 
     def inputs(self, member: int) -> int:
+        """Return the number of input slots that the group's rank `member` has."""
         schedule = self.schedule
         return schedule.collective.takes(member, schedule.ranks, 0) * schedule.chunks
 
@@ -38,19 +39,19 @@ def join(
     blocks = [collective.takes(rank, ranks, root) for rank in range(ranks)]
     chunks = _chunks(phases, blocks)
     held = [[given(rank, chunk) for chunk in range(blocks[rank] * chunks)] for rank in range(ranks)]
-    fresh = [count() for _ in range(ranks)]
+    fresh = [count() for _ in range(ranks)]  # gives each rank's next unused scratch slot
     steps: list[list[Op]] = []
     for phase in phases:
         side_by_side = [_expand(part, held, fresh) for part in phase]
-        steps += [
-            [op for ops in step for op in ops] for step in zip_longest(*side_by_side, fillvalue=())
-        ]
+        for step_of_each in zip_longest(*side_by_side, fillvalue=()):
+            steps.append([op for ops in step_of_each for op in ops])
     outputs = {
         slot: result(rank, place)
         for rank in range(ranks)
         if collective.gives(rank, ranks, root)
         for place, slot in enumerate(held[rank])
     }
+    # A rank that sat out every phase still holds its input, and must copy that to its output.
     untouched = [pull(output, slot) for slot, output in outputs.items() if slot.buffer == "input"]
     renamed = {slot: output for slot, output in outputs.items() if slot.buffer != "input"}
 
@@ -64,8 +65,9 @@ def join(
 
 
 def _chunks(phases: Sequence[Sequence[Part]], blocks: Sequence[int]) -> int:
-    """The fewest chunks to a block with which every slot of every phase is whole chunks."""
-    held, chunks = list(map(Fraction, blocks)), 1
+    """Return the fewest chunks in a block with which each phase's slots hold whole chunks."""
+    held = list(map(Fraction, blocks))  # how many blocks each rank holds
+    chunks = 1
     for number, phase in enumerate(phases):
         for part in phase:
             shares = {
@@ -73,7 +75,7 @@ def _chunks(phases: Sequence[Sequence[Part]], blocks: Sequence[int]) -> int:
                 for member, rank in enumerate(part.ranks)
                 if part.inputs(member)
             }
-            if len(shares) > 1 or not min(shares):
+            if len(shares) > 1 or min(shares) == 0:
                 raise ScheduleError(
                     f"phase {number}: ranks {list(part.ranks)} do not hold equal amounts of data"
                 )
@@ -87,7 +89,7 @@ def _chunks(phases: Sequence[Sequence[Part]], blocks: Sequence[int]) -> int:
 
 
 def _expand(part: Part, held: list[list[Slot]], fresh: "Sequence[count[int]]") -> list[list[Op]]:
-    """The part's steps on the slots in `held`, which then has the part's results."""
+    """Return the part's steps on the slots in `held`, and put the part's results into `held`."""
     width = len(held[part.ranks[0]]) // part.inputs(0)  # chunks in one of the part's slots
     known: dict[Slot, list[Slot]] = {}
 
@@ -95,12 +97,13 @@ def _expand(part: Part, held: list[list[Slot]], fresh: "Sequence[count[int]]") -
         if slot not in known:
             rank = part.ranks[slot.rank]
             if slot.buffer == "input":
-                known[slot] = held[rank][slot.chunk * width :][:width]
+                first = slot.chunk * width
+                known[slot] = held[rank][first : first + width]
             else:
                 known[slot] = [scratch(rank, next(fresh[rank])) for _ in range(width)]
         return known[slot]
 
-    # Numbered first and in order, so that the next phase finds its input in one piece.
+    # Number the results first and in order, so that the next phase finds its input in one piece.
     results = [
         [slot for place in range(part.outputs(member)) for slot in slots(result(member, place))]
         for member in range(len(part.ranks))

@@ -7,17 +7,19 @@ from runner.schedules.verifier import Verified, verify
 
 
 def without_remote_reads(schedule: Verified) -> Verified:
-    """Before each step, what an operation would fetch is pushed to its rank by the owner."""
+    """Put a step before each step, in which the owners push what the operations would fetch."""
     ops = schedule.operations
     used = [slot for step in ops for op in step for slot in op.destinations]
-    first = 1 + max((slot.chunk for slot in used if slot.buffer == "scratch"), default=-1)
+    first_free = 1 + max((slot.chunk for slot in used if slot.buffer == "scratch"), default=-1)
     steps = []
     for number, step in enumerate(ops):
-        pushes, rest = [], []
+        pushes = []
+        rest = []
         landed: Counter[int] = Counter()
         for rank, sources, destinations in step:
             own = [slot for slot in destinations if slot.rank == rank]
-            if len(sources) == 1 and sources[0].rank != rank and own:  # it can land where it stays
+            if len(sources) == 1 and sources[0].rank != rank and own:
+                # A plain copy needs no scratch slot: it can land in its destination.
                 pushes.append(push(sources[0], own[0]))
                 if others := [slot for slot in destinations if slot != own[0]]:
                     rest.append(push(own[0], *others))
@@ -25,8 +27,9 @@ def without_remote_reads(schedule: Verified) -> Verified:
             operands = []
             for source in sources:
                 if source.rank != rank:
-                    # Two sets in turn: a peer can fill one while the other is still being read.
-                    landing = scratch(rank, first + 2 * landed[rank] + number % 2)
+                    # Even and odd steps use different slots, so that a peer can fill one slot
+                    # while the other is still being read.
+                    landing = scratch(rank, first_free + 2 * landed[rank] + number % 2)
                     landed[rank] += 1
                     pushes.append(push(source, landing))
                     source = landing

@@ -16,7 +16,7 @@ from runner.schedules.lowering import Move, Place
 
 class Message(NamedTuple):
     rank: int  # the receiver
-    number: int  # among the messages of this channel to that rank
+    number: int  # counts the messages of this channel to that rank
 
 
 @dataclass
@@ -35,7 +35,10 @@ class Instruction:
 
 @dataclass
 class Routine:
-    """One rank's part of one channel. The sets name other ranks."""
+    """One rank's part of one channel.
+
+    The four sets hold the other ranks that it signals or awaits as it enters and leaves a call.
+    """
 
     instructions: list[Instruction] = field(default_factory=list)
     inbox: list[int] = field(default_factory=list)  # the length of each message that it receives
@@ -46,21 +49,22 @@ class Routine:
 
     @property
     def peers(self) -> list[int]:
-        """The ranks with which it exchanges flags."""
+        """The ranks with which the routine exchanges flags."""
         sets = [self.signals_entry, self.awaits_entry, self.signals_exit, self.awaits_exit]
         sets += [{*each.waits, *each.signals} for each in self.instructions]
         return sorted(set().union(*sets))
 
 
 def simple(steps: Steps, ranks: int) -> dict[int, Routine]:
+    """Return each rank's routine in the Simple protocol."""
     routines: dict[int, Routine] = defaultdict(Routine)
     *table, leaving = ordering.of_steps(steps, ranks)
-    last: dict[tuple[int, int], Instruction] = {}  # by rank and tick
+    last: dict[tuple[int, int], Instruction] = {}  # each rank's last instruction in each tick
     for number, (moves, row) in enumerate(zip(steps, table, strict=True)):
         tick = ordering.tick_after(number)
         for move in moves:
             instruction = Instruction(move, [*move.sources], writes=[*move.destinations], tick=tick)
-            if (move.rank, tick) not in last:
+            if (move.rank, tick) not in last:  # a step's first instruction does the waiting
                 for other, awaited in row[move.rank].items():
                     if awaited == ordering.ENTERED:
                         routines[move.rank].awaits_entry.add(other)
@@ -78,32 +82,39 @@ def simple(steps: Steps, ranks: int) -> dict[int, Routine]:
 
 
 def low_latency(steps: Steps) -> dict[int, Routine]:
-    """Each message has room of its own, so a send never waits.
+    """Return each rank's routine in the LL protocol.
 
-    That room exists twice, for even and odd calls. Here `awaits_entry` names the ranks that must
-    have left the call before the last, so that no message is overwritten unread.
+    Each message has room of its own, so a send never waits. That room exists twice, for even and
+    odd calls. Here `awaits_entry` names the ranks that must have left the call before the last, so
+    that no message is overwritten unread.
     """
     routines: dict[int, Routine] = defaultdict(Routine)
-    # The instruction of a place's own rank that has its value in registers, and so sends it on.
+    # Each place's value is in the registers of one instruction of the place's rank. That
+    # instruction sends the value to the ranks that need it.
     holders: dict[Place, Instruction] = {}
+    # These instructions only read an input in order to send it. They run before all others.
     inputs: dict[int, list[Instruction]] = defaultdict(list)
 
     def send(sender: Instruction, source: int, destination: int) -> Message:
         inbox = routines[destination].inbox
         inbox.append(sender.move.length)
-        sender.sends.append(Message(destination, len(inbox) - 1))
+        message = Message(destination, len(inbox) - 1)
+        sender.sends.append(message)
         routines[source].awaits_entry.add(destination)
         routines[destination].signals_exit.add(source)
-        return sender.sends[-1]
+        return message
 
     def add(rank: int, instruction: Instruction) -> None:
         routines[rank].instructions.append(instruction)
         holders.update(dict.fromkeys(instruction.writes, instruction))
 
     for moves in steps:
-        deliveries: list[Instruction] = []  # last, so that they hold up none of the step's work
+        # A delivery writes a message to its destination. Deliveries come last in a step, so that
+        # they hold up none of the step's work.
+        deliveries: list[Instruction] = []
         for move in moves:
-            instruction, plain = Instruction(move), move._replace(final=False)
+            instruction = Instruction(move)
+            plain = move._replace(final=False)
             for place in move.sources:
                 if place.rank == move.rank:
                     instruction.reads.append(place)
@@ -122,5 +133,5 @@ def low_latency(steps: Steps) -> dict[int, Routine]:
         for delivery in deliveries:
             add(delivery.writes[0].rank, delivery)
     for rank, instructions in inputs.items():
-        routines[rank].instructions[:0] = instructions
+        routines[rank].instructions = instructions + routines[rank].instructions
     return dict(routines)

@@ -14,7 +14,7 @@ class Hop(NamedTuple):
 
 @dataclass
 class StagedStep:
-    """One step. A fetch is run by its destination's rank, a send by its source's."""
+    """One step. A fetch is run by its destination's rank, a send by its source's rank."""
 
     fetches: list[Hop] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
@@ -22,10 +22,12 @@ class StagedStep:
 
 
 def stage(lowered: Lowered) -> tuple[list[StagedStep], list[int]]:
-    """The steps in phases, and each rank's extent with the staging they need."""
-    steps, extents = [], list(lowered.extents)
+    """Return the staged steps, and the length of each rank's arena with the staging included."""
+    steps = []
+    extents = list(lowered.extents)
     for moves in lowered.steps:
-        step, free = StagedStep(), list(lowered.extents)
+        step = StagedStep()
+        free = list(lowered.extents)  # each step uses the same staging again
         for move in moves:
             free[move.rank] = _split(move, step, free[move.rank], lowered.itemsize)
         extents = [max(pair) for pair in zip(extents, free, strict=True)]
@@ -34,16 +36,17 @@ def stage(lowered: Lowered) -> tuple[list[StagedStep], list[int]]:
 
 
 def _split(move: Move, step: StagedStep, free: int, itemsize: int) -> int:
-    """Add `move` to `step`, staging from element `free` on. Returns the next free element."""
+    """Add `move` to `step`, staging from element `free` on. Return the next free element."""
     own = [place for place in move.destinations if place.rank == move.rank]
     remote = [place for place in move.destinations if place.rank != move.rank]
 
     def staging() -> Place:
         nonlocal free
-        start, free = free, free + padded(move.length, itemsize)
+        start = free
+        free += padded(move.length, itemsize)
         return Place(move.rank, start)
 
-    # What arrives can land in a destination, unless that still holds one of the operands.
+    # What arrives can land in any destination that does not still hold one of the operands.
     landings = [place for place in own if place not in move.sources]
     sources = []
     for source in move.sources:
@@ -53,7 +56,9 @@ def _split(move: Move, step: StagedStep, free: int, itemsize: int) -> int:
             source = landing
         sources.append(source)
     if len(sources) > 1:
-        own = own or [next((p for p in sources if p not in move.sources), None) or staging()]
+        if not own:  # the total needs a place on this rank, from which it can be sent
+            fetched = [place for place in sources if place not in move.sources]
+            own = [fetched[0] if fetched else staging()]
         total = own[0]
     else:
         total = sources[0]

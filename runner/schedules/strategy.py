@@ -1,7 +1,8 @@
 """Call a strategy's function, and turn what it returns into a verified schedule.
 
 A function is named after its collective. It takes the rank count (2 or more), the root if the
-collective has one, and then keyword arguments. One named `nodes` gets the ranks of each node.
+collective has one, and then keyword arguments. An argument named `nodes` gets the ranks of
+each node.
 """
 
 import inspect
@@ -57,20 +58,21 @@ class Strategy:
         return found
 
     def keywords(self, collective: str) -> dict[str, Any]:
-        """The function's keyword arguments, with their defaults."""
+        """Return the keyword arguments of the collective's function, with their defaults."""
         parameters = inspect.signature(self.functions()[collective]).parameters.values()
+        positional = 2 if COLLECTIVES[collective].rooted else 1  # the rank count, and the root
         return {
             parameter.name: parameter.default
-            for parameter in list(parameters)[1 + COLLECTIVES[collective].rooted :]
+            for parameter in list(parameters)[positional:]
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         }
 
     def all_keywords(self) -> set[str]:
-        """The names that `strategy.NAME=` can have."""
+        """Return the names that `strategy.NAME=` can have."""
         return {name for each in self.functions() for name in self.keywords(each)} - {"nodes"}
 
     def arguments(self, collective: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        """What the function will run with: those of `chosen` that it takes, and its defaults."""
+        """Return the function's keyword arguments, each from `chosen` or with its default."""
         arguments = {}
         for name, default in sorted(self.keywords(collective).items()):
             if name == "nodes":
@@ -88,8 +90,13 @@ class Strategy:
         root: int = 0,
         arguments: Mapping[str, Any] | None = None,
     ) -> Verified:
-        """Raises `Unsupported` if the function does, and `UsageError` if it is broken or wrong."""
-        ranks, keywords = sum(map(len, nodes)), dict(arguments or {})
+        """Call the collective's function, and return its schedule once that is verified.
+
+        Raise `Unsupported` if the function raises it, and `UsageError` if the function is broken or
+        its schedule is wrong.
+        """
+        ranks = sum(map(len, nodes))
+        keywords = dict(arguments or {})
         if "nodes" in self.keywords(collective):
             keywords["nodes"] = [list(node) for node in nodes]
         with self.source.blamed():
@@ -105,7 +112,7 @@ class Strategy:
 
 
 def describe(arguments: Mapping[str, Any]) -> str:
-    """The `strategy_params` column."""
+    """Return the text of the `strategy_params` column."""
 
     def text(value: Any) -> str:
         return f"[{','.join(map(text, value))}]" if isinstance(value, list | tuple) else str(value)
@@ -114,7 +121,7 @@ def describe(arguments: Mapping[str, Any]) -> str:
 
 
 def pack(schedule: Verified) -> bytes:
-    """For workers. They get the schedule and not the code, so all ranks run the same one."""
+    """Return the schedule as bytes. Workers get these and not the code, so they all agree."""
     content = (
         Schedule(schedule.operations, schedule.chunks),
         schedule.collective.name,
@@ -142,8 +149,10 @@ def _verified(
 ) -> Verified:
     if ranks == 1:
         made = Schedule([[pull(result(0), given(0))]])
+    elif collective.rooted:
+        made = function(ranks, root, **keywords)
     else:
-        made = function(ranks, *[root] * collective.rooted, **keywords)
+        made = function(ranks, **keywords)
     if isinstance(made, list | tuple) and made and all(isinstance(p, Phase) for p in made):
         made = phases.join([_parts(phase, ranks) for phase in made], collective, ranks, root)
     if not isinstance(made, Schedule):
@@ -172,7 +181,7 @@ def _parts(phase: Phase, ranks: int) -> list[phases.Part]:
 
 
 def _plain(schedule: Schedule) -> Schedule:
-    """With lists and ints, where a user's function gave generators or NumPy's integers."""
+    """Return the schedule with lists and ints in place of generators and NumPy's integers."""
 
     def slots(listed: Any) -> list[Slot]:
         listed = list(listed)
@@ -186,7 +195,8 @@ def _plain(schedule: Schedule) -> Schedule:
         ops = list(islice(step, room + 1))
         if not all(isinstance(op, Op) for op in ops):
             raise ScheduleError(f"step {len(steps)} is not a list of operations, as [pull(...)] is")
-        if (room := room - max(len(ops), 1)) < 0:
+        room -= max(len(ops), 1)  # an empty step counts too, so that endless steps end here
+        if room < 0:
             raise ScheduleError(f"it has more than {limits.SCHEDULE_OPERATIONS:,} operations")
         steps.append([Op(index(op.rank), slots(op.sources), slots(op.destinations)) for op in ops])
     return Schedule(steps, index(schedule.chunks))

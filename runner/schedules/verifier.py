@@ -20,7 +20,7 @@ class ScheduleError(Exception):
 
 class Content(NamedTuple):
     chunk: int
-    origins: int
+    origins: int  # bit r is set if rank r's input is part of the content
 
     def __str__(self) -> str:
         ranks = [rank for rank in range(self.origins.bit_length()) if self.origins >> rank & 1]
@@ -36,11 +36,11 @@ class Verified:
     root: int
     chunks: int
     steps: list[list[tuple[Op, Content]]]
-    in_place: bool = False  # an input slot that is also an output slot goes by the output's name
+    in_place: bool = False  # an input slot that is also an output then has the output's name
 
     @property
     def operations(self) -> list[list[Op]]:
-        """Each step's, without what they write."""
+        """Each step's operations, without the contents that they write."""
         return [[op for op, _ in step] for step in self.steps]
 
 
@@ -62,7 +62,7 @@ def verify(
     steps = []
     for number, step in enumerate(schedule.steps):
         try:
-            _check_access(step, ranks, wanted)
+            _refuse_bad_access(step, ranks, wanted)
             written = [(op, _reduced(op, held)) for op in step]
         except ScheduleError as error:
             raise ScheduleError(f"step {number}: {error}") from None
@@ -76,7 +76,7 @@ def verify(
 
 
 def aliases(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Slot]:
-    """In place: the output slot that each input slot is, if it is one."""
+    """Map each input slot to the output slot with which it shares its memory in place, if any."""
     found = {}
     for rank in range(ranks):
         position = rank, ranks, root
@@ -88,6 +88,7 @@ def aliases(collective: Collective, ranks: int, root: int, chunks: int) -> dict[
 
 
 def _wanted(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Content]:
+    """Return what each output slot must hold in the end."""
     wanted = {}
     for rank in range(ranks):
         for place, (origins, block) in enumerate(collective.gives(rank, ranks, root)):
@@ -97,7 +98,7 @@ def _wanted(collective: Collective, ranks: int, root: int, chunks: int) -> dict[
     return wanted
 
 
-def _check_access(step: Sequence[Op], ranks: int, outputs: dict[Slot, Content]) -> None:
+def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: dict[Slot, Content]) -> None:
     writers: dict[Slot, int] = {}
     for index, op in enumerate(step):
         if not (op.sources and op.destinations and 0 <= op.rank < ranks):
@@ -116,6 +117,7 @@ def _check_access(step: Sequence[Op], ranks: int, outputs: dict[Slot, Content]) 
 
 
 def _reduced(op: Op, held: dict[Slot, Content]) -> Content:
+    """Return the content that `op` writes."""
     origins = 0
     for slot in op.sources:
         if slot not in held:

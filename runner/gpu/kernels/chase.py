@@ -6,10 +6,12 @@ import triton.language as tl
 
 @triton.jit(do_not_specialize=["loads", "core"])
 def follow(chain, end, loads, core):
-    """Launch a program for each core. Only `core`'s works, and it leaves its last index in `end`.
+    """Make `loads` loads along `chain`, and leave the last index in `end`.
 
-    The chain holds indices and not addresses: Triton clears a load's result first, and would
-    take the address's own register for it.
+    Launch a program for each core. Only the program with the number `core` does any work.
+
+    The chain holds indices and not addresses. Triton first clears the register of a load's result,
+    and would take the address's own register for that result.
     """
     if tl.program_id(0) == core:
         at = tl.zeros((), tl.int64)

@@ -10,7 +10,7 @@ import triton.language as tl
 
 @triton.jit
 def _block(source, destination, start, count, BLOCK: tl.constexpr):
-    """In 16-byte accesses, and then the last few bytes if they lie in this block.
+    """Copy one block in 16-byte accesses, and then the last few bytes if they lie in this block.
 
     A mask over single bytes would take so many registers that fewer programs fit on the GPU.
     """
@@ -41,10 +41,11 @@ def _looping(source, destination, count: tl.int64, BLOCK: tl.constexpr):
 def launcher(
     source: torch.Tensor, destination: torch.Tensor, programs: int | None
 ) -> Callable[[], object]:
-    """A callable that copies bytes on the current stream.
+    """Return a callable that copies bytes on the current stream.
 
-    Over a link, give a number of `programs`: a few that loop with many bytes in flight saturate it
-    and leave room for a kernel that copies the other way. Within a GPU, one a block is fastest.
+    Over a link, give a number of `programs`. A few programs that loop with many bytes in flight
+    saturate the link, and leave room for a kernel that copies the other way. Within a GPU, give
+    None, since a program for each block is fastest there.
     """
     kernel, block, warps = (_looping, 16384, 8) if programs else (_one_block_each, 2048, 4)
     blocks = triton.cdiv(source.numel(), block)

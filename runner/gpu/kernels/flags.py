@@ -1,4 +1,4 @@
-"""Ordering between processes on the device: raise my flag at my peers, then wait for theirs."""
+"""Keep processes in order on the device: each raises its flag at its peers and awaits theirs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,8 +12,8 @@ from runner.gpu.kernels.signals import POLLS_PER_SECOND, has_ptx, poll, post
 
 @triton.jit(do_not_specialize=["advance", "tick", "signals", "waits", "max_polls"])
 def _exchange(state, table, advance, tick, signals, waits, max_polls: tl.int64, PTX: tl.constexpr):
-    # The count of ticks in earlier calls lives on the device, so a graph can be replayed. Its
-    # atomics also fence the data.
+    # The count of ticks in earlier calls lives on the device, so that a graph can be replayed.
+    # The two atomics on that count also fence the data.
     base = tl.atomic_add(state, advance.to(tl.int64), sem="acq_rel", scope="sys") + advance
     k = 0
     while k < signals:
@@ -40,10 +40,14 @@ def launcher(
     waits: Mapping[int, int],
     timeout: float,
 ) -> Callable[[], object]:
-    """Write `tick` to the addresses `signals`, then wait for each of `waits` to reach its tick.
+    """Return a callable that raises flags and then waits for other flags.
 
-    `state` holds two int64: the ticks of earlier calls, which grows by `advance` first, and a
-    mark that is set when a wait gave up, some time after `timeout` seconds.
+    It writes `tick` to each address in `signals`. It then waits until each address in `waits` holds
+    the tick given for it.
+
+    `state` holds two int64. The first counts the ticks of earlier calls, and grows by `advance`
+    before anything else happens. The second is set when a wait gives up, which happens some time
+    after `timeout` seconds.
     """
     cells = [*signals, *(cell for pair in waits.items() for cell in pair), 0]
     table = torch.tensor(cells, dtype=torch.int64, device=state.device)

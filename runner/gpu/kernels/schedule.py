@@ -6,9 +6,10 @@ other ranks. So the steps of different tiles overlap.
 
 A routine's table is a header and a row for each instruction, all int64:
 
-    header  rows, then for each peer the address of our flag there, then for each its duties
-    row     length, divisor, marks, tick, the addresses (0 if unused) that it reads, receives,
-            writes and sends, then for each peer the tick to await and whether to signal
+    header  the number of rows; for each peer, the address of our flag in its memory; for each
+            peer, our duties towards it
+    row     length, divisor, marks and tick; the addresses to read, receive, write and send (0 if
+            unused); for each peer, the tick to await and whether to signal
 """
 
 import triton
@@ -42,7 +43,10 @@ def _receive(
     OP: tl.constexpr,
     PTX: tl.constexpr,
 ):
-    """`total` combined with the messages, once each of their words bears this call's `stamp`."""
+    """Combine `total` with the messages, once each of their words bears this call's `stamp`.
+
+    Also return `patience`, or 0 if that many polls were not enough.
+    """
     result, left, late = total, patience, True
     while late:
         result, missing = total, tl.zeros(at.shape, tl.int32)
@@ -83,10 +87,13 @@ def run(
     UNITS: tl.constexpr,
     PTX: tl.constexpr,
 ):
-    """A tile is `UNITS` units of 8 bytes in LL, and of 16 in Simple. A call takes `span` ticks.
+    """Run the routines in `table`. A call takes `span` ticks.
 
-    `state` has two int64 for each program: its finished calls, so that a graph can be replayed,
-    and a mark that a wait gave up. From then on it waits no more.
+    A tile has `UNITS` units. A unit is 8 bytes in the LL protocol, and 16 bytes in Simple.
+
+    `state` has two int64 for each program. The first counts the program's finished calls, so that a
+    graph can be replayed. The second is set when a wait gives up, after which the program waits no
+    more.
     """
     WIDTH: tl.constexpr = 2 if LL else 4
     ADDRESSES: tl.constexpr = READS + RECEIVES + WRITES + SENDS
@@ -94,7 +101,8 @@ def run(
     program, header = tl.program_id(1) * stripes + stripe, table + tl.program_id(1) * routine_cells
     peer, word = tl.arange(0, PEERS), tl.arange(0, WIDTH)[None, :]
     ours = flags + program * FLAGS + peer
-    if LL:  # nearly always enough, and it shares its trip to memory with the loads below
+    if LL:
+        # One poll is nearly always enough, and it shares its trip to memory with the loads below.
         seen = signals.poll(ours, None, PTX)
     state += 2 * program
     call, rows = tl.load(state), tl.load(header).to(tl.int32)
@@ -107,10 +115,10 @@ def run(
         if tl.max((seen < wanted).to(tl.int32)) > 0:
             patience = signals.wait(ours, wanted, patience, PTX)
     else:
-        # No fence: whatever wrote the inputs has ended before this kernel began.
+        # This needs no fence, since whatever wrote the inputs ended before this kernel began.
         signals.post(theirs, base + 1, duties & SIGNAL_ENTRY != 0)
         entered = tl.where(duties & AWAIT_ENTRY != 0, base + 1, 0)
-        # A row's signal is given once the next row is being loaded, which hides that trip too.
+        # A row's signal goes out while the next row is being loaded, which hides the load's time.
         owed, due = tl.zeros((PEERS,), tl.int64), tl.full((), WAITS, tl.int32)
 
     neutral = tl.where(word % 2 == 0, NEUTRAL[0], NEUTRAL[1]) + tl.zeros((UNITS, WIDTH), tl.int32)

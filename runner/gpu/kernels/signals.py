@@ -1,8 +1,8 @@
 """Flags between GPUs, inside a kernel. A flag is an int64 that only grows, in its reader's memory.
 
 Flags are written with plain stores, since PCIe has no remote atomics. With `PTX` the fences are
-NVIDIA's own instructions. Elsewhere they are atomics on the GPU's own memory, as are the polls:
-for AMD's GPUs, Triton before 3.9 moves a volatile load out of its loop.
+NVIDIA's instructions. Without it, both fences and polls are atomics on the GPU's own memory. A
+poll cannot be a volatile load there: for AMD's GPUs, Triton before 3.9 moves it out of its loop.
 """
 
 import torch
@@ -17,7 +17,7 @@ def has_ptx(device: torch.device) -> bool:
 
 
 def raise_if_abandoned(marks: torch.Tensor) -> None:
-    """`marks` are those that a kernel sets when a wait has run out of patience."""
+    """Raise if a kernel has set any of `marks`, which it does when a wait runs out of patience."""
     if marks.any():
         raise TimeoutError("a GPU gave up waiting for another rank")
 
@@ -49,9 +49,10 @@ def _acquire(flags, PTX: tl.constexpr):
 
 @triton.jit
 def wait(flags, wanted, patience, PTX: tl.constexpr):
-    """Until each flag reaches its `wanted`. The program then sees what came before the signals.
+    """Wait until each flag reaches its value in `wanted`.
 
-    Returns `patience`, or 0 if that many polls were not enough.
+    The program then sees what the peers wrote before they signalled. Return `patience`, or 0 if
+    that many polls were not enough.
     """
     left = patience
     while (tl.max((_acquire(flags, PTX) < wanted).to(tl.int32)) > 0) & (left > 0):
@@ -62,9 +63,10 @@ def wait(flags, wanted, patience, PTX: tl.constexpr):
 
 @triton.jit
 def signal(flags, values, own, PTX: tl.constexpr):
-    """Raise a vector of flags to those `values` that are not 0, after all the program's accesses.
+    """Raise each flag to its value, after all the program's accesses. A value of 0 is skipped.
 
-    A barrier must lie between them and this. `own` is any word of the program's.
+    A barrier must lie between those accesses and this call. `own` is the address of any word that
+    belongs to the program.
     """
     if PTX:  # Triton repeats a short vector in every warp, and one fence is enough
         tl.inline_asm_elementwise(

@@ -28,7 +28,7 @@ class Reduction:
 
 @triton.jit
 def _take(total, row, k, at, inside, DTYPE: tl.constexpr, OP: tl.constexpr, RAGGED: tl.constexpr):
-    """`total`, combined with source `k` if the row has that many."""
+    """Return `total` combined with source `k`, or unchanged if the row has no such source."""
     if RAGGED:
         inside = inside & (tl.zeros(at.shape, tl.int64) + k < tl.load(row + 1))
     value = tl.load(words.pointer(tl.load(row + _HEAD + k), DTYPE) + at, inside).to(total.dtype)
@@ -110,9 +110,10 @@ def launcher(
     device: torch.device,
     interleave: bool,
 ) -> Callable[[], object]:
-    """A callable that runs `rows` on the current stream. Addresses must be 16-byte aligned.
+    """Return a callable that runs `rows` on the current stream.
 
-    `interleave` works on all rows at once, which keeps all of a step's links busy.
+    Addresses must be 16-byte aligned. With `interleave`, the kernel works on all rows at once,
+    which keeps all of a step's links busy.
     """
     sources = max(len(row.sources) for row in rows)
     destinations = max(len(row.destinations) for row in rows)

@@ -1,6 +1,6 @@
 """Elements of any type: their addresses, their arithmetic, and their form as 32-bit words.
 
-Words lie in tensors of [rows, words].
+A tensor of words has the shape [rows, words].
 """
 
 import torch
@@ -11,7 +11,7 @@ _FLOAT8 = {torch.float8_e4m3fn: tl.float8e4nv, torch.float8_e5m2: tl.float8e5}
 
 
 def types(dtype: torch.dtype) -> dict[str, tl.dtype]:
-    """A kernel's `DTYPE`, and the `WIDE` type in which it reduces."""
+    """Return a kernel's `DTYPE`, and the `WIDE` type in which the kernel reduces."""
     element = _FLOAT8.get(dtype) or getattr(tl, str(dtype).removeprefix("torch."))
     word = tl.float32 if dtype.is_floating_point else tl.int32
     return {"DTYPE": element, "WIDE": word if dtype.itemsize < 4 else element}

@@ -3,7 +3,7 @@
 from runner.schedules.language import Op, Schedule, Slot, given, pull, push, result, scratch
 from runner.schedules.strategies import fused
 
-# These need only one of the two phases, and that leaves nothing to fuse.
+# These collectives need only one of the two phases, and that leaves nothing to fuse.
 all_gather = fused.all_gather
 reduce_scatter = fused.reduce_scatter
 gather = fused.gather

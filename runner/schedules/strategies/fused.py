@@ -36,7 +36,7 @@ def all_to_all(n: int) -> Schedule:
 
 
 def _from(i: int, n: int) -> list[int]:
-    """All ranks, starting at i, so that ranks do not all turn to the same peer first."""
+    """Return all ranks, starting at i, so that the ranks do not all turn to the same peer first."""
     return [(i + k) % n for k in range(n)]
 
 

@@ -23,8 +23,11 @@ def all_gather(n: int) -> Schedule:
     return Schedule(steps)
 
 
-def _rounds(n: int) -> Iterator[list[tuple[int, int, int]]]:
-    """(keeper, giver, chunk): rank r works on chunks r, r + 1, ... and gives the far half away."""
+def _halvings(n: int) -> Iterator[list[tuple[int, int, int]]]:
+    """Yield each step's moves as (keeper, giver, chunk).
+
+    Rank r works on the chunks r, r + 1 and so on, and gives the far half of them away in each step.
+    """
     width = n
     while width > 1:
         keep = (width + 1) // 2
@@ -35,7 +38,7 @@ def _rounds(n: int) -> Iterator[list[tuple[int, int, int]]]:
 def _halve(n: int, total: Callable[[int, int], Slot]) -> list[list[Op]]:
     held = {(r, c): given(r, c) for r in range(n) for c in range(n)}
     steps = []
-    for moves in _rounds(n):
+    for moves in _halvings(n):
         steps.append([pull(total(r, c), held[r, c], held[giver, c]) for r, giver, c in moves])
         held.update({(r, c): total(r, c) for r, _, c in moves})
     return steps
@@ -44,5 +47,5 @@ def _halve(n: int, total: Callable[[int, int], Slot]) -> list[list[Op]]:
 def _double(n: int, own: Callable[[int], Slot]) -> list[list[Op]]:
     return [
         [pull(result(giver, c), own(r) if c == r else result(r, c)) for r, giver, c in moves]
-        for moves in reversed(list(_rounds(n)))
+        for moves in reversed(list(_halvings(n)))
     ]

@@ -5,7 +5,8 @@ from runner.schedules.language import Op, Schedule, Slot, given, pull, push, res
 
 def all_reduce(n: int) -> Schedule:
     def hop(step: int, r: int) -> Op:
-        before, c = (r - 1) % n, (r - 1 - step) % n
+        before = (r - 1) % n
+        c = (r - 1 - step) % n
         arriving = result(before, c) if step else given(before, c)
         if step < n - 1:
             return pull(result(r, c), arriving, given(r, c))
@@ -16,7 +17,8 @@ def all_reduce(n: int) -> Schedule:
 
 def all_gather(n: int) -> Schedule:
     def hop(step: int, r: int) -> Op:
-        before, c = (r - 1) % n, (r - 1 - step) % n
+        before = (r - 1) % n
+        c = (r - 1 - step) % n
         return pull(result(r, c), result(before, c) if step else given(before))
 
     steps = [[hop(step, r) for r in range(n)] for step in range(n - 1)]
@@ -27,7 +29,8 @@ def all_gather(n: int) -> Schedule:
 def reduce_scatter(n: int) -> Schedule:
     def hop(step: int, r: int) -> Op:
         # Two scratch slots in turn: the next rank still reads one while the other is written.
-        before, c = (r - 1) % n, (r - 2 - step) % n
+        before = (r - 1) % n
+        c = (r - 2 - step) % n
         arriving = scratch(before, (step - 1) % 2) if step else given(before, c)
         return pull(result(r) if c == r else scratch(r, step % 2), arriving, given(r, c))
 
@@ -36,7 +39,8 @@ def reduce_scatter(n: int) -> Schedule:
 
 def broadcast(n: int, root: int) -> Schedule:
     def hop(link: int, c: int) -> Op:
-        before, r = (root + link) % n, (root + link + 1) % n
+        before = (root + link) % n
+        r = (root + link + 1) % n
         return pull(result(r, c), result(before, c) if link else given(root, c))
 
     chunks, timetable = _pipeline(n)
@@ -50,7 +54,8 @@ def reduce(n: int, root: int) -> Schedule:
         return result(r, c) if r == root else scratch(r, c % 2)
 
     def hop(link: int, c: int) -> Op:
-        before, r = (root + link + 1) % n, (root + link + 2) % n
+        before = (root + link + 1) % n
+        r = (root + link + 2) % n
         return pull(total(r, c), total(before, c) if link else given(before, c), given(r, c))
 
     chunks, timetable = _pipeline(n)
@@ -61,7 +66,8 @@ def gather(n: int, root: int) -> Schedule:
     """In each step every slice moves one place towards the root."""
 
     def hop(step: int, distance: int) -> Op:
-        r, owner = (root + distance) % n, (root + distance + step + 1) % n
+        r = (root + distance) % n
+        owner = (root + distance + step + 1) % n
         arriving = scratch((r + 1) % n, (step - 1) % 2) if step else given(owner)
         return pull(scratch(r, step % 2) if distance else result(root, owner), arriving)
 
@@ -74,7 +80,8 @@ def scatter(n: int, root: int) -> Schedule:
     """The slice with the longest way leaves first, so all arrive in the last step."""
 
     def hop(step: int, link: int) -> Op:
-        r, owner = (root + link + 1) % n, (root + link - step - 1) % n
+        r = (root + link + 1) % n
+        owner = (root + link - step - 1) % n
         arriving = scratch((r - 1) % n, (step - 1) % 2) if link else given(root, owner)
         return pull(result(r) if r == owner else scratch(r, step % 2), arriving)
 
@@ -100,9 +107,14 @@ def sendrecv(n: int) -> Schedule:
 
 
 def _pipeline(n: int) -> tuple[int, list[list[tuple[int, int]]]]:
-    """Chunks follow each other down a chain of n - 1 links: (link, chunk) for each step."""
-    chunks = min(4 * (n - 2), 64) or 1  # filling the chain then takes about a fifth of the time
-    return chunks, [
+    """Return the number of chunks, and each step's (link, chunk) pairs.
+
+    The chunks follow each other down a chain of n - 1 links.
+    """
+    # With this many chunks, filling the chain takes about a fifth of the time.
+    chunks = max(1, min(4 * (n - 2), 64))
+    timetable = [
         [(link, step - link) for link in range(n - 1) if 0 <= step - link < chunks]
         for step in range(chunks + n - 2)
     ]
+    return chunks, timetable

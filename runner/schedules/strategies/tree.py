@@ -21,7 +21,9 @@ def broadcast(n: int, root: int) -> Schedule:
 
 def gather(n: int, root: int) -> Schedule:
     def held(r: int, c: int) -> Slot:
-        return given(r) if r == c else result(r, c) if r == root else scratch(r, c)
+        if r == c:
+            return given(r)
+        return result(r, c) if r == root else scratch(r, c)
 
     steps = [
         [pull(held(parent, c), held(child, c)) for parent, child, c in level]
@@ -33,7 +35,9 @@ def gather(n: int, root: int) -> Schedule:
 
 def scatter(n: int, root: int) -> Schedule:
     def held(r: int, c: int) -> Slot:
-        return result(r) if r == c else given(r, c) if r == root else scratch(r, c)
+        if r == c:
+            return result(r)
+        return given(r, c) if r == root else scratch(r, c)
 
     steps = [
         [pull(held(child, c), held(parent, c)) for parent, child, c in level]
@@ -44,7 +48,7 @@ def scatter(n: int, root: int) -> Schedule:
 
 
 def _slices(n: int, root: int) -> list[list[tuple[int, int, int]]]:
-    """`_levels`, with each pair once for every rank in the child's subtree."""
+    """Return each level's (parent, child, c), for every rank c in the child's subtree."""
     return [
         [
             (parent, child, (child + k) % n)
@@ -56,7 +60,7 @@ def _slices(n: int, root: int) -> list[list[tuple[int, int, int]]]:
 
 
 def _levels(n: int, root: int) -> list[list[tuple[int, int]]]:
-    """(parent, child) pairs, leaves first."""
+    """Return each level's (parent, child) pairs, starting with the leaves."""
     return [
         [((root + i) % n, (root + i + gap) % n) for i in range(0, n - gap, 2 * gap)]
         for gap in (1 << level for level in range((n - 1).bit_length()))

@@ -14,6 +14,7 @@ def known() -> dict[str, Operation]:
 
 
 def of(job: Job) -> Operation:
-    return (
-        user.operation(job.code["operation"]) if "operation" in job.code else known()[job.operation]
-    )
+    """Return the job's operation, which is a user's or a shipped one."""
+    if "operation" in job.code:
+        return user.operation(job.code["operation"])
+    return known()[job.operation]

@@ -20,7 +20,7 @@ _INHERITED_SETTINGS = (
 
 
 def on_library(point: P, job: Job) -> P:
-    """`point`, which must have the field `library_env`, on NCCL or Gloo."""
+    """Return `point` with NCCL or Gloo as its backend. It must have the field `library_env`."""
     machine = point.topology.machine
     backend = "gloo" if point.topology.on_cpu else "nccl"
     names = _INHERITED_SETTINGS if backend == "nccl" else ()
@@ -29,9 +29,11 @@ def on_library(point: P, job: Job) -> P:
     point = point.replace(backend=backend, library_env=listed or None)
     if backend not in machine.backends:
         return point.refuse(f"this build of PyTorch has no {backend}")
-    if idle := [name for name, value in job.env.items() if value and OF_NCCL.fullmatch(name)]:
-        note = f"Gloo ignores {', '.join(idle)}: such settings do nothing here, and are not ranked"
-        point = point.remark(note) if backend == "gloo" else point
+    ignored = [name for name, value in job.env.items() if value and OF_NCCL.fullmatch(name)]
+    if ignored and backend == "gloo":
+        point = point.remark(
+            f"Gloo ignores {', '.join(ignored)}: such settings do nothing here, and are not ranked"
+        )
     if point.placement == "shared" and not point.refused:
         return point.replace(reason="NCCL over sockets, as ranks share a GPU: not NCCL's speed")
     return point

@@ -15,7 +15,7 @@ from runner.model.point import Point
 from runner.model.topology import Topology
 from runner.operations import libraries
 
-_KEYS = ("dtype", "reduce_op", "root", "streams")  # those that always have a value
+_KEYS = ("dtype", "reduce_op", "root", "streams")  # the keys that always have a value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,8 @@ def operation(source: Source) -> Operation:
     if not callable(getattr(module, "prepare", None)):
         raise UsageError(f"{source.location} must define prepare(point, context)")
     keys = [choose("key in KEYS", name, _KEYS) for name in _names(source, "KEYS")]
-    variants, distributed = _names(source, "VARIANTS"), bool(getattr(module, "DISTRIBUTED", False))
+    variants = _names(source, "VARIANTS")
+    distributed = bool(getattr(module, "DISTRIBUTED", False))
 
     def plan(job: Job, topology: Topology) -> Iterator[Point]:
         point = UserPoint.of(job, topology, code=source, threads=job.threads)
@@ -41,7 +42,8 @@ def operation(source: Source) -> Operation:
         if distributed:
             point = point.replace(executor="distributed", process_per_rank=True)
             point = libraries.on_library(point, job)
-        for variant in [job.variant] if job.variant else variants or [None]:
+        chosen = [job.variant] if job.variant else variants
+        for variant in chosen or [None]:
             for size in topology.sizes(job):
                 yield point.replace(variant=variant, requested_bytes=size, size_bytes=size)
 
@@ -75,13 +77,15 @@ def prepare(point: UserPoint, context: Any) -> Case:
             case = point.code.load().prepare(point, context)
     except Unsupported as declined:
         reason = str(declined) or "the operation declines this point"
-    if reason := next(filter(None, context.group.gather(reason)), None):  # on all ranks or none
-        raise Unsupported(reason)
+    reasons = [reason for reason in context.group.gather(reason) if reason]
+    if reasons:  # if any rank declines the point, all ranks do
+        raise Unsupported(reasons[0])
     if not isinstance(case, Case):
         raise TypeError(f"prepare must return a Case, not {type(case).__name__}")
-    own = case.check
-    check = own and (lambda: _whole("check's result", own()))
-    return replace(case, nbytes=_whole("nbytes", case.nbytes), check=check)
+    case = replace(case, nbytes=_whole("nbytes", case.nbytes))
+    if users_check := case.check:
+        case = replace(case, check=lambda: _whole("check's result", users_check()))
+    return case
 
 
 def _whole(what: str, value: Any) -> int:

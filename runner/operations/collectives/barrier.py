@@ -14,9 +14,11 @@ _LATE_SECONDS = 0.02
 
 def prepare(point: CollectivePoint, context: Context) -> Case:
     launches = None if point.through_torch else 1
-    call, device = calls_of(point).barrier(context), context.device(context.rank)
-    bound = tried(Bound(call, {}, device, launches), point, context)
-    store, turns = context.group.store, count()
+    call = calls_of(point).barrier(context)
+    device = context.device(context.rank)
+    bound = tried(Bound(call, arenas={}, device=device, launches=launches), point, context)
+    store = context.group.store
+    turns = count()
 
     def check() -> int:
         """One rank comes late and leaves a mark, which the others must find once they are out."""
@@ -27,6 +29,7 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
             store.add(mark, 1)
         bound.call()
         context.streams.synchronize()
-        return int(not store.add(mark, 0))
+        found_the_mark = store.add(mark, 0) > 0
+        return 0 if found_the_mark else 1
 
-    return bound.case(0, check=check)
+    return bound.case(nbytes=0, check=check)

@@ -11,23 +11,25 @@ _SMALL_IN_MANY_STEPS = 16 << 20
 
 
 def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
-    """For a point that has its transfer mode, schedule and size."""
+    """Return `point` with its `launch`. It must have its transfer mode, schedule and size."""
     if point.by_library:
         return point
     obstacle = _obstacle(point, job)
-    if job.launch == "once" or (job.launch == "auto" and not obstacle and _once_is_faster(point)):
+    once_is_best = job.launch == "auto" and not obstacle and _once_is_faster(point)
+    if job.launch == "once" or once_is_best:
         return point.replace(launch="once").refuse(obstacle)
     if point.backend != "cuda":
         return point
     point = point.replace(launch="per_step")
-    no_graph = not point.process_per_rank and point.topology.no_graph_across(range(point.ranks))
-    if no_graph and point.graph:
-        return point.refuse(no_graph) if job.graph else point.replace(graph=False)
+    if point.process_per_rank or not point.graph:
+        return point
+    if why_no_graph := point.topology.no_graph_across(range(point.ranks)):
+        return point.refuse(why_no_graph) if job.graph else point.replace(graph=False)
     return point
 
 
 def _obstacle(point: CollectivePoint, job: Job) -> str | None:
-    """Why one launch cannot serve the point, if it cannot."""
+    """Return why one launch cannot serve the point, or None if it can."""
     topology = point.topology
     if point.mode is None:
         return "launch=once " + (topology.needs_gpu() or "needs executor=local or mapped")
@@ -43,7 +45,8 @@ def _obstacle(point: CollectivePoint, job: Job) -> str | None:
     if point.separate and topology.ranks_on_a_gpu > queues:
         return "with device.separate=true, launch=once lacks a hardware queue for each rank"
     if point.separate and topology.ranks_on_a_gpu > 1 and job.overlap:
-        # A product that waits for cores holds back the kernels that the running ones wait for.
+        # A matrix product that waits for free cores holds back the kernels behind it, and the
+        # running kernels wait for those.
         return (
             "with device.separate=true, ranks that share a GPU can deadlock beside computation; "
             "use launch=per_step"
@@ -52,14 +55,16 @@ def _obstacle(point: CollectivePoint, job: Job) -> str | None:
 
 
 def _once_is_faster(point: CollectivePoint) -> bool:
-    topology, schedule, size = point.topology, point.schedule, point.size_bytes or 0
+    topology = point.topology
+    schedule = point.schedule
+    size = point.size_bytes or 0
     if not schedule or point.ranks == 1 or topology.ranks_on_a_gpu > limits.HARDWARE_QUEUES:
         return False
     if point.process_per_rank and point.placement == "shared":
         return size <= _SMALL_ON_SEVERAL  # each further tile waits for the processes' next turns
     if topology.ranks_on_a_gpu < point.ranks:
         return True  # the links set the limit, and events between devices only add to it
-    # Each rank gets an equal share of the GPU, which is wasted while it has nothing to do.
+    # Each rank gets an equal share of the GPU, which is wasted while the rank has nothing to do.
     if schedule.even and schedule.steps > 2:
         return schedule.relays or size <= _SMALL_IN_MANY_STEPS  # relayed tiles stay in the L2 cache
     return size <= (_SMALL_ON_SEVERAL if point.separate else _SMALL_ON_ONE_STREAM)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple
 
 from runner.model import traffic
-from runner.model.collectives import Collective
 from runner.operations.collectives.point import CollectivePoint
 from runner.schedules.lowering import padded
 
@@ -21,58 +21,68 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Uneven blocks follow each other for a library. A schedule gives each the longest's room."""
+    """A library gets uneven blocks back to back. A schedule gives each the room of the longest."""
 
     point: CollectivePoint
-    collective: Collective
-    itemsize: int
-    block: int  # the longest
 
-    @classmethod
-    def of(cls, point: CollectivePoint) -> Self:
-        collective, itemsize = point.collective, point.itemsize
+    @cached_property
+    def block(self) -> int:
+        """The length of the longest block."""
+        point = self.point
         if point.counts:
-            return cls(point, collective, itemsize, max(map(max, point.counts)) // itemsize)
-        block = (point.size_bytes or 0) // collective.blocks(point.ranks) // itemsize
-        return cls(point, collective, itemsize, block)
+            return max(map(max, point.counts)) // point.itemsize
+        return (point.size_bytes or 0) // point.collective.blocks(point.ranks) // point.itemsize
 
     def sent(self, rank: int) -> list[int]:
-        """The length of each block of a rank's input."""
+        """Return the length of each block of a rank's input."""
         if self.point.counts:
-            return [nbytes // self.itemsize for nbytes in self.point.counts[rank]]
-        return [self.block] * self.collective.takes(*self._position(rank))
+            return [nbytes // self.point.itemsize for nbytes in self.point.counts[rank]]
+        return [self.block] * self.point.collective.takes(*self._position(rank))
 
     def received(self, rank: int) -> list[int]:
-        """The same for its output."""
+        """Return the length of each block of a rank's output."""
         if self.point.counts:
-            return [row[rank] // self.itemsize for row in self.point.counts]
-        return [self.block] * len(self.collective.gives(*self._position(rank)))
+            return [row[rank] // self.point.itemsize for row in self.point.counts]
+        return [self.block] * len(self.point.collective.gives(*self._position(rank)))
 
     def pieces(self, rank: int) -> Iterator[Piece]:
-        counts = self.point.counts if self.point.by_library else None
-        gives, start = self.collective.gives(*self._position(rank)), 0
+        """Yield a piece for each block of a rank's output."""
+        counts = self.point.counts
+        gives = self.point.collective.gives(*self._position(rank))
+        start = 0
         for (origins, part), length in zip(gives, self.received(rank), strict=True):
-            before = sum(counts[origins[0]][:part]) // self.itemsize if counts else None
-            yield Piece(start, length, origins, part * self.block if before is None else before)
-            start += length if counts else self.block
+            if counts and self.point.by_library:
+                source = sum(counts[origins[0]][:part]) // self.point.itemsize
+                room = length
+            else:
+                source = part * self.block
+                room = self.block
+            yield Piece(start=start, length=length, origins=origins, source=source)
+            start += room
 
     def for_a_library(self, rank: int) -> tuple[slice, slice, int]:
-        """A rank's input and output in its arena, and the arena's length.
+        """Return where a rank's input and output lie in its arena, and the arena's length.
 
-        Every rank has the same arena, as symmetric memory requires.
+        Every rank's arena has the same length, as symmetric memory requires.
         """
         root = self.point.root or 0
-        room = [sum(self.sent(root)), sum(self.received(root))]
         if self.point.counts:
-            room = [traffic.busiest(self.point.counts) // self.itemsize] * 2
-        starts = [0, padded(room[0], self.itemsize)]
+            input_room = output_room = traffic.busiest(self.point.counts) // self.point.itemsize
+        else:
+            input_room = sum(self.sent(root))
+            output_room = sum(self.received(root))
         if self.point.in_place:
-            offsets = self.collective.in_place_offsets(*self._position(rank))
-            starts = [offset * self.block for offset in offsets]
+            offsets = self.point.collective.in_place_offsets(*self._position(rank))
+            input_start, output_start = (offset * self.block for offset in offsets)
+            extent = max(input_room, output_room)
+        else:
+            input_start = 0
+            output_start = padded(input_room, self.point.itemsize)
+            extent = output_start + output_room
         return (
-            slice(starts[0], starts[0] + sum(self.sent(rank))),
-            slice(starts[1], starts[1] + sum(self.received(rank))),
-            max(room) if self.point.in_place else starts[1] + room[1],
+            slice(input_start, input_start + sum(self.sent(rank))),
+            slice(output_start, output_start + sum(self.received(rank))),
+            extent,
         )
 
     def _position(self, rank: int) -> tuple[int, int, int]:

@@ -25,10 +25,15 @@ def with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Colle
             f"schedules go up to {limits.RANKS_IN_A_SCHEDULE} ranks; use strategy=library"
         )
     try:
-        where = point.topology.nodes, point.root or 0
-        writes_only = point.mode is not None and point.mode.writes_only
-        form = pickle.dumps(arguments), writes_only, point.in_place and not point.refused
-        packed = _packed(strategy, name, *where, *form)
+        packed = _packed(
+            strategy,
+            name,
+            nodes=point.topology.nodes,
+            root=point.root or 0,
+            arguments=pickle.dumps(arguments),
+            writes_only=point.mode is not None and point.mode.writes_only,
+            is_in_place=point.in_place and not point.refused,
+        )
     except Unsupported as reason:
         return point.refuse(str(reason) or "the strategy declines these ranks")
     return point.replace(schedule=packed)
@@ -58,4 +63,4 @@ def _packed(
     even = all(len({op.rank for op, _ in step}) == schedule.ranks for step in schedule.steps)
     reads = (slot for step in schedule.steps for op, _ in step for slot in op.sources)
     relays = any(slot.buffer != "input" for slot in reads)
-    return Packed(strategies.pack(schedule), len(schedule.steps), even, relays)
+    return Packed(strategies.pack(schedule), steps=len(schedule.steps), even=even, relays=relays)

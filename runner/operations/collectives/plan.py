@@ -31,7 +31,8 @@ _WITHOUT_PEERS = (
 
 
 def plan(job: Job, topology: Topology) -> Iterator[Point]:
-    collective, itemsize = COLLECTIVES[job.operation], ITEMSIZE[job.dtype]
+    collective = COLLECTIVES[job.operation]
+    itemsize = ITEMSIZE[job.dtype]
     point = _of_any_size(job, topology, collective, job.dtype)
     point = point.refuse(coverage.why_unchecked(topology.ranks, job.dtype, point.reduce_op))
     if not point.by_library:
@@ -43,30 +44,37 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         point = point.refuse(f"{crowded}; {_WITHOUT_PEERS}")
     needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
     for size in topology.sizes(job):
-        sized = launch.settle((_uneven if collective.uneven else _even)(point, job, size), job)
+        sized = _uneven(point, job, size) if collective.uneven else _even(point, size)
+        sized = launch.settle(sized, job)
         if 0 < (sized.size_bytes or 0) < needed * itemsize:
             sized = sized.remark(
                 f"under {counted(needed, 'element')} the check cannot cover all "
                 f"{topology.ranks:,} ranks: a lost, doubled or replaced one may pass"
             )
-        least = f"16 bytes for each of {point.ranks} ranks"
-        least = least if collective.split else f"one {job.dtype}"
-        yield sized if sized.size_bytes else sized.refuse(f"the size is less than {least}")
+        if not sized.size_bytes:
+            if collective.split:
+                least = f"16 bytes for each of {point.ranks} ranks"
+            else:
+                least = f"one {job.dtype}"
+            sized = sized.refuse(f"the size is less than {least}")
+        yield sized
 
 
-def _even(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
-    collective, itemsize = COLLECTIVES[job.operation], ITEMSIZE[job.dtype]
-    block = collective.block_length(size, point.ranks, itemsize) * itemsize
+def _even(point: CollectivePoint, size: int) -> CollectivePoint:
+    collective = point.collective
+    block = collective.block_length(size, point.ranks, point.itemsize) * point.itemsize
     return point.replace(requested_bytes=size, size_bytes=block * collective.blocks(point.ranks))
 
 
 def _uneven(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
-    """`size` is what the average rank sends."""
+    """Return the point at `size`, which is what the average rank sends."""
     if job.traffic is None:
         skew = traffic.DEFAULT_SKEW if job.skew is None else job.skew
-        point, counts = point.replace(skew=skew), traffic.skewed(skew, point.ranks, size)
+        point = point.replace(skew=skew)
+        counts = traffic.skewed(skew, point.ranks, size)
     else:
-        point, counts = point.replace(matrix=job.traffic.name), job.traffic.scaled(size)
+        point = point.replace(matrix=job.traffic.name)
+        counts = job.traffic.scaled(size)
     if len(counts) != point.ranks:
         point = point.refuse(f"the matrix is for {counted(len(counts), 'rank')}, not {point.ranks}")
     return point.replace(requested_bytes=size, size_bytes=traffic.mean(counts), counts=counts)
@@ -81,6 +89,7 @@ def plan_barrier(job: Job, topology: Topology) -> Iterator[Point]:
 def _of_any_size(
     job: Job, topology: Topology, collective: Collective, dtype: str | None
 ) -> CollectivePoint:
+    """Return the point with everything settled that does not depend on its size."""
     by_library = "strategy" not in job.code
     executor = executors.known()[_executor(job, topology, by_library)]
     point = CollectivePoint.of(
@@ -97,7 +106,10 @@ def _of_any_size(
     )
     if dtype and not point.through_torch and job.buffers != "plain":
         point = point.replace(buffers=job.buffers)
-    point = (_through_library if executor.library else _direct)(point, job, topology)
+    if executor.library:
+        point = _through_library(point, job, topology)
+    else:
+        point = _direct(point, job, topology)
     if topology.on_cpu:
         threads = 1 if executor.process_per_rank else topology.machine.cores
         point = point.replace(threads=job.threads or threads)
@@ -129,29 +141,35 @@ def _through_library(point: CollectivePoint, job: Job, topology: Topology) -> Co
 
 
 def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectivePoint:
-    """For executors whose hops follow the transfer mode."""
-    machine, mode = topology.machine, modes.known().get(job.transfer.name)
+    """Settle the transfer mode, for an executor whose hops follow it."""
+    machine = topology.machine
+    mode = modes.known().get(job.transfer.name)
     if topology.on_cpu:
         if mode is None:
             return point.replace(transfer=modes.MEMORY)
         point = point.replace(transfer=mode.name)
-        interpreted = mode.kernel and not (machine.no_triton or machine.gpus)
+        interpreted = mode.kernel and not machine.no_triton and not machine.gpus
         if interpreted and (job.launch == "once" or not point.process_per_rank):
             return point.replace(backend="triton_interpreter")
         return point.refuse(f"transfer={mode.name} {topology.needs_gpu()}")
     used = {topology.gpu(rank) for rank in range(topology.ranks)} if point.hosts == 1 else set()
     apart = [(a, b) for a in sorted(used) for b in sorted(used) if not machine.can_address(a, b)]
     worst = max((machine.path(a, b) for a in used for b in used), default=Path.DIRECT)
-    mode = mode or modes.known()[_best_mode(worst, point, job)]
+    if mode is None:
+        mode = modes.known()[_best_mode(worst, point, job)]
+    graph = job.graph
+    if graph is None:
+        graph = not (mode.blocking and mode.name in _MODES)
     point = point.replace(
         transfer=mode.name,
-        graph=not (mode.blocking and mode.name in _MODES) if job.graph is None else job.graph,
+        graph=graph,
         variant="separate" if job.device.separate and not point.process_per_rank else None,
     )
     if mode.name not in _MODES:
         return point.refuse(f"transfer={mode.name} is for copies; hops take {', '.join(_MODES)}")
     if apart and (mode.peers == "direct" or point.process_per_rank):
-        return point.refuse(f"GPU {apart[0][0]} cannot address GPU {apart[0][1]}; {_WITHOUT_PEERS}")
+        one, other = apart[0]
+        return point.refuse(f"GPU {one} cannot address GPU {other}; {_WITHOUT_PEERS}")
     if mode.kernel or point.process_per_rank:  # processes order each other with a kernel
         point = point.refuse(machine.no_triton)
     if mode.peers == "bounce" and point.process_per_rank:
@@ -162,12 +180,13 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
 
 
 def _why_too_many_peers(point: CollectivePoint) -> str | None:
-    topology, is_direct = point.topology, point.mode and point.mode.peers == "direct"
+    topology = point.topology
+    is_direct = point.mode is not None and point.mode.peers == "direct"
     if point.refused or topology.on_cpu or not (point.schedule and is_direct):
         return None
     used = sorted({topology.gpu(rank) for rank in range(topology.ranks)})
     with_all = topology.machine.why_too_many_peers(combinations(used, 2))
-    if not with_all or point.process_per_rank:  # each process maps every other's memory
+    if not with_all or point.process_per_rank:  # each process maps every other process's memory
         return with_all
     partners = ordering.partners(unpack(point.schedule.data))
     return topology.machine.why_too_many_peers(
@@ -176,8 +195,9 @@ def _why_too_many_peers(point: CollectivePoint) -> str | None:
 
 
 def _best_mode(worst: Path, point: CollectivePoint, job: Job) -> str:
-    """As NCCL chooses: read only over NVLink, and use no peer access between host bridges."""
-    if job.launch != "once":  # which needs a kernel, or the reason why there can be none
+    """Choose as NCCL does: read only over NVLink, and use no peer access between host bridges."""
+    # launch=once always gets a kernel's mode. If no kernel can run, its row then says why.
+    if job.launch != "once":
         if worst == Path.NONE or (worst == Path.HOST_BRIDGES and not point.process_per_rank):
             return "pinned"
         if point.topology.machine.no_triton:

@@ -27,7 +27,7 @@ class Packed(NamedTuple):
 class CollectivePoint(Point):
     strategy: str
     executor: str
-    by_library: bool  # and not by a schedule
+    by_library: bool  # a library runs the collective, and no schedule does
     dtype: str | None
     reduce_op: str | None
     root: int | None
@@ -36,7 +36,7 @@ class CollectivePoint(Point):
     transfer: str | None = None
     launch: str | None = None
     library_env: str | None = None
-    buffers: str | None = None  # None for plain ones
+    buffers: str | None = None  # None for plain buffers
     skew: float | None = None
     matrix: str | None = None
     counts: Counts | None = field(default=None, repr=False)  # of an uneven collective
@@ -56,7 +56,7 @@ class CollectivePoint(Point):
 
     @property
     def mode(self) -> TransferMode | None:
-        """None where hops are the CPU's or the library's."""
+        """The transfer mode, or None where the CPU or a library moves the data."""
         return modes.known().get(self.transfer or "")
 
     @property

@@ -17,19 +17,24 @@ from runner.schedules.strategy import unpack
 
 def prepare(point: CollectivePoint, context: Context) -> Case:
     assert point.size_bytes and point.dtype
-    layout, ranks = Layout.of(point), point.ranks
-    collective = layout.collective
+    layout = Layout(point)
+    ranks = point.ranks
+    collective = point.collective
     dtype = data.torch_dtype(point.dtype)
     if point.schedule is None:
         bound, taken, given = library.bind(layout, dtype, context)
-        inputs, outputs = {context.rank: taken}, {context.rank: given}
+        inputs = {context.rank: taken}
+        outputs = {context.rank: given}
     else:
         schedule = unpack(point.schedule.data)
-        lowered = lower(schedule, layout.block, dtype.itemsize, not point.one_launch, point.counts)
+        lowered = lower(
+            schedule, layout.block, dtype.itemsize, merge=not point.one_launch, counts=point.counts
+        )
         context.heartbeat.beat()
         executor = executors.known()[point.executor]
         bound = executor.bind(Work(point, schedule, lowered, dtype), context)
-        inputs, outputs = dict(enumerate(lowered.inputs)), dict(enumerate(lowered.outputs))
+        inputs = dict(enumerate(lowered.inputs))
+        outputs = dict(enumerate(lowered.outputs))
     if point.in_place:  # calls feed on each other's results, which soon overflow
         warnings.filterwarnings("ignore", "overflow|invalid value", RuntimeWarning)
     pattern = data.pattern(ranks, dtype, point.reduce_op)
@@ -47,7 +52,7 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
             output = arena[outputs[rank]]
             for start, length, origins, source in layout.pieces(rank):
                 expected = pattern.period(origins, source)
-                wrong += data.count_wrong(output[start:][:length], expected, tolerance)
+                wrong += data.count_wrong(output[start : start + length], expected, tolerance)
         return wrong
 
     elements = point.size_bytes // dtype.itemsize
@@ -56,7 +61,7 @@ def prepare(point: CollectivePoint, context: Context) -> Case:
         point.size_bytes,
         poison=poison,
         check=check,
-        flops=(ranks - 1) * elements * collective.reduces,
+        flops=(ranks - 1) * elements if collective.reduces else 0,
         bus_factor=collective.bus_factor(ranks) * imbalance,
         repeatable=not (point.in_place and collective.reduces),
     )

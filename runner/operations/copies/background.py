@@ -1,4 +1,4 @@
-"""Copies that keep links busy for as long as another is measured."""
+"""Copies that keep links busy for as long as another copy is measured."""
 
 import math
 import threading
@@ -10,22 +10,28 @@ from runner.gpu.program import Call
 
 LEAST_BYTES = 128 << 20  # large, so that the link rarely idles and the GIL is rarely taken
 
-_LEAD = 8  # copies that a load may make during one timed call, which is no larger than they are
+# A load may make this many copies during one timed call. The timed copy is no larger than a load's.
+_LEAD = 8
 
 
 @contextmanager
 def running(loads: Sequence[Call], timed: Call, blocking: bool) -> Iterator[Call]:
-    """Repeat each load in a thread of its own, and yield the call to time. Errors come at the end.
+    """Repeat each load in a thread of its own, and yield the call to time.
 
-    Each must wait for its end. A copy engine stays with one stream for as long as that has work
-    queued, so a load that queued ahead would starve every other copy on its engine for ever.
+    Each load must wait until its copy has ended. A copy engine stays with one stream for as long as
+    that stream has work queued, so a load that queued ahead would starve every other copy on its
+    engine for ever.
 
-    `blocking` copies hold a lock of the driver's that is not fair: two loads can pass it between
-    them for ever, while the timed copy or its check waits. So they get only a limited lead.
+    `blocking` copies hold a lock in the driver that is not fair. Two loads can pass the lock
+    between them for ever, while the timed copy or its check waits. So such loads may get only a few
+    copies ahead of the timed call.
+
+    An error in a load is raised when the block ends.
     """
-    changed, done = threading.Condition(), threading.Event()
+    changed = threading.Condition()
+    done = threading.Event()
     lead = _LEAD if blocking else math.inf
-    left = [lead] * len(loads)
+    left = [lead] * len(loads)  # the copies that each load may still make
 
     def repeat(number: int) -> None:
         while True:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from runner.model import families
 from runner.model.job import Job
@@ -41,11 +42,12 @@ class CopyPoint(Point):
 
     @property
     def mode(self) -> TransferMode | None:
-        """None on the CPU."""
+        """The transfer mode, or None on the CPU."""
         return modes.known().get(self.transfer or "")
 
     @property
     def reads(self) -> bool:
+        """Whether the receiving GPU drives the copy."""
         return str(self.variant).endswith(traffic.READ)
 
     @property
@@ -61,14 +63,17 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         yield CopyPoint.of(job, topology, variant=variant).refuse("a pair needs gpus=2 or more")
         return
     asked_for = traffic.chooser(job, [route for pattern in patterns for route in pattern.timed])
-    for pattern in (pattern for pattern in patterns if any(map(asked_for, pattern.timed))):
+    for pattern in patterns:
+        if not any(map(asked_for, pattern.timed)):
+            continue
         point = _point(job, topology, variant, pattern)
         for size in topology.sizes(job):
             yield point.replace(requested_bytes=size, size_bytes=size * len(pattern.timed))
 
 
 def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> CopyPoint:
-    routes, (src, dst) = [*pattern.timed, *pattern.background], pattern.label
+    routes = [*pattern.timed, *pattern.background]
+    src, dst = pattern.label
     point = CopyPoint.of(
         job,
         topology,
@@ -80,10 +85,11 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         background=tuple(pattern.background),
         buffer_nodes=tuple(topology.numa_node(job, rank) for rank in range(topology.ranks)),
     )
-    automatic, between_gpus = job.transfer.name == "auto", HOST not in routes[0]
+    automatic = job.transfer.name == "auto"
+    between_gpus = HOST not in routes[0]
     if topology.on_cpu and automatic and between_gpus and variant == "alone" and src != dst:
         return point.replace(transfer=modes.MEMORY, threads=job.threads or topology.machine.cores)
-    pairs = [route.ranks for route in routes if between_gpus and not topology.on_cpu]
+    pairs = [route.ranks for route in routes] if between_gpus and not topology.on_cpu else []
     no_peer_access = _why_no_peer_access(topology, pairs)
     best = "peer" if point.reads or (between_gpus and no_peer_access is None) else "pinned"
     mode = modes.known()[best if automatic else job.transfer.name]
@@ -92,12 +98,14 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         return point.refuse(topology.needs_gpu())
     touches_host = not between_gpus or mode.peers in ("bounce", "relay")
     nodes = {point.buffer_nodes[route.ranks[0]] for route in pattern.timed}
-    launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
-    # The ends that queue work.
-    driving = slice(None) if mode.peers == "bounce" else slice(1, 2) if point.reads else slice(1)
-    no_graph = topology.no_graph_across(r for route in pattern.timed for r in route.ranks[driving])
+    driving = [rank for route in pattern.timed for rank in _driving_ranks(route, mode, point.reads)]
+    no_graph = topology.no_graph_across(driving)
+    graph = job.graph
+    if graph is None:
+        launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
+        graph = launches_many and not mode.blocking and not no_graph
     point = point.replace(
-        graph=launches_many and not (mode.blocking or no_graph) if job.graph is None else job.graph,
+        graph=graph,
         numa_node=nodes.pop() if touches_host and len(nodes) == 1 else None,
         link_gb_s=_link(topology, pattern, mode),
     )
@@ -115,9 +123,16 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         return point.refuse(
             f"{mode.name} copies need the host, so they cannot be part of a CUDA graph"
         )
-    return point.refuse(no_graph if point.graph else None).refuse(
-        mode.unavailable(topology.machine)
-    )
+    if point.graph:
+        point = point.refuse(no_graph)
+    return point.refuse(mode.unavailable(topology.machine))
+
+
+def _driving_ranks(route: Route, mode: TransferMode, reads: bool) -> list[int]:
+    """Return the ranks whose GPUs queue the work of a copy."""
+    if mode.peers == "bounce":
+        return route.ranks
+    return [route.ranks[-1] if reads else route.ranks[0]]
 
 
 def _why_no_peer_access(topology: Topology, pairs: Sequence[Sequence[int]]) -> str | None:
@@ -129,7 +144,7 @@ def _why_no_peer_access(topology: Topology, pairs: Sequence[Sequence[int]]) -> s
 
 
 def _link(topology: Topology, pattern: Traffic, mode: TransferMode) -> float | None:
-    """The nominal rate of the one link that a single copy crosses, if it is known."""
+    """Return the nominal rate of the link that a single copy crosses, if that is known."""
     if len(pattern.timed) > 1:
         return None
     gpus = [topology.gpu(rank) for rank in pattern.timed[0].ranks]
@@ -138,14 +153,19 @@ def _link(topology: Topology, pattern: Traffic, mode: TransferMode) -> float | N
     return topology.machine.link_gb_s(gpus[0], gpus[1]) if mode.peers == "direct" else None
 
 
+def _default_ranks(operation: str, gpus: int) -> int:
+    least = 2 if operation == "device_to_device" else 1
+    return max(gpus, least)
+
+
 OPERATIONS = [
     Operation(
-        name,
-        about,
-        plan,
-        Deferred("runner.operations.copies.prepare", "prepare"),
-        traffic.VARIANTS[name],
-        (lambda gpus: max(gpus, 2)) if name == "device_to_device" else (lambda gpus: max(gpus, 1)),
+        name=name,
+        about=about,
+        plan=plan,
+        prepare=Deferred("runner.operations.copies.prepare", "prepare"),
+        variants=traffic.VARIANTS[name],
+        default_ranks=partial(_default_ranks, name),
         family=families.COPIES,
         overlaps=True,
     )

@@ -24,9 +24,10 @@ def prepare(point: CopyPoint, context: Context) -> Case:
     size = point.requested_bytes
     sized = [(route, size) for route in point.timed]
     sized += [(route, max(size, background.LEAST_BYTES)) for route in point.background]
-    context.require(
-        sum((_needs(route, nbytes, point, context) for route, nbytes in sized), Counter())
-    )
+    needs: Counter[torch.device] = Counter()
+    for route, nbytes in sized:
+        needs += _needs(route, nbytes, point, context)
+    context.require(needs)
     copies = [_allocate(route, nbytes, point, context) for route, nbytes in sized]
     context.cleanup.callback(copies.clear)
     if point.mode and point.mode.peers == "direct":
@@ -35,11 +36,13 @@ def prepare(point: CopyPoint, context: Context) -> Case:
     for number, copy in enumerate(copies):
         data.fill(copy.source, byte_period(number))
     context.streams.synchronize()
-    timed, loads = copies[: len(point.timed)], copies[len(point.timed) :]
+    timed = copies[: len(point.timed)]
+    loads = copies[len(point.timed) :]
     device, launches, call = _call(timed, point, context)
     if loads:
         apart = [_apart(copy, point, context) for copy in loads]
-        call = context.cleanup.enter_context(background.running(apart, call, launches is None))
+        loaded = background.running(apart, call, blocking=launches is None)
+        call = context.cleanup.enter_context(loaded)
 
     def poison() -> None:
         for copy in timed:
@@ -55,7 +58,9 @@ def prepare(point: CopyPoint, context: Context) -> Case:
             for number, copy in enumerate(timed)
         )
 
-    return Case(call, size * len(timed), poison, check, device=device, launches=launches)
+    return Case(
+        call, nbytes=size * len(timed), poison=poison, check=check, device=device, launches=launches
+    )
 
 
 def _bounces(route: Route, point: CopyPoint) -> bool:
@@ -63,7 +68,9 @@ def _bounces(route: Route, point: CopyPoint) -> bool:
 
 
 def _needs(route: Route, nbytes: int, point: CopyPoint, context: Context) -> Counter[torch.device]:
-    needs = Counter({CPU: nbytes * (HOST in route or _bounces(route, point))})
+    needs = Counter({CPU: 0})
+    if HOST in route or _bounces(route, point):
+        needs[CPU] += nbytes
     if point.mode:
         needs[CPU] += point.mode.buffer_bytes(nbytes)
     for rank in route.ranks:
@@ -81,13 +88,13 @@ def _allocate(route: Route, nbytes: int, point: CopyPoint, context: Context) -> 
         return torch.empty(nbytes, dtype=torch.uint8, device=context.device(int(end)))
 
     bounce = memory(HOST) if _bounces(route, point) else None
-    return Copy(memory(route.src), memory(route.dst), bounce, node, point.reads)
+    return Copy(memory(route.src), memory(route.dst), bounce=bounce, node=node, reads=point.reads)
 
 
 def _call(
     copies: list[Copy], point: CopyPoint, context: Context
 ) -> tuple[torch.device | None, int | None, Call]:
-    """One call that starts all `copies` together."""
+    """Return the case's device and launches, and one call that starts all `copies` together."""
     if point.mode is None:
         (copy,) = copies
         return None, None, partial(copy.destination.copy_, copy.source)
@@ -99,21 +106,22 @@ def _call(
     parents = [program.origin, *(context.streams.take(copy.device) for copy in copies[1:])]
     with program.branch(program.origin, parents):
         for copy, parent in zip(copies, parents, strict=True):
-            _add(program, copy, parent, point)
+            _queue(program, copy, parent, point)
     call = program.finish(point.graph)
     return program.origin.device, program.launches, call
 
 
 def _apart(copy: Copy, point: CopyPoint, context: Context) -> Call:
-    """A copy on a stream of its own and a wait for it, for another thread to run."""
+    """Return a call for another thread, which copies on a stream of its own and waits for it."""
     program = Program(context.streams.take(copy.device), context.streams)
-    _add(program, copy, program.origin, point)
+    _queue(program, copy, program.origin, point)
     program.add(program.origin.synchronize)
     return partial(on, program.origin, program.finish(graph=False))
 
 
-def _add(program: Program, copy: Copy, stream: Stream, point: CopyPoint) -> None:
+def _queue(program: Program, copy: Copy, stream: Stream, point: CopyPoint) -> None:
     """Queue `copy` after `stream`, which belongs to `copy.device`."""
     assert point.mode and point.streams
-    others = [program.streams.take(stream.device) for _ in copy.pieces(point.streams)[1:]]
+    pieces = len(copy.pieces(point.streams))  # a small copy has fewer pieces than streams
+    others = [program.streams.take(stream.device) for _ in range(pieces - 1)]
     point.mode.add(program, copy, [stream, *others])

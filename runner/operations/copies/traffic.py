@@ -36,7 +36,7 @@ class Route(NamedTuple):
 
 
 class Traffic(NamedTuple):
-    """One row: the `timed` copies, while the `background` ones keep their links busy."""
+    """One row: the `timed` copies, while the `background` copies keep their links busy."""
 
     operation: str
     label: Route
@@ -45,7 +45,10 @@ class Traffic(NamedTuple):
 
 
 def chooser(job: Job, routes: Sequence[Route]) -> Callable[[Route], bool]:
-    """Tells whether `src` and `dst` allow a route. They must allow one of any `routes`."""
+    """Return a test of whether the job's `src` and `dst` allow a route.
+
+    Raise `UsageError` if there are `routes` and the job allows none of them.
+    """
 
     def asked_for(route: Route) -> bool:
         ends = zip(route, (job.src, job.dst), strict=True)
@@ -57,16 +60,20 @@ def chooser(job: Job, routes: Sequence[Route]) -> Callable[[Route], bool]:
 
 
 def patterns(operation: str, variant: str, ranks: int) -> Iterator[Traffic]:
-    """For copies that run together: each one under the others' load, then their total."""
+    """Yield a row for each copy under the load of the copies that run with it.
+
+    After the rows of several copies that run together comes a row for their total.
+    """
     for total, routes in _sets(operation, variant.removesuffix(READ), [*map(str, range(ranks))]):
         for route in routes:
-            yield Traffic(route.operation, route, [route], [r for r in routes if r != route])
+            others = [other for other in routes if other != route]
+            yield Traffic(route.operation, label=route, timed=[route], background=others)
         if len(routes) > 1:
-            yield Traffic(routes[0].operation, total, routes, [])
+            yield Traffic(routes[0].operation, label=total, timed=routes, background=[])
 
 
 def _sets(operation: str, variant: str, ranks: list[str]) -> list[tuple[Route, list[Route]]]:
-    """Sets of simultaneous copies, each with the label of its total."""
+    """Return the sets of simultaneous copies, each with the label of its total."""
 
     def usual(rank: str) -> Route:
         ends = {"host_to_device": (HOST, rank), "device_to_host": (rank, HOST)}
@@ -80,13 +87,15 @@ def _sets(operation: str, variant: str, ranks: list[str]) -> list[tuple[Route, l
         pairs = [Route(*pair) for pair in permutations(ranks, 2)] if between else map(usual, ranks)
         return [(route, [route]) for route in pairs]
     if variant == "bidirectional":
-        return [
-            both(*p) for p in (combinations(ranks, 2) if between else ((HOST, r) for r in ranks))
-        ]
+        if between:
+            return [both(a, b) for a, b in combinations(ranks, 2)]
+        return [both(HOST, rank) for rank in ranks]
     if variant == "all":
         return [(usual("all"), [usual(rank) for rank in ranks])]
     if variant == "all_bidirectional":
-        return [(both(HOST, "all")[0], [route for r in ranks for route in both(HOST, r)[1]])]
+        label, _ = both(HOST, "all")
+        routes = [route for rank in ranks for route in (Route(HOST, rank), Route(rank, HOST))]
+        return [(label, routes)]
     if variant == "all_to_one":
         return [(Route("all", one), [Route(r, one) for r in ranks if r != one]) for one in ranks]
     return [(Route(one, "all"), [Route(one, r) for r in ranks if r != one]) for one in ranks]

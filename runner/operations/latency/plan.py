@@ -19,14 +19,17 @@ _TO_THE_HOST = "host_device_latency"
 @dataclass(frozen=True, kw_only=True)
 class LatencyPoint(Point):
     src: str | None = None  # where the chain lies
-    dst: str | None = None  # the rank that follows it
+    dst: str | None = None  # the rank that follows the chain
     transfer: str = "kernel"
     streams: int = 1
     numa_node: int | None = None
 
     @property
     def used_ranks(self) -> Sequence[int]:
-        return Route(self.src, self.dst).ranks[::-1] if self.src and self.dst else [0]
+        """The rank that follows the chain comes first, since its process runs the point."""
+        if self.src and self.dst:
+            return list(reversed(Route(self.src, self.dst).ranks))
+        return [0]
 
 
 def plan(job: Job, topology: Topology) -> Iterator[Point]:
@@ -40,17 +43,18 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         point = point.refuse("a kernel follows the pointers; leave out transfer")
     if job.streams > 1:
         point = point.replace(streams=job.streams).refuse("one chain takes one stream")
-    if not (routes := [Route(*pair) for pair in pairs]):
+    routes = [Route(*pair) for pair in pairs]
+    if not routes:
         yield point.refuse("a pair needs gpus=2 or more")
     for route in filter(traffic.chooser(job, routes), routes):
-        own = point.replace(src=route.src, dst=route.dst)
+        routed = point.replace(src=route.src, dst=route.dst)
         if to_the_host:
-            own = own.replace(numa_node=topology.numa_node(job, int(route.dst)))
-        elif not own.refused:
+            routed = routed.replace(numa_node=topology.numa_node(job, int(route.dst)))
+        elif not routed.refused:
             owner, reader = map(topology.gpu, route.ranks)
             if not topology.machine.can_address(reader, owner):
-                own = own.refuse(f"GPU {reader} cannot address GPU {owner}")
-        yield own
+                routed = routed.refuse(f"GPU {reader} cannot address GPU {owner}")
+        yield routed
 
 
 _PREPARE = Deferred("runner.operations.latency.prepare", "prepare")

@@ -14,7 +14,7 @@ from runner.operations.transfers.memory import host_bytes
 
 _RING_BYTES = 2 << 20
 _LINE_BYTES = 128
-_LOADS = 8000  # in a call: so many that its launch adds under a nanosecond to each
+_LOADS = 8000  # a call makes so many loads that its launch adds under a nanosecond to each
 
 
 def prepare(point: LatencyPoint, context: Context) -> Case:
@@ -23,7 +23,7 @@ def prepare(point: LatencyPoint, context: Context) -> Case:
     owner = CPU if point.src == HOST else context.device(int(point.src))
     context.require({owner: _RING_BYTES})
     if owner == CPU:
-        ring = host_bytes(_RING_BYTES, True, point.numa_node)
+        ring = host_bytes(_RING_BYTES, pinned=True, node=point.numa_node)
     else:
         ring = torch.empty(_RING_BYTES, dtype=torch.uint8, device=owner)
         peers.connect_only([(reader, owner)])
@@ -42,4 +42,6 @@ def prepare(point: LatencyPoint, context: Context) -> Case:
     def check() -> int:
         return int(end.item() != _LOADS * stride % len(chain))
 
-    return Case(call, 0, end.zero_, check, device=reader, launches=1, repetitions=_LOADS)
+    return Case(
+        call, nbytes=0, poison=end.zero_, check=check, device=reader, launches=1, repetitions=_LOADS
+    )

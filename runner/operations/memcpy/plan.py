@@ -44,7 +44,8 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
 
 
 def _through_gpus(point: MemcpyPoint, job: Job, topology: Topology) -> MemcpyPoint:
-    name, machine = job.transfer.name, topology.machine
+    name = job.transfer.name
+    machine = topology.machine
     if name == "auto":
         name = "pinned" if machine.no_triton or job.streams > 1 else "kernel"
     point = point.replace(transfer=name, streams=job.streams, numa_node=topology.numa_node(job, 0))
@@ -54,8 +55,12 @@ def _through_gpus(point: MemcpyPoint, job: Job, topology: Topology) -> MemcpyPoi
         return point.refuse(f"memcpy through a GPU takes transfer={' or '.join(_MODES)}")
     link = machine.link_gb_s(topology.gpu(0), None) if topology.ranks == 1 else None
     no_graph = topology.no_graph_across(range(topology.ranks))
-    point = point.replace(graph=not no_graph if job.graph is None else job.graph, link_gb_s=link)
-    point = point.refuse(no_graph if point.graph else None)
+    graph = job.graph
+    if graph is None:
+        graph = not no_graph
+    point = point.replace(graph=graph, link_gb_s=link)
+    if graph:
+        point = point.refuse(no_graph)
     return point.refuse(modes.known()[name].unavailable(machine))
 
 
@@ -65,7 +70,7 @@ OPERATIONS = [
         "copy from host to host: by one thread, by all, or through the GPUs",
         plan,
         Deferred("runner.operations.memcpy.prepare", "prepare"),
-        _VARIANTS,
+        variants=_VARIANTS,
         family=families.MEMCPY,
     )
 ]

@@ -19,22 +19,27 @@ from runner.operations.transfers.relay import dma
 
 def prepare(point: MemcpyPoint, context: Context) -> Case:
     assert point.size_bytes
-    size, through = point.size_bytes, point.variant == "gpu"
-    devices = [context.device(rank) for rank in range(point.ranks)] if through else []
+    size = point.size_bytes
+    through_gpus = point.variant == "gpu"
+    devices = [context.device(rank) for rank in range(point.ranks)] if through_gpus else []
     needs = Counter({CPU: 2 * size})
     by_kernel = point.transfer is not None and modes.known()[point.transfer].kernel
-    for gpu in () if by_kernel else devices:
-        needs[gpu] += size // len(devices)
+    if not by_kernel:  # DMA stops over in the GPUs' memory
+        for gpu in devices:
+            needs[gpu] += size // len(devices)
     context.require(needs)
-    source, destination = (host_bytes(size, through, point.numa_node) for _ in range(2))
+    source = host_bytes(size, pinned=through_gpus, node=point.numa_node)
+    destination = host_bytes(size, pinned=through_gpus, node=point.numa_node)
     data.fill(source, byte_period(0))
-    device, launches = None, None
+    device = None
+    launches = None
     call: Call
-    if through:
+    if through_gpus:
         program = context.program(devices[0])
         _through_gpus(program, source, destination, devices, point.streams or 1, by_kernel)
         call = program.finish(point.graph)
-        device, launches = devices[0], program.launches
+        device = devices[0]
+        launches = program.launches
     elif point.variant == "cpu":
         call = partial(ctypes.memmove, destination.data_ptr(), source.data_ptr(), size)
     else:
@@ -45,7 +50,7 @@ def prepare(point: MemcpyPoint, context: Context) -> Case:
         data.poison(destination)
 
     check = partial(data.count_wrong, destination, byte_period(0))
-    return Case(call, size, poison, check, device=device, launches=launches)
+    return Case(call, nbytes=size, poison=poison, check=check, device=device, launches=launches)
 
 
 def _through_gpus(
@@ -53,17 +58,19 @@ def _through_gpus(
     source: torch.Tensor,
     destination: torch.Tensor,
     devices: list[torch.device],
-    each: int,
+    streams_each: int,
     by_kernel: bool,
 ) -> None:
-    reads, writes = (pieces(tensor, len(devices) * each) for tensor in (source, destination))
+    reads, writes = (
+        pieces(tensor, len(devices) * streams_each) for tensor in (source, destination)
+    )
     streams: list[Stream] = [program.origin]
     streams += [program.streams.take(devices[n % len(devices)]) for n in range(1, len(reads))]
     with program.branch(program.origin, streams):
         for read, write, stream in zip(reads, writes, streams, strict=True):
-            if by_kernel:  # loads from the host, stores to the host
-                Copy(read, write).add_kernel(program, stream, each)
+            if by_kernel:  # the kernel loads from the host and stores to the host
+                Copy(read, write).add_kernel(program, stream, streams_each)
             else:  # one piece goes down while the next comes up
-                stop = torch.empty_like(read, device=stream.device)
-                program.add(dma(read, stop, stream))
-                program.add(dma(stop, write, stream))
+                stopover = torch.empty_like(read, device=stream.device)
+                program.add(dma(read, stopover, stream))
+                program.add(dma(stopover, write, stream))

@@ -31,9 +31,10 @@ class OffloadPoint(Point):
 
 
 def plan(job: Job, topology: Topology, default_counts: Sequence[int]) -> Iterator[Point]:
-    name, function = job.operation, job.code.get("function")
+    name = job.operation
+    function = job.code.get("function")
     if function:
-        _check_source(function)
+        _require_functions(function)
         name = f"function:{function.name}"
     counts = job.n or (default_counts[:6:2] if job.sweep.few_n else default_counts)
     common = {
@@ -53,28 +54,28 @@ def plan(job: Job, topology: Topology, default_counts: Sequence[int]) -> Iterato
             )
             continue
         point = OffloadPoint.of(job, topology, **common, variant=variant)
-        point = (
-            point.replace(reason=topology.needs_gpu(), refused=True) if topology.on_cpu else point
-        )
+        if topology.on_cpu:
+            point = point.replace(reason=topology.needs_gpu(), refused=True)
         if variant == "gpu_kernel":
             points.append(point)
             continue
-        for mode in _MODES if job.transfer.name == "auto" else [job.transfer.name]:
-            reason = None if mode in _MODES else f"offload takes transfer={', '.join(_MODES)}"
-            points.append(
-                point.replace(transfer=mode, numa_node=topology.numa_node(job, 0)).refuse(reason)
-            )
+        chosen = _MODES if job.transfer.name == "auto" else [job.transfer.name]
+        for mode in chosen:
+            round_trip = point.replace(transfer=mode, numa_node=topology.numa_node(job, 0))
+            if mode not in _MODES:
+                round_trip = round_trip.refuse(f"offload takes transfer={', '.join(_MODES)}")
+            points.append(round_trip)
+    if job.dtype not in ("float32", "float64"):
+        points = [point.refuse("offload takes dtype=float32 or float64") for point in points]
     for n in counts:  # variants of one size run side by side, so that drift hits them alike
         for point in points:
-            wide = job.dtype in ("float32", "float64")
-            point = point.refuse(None if wide else "offload takes dtype=float32 or float64")
-            yield point.replace(
-                n=n, ranks=1, placement=point.placement.replace("shared", "dedicated")
-            )
+            # One rank has its GPU to itself, however many ranks the job asked for.
+            placement = "dedicated" if point.placement == "shared" else point.placement
+            yield point.replace(n=n, ranks=1, placement=placement)
 
 
-def _check_source(source: Source) -> None:
-    """Catch what can be caught without running the file."""
+def _require_functions(source: Source) -> None:
+    """Refuse a file that does not compile or lacks the two functions, without running the file."""
     with source.blamed():
         names = compile(source.text or b"", source.location, "exec").co_names
     if not {"inputs", "function"} <= set(names):
@@ -82,7 +83,7 @@ def _check_source(source: Source) -> None:
 
 
 def _refine(job: Job, rows: Sequence[Row]) -> Job | None:
-    """The job again, at the middle of each crossover's bracket."""
+    """Return the job again, with a size in the middle of each crossover's bracket."""
     if not any(row["backend"] == "cuda" for row in rows):
         return None
     from runner.analysis.performance.offload import next_sizes
@@ -98,7 +99,7 @@ OPERATIONS = [
         f"{about}, on the CPU and the GPU",
         partial(plan, default_counts=counts),
         Deferred("runner.operations.offload.prepare", "prepare"),
-        _VARIANTS,
+        variants=_VARIANTS,
         default_ranks=lambda gpus: 1,
         family=families.OFFLOAD,
         refine=_refine,

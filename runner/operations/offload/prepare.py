@@ -18,15 +18,15 @@ from runner.operations.offload.plan import OffloadPoint
 from runner.operations.offload.workload import Problem
 
 _SHIPPED = {"axpy": axpy, "matmul": matmul}
-# Float32 products of 16,384 terms stay under the first; TF32 by mistake does not.
+# Float32 products of 16,384 terms stay within float32's tolerance. TF32 used by mistake does not.
 _TOLERANCE = {"float32": 5e-5, "float64": 1e-10, "tf32": 5e-3}
-_HOST_BYTES_AN_ELEMENT = 32  # itself, a pinned copy, and twice in float64
+_HOST_BYTES_AN_ELEMENT = 32  # the element, a pinned copy, and two copies in float64
 _latest: dict[object, Problem] = {}  # the variants of a problem share its inputs and reference
 
 
 @dataclass
 class _Run:
-    """A call, and where its result is: in `out`, or else whatever it returned last."""
+    """A call, and where its result is: in `out`, or else in what the call returned last."""
 
     call: Callable[[], object]
     out: torch.Tensor | None = None
@@ -38,7 +38,8 @@ def prepare(point: OffloadPoint, context: Context) -> Case:
     assert point.n and point.dtype
     names = vars(point.function.load() if point.function else _SHIPPED[point.operation])
     dtype: torch.dtype = getattr(torch, point.dtype)
-    if (key := (point.operation, point.n, dtype)) not in _latest:
+    key = point.operation, point.n, dtype
+    if key not in _latest:
         _latest.clear()
         if "elements" in names:
             context.require({CPU: names["elements"](point.n) * _HOST_BYTES_AN_ELEMENT})
@@ -67,11 +68,15 @@ def prepare(point: OffloadPoint, context: Context) -> Case:
         if run.out is not None:
             data.poison(run.out)
 
+    def check() -> int:
+        result = returned[0] if run.out is None else run.out
+        return problem.count_wrong(result, tolerance)
+
     return Case(
-        keep if run.out is None else run.call,
-        nbytes,
-        poison,
-        lambda: problem.count_wrong(returned[0] if run.out is None else run.out, tolerance),
+        call=keep if run.out is None else run.call,
+        nbytes=nbytes,
+        poison=poison,
+        check=check,
         flops=names["flops"](point.n) if "flops" in names else 0,
         device=run.device,
         launches=run.launches,
@@ -92,11 +97,13 @@ def _numpy(problem: Problem, names: dict[str, Any]) -> _Run:
 
 
 def _resident(problem: Problem, device: torch.device) -> _Run:
+    """Return a run on inputs that already lie on `device`."""
     inputs = problem.mapped(lambda tensor: tensor.to(device, copy=True))
+    launches = 4  # an estimate, for the gate
     if not problem.takes_out:
-        return _Run(partial(problem.function, *inputs), None, device, launches=4)
+        return _Run(partial(problem.function, *inputs), device=device, launches=launches)
     out = problem.empty_result(device)
-    return _Run(problem.into(out, inputs), out, device, launches=4)  # an estimate for the gate
+    return _Run(problem.into(out, inputs), out=out, device=device, launches=launches)
 
 
 def _on_gpu(problem: Problem, point: OffloadPoint, context: Context) -> _Run:
@@ -115,14 +122,24 @@ def _plain(problem: Problem, program: Program, node: int | None) -> _Run:
 def _staged(problem: Problem, program: Program, node: int | None) -> _Run:
     out = problem.empty_result(CPU)
     pipelines.staged(program, problem, problem.inputs, out, node)
-    return _Run(program.finish(graph=False), out, program.origin.device, program.launches)
+    return _Run(
+        program.finish(graph=False),
+        out=out,
+        device=program.origin.device,
+        launches=program.launches,
+    )
 
 
 def _pinned(problem: Problem, program: Program, node: int | None) -> _Run:
     inputs = problem.mapped(lambda tensor: pipelines.pinned_like(tensor, node).copy_(tensor))
     out = pipelines.pinned_like(problem.empty_result(CPU), node)
     pipelines.pinned(program, problem, inputs, out)
-    return _Run(program.finish(graph=False), out, program.origin.device, program.launches)
+    return _Run(
+        program.finish(graph=False),
+        out=out,
+        device=program.origin.device,
+        launches=program.launches,
+    )
 
 
 _ROUND_TRIPS = {"pageable": _plain, "staged": _staged, "pinned": _pinned}

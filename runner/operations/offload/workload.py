@@ -16,16 +16,12 @@ class Problem:
         torch.manual_seed(n)
         np.random.seed(n % 2**32)  # noqa: NPY002 - the generator that users' files draw from
         made = names["inputs"](n)
-        self.inputs = [
-            _as_input(value, dtype)
-            for value in (made if isinstance(made, tuple | list) else [made])
-        ]
+        if not isinstance(made, tuple | list):
+            made = [made]
+        self.inputs = [_as_input(value, dtype) for value in made]
         self.function: Callable[..., Any] = names["function"]
         self.split: Sequence[int] = names.get("SPLIT", ())
-        wide = self.mapped(
-            lambda t: t.to(torch.float64, copy=True) if t.is_floating_point() else t.clone()
-        )
-        reference = self.function(*wide)
+        reference = self.function(*self.mapped(_wide_copy))
         if not isinstance(reference, torch.Tensor):
             raise TypeError(f"function must return one tensor, not {type(reference).__name__}")
         self.reference = reference.detach()
@@ -49,7 +45,7 @@ class Problem:
         return self.reference.numel() * self.result_dtype.itemsize
 
     def mapped(self, convert: Callable[[torch.Tensor], Any]) -> list[Any]:
-        """The inputs, with `convert` applied to those that are tensors."""
+        """Return the inputs, with `convert` applied to each tensor among them."""
         return [
             convert(value) if isinstance(value, torch.Tensor) else value for value in self.inputs
         ]
@@ -63,7 +59,7 @@ class Problem:
         return lambda: out.copy_(self.function(*arguments))
 
     def count_wrong(self, result: Any, tolerance: float) -> int:
-        """An element may be off by `tolerance` times its own size plus the typical one."""
+        """An element may be off by `tolerance` times the sum of its size and the typical size."""
         actual = torch.as_tensor(result).detach()
         if actual.shape != self.reference.shape:
             return max(1, self.reference.numel())
@@ -72,14 +68,16 @@ class Problem:
         tiles = zip(
             actual.reshape(-1).split(_TILE), self.reference.reshape(-1).split(_TILE), strict=True
         )
-        return sum(
-            int(
-                (
-                    ~got.cpu().double().isclose(want.double(), tolerance, tolerance * self._typical)
-                ).sum()
-            )
-            for got, want in tiles
-        )
+        wrong = 0
+        for got, want in tiles:
+            got = got.cpu().double()
+            close = got.isclose(want.double(), rtol=tolerance, atol=tolerance * self._typical)
+            wrong += int((~close).sum())
+        return wrong
+
+
+def _wide_copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.float64, copy=True) if tensor.is_floating_point() else tensor.clone()
 
 
 def _as_input(value: Any, dtype: torch.dtype) -> Any:

@@ -1,4 +1,4 @@
-"""A traced job's collectives, each measured alone in the groups that the job ran it in."""
+"""A training job's collectives, each measured alone in the groups in which it was traced."""
 
 from runner.operations.replay.plan import OPERATIONS
 

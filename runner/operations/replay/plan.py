@@ -1,4 +1,4 @@
-"""Turn each of a trace's collectives into that collective's own point."""
+"""Turn each collective of a trace into a point of that collective's operation."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,16 +25,22 @@ _OF_A_BUCKET = ("trace", "job_group", "job_hardware")
 _MOST_ON_THE_CPU = 8  # ranks, unless `gpus` asks for more
 
 
-def split(job: Job, processes: Sequence[Process], launched: bool) -> list[Job]:
-    """A job for each set of groups, with the collectives that run in it."""
+def split(job: Job, processes: Sequence[Process], under_a_launcher: bool) -> list[Job]:
+    """Return a job for each set of groups, with the collectives that run in those groups."""
     if not (trace := job.traced):
         return [job]
-    # Unless a device is named, what went through Gloo in the job does so again.
+    # Unless the job names a device, what the training job sent through Gloo goes through Gloo.
     devices = {"gloo": "cpu"} if job.device.name == "auto" else {}
     used = {devices.get(traced.backend, job.device.name) for traced in trace.collectives}
-    gpus = len(processes[0].machine.gpus) * (used != {"cpu"})
-    usual = min(trace.world, max(gpus, 2) if gpus else _MOST_ON_THE_CPU)
-    ranks = len(processes) if launched else job.gpus or usual
+    gpus = 0 if used == {"cpu"} else len(processes[0].machine.gpus)
+    if under_a_launcher:
+        ranks = len(processes)
+    elif job.gpus:
+        ranks = job.gpus
+    elif gpus:
+        ranks = min(trace.world, max(gpus, 2))
+    else:
+        ranks = min(trace.world, _MOST_ON_THE_CPU)
     parts: dict[tuple[str, str, tuple[Ranks, ...]], list[Traced]] = defaultdict(list)
     for traced in trace.collectives:
         group = traced.group.resized(ranks)
@@ -46,9 +52,9 @@ def split(job: Job, processes: Sequence[Process], launched: bool) -> list[Job]:
             gpus=job.gpus or ranks,
             group=kind,
             members=members,
-            replayed=tuple(own),
+            replayed=tuple(replayed),
         )
-        for (device, kind, members), own in parts.items()
+        for (device, kind, members), replayed in parts.items()
     ]
 
 
@@ -57,8 +63,10 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         yield Point.of(job, topology).refuse(NEEDS_A_TRACE)
         return
     for traced, is_traced in _with_buckets(job):
-        point, columns = _point(job, topology, traced), trace.columns(traced)
-        columns = columns if is_traced else {name: columns[name] for name in _OF_A_BUCKET}
+        point = _point(job, topology, traced)
+        columns = trace.columns(traced)
+        if not is_traced:
+            columns = {name: columns[name] for name in _OF_A_BUCKET}
         if job.gpus != trace.world:
             columns["resized_ranks"] = job.gpus
             change = "shrunk" if job.gpus < trace.world else "grown"
@@ -66,46 +74,64 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
                 f"the job had {counted(trace.world, 'rank')}, and its groups are {change} to fit "
                 f"{job.gpus:,}"
             )
-        point = point.remark(traced.remark) if traced.remark else point
+        if traced.remark:
+            point = point.remark(traced.remark)
         yield point.replace(other_axes={**point.other_axes, **columns})
 
 
 def _with_buckets(job: Job) -> Iterator[tuple[Traced, bool]]:
-    """The job's own collectives, and then those that go in buckets at each of `sizes`."""
-    yield from ((traced, True) for traced in job.replayed)
-    sizes = defaultdict(list)
-    for traced in (traced for traced in job.replayed if traced.operation in BUCKETED):
-        sizes[traced.operation, traced.dtype, traced.group].append(traced)
-    for own in sizes.values():
-        new = sorted({*(job.sizes or ())} - {traced.nbytes for traced in own})
-        yield from ((replace(own[0], nbytes=size), False) for size in new)
+    """Yield each traced collective with True, and then further bucket sizes with False.
+
+    A collective that goes in buckets also runs at each of `sizes` that the trace does not have.
+    """
+    alike = defaultdict(list)
+    for traced in job.replayed:
+        yield traced, True
+        if traced.operation in BUCKETED:
+            alike[traced.operation, traced.dtype, traced.group].append(traced)
+    for buckets in alike.values():
+        new = sorted({*(job.sizes or ())} - {traced.nbytes for traced in buckets})
+        for size in new:
+            yield replace(buckets[0], nbytes=size), False
 
 
 def _point(job: Job, topology: Topology, traced: Traced) -> Point:
-    """A library gets the exact size. A schedule's slices are rounded up to 16 bytes."""
-    collective, ranks = COLLECTIVES.get(traced.operation), topology.ranks
+    """Plan one collective.
+
+    A library gets the exact size. A schedule's slices are rounded up to 16 bytes.
+    """
+    collective = COLLECTIVES.get(traced.operation)
+    ranks = topology.ranks
     exact = size = traced.nbytes
     if collective and traced.dtype:
         exact = _rounded_up(size, ITEMSIZE[traced.dtype] * collective.blocks(ranks))
         size = _rounded_up(size, ALIGNMENT * ranks) if collective.split else exact
-    matrix = traced.counts and _matrix(traced.counts, ranks, traced.nbytes)
-    own = job.replace(
+    matrix = _matrix(traced.counts, ranks, traced.nbytes) if traced.counts else None
+    single = job.replace(
         operation=traced.operation,
         dtype=traced.dtype or job.dtype,
         sizes=[matrix.mean if matrix else size],
-        traffic=matrix or None,
+        traffic=matrix,
     )
-    (point,) = _COLLECTIVES[traced.operation].plan(own, topology)
+    (point,) = _COLLECTIVES[traced.operation].plan(single, topology)
     if not matrix and collective and "strategy" not in job.code:
         point = point.replace(size_bytes=exact)
     return point.replace(requested_bytes=traced.nbytes or None)
 
 
 def _matrix(counts: Counts, ranks: int, nbytes: int) -> Matrix:
-    """For another rank count, each rank takes after those at its place in the job's group."""
+    """Return the traced `counts` as a matrix for `ranks` ranks.
+
+    When 8 traced ranks become 4, rank 0 stands for the traced ranks 0 and 1. When 4 become 8, ranks
+    0 and 1 both take after the traced rank 0. The matrix is then scaled to a mean of `nbytes`.
+    """
     edges = [rank * len(counts) // ranks for rank in range(ranks + 1)]
     places = [slice(first, max(end, first + 1)) for first, end in pairwise(edges)]
-    cells = [[sum(sum(row[to]) for row in counts[own]) for to in places] for own in places]
+
+    def between(senders: slice, receivers: slice) -> int:
+        return sum(sum(row[receivers]) for row in counts[senders])
+
+    cells = [[between(senders, receivers) for receivers in places] for senders in places]
     scale = 1 if ranks == len(counts) else nbytes / max(traffic.mean(cells), 1)
     rows = (tuple(_rounded_up(round(cell * scale), ALIGNMENT) for cell in row) for row in cells)
     return Matrix("trace", tuple(rows))

@@ -13,7 +13,7 @@ from runner.model.topology import Topology
 from runner.operations.tour.steps import STEPS, Step
 from runner.operations.transfers import modes
 
-_MODES = ("pageable", "pinned")  # of the host's tensors; the first is what `auto` takes
+_MODES = ("pageable", "pinned")  # for the host's tensors; `auto` takes the first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +29,9 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
     for name in [job.variant] if job.variant else STEPS:
         step = STEPS[name]
         point = TourPoint.of(job, topology, variant=name)
-        point = point.refuse(
-            None if topology.ranks == 2 else "the tour is of two devices: use gpus=2"
-        )
-        if step.kind == "sync":  # it can happen only once, so it is planned first
+        if topology.ranks != 2:
+            point = point.refuse("the tour is of two devices: use gpus=2")
+        if step.kind == "sync":  # the first sync happens only once, so it is planned first
             yield point.replace(timing="call", flush_l2=None)
             continue
         point = _moving(point, step, job, topology)
@@ -57,12 +56,13 @@ def _moving(point: TourPoint, step: Step, job: Job, topology: Topology) -> TourP
     if point.refused:
         return point
     if "host" in (step.src, step.dst):
-        rank = int("1" in (step.src, step.dst))
+        rank = 1 if "1" in (step.src, step.dst) else 0
         return point.replace(
             transfer=_MODES[0] if mode == "auto" else mode, numa_node=topology.numa_node(job, rank)
         )
     direct = step.src != step.dst and topology.machine.can_address(topology.gpu(0), topology.gpu(1))
-    return point.replace(transfer="peer" if direct else None)  # otherwise the driver bounces it
+    # Without peer access, the driver bounces a copy between the devices through the host.
+    return point.replace(transfer="peer" if direct else None)
 
 
 OPERATIONS = [
@@ -71,7 +71,7 @@ OPERATIONS = [
         "two devices step by step: start, create, copy, add, copy back",
         plan,
         Deferred("runner.operations.tour.prepare", "prepare"),
-        tuple(STEPS),
+        variants=tuple(STEPS),
         family=families.TOUR,
         default_ranks=lambda gpus: 2,
     )

@@ -9,21 +9,21 @@ from runner.harness.worker import data
 from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.tour.plan import TourPoint
-from runner.operations.tour.steps import STEPS, Step
+from runner.operations.tour.steps import OTHER_DEVICE, STEPS, Step
 from runner.operations.transfers import modes
 from runner.operations.transfers.memory import host_bytes
 
-_A, _B, _SUM = [0], [1], [0, 1]  # as origins in the pattern: tensor a, tensor b, a + b
+# The pattern's origins for tensor a, for tensor b and for their sum.
+_A, _B, _SUM = [0], [1], [0, 1]
 
 
 def prepare(point: TourPoint, context: Context) -> Case:
     step = STEPS[point.variant or ""]
     if step.kind == "sync":
-        return Case(lambda: _first_sync(context), 0, once=True)
+        return Case(lambda: _first_sync(context), nbytes=0, once=True)
     tour = _Tour(point, context, step)
-    return {"create": tour.create, "copy": tour.copy, "sum": tour.sum, "back": tour.back}[
-        step.kind
-    ]()
+    builders = {"create": tour.create, "copy": tour.copy, "sum": tour.sum, "back": tour.back}
+    return builders[step.kind]()
 
 
 def _first_sync(context: Context) -> None:
@@ -39,7 +39,9 @@ class _Tour:
     def __init__(self, point: TourPoint, context: Context, step: Step) -> None:
         assert point.dtype and point.size_bytes
         mode = modes.known().get(point.transfer or "")
-        self.step, self.nbytes, self.pinned = step, point.size_bytes, bool(mode and mode.pinned)
+        self.step = step
+        self.nbytes = point.size_bytes
+        self.pinned = mode is not None and mode.pinned
         self.dtype: torch.dtype = getattr(torch, point.dtype)
         self.pattern = data.pattern(2, self.dtype, "sum")
         self.devices = {"host": CPU, "0": context.device(0), "1": context.device(1)}
@@ -59,13 +61,14 @@ class _Tour:
         def check() -> int:
             return self._wrong(made[0], _A) + self._wrong(made[1], _B)
 
-        return Case(call, 2 * self.nbytes, made.clear, check)
+        return Case(call, nbytes=2 * self.nbytes, poison=made.clear, check=check)
 
     def copy(self) -> Case:
-        origins = (
-            _B if self.step.src == "1" or (self.step.src, self.step.dst) == ("host", "1") else _A
-        )
-        source, destination = self._tensor(self.step.src, origins), self._tensor(self.step.dst)
+        # A copy from a device moves that device's tensor. A copy from the host brings it there.
+        owner = self.step.dst if self.step.src == "host" else self.step.src
+        origins = _B if owner == "1" else _A
+        source = self._tensor(self.step.src, origins)
+        destination = self._tensor(self.step.dst)
         return self._into(destination, origins, lambda: destination.copy_(source))
 
     def sum(self) -> Case:
@@ -84,14 +87,22 @@ class _Tour:
             made.clear()
             made.append(self._tensor("host").copy_(total))
 
-        return Case(call, self.nbytes, made.clear, lambda: self._wrong(made[0], _SUM))
+        return Case(
+            call, nbytes=self.nbytes, poison=made.clear, check=lambda: self._wrong(made[0], _SUM)
+        )
 
     def _adder(self, place: str, crossing: bool) -> tuple[torch.Tensor, Callable[[], object]]:
+        """Return a tensor for a + b on the device `place`, and a call that computes the sum.
+
+        With `crossing`, the second operand lies on the other device.
+        """
         here, there = (_A, _B) if place == "0" else (_B, _A)
-        own, total = self._tensor(place, here), self._tensor(place)
-        other = self._tensor(("1" if place == "0" else "0") if crossing else place, there)
+        own = self._tensor(place, here)
+        total = self._tensor(place)
         if not crossing:
+            other = self._tensor(place, there)
             return total, lambda: torch.add(own, other, out=total)
+        other = self._tensor(OTHER_DEVICE[place], there)
         return total, lambda: total.copy_(other).add_(own)
 
     def _into(
@@ -100,9 +111,9 @@ class _Tour:
         on_gpus = output.is_cuda and self.step.src != "host"
         return Case(
             call,
-            self.nbytes,
-            lambda: data.poison(output),
-            lambda: self._wrong(output, origins),
+            nbytes=self.nbytes,
+            poison=lambda: data.poison(output),
+            check=lambda: self._wrong(output, origins),
             flops=flops,
             device=output.device,
             launches=2 if on_gpus else None,

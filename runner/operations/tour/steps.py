@@ -2,36 +2,40 @@
 
 from typing import NamedTuple
 
+OTHER_DEVICE = {"0": "1", "1": "0"}
+
 
 class Step(NamedTuple):
     kind: str
     src: str = "host"
     dst: str = "host"
-    buffers: tuple[str, ...] = ()  # where it holds a tensor of the tour's size
-    crossed: bool = False  # brings back the sum whose operand crossed
-    fresh: bool = False
+    buffers: tuple[str, ...] = ()  # the places where the step holds a tensor of the tour's size
+    crossed: bool = False  # the step brings back a sum whose operand came from the other device
+    fresh: bool = False  # each call allocates the host's tensor anew
 
 
 def _steps() -> dict[str, Step]:
-    other = {"0": "1", "1": "0"}
     steps = {
         "first_sync": Step("sync"),
-        "create_host_tensors": Step("create", buffers=("host",) * 2),
+        "create_host_tensors": Step("create", buffers=("host", "host")),
     }
     for src, dst in (("host", "0"), ("host", "1"), ("0", "1"), ("1", "0")):
-        steps[f"{src}_to_{dst}"] = Step("copy", src, dst, (src, dst))
-    sums = [
-        (f"{'cross_sum' if crossed else 'sum'}_on_{d}", d, other[d] if crossed else d)
-        for crossed in (False, True)
-        for d in other
-    ]
+        steps[f"{src}_to_{dst}"] = Step("copy", src, dst, buffers=(src, dst))
+    # Each sum has a name, the device that adds, and the device that holds the second operand.
+    sums = [(f"sum_on_{device}", device, device) for device in OTHER_DEVICE]
+    sums += [(f"cross_sum_on_{device}", device, other) for device, other in OTHER_DEVICE.items()]
     for name, device, operand in sums:
-        steps[name] = Step("sum", operand, device, (device, device, operand))
+        steps[name] = Step("sum", src=operand, dst=device, buffers=(device, device, operand))
     for memory in ("fresh", "preallocated"):
         for name, device, operand in sums:
-            buffers = device, device, operand, "host"
-            back = Step("back", device, "host", buffers, operand != device, memory == "fresh")
-            steps[f"{name}_to_{memory}_host"] = back
+            steps[f"{name}_to_{memory}_host"] = Step(
+                "back",
+                src=device,
+                dst="host",
+                buffers=(device, device, operand, "host"),
+                crossed=operand != device,
+                fresh=memory == "fresh",
+            )
     return steps
 
 

@@ -1,6 +1,7 @@
 """One copy's buffers, and the two ways in which a GPU can move them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -20,17 +21,22 @@ class Copy:
 
     @property
     def device(self) -> torch.device:
-        """The GPU that drives the copy. Between two it is the sender, unless the copy `reads`."""
-        return (self.destination if self.reads or not self.source.is_cuda else self.source).device
+        """The GPU that drives the copy. Between GPUs it is the sender, unless the copy `reads`."""
+        if self.reads or not self.source.is_cuda:
+            return self.destination.device
+        return self.source.device
 
     def pieces(self, count: int) -> list["Copy"]:
-        """At most `count` nearly equal parts."""
+        """Cut the copy into at most `count` nearly equal copies."""
         sources = memory.pieces(self.source, count)
-        bounces = (
-            [None] * len(sources) if self.bounce is None else memory.pieces(self.bounce, count)
-        )
-        parts = zip(sources, memory.pieces(self.destination, count), bounces, strict=True)
-        return [Copy(*part, self.node, self.reads) for part in parts]
+        destinations = memory.pieces(self.destination, count)
+        bounces: Sequence[torch.Tensor | None] = [None] * len(sources)
+        if self.bounce is not None:
+            bounces = memory.pieces(self.bounce, count)
+        return [
+            replace(self, source=source, destination=destination, bounce=bounce)
+            for source, destination, bounce in zip(sources, destinations, bounces, strict=True)
+        ]
 
     def add_dma(self, program: Program, streams: list[Stream], blocking: bool = False) -> None:
         """Queue the copy on copy engines, a piece on each stream."""

@@ -1,6 +1,7 @@
 """Pipe pageable memory through a few pinned buffers, so that host copies and DMA overlap."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,7 +13,7 @@ from runner.operations.transfers.memory import host_bytes
 from runner.operations.transfers.modes.staged import CHUNK, DEPTH, DOWNLOAD_DEPTH
 
 _LEAST_CHUNK = 1 << 20
-_ROW = 16 << 10  # bytes; `index_select` shares longer rows out by `copy_`
+_ROW = 16 << 10  # bytes; `index_select` would hand longer rows to `copy_`
 
 
 @dataclass
@@ -20,12 +21,14 @@ class Chunk:
     """One piece of a staged copy. Chunk i uses the pinned buffers number i % depth."""
 
     stream: Stream
-    before: list[Call] = field(default_factory=list)  # fills pinned buffers, queues on `stream`
-    after: list[Call] = field(default_factory=list)  # empties them, once that has finished
+    # `before` fills the pinned buffers and queues work on `stream`. Once that work has finished,
+    # `after` empties the buffers.
+    before: list[Call] = field(default_factory=list)
+    after: list[Call] = field(default_factory=list)
 
 
 def relay(chunks: Sequence[Chunk], depth: int = DEPTH) -> Callable[[], None]:
-    """A callable that runs the chunks and returns when all have ended."""
+    """Return a callable that runs the chunks and waits until all have ended."""
     events = [torch.cuda.Event() for _ in range(depth)]
     calls: list[Call] = []
     for number in range(len(chunks) + depth):
@@ -40,8 +43,13 @@ def relay(chunks: Sequence[Chunk], depth: int = DEPTH) -> Callable[[], None]:
 def staged_copy(
     source: torch.Tensor, destination: torch.Tensor, streams: Sequence[Stream], node: int | None
 ) -> Call:
-    """Bytes between pageable memory and a GPU. Each direction takes what measured fastest."""
-    return (_download if source.is_cuda else _upload)(source, destination, streams, node)
+    """Return a call that copies bytes between pageable memory and a GPU.
+
+    Each direction uses the method that measured fastest for it.
+    """
+    if source.is_cuda:
+        return _download(source, destination, streams, node)
+    return _upload(source, destination, streams, node)
 
 
 def between_gpus(
@@ -53,19 +61,37 @@ def between_gpus(
 ) -> Call:
     """Each chunk comes down into a pinned buffer and goes up from there; the CPU copies nothing."""
     size = _chunk_bytes(len(source), 16)
-    pieces = list(zip(source.split(size), destination.split(size), strict=True))
-    buffers = host_bytes(min(DEPTH, len(pieces)) * size, True, node).split(size)
+    depth = min(DEPTH, math.ceil(len(source) / size))
     chunks = []
-    for number, (read, write) in enumerate(pieces):
-        buffer, arrived = buffers[number % len(buffers)][: len(read)], torch.cuda.Event()
-        down, up = downs[number % len(downs)], ups[number % len(ups)]
-        order: list[Call] = [partial(arrived.record, down), partial(arrived.wait, up)]
-        chunks.append(Chunk(up, [dma(read, buffer, down), *order, dma(buffer, write, up)]))
-    return relay(chunks, len(buffers))
+    for number, (read, buffer, write) in enumerate(_pieces(source, destination, size, depth, node)):
+        down = downs[number % len(downs)]
+        up = ups[number % len(ups)]
+        arrived = torch.cuda.Event()
+        calls: list[Call] = [
+            dma(read, buffer, down),
+            partial(arrived.record, down),
+            partial(arrived.wait, up),
+            dma(buffer, write, up),
+        ]
+        chunks.append(Chunk(up, before=calls))
+    return relay(chunks, depth)
 
 
 def _chunk_bytes(nbytes: int, chunks: int) -> int:
-    return min(nbytes, max(_LEAST_CHUNK, min(CHUNK, nbytes // chunks // 4096 * 4096)))
+    """Return a chunk's size: `nbytes` over `chunks` in whole pages, within the limits."""
+    whole_pages = nbytes // chunks // 4096 * 4096
+    within_limits = max(_LEAST_CHUNK, min(CHUNK, whole_pages))
+    return min(nbytes, within_limits)
+
+
+def _pieces(
+    source: torch.Tensor, destination: torch.Tensor, size: int, depth: int, node: int | None
+) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+    """Yield each chunk's source, pinned buffer and destination. `depth` buffers take turns."""
+    buffers = host_bytes(depth * size, pinned=True, node=node).split(size)
+    pairs = zip(source.split(size), destination.split(size), strict=True)
+    for number, (read, write) in enumerate(pairs):
+        yield read, buffers[number % depth][: len(read)], write
 
 
 def _upload(
@@ -73,13 +99,11 @@ def _upload(
 ) -> Call:
     """All of torch's threads fill one buffer at a time, which DMA then finds in the L3 cache."""
     size = _chunk_bytes(len(source), 8)
-    buffers = host_bytes(DEPTH * size, True, node).split(size)
     chunks = []
-    for number, (read, write) in enumerate(
-        zip(source.split(size), destination.split(size), strict=True)
-    ):
-        buffer, stream = buffers[number % DEPTH][: len(read)], streams[number % len(streams)]
-        chunks.append(Chunk(stream, [partial(buffer.copy_, read), dma(buffer, write, stream)]))
+    for number, (read, buffer, write) in enumerate(_pieces(source, destination, size, DEPTH, node)):
+        stream = streams[number % len(streams)]
+        calls: list[Call] = [partial(buffer.copy_, read), dma(buffer, write, stream)]
+        chunks.append(Chunk(stream, before=calls))
     return relay(chunks)
 
 
@@ -92,17 +116,21 @@ def _download(
     together are larger than those caches.
     """
     size = _chunk_bytes(len(source), 4)
-    pieces = list(zip(source.split(size), destination.split(size), strict=True))
-    buffers = host_bytes(min(DOWNLOAD_DEPTH, len(pieces)) * size, True, node).split(size)
+    depth = min(DOWNLOAD_DEPTH, math.ceil(len(source) / size))
     chunks = []
-    for number, (read, write) in enumerate(pieces):
-        buffer, stream = buffers[number % len(buffers)][: len(read)], streams[number % len(streams)]
-        chunks.append(Chunk(stream, [dma(read, buffer, stream)], _memcpy(buffer, write)))
-    return relay(chunks, len(buffers))
+    for number, (read, buffer, write) in enumerate(_pieces(source, destination, size, depth, node)):
+        stream = streams[number % len(streams)]
+        chunks.append(
+            Chunk(stream, before=[dma(read, buffer, stream)], after=_memcpy(buffer, write))
+        )
+    return relay(chunks, depth)
 
 
 def _memcpy(source: torch.Tensor, destination: torch.Tensor) -> list[Call]:
-    """`index_select` has torch's threads call memcpy, which writes a line without reading it."""
+    """Return calls that copy on the host.
+
+    `index_select` has torch's threads call memcpy, which writes a cache line without reading it.
+    """
     rows = len(source) // _ROW if len(source) > _LEAST_CHUNK else 0
     whole = rows * _ROW
     calls: list[Call] = []
@@ -115,7 +143,7 @@ def _memcpy(source: torch.Tensor, destination: torch.Tensor) -> list[Call]:
 
 
 def dma(source: torch.Tensor, destination: torch.Tensor, stream: Stream) -> Call:
-    """Like `runtime.copier`, and keeps both tensors alive."""
+    """Return a call like that of `runtime.copier`, which also keeps both tensors alive."""
     call = partial(runtime.copier(source.data_ptr(), destination.data_ptr(), source.nbytes, stream))
     call.tensors = source, destination  # type: ignore[attr-defined]
     return call

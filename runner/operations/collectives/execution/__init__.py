@@ -14,6 +14,8 @@ from runner.schedules.verifier import Verified
 
 @dataclass(frozen=True)
 class Work:
+    """What an executor is to run."""
+
     point: CollectivePoint
     schedule: Verified
     lowered: Lowered
@@ -29,11 +31,13 @@ class Work:
 
 @dataclass(frozen=True)
 class Bound:
+    """What an executor returns. All fields but `arenas` mean the same as in `Case`."""
+
     call: Callable[[], object]
     arenas: dict[int, torch.Tensor]  # of the ranks that this process fills and checks
     device: torch.device | None = None
     launches: int | None = None
-    streams: Sequence[torch.cuda.Stream] = ()  # from here on, as in `Case`
+    streams: Sequence[torch.cuda.Stream] = ()
     batch: Callable[[int], Callable[[], object]] | None = None
     columns: Mapping[str, object] = field(default_factory=dict)
     remark: str | None = None

@@ -16,8 +16,10 @@ from runner.schedules.lowering import Move
 
 _TILE_BYTES = 256 << 10  # a running total that stays in a core's L2 cache
 _THREADED_FROM = 128 << 10  # bytes; below, waking threads costs more than it saves
-_TORCH_TILE_BYTES = 1 << 20  # for each thread; large, as torch's threads join after every call
-_POOLED_TILE_BYTES = 256 << 10  # multiplied by the thread count, to limit contention for the GIL
+# Each of torch's threads gets this much. It is large, since the threads join after every call.
+_TORCH_TILE_BYTES = 1 << 20
+# This is multiplied by the thread count, to limit contention for the GIL.
+_POOLED_TILE_BYTES = 256 << 10
 _TORCH: dict[str, Any] = {"prod": torch.mul, "min": torch.minimum, "max": torch.maximum}
 _NUMPY: dict[str, Any] = {"prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -25,15 +27,20 @@ Builder = Callable[[list[torch.Tensor], list[torch.Tensor], str, int], list[Call
 
 
 def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) -> list[Call]:
-    """For moves of one step, which may run in any order."""
+    """Return the calls that carry out `moves`. The moves are of one step, so any order will do."""
+    itemsize = work.dtype.itemsize
+    threads = torch.get_num_threads()
 
     def tiles(move: Move, build: Builder, tile_bytes: int | None) -> list[list[Call]]:
-        # The total is kept in one destination. If that is a source too, it must be read first.
-        first, *others = sorted(move.destinations, key=lambda place: place.rank != move.rank)
-        places = *sorted(move.sources, key=lambda place: place != first), first, *others
+        """Cut a move into tiles, and return each tile's calls. None leaves the move whole."""
+        # The total is kept in the first destination, which is on the move's rank if possible.
+        destinations = sorted(move.destinations, key=lambda place: place.rank != move.rank)
+        # If that destination is a source too, it must be read first.
+        sources = sorted(move.sources, key=lambda place: place != destinations[0])
         length = tile_bytes // itemsize if tile_bytes else move.length
-        cut = (view(arenas, place, move.length).split(length) for place in places)
-        count, divisor = len(move.sources), work.divisor(move)
+        cut = (view(arenas, place, move.length).split(length) for place in sources + destinations)
+        count = len(sources)
+        divisor = work.divisor(move)
         return [
             build(list(tile[:count]), list(tile[count:]), work.reduce_op, divisor)
             for tile in zip(*cut, strict=True)
@@ -46,7 +53,6 @@ def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) ->
         # A NumPy call has a quarter of torch's overhead, but no fast arithmetic in narrow floats.
         return itemsize > 2 or not work.dtype.is_floating_point or len(move.sources) == 1
 
-    itemsize, threads = work.dtype.itemsize, torch.get_num_threads()
     if work.point.placement != "cpu":
         return [call for move in moves for call in tiles(move, _with_torch, None)[0]]
     # A pool is faster than torch's threads here: each thread finishes whole tiles without
@@ -60,9 +66,11 @@ def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) ->
     result: list[Call] = []
     for move in moves:
         if numpy_can(move) and (threads == 1 or move.length * itemsize < _THREADED_FROM):
-            build, tile_bytes = _with_numpy, _TILE_BYTES
+            build = _with_numpy
+            tile_bytes = _TILE_BYTES
         else:
-            build, tile_bytes = _with_torch, threads * _TORCH_TILE_BYTES
+            build = _with_torch
+            tile_bytes = threads * _TORCH_TILE_BYTES
         result += chain(*tiles(move, build, tile_bytes if several_passes(move) else None))
     return result
 
@@ -73,10 +81,10 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 def _reduction(combine: Any, sources: list[Any], total: Any) -> list[Call]:
-    return [
-        partial(combine, total if index else sources[0], source, out=total)
-        for index, source in enumerate(sources[1:])
-    ]
+    """Return the calls that combine two or more sources into `total`."""
+    first, second, *others = sources
+    result: list[Call] = [partial(combine, first, second, out=total)]
+    return result + [partial(combine, total, source, out=total) for source in others]
 
 
 def _with_torch(
@@ -97,7 +105,7 @@ def _with_torch(
 def _widened(
     sources: list[torch.Tensor], destinations: list[torch.Tensor], reduce_op: str, divisor: int
 ) -> None:
-    """PyTorch has no arithmetic in float8."""
+    """Reduce in float32, since PyTorch has no arithmetic in float8."""
     total = sources[0].float()
     for source in sources[1:]:
         _TORCH.get(reduce_op, torch.add)(total, source.float(), out=total)

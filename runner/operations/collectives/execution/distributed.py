@@ -40,8 +40,9 @@ def bind(work: Work, context: Context) -> Bound:
         calls += exchanges(step.fetches)
         calls += arithmetic.calls(work, [m for m in step.moves if m.rank == rank], arenas)
         calls += exchanges(step.sends)
-    most = int(context.group.maximum([len(calls)])[0])  # so that all ranks gate alike
-    bound = Bound(partial(run_all, calls), arenas, device, most)
+    # All ranks report the same number of launches, so that they put as many calls behind a gate.
+    most = int(context.group.maximum([len(calls)])[0])
+    bound = Bound(partial(run_all, calls), arenas, device=device, launches=most)
     if not work.point.graph:
         return bound
     bound.call()
@@ -49,7 +50,10 @@ def bind(work: Work, context: Context) -> Bound:
 
 
 def in_a_graph(bound: Bound, context: Context) -> Bound:
-    """For a call that has run before, since NCCL connects ranks when they first meet."""
+    """Return `bound` with its call captured in a CUDA graph.
+
+    The call must have run before, since NCCL connects ranks when they first meet.
+    """
     assert bound.device
     context.streams.synchronize()
     batch = partial(graphs.EachStream, {context.streams.home(bound.device): bound.call})
@@ -61,7 +65,7 @@ def exchange(
     sends: list[tuple[torch.Tensor, int]],
     context: Context,
 ) -> Callable[[], None]:
-    """A callable that moves all these (tensor, peer) at once, and so cannot deadlock."""
+    """Return a callable that moves all the (tensor, peer) at once, and so cannot deadlock."""
     group = context.group.data
     operations = [
         dist.P2POp(way, tensor.view(torch.uint8), peer, group)  # Gloo does not know every dtype

@@ -14,7 +14,10 @@ _LINK_STREAMS = 16
 
 
 def steps_and_extents(work: Work) -> tuple[list[StagedStep], list[int]]:
-    """Kernels reach other ranks' memory directly, so they need no hops and no staging."""
+    """Return the steps to queue, and the length of each rank's arena.
+
+    Kernels reach other ranks' memory directly, so they need no hops and no staging.
+    """
     if work.point.by_kernel:
         return [StagedStep(moves=moves) for moves in work.lowered.steps], work.lowered.extents
     return stage(work.lowered)
@@ -27,10 +30,10 @@ def kernel(
 
     rows = [
         step.Reduction(
-            [*map(address, move.sources)],
-            [*map(address, move.destinations)],
-            move.length,
-            work.divisor(move),
+            sources=[*map(address, move.sources)],
+            destinations=[*map(address, move.destinations)],
+            length=move.length,
+            divisor=work.divisor(move),
         )
         for move in moves
     ]
@@ -39,8 +42,10 @@ def kernel(
 
 
 def own_hops(step: StagedStep, ranks: Collection[int]) -> tuple[list[Hop], list[Hop]]:
+    """Return the fetches and the sends of `step` that `ranks` run."""
     fetches = [hop for hop in step.fetches if hop.destination.rank in ranks]
-    return fetches, [hop for hop in step.sends if hop.source.rank in ranks]
+    sends = [hop for hop in step.sends if hop.source.rank in ranks]
+    return fetches, sends
 
 
 class Lane:
@@ -54,12 +59,17 @@ class Lane:
         devices: Sequence[torch.device] = (),
         bounce: torch.Tensor | None = None,
     ) -> None:
-        """`arenas` are this lane's ranks'; `bases` are every rank's address.
+        """`arenas` holds the arenas of this lane's ranks, and `bases` every arena's address.
 
         With `bounce`, hops go through that host memory, between the ranks' `devices`.
         """
-        self.work, self.program, self.stream = work, program, stream
-        self.arenas, self.bases, self.devices, self.bounce = arenas, bases, devices, bounce
+        self.work = work
+        self.program = program
+        self.stream = stream
+        self.arenas = arenas
+        self.bases = bases
+        self.devices = devices
+        self.bounce = bounce
         self._links: dict[torch.device, list[Stream]] = defaultdict(list)
 
     def address(self, place: Place) -> int:
@@ -78,19 +88,21 @@ class Lane:
         self._hop(sends)
 
     def _hop(self, hops: list[Hop]) -> None:
-        """Each hop gets a stream of its own, so that links overlap."""
+        """Queue each hop on a stream of its own, so that links overlap. A bounce takes two."""
         if self.bounce is None:
             own = self.stream.device
             ends = [[self._link(own, number)] for number in range(len(hops))]
         else:
-            ends = [
-                [self._link(self.devices[place.rank], number) for place in hop[:2]]
-                for number, hop in enumerate(hops)
-            ]
+            ends = []
+            for number, hop in enumerate(hops):
+                down = self._link(self.devices[hop.source.rank], number)
+                up = self._link(self.devices[hop.destination.rank], number)
+                ends.append([down, up])
         offset = 0
         with self.program.branch(self.stream, (stream for pair in ends for stream in pair)):
             for hop, streams in zip(hops, ends, strict=True):
-                source, destination = self.address(hop.source), self.address(hop.destination)
+                source = self.address(hop.source)
+                destination = self.address(hop.destination)
                 nbytes = hop.length * self.work.dtype.itemsize
                 if self.bounce is None:
                     self.program.copy(source, destination, nbytes, streams[0])
@@ -101,6 +113,7 @@ class Lane:
                     offset += nbytes
 
     def _link(self, device: torch.device, number: int) -> Stream:
+        """Return the stream on `device` for hop `number`. The first hop uses the lane's stream."""
         links = self._links[device]
         if not links and device == self.stream.device:
             links.append(self.stream)

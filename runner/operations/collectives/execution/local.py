@@ -19,11 +19,14 @@ from runner.schedules.staging import StagedStep
 def bind(work: Work, context: Context) -> Bound:
     if context.topology.on_cpu:
         return _on_cpu(work, context)
-    return (_once if work.point.one_launch else _per_step)(work, context)
+    if work.point.one_launch:
+        return _once(work, context)
+    return _per_step(work, context)
 
 
 def _on_cpu(work: Work, context: Context) -> Bound:
-    extents, itemsize = work.lowered.extents, work.dtype.itemsize
+    extents = work.lowered.extents
+    itemsize = work.dtype.itemsize
     context.require({CPU: sum(extents) * itemsize})
     arenas = {rank: torch.empty(extent, dtype=work.dtype) for rank, extent in enumerate(extents)}
 
@@ -39,7 +42,10 @@ def _on_cpu(work: Work, context: Context) -> Bound:
 
 
 def _ranks_by_stream(work: Work) -> list[list[int]]:
-    """Only ranks on one GPU may share a stream, and with it their launches."""
+    """Return the ranks of each stream. Ranks on one GPU share a stream and its launches.
+
+    With `device.separate=true`, every rank has a stream of its own.
+    """
     together: dict[int | None, list[int]] = defaultdict(list)
     for rank, gpu in enumerate(work.point.topology.gpus):
         together[rank if work.point.separate else gpu].append(rank)
@@ -49,7 +55,7 @@ def _ranks_by_stream(work: Work) -> list[list[int]]:
 def _allocate(
     work: Work, context: Context, extents: Sequence[int], more: Counter[torch.device]
 ) -> dict[int, torch.Tensor]:
-    """Every rank's arena, once it is known that they fit beside `more` bytes."""
+    """Allocate every rank's arena, once it is known that the arenas fit beside `more` bytes."""
     devices = [context.device(rank) for rank in range(work.point.ranks)]
     needs = more.copy()
     for device, extent in zip(devices, extents, strict=True):
@@ -85,8 +91,10 @@ def _once(work: Work, context: Context) -> Bound:
     launches: dict[Stream, Call] = {}
     for number, device in enumerate(devices):
         stream = context.streams.home(device)
-        if (count := devices.count(device)) > 1:
-            stream = context.streams.concurrent(device, count)[devices[:number].count(device)]
+        sharing = devices.count(device)
+        if sharing > 1:
+            earlier = devices[:number].count(device)
+            stream = context.streams.concurrent(device, sharing)[earlier]
         with torch.cuda.device(device):
             launch = once.launcher(tables, number, mailboxes[number], bases, addresses, context)
         launches[stream] = launch
@@ -95,13 +103,15 @@ def _once(work: Work, context: Context) -> Bound:
 
 
 def _per_step(work: Work, context: Context) -> Bound:
-    point, itemsize = work.point, work.dtype.itemsize
+    point = work.point
     devices = [context.device(rank) for rank in range(point.ranks)]
     steps, extents = lanes.steps_and_extents(work)
     together = _ranks_by_stream(work)
     assert point.mode
-    bouncing = point.mode.peers == "bounce"
-    bounces = [_most_in_flight(steps, ranks) * itemsize * bouncing for ranks in together]
+    if point.mode.peers == "bounce":
+        bounces = [_most_in_flight(steps, ranks) * work.dtype.itemsize for ranks in together]
+    else:
+        bounces = [0] * len(together)
     arenas = _allocate(work, context, extents, Counter({CPU: sum(bounces)}))
     program = context.program(devices[0])
     bases = [arena.data_ptr() for arena in arenas.values()]
@@ -111,15 +121,19 @@ def _per_step(work: Work, context: Context) -> Bound:
         node = context.topology.machine.nearest_node(stream.device.index)
         bounce = host_bytes(nbytes, point.mode.pinned, node) if nbytes else None
         own = {rank: arenas[rank] for rank in ranks}
-        all_lanes.append(lanes.Lane(work, program, stream, own, bases, devices, bounce))
-    context.cleanup.callback(all_lanes.clear)  # until then they keep the bounce buffers alive
+        lane = lanes.Lane(
+            work, program, stream, arenas=own, bases=bases, devices=devices, bounce=bounce
+        )
+        all_lanes.append(lane)
+    context.cleanup.callback(all_lanes.clear)  # until then the lanes keep the bounce buffers alive
     _queue(work, program, steps, all_lanes)
-    context.streams.synchronize()  # pointer tables have reached their devices
+    context.streams.synchronize()  # wait until the pointer tables have reached their devices
     call = program.finish(point.graph)
-    return Bound(call, arenas, devices[0], program.launches)
+    return Bound(call, arenas, device=devices[0], launches=program.launches)
 
 
 def _most_in_flight(steps: list[StagedStep], ranks: list[int]) -> int:
+    """Return the most elements that `ranks` fetch at once or send at once."""
     return max(
         sum(hop.length for hop in hops) for step in steps for hops in lanes.own_hops(step, ranks)
     )
@@ -136,13 +150,24 @@ def _queue(
         for number, step in enumerate(steps):
             for lane in all_lanes:
                 if waits:
-                    latest: Counter[lanes.Lane] = Counter()
-                    for rank in lane.arenas:
-                        for other, tick in waits[number][rank].items():
-                            latest[lane_of[other]] = max(latest[lane_of[other]], tick)
-                    for other_lane, tick in latest.items():
-                        if other_lane is not lane and tick > 1:  # the branch stands for tick 1
-                            program.wait([lane.stream], marks[other_lane, tick])
+                    for other, tick in _awaited_lanes(lane, waits[number], lane_of).items():
+                        program.wait([lane.stream], marks[other, tick])
                 lane.add(step)
                 if waits and number < len(steps) - 1:
                     marks[lane, ordering.tick_after(number)] = program.mark(lane.stream)
+
+
+def _awaited_lanes(
+    lane: lanes.Lane, waits: list[ordering.Waits], lane_of: dict[int, lanes.Lane]
+) -> dict[lanes.Lane, int]:
+    """Return the other lanes that `lane` must wait for in a step, each with its latest tick."""
+    latest: Counter[lanes.Lane] = Counter()
+    for rank in lane.arenas:
+        for other, tick in waits[rank].items():
+            latest[lane_of[other]] = max(latest[lane_of[other]], tick)
+    # Every lane has entered the call once the streams have branched, so that tick needs no wait.
+    return {
+        other: tick
+        for other, tick in latest.items()
+        if other is not lane and tick > ordering.ENTERED
+    }

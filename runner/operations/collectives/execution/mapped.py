@@ -14,11 +14,14 @@ _FLAG_BYTES = 32
 def bind(work: Work, context: Context) -> Bound:
     if work.point.one_launch:
         return _once(work, context)
-    return _on_cpu(work, context) if context.topology.on_cpu else _per_step(work, context)
+    if context.topology.on_cpu:
+        return _on_cpu(work, context)
+    return _per_step(work, context)
 
 
 def _on_cpu(work: Work, context: Context) -> Bound:
-    rank, gather = context.group.rank, context.group.gather
+    rank = context.group.rank
+    gather = context.group.gather
     sizes = [max(extent, 1) * work.dtype.itemsize for extent in work.lowered.extents]
     context.require({CPU: sizes[rank]}, mapped=sum(sizes) - sizes[rank])
     arenas = {
@@ -26,14 +29,16 @@ def _on_cpu(work: Work, context: Context) -> Bound:
         for owner, segment in enumerate(share(sizes[rank], gather))
     }
     counters = Counters(rank, gather)
-    own, wait = counters.own, counters.wait
-    phases = []
+    own = counters.own
+    wait = counters.wait
+    phases = []  # one for each step, and a last one for leaving the call
     for number, waits in enumerate(ordering.waits(work.schedule)):
         moves = work.lowered.steps[number] if number < len(work.lowered.steps) else []
         calls = arithmetic.calls(work, [move for move in moves if move.rank == rank], arenas)
         awaited = [(counters.cells[other], tick) for other, tick in waits[rank].items()]
         phases.append((ordering.tick_after(number) - 1, awaited, calls))
-    ticks, base = len(phases), 0
+    ticks = len(phases)
+    base = 0  # the ticks of all earlier calls
 
     def call() -> None:
         nonlocal base
@@ -52,7 +57,8 @@ def _on_cpu(work: Work, context: Context) -> Bound:
 def _once(work: Work, context: Context) -> Bound:
     from runner.operations.collectives.execution import once
 
-    rank, device = context.rank, context.device(context.rank)
+    rank = context.rank
+    device = context.device(rank)
     tables = once.lay_out(work, context, [[each] for each in range(work.point.ranks)])
     nbytes = max(work.lowered.extents[rank], 1) * work.dtype.itemsize
     context.require({device: nbytes + tables.mailbox_bytes[rank]})
@@ -68,24 +74,26 @@ def _once(work: Work, context: Context) -> Bound:
 def _per_step(work: Work, context: Context) -> Bound:
     from runner.gpu.kernels import flags, signals
 
-    group, rank = context.group, context.group.rank
+    group = context.group
+    rank = group.rank
     device = context.device(rank)
     steps, extents = lanes.steps_and_extents(work)
     nbytes = max(extents[rank], 1) * work.dtype.itemsize
     context.require({device: nbytes})
     program = context.program(device)
     memory, bases = _map_everyone(nbytes, device, context)
+    # Each rank has a board, on which every other rank has a flag that shows its latest tick.
     _, boards = _map_everyone(group.size * _FLAG_BYTES, device, context, polled=True)
     arena = memory.view(work.dtype)
     lane = lanes.Lane(work, program, program.origin, {rank: arena}, bases)
     state = torch.zeros(2, dtype=torch.int64, device=device)
     table = ordering.waits(work.schedule)
-    watchers: dict[int, list[int]] = {}
+    watchers: dict[int, list[int]] = {}  # the ranks that wait for each of this rank's ticks
     for row in table:
         for other, waits in enumerate(row):
             if rank in waits:
                 watchers.setdefault(waits[rank], []).append(other)
-    advance = len(table)
+    advance = len(table)  # the first exchange of a call moves the count on by a call's ticks
     for number, row in enumerate(table):
         reached = ordering.tick_after(number) - 1
         raised = [boards[other] + rank * _FLAG_BYTES for other in watchers.get(reached, [])]
@@ -100,18 +108,19 @@ def _per_step(work: Work, context: Context) -> Bound:
     group.barrier()
     call = program.finish(work.point.graph)
     context.cleanup.callback(signals.raise_if_abandoned, state[1])
-    most = int(group.maximum([program.launches or 0])[0])  # so that all ranks gate alike
-    return Bound(call, {rank: arena}, device, most)
+    # All ranks report the same number of launches, so that they put as many calls behind a gate.
+    most = int(group.maximum([program.launches or 0])[0])
+    return Bound(call, {rank: arena}, device=device, launches=most)
 
 
 def _map_everyone(
     nbytes: int, device: torch.device, context: Context, polled: bool = False
 ) -> tuple[torch.Tensor, list[int]]:
-    """This rank's zeroed memory, and the address of every rank's."""
+    """Allocate zeroed memory on every rank. Return this rank's memory and every rank's address."""
     group = context.group
     if device == CPU:
         views = [torch.frombuffer(each, dtype=torch.uint8) for each in share(nbytes, group.gather)]
-        context.cleanup.callback(views.clear)  # until then they keep the segments mapped
+        context.cleanup.callback(views.clear)  # until then the views keep the segments mapped
         return views[group.rank], [view.data_ptr() for view in views]
     torch.cuda.set_device(device)
     allocation = runtime.Allocation(nbytes, polled)

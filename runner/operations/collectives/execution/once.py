@@ -17,7 +17,7 @@ from runner.operations.collectives.execution.tables import Tables
 
 
 def lay_out(work: Work, context: Context, launches: Sequence[Sequence[int]]) -> Tables:
-    """`launches` lists the ranks of each, those of other processes too."""
+    """Return the kernel's tables. `launches` lists the ranks of each launch, in all processes."""
     topology = context.topology
     if topology.on_cpu:  # in Triton's interpreter
         return Tables(work, grid_of(work, cores=1, ranks_on_a_gpu=1), launches)
@@ -35,19 +35,26 @@ def launcher(
     mailboxes: Sequence[int],
     context: Context,
 ) -> Call:
-    """A callable that queues one of the launches on the current stream. `mailbox` is its own."""
-    grid, device = tables.grid, mailbox.device
+    """Return a callable that queues the launch with the number `launch` on the current stream.
+
+    `mailbox` is that launch's mailbox. `arenas` and `mailboxes` hold the addresses of all of them.
+    """
+    grid = tables.grid
+    device = mailbox.device
     table = torch.from_numpy(tables.table(launch, arenas, mailboxes)).to(device)
     state = torch.zeros(len(table) * grid.stripes, 2, dtype=torch.int64, device=device)
     context.cleanup.callback(signals.raise_if_abandoned, state[:, 1])
     steps = len(tables.work.lowered.steps)
     span = triton.cdiv(grid.tiles, grid.stripes) * steps + 2
     patience = int(context.timeout * signals.POLLS_PER_SECOND)
-    flags, ptx = mailbox.view(torch.int64), signals.has_ptx(device)
+    flags = mailbox.view(torch.int64)
+    ptx = signals.has_ptx(device)
     arguments = table, flags, state, table.shape[1], grid.tiles, steps, span, patience
     options = tables.constants() | {"PTX": ptx, "num_warps": grid.warps}
-    options |= {"maxnreg": REGISTERS} if ptx else {}
-    # Loading a kernel may wait for those that are running, and they would be waiting for this one.
+    if ptx:
+        options["maxnreg"] = REGISTERS
+    # Load the kernel now, by launching an empty grid. Loading it later may wait for the running
+    # kernels, which would be waiting for this one.
     kernel.run[(0,)](*arguments, **options)
     return partial(kernel.run[grid.stripes, len(table)], *arguments, **options)
 
@@ -56,13 +63,17 @@ def bound(
     work: Work, launches: Mapping[Stream, Call], arenas: dict[int, torch.Tensor], context: Context
 ) -> Bound:
     streams = list(launches)
-    context.streams.synchronize()  # the tables and the empty mailboxes have reached their devices
+    context.streams.synchronize()  # wait until the tables and the empty mailboxes are in place
     context.group.barrier()
     context.cleanup.callback(run_all, [stream.synchronize for stream in streams])
-    batch = partial(graphs.EachStream, launches) if work.point.graph else None
-    call = (
-        batch(1) if batch else partial(run_all, [partial(on, *each) for each in launches.items()])
-    )
+    call: Call
+    if work.point.graph:
+        batch = partial(graphs.EachStream, launches)
+        call = batch(1)
+    else:
+        batch = None
+        on_their_streams = [partial(on, stream, launch) for stream, launch in launches.items()]
+        call = partial(run_all, on_their_streams)
     current = torch.cuda.current_stream(streams[0].device)
     others = [stream for stream in streams if stream != current]
-    return Bound(call, arenas, current.device, 1, others, batch)
+    return Bound(call, arenas, device=current.device, launches=1, streams=others, batch=batch)

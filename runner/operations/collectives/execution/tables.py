@@ -4,7 +4,7 @@ Ranks that share a launch also share a mailbox, which holds their flags and then
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -23,65 +23,73 @@ from runner.schedules.lowering import Place, padded
 from runner.schedules.routines import Instruction, Message, Routine
 
 _SECTOR_FLAGS = 4  # no two programs' flags share 32 bytes
+_FLAG_BYTES = 8
+
+Key = tuple[int, int]  # names a routine by its channel and its rank
 
 
 class Tables:
     def __init__(self, work: Work, grid: Grid, launches: Sequence[Sequence[int]]) -> None:
-        """`launches` lists the ranks of each."""
-        self.work, self.grid = work, grid
-        parts = [
-            routines.low_latency(steps)
-            if grid.low_latency
-            else routines.simple(steps, work.point.ranks)
-            for steps in channels.split(work.lowered.steps, grid.channels)
-        ]
-        for rank in range(work.point.ranks):  # one that neither sends nor receives is launched too
-            if not any(rank in part for part in parts):
-                parts[0][rank] = Routine()
+        """`launches` lists the ranks of each launch."""
+        self.work = work
+        self.grid = grid
         self._routines = {
             (channel, rank): routine
-            for channel, part in enumerate(parts)
-            for rank, routine in part.items()
+            for channel, by_rank in enumerate(_routines_of_channels(work, grid))
+            for rank, routine in by_rank.items()
         }
         self._peers = {key: routine.peers for key, routine in self._routines.items()}
         self._peer_cells = triton.next_power_of_2(max(1, *map(len, self._peers.values())))
         self._flag_cells = max(self._peer_cells, _SECTOR_FLAGS)
         every = [each for routine in self._routines.values() for each in routine.instructions]
+        # The most operands of each kind in an instruction: reads, receives, writes and sends.
         most = [max(map(len, kind)) for kind in zip(*map(_operands, every), strict=True)]
-        self._widths = [min(max(count, grid.low_latency), OPERANDS) for count in most]
-        self._carries = max(most) > OPERANDS
+        least_width = 1 if grid.low_latency else 0
+        self._widths = [min(max(count, least_width), OPERANDS) for count in most]
+        self._carries = max(most) > OPERANDS  # some instruction carries its total to another row
         self._reduces = any(len(each.move.sources) > 1 for each in every)
         self._pushes = any(
             place.rank != each.move.rank for each in every for place in each.move.destinations
         )
         self._launch_of = {rank: number for number, ranks in enumerate(launches) for rank in ranks}
-        self._keys: list[list[tuple[int, int]]] = [[] for _ in launches]
-        for key in self._routines:
-            self._keys[self._launch_of[key[1]]].append(key)
-        self._flags: dict[tuple[int, int], int] = {}  # offsets into a mailbox
-        self._inboxes: dict[tuple[int, int], list[int]] = {}
+        self._keys: list[list[Key]] = [[] for _ in launches]  # the routines of each launch
+        for channel, rank in self._routines:
+            self._keys[self._launch_of[rank]].append((channel, rank))
+        # Each routine's flags and messages lie at these offsets in its launch's mailbox.
+        self._flags: dict[Key, int] = {}
+        self._inboxes: dict[Key, list[int]] = {}
         self.mailbox_bytes = [self._lay_out(keys) for keys in self._keys]
 
-    def _lay_out(self, keys: list[tuple[int, int]]) -> int:
-        each = self.grid.stripes * self._flag_cells * 8
-        self._flags |= {key: number * each for number, key in enumerate(keys)}
-        end = padded(len(keys) * each, 1)
-        for key in keys:  # a unit takes 16 bytes with its stamps, for even and for odd calls
-            sizes = (
-                padded(self._units(length) * 32, 1, 128) for length in self._routines[key].inbox
-            )
-            *self._inboxes[key], end = accumulate(sizes, initial=end)
+    def _lay_out(self, keys: list[Key]) -> int:
+        """Give the routines' flags and messages their offsets, and return the mailbox's bytes."""
+        flag_bytes = self.grid.stripes * self._flag_cells * _FLAG_BYTES
+        self._flags |= {key: number * flag_bytes for number, key in enumerate(keys)}
+        end = padded(len(keys) * flag_bytes, itemsize=1)
+        for key in keys:
+            self._inboxes[key] = []
+            for length in self._routines[key].inbox:
+                self._inboxes[key].append(end)
+                # A unit takes 16 bytes with its stamps, once for even and once for odd calls.
+                end += padded(self._units(length) * 32, itemsize=1, alignment=128)
         return end
 
     def _units(self, length: int) -> int:
-        """Rounded up: a chunk is followed by padding up to 16 bytes."""
+        """Return the units in `length` elements.
+
+        Rounding up is safe, since a chunk is followed by padding up to 16 bytes.
+        """
         return -(-length * self.work.dtype.itemsize // self.grid.unit_bytes)
 
     def constants(self) -> dict[str, Any]:
-        """The kernel's, which are the same for every launch."""
+        """Return the kernel's constants, which are the same for every launch."""
         dtype = self.work.dtype if self._reduces else torch.int32
         reduce_op = self.work.reduce_op if self._reduces else "sum"
-        return dict(zip(("READS", "RECEIVES", "WRITES", "SENDS"), self._widths, strict=True)) | {
+        reads, receives, writes, sends = self._widths
+        return {
+            "READS": reads,
+            "RECEIVES": receives,
+            "WRITES": writes,
+            "SENDS": sends,
             **words.types(dtype),
             "OP": reduce_op,
             "NEUTRAL": _neutral_words(dtype, reduce_op),
@@ -96,17 +104,17 @@ class Tables:
     def table(
         self, launch: int, arenas: Sequence[int], mailboxes: Sequence[int]
     ) -> npt.NDArray[np.int64]:
-        """A line for each of a launch's routines, given every arena's and mailbox's address."""
+        """Return a line for each routine of a launch. `arenas` and `mailboxes` hold addresses."""
         lines = [self._line(key, arenas, mailboxes) for key in self._keys[launch]]
         table = np.zeros((len(lines), max(map(len, lines))), np.int64)
         for number, line in enumerate(lines):
             table[number, : len(line)] = line
         return table
 
-    def _line(
-        self, key: tuple[int, int], arenas: Sequence[int], mailboxes: Sequence[int]
-    ) -> list[int]:
-        (channel, rank), routine, peers = key, self._routines[key], self._peers[key]
+    def _line(self, key: Key, arenas: Sequence[int], mailboxes: Sequence[int]) -> list[int]:
+        channel, rank = key
+        routine = self._routines[key]
+        peers = self._peers[key]
         spare = [0] * (self._peer_cells - len(peers))
 
         def address(operand: Place | Message) -> int:
@@ -117,36 +125,60 @@ class Tables:
 
         def flag_at(peer: int) -> int:
             cell = self._peers[channel, peer].index(rank)
-            return mailboxes[self._launch_of[peer]] + self._flags[channel, peer] + 8 * cell
+            return (
+                mailboxes[self._launch_of[peer]] + self._flags[channel, peer] + _FLAG_BYTES * cell
+            )
 
-        rows, count = [], 0
+        rows = []
+        count = 0
         for instruction in routine.instructions:
             for head, operands in self._rows(instruction):
                 rows += head
                 for kind, width in zip(operands, self._widths, strict=True):
                     rows += [*map(address, kind), *[0] * (width - len(kind))]
                 if not self.grid.low_latency:
-                    waits, signals = instruction.waits, instruction.signals
-                    rows += [2 * waits.get(peer, 0) + (peer in signals) for peer in peers] + spare
+                    rows += [_order(instruction, peer) for peer in peers] + spare
                 count += 1
         duties = [_duties(routine, peer) for peer in peers]
         return [count, *map(flag_at, peers), *spare, *duties, *spare, *rows]
 
     def _rows(self, instruction: Instruction) -> Iterator[tuple[list[int], list[Sequence[Any]]]]:
-        """Each row's head and operands. The last row that has sources is the first to store."""
+        """Yield the head and the operands of each row that an instruction takes.
+
+        The first rows gather the sources. The last of those rows is also the first that stores.
+        """
         reads, receives, writes, sends = map(_groups, _operands(instruction))
         gathering = max(len(reads), len(receives)) - 1
         before: list[Sequence[Any]] = [()] * gathering
         rows = list(zip_longest(reads, receives, before + writes, before + sends, fillvalue=()))
         length = self._units(instruction.move.length)
         for number, row in enumerate(rows):
-            waits = instruction.waits and number == 0
-            signals = instruction.signals and number == len(rows) - 1
             marks = _bits(
-                (kernel.WAITS, waits), (kernel.SIGNALS, signals), (kernel.CONTINUES, number)
+                (kernel.WAITS, number == 0 and bool(instruction.waits)),
+                (kernel.SIGNALS, number == len(rows) - 1 and bool(instruction.signals)),
+                (kernel.CONTINUES, number > 0),
             )
             divisor = self.work.divisor(instruction.move) if number == gathering else 1
             yield [length, divisor, marks, instruction.tick], list(row)
+
+
+def _routines_of_channels(work: Work, grid: Grid) -> list[dict[int, Routine]]:
+    """Return each channel's routines by rank."""
+    split = channels.split(work.lowered.steps, grid.channels)
+    if grid.low_latency:
+        by_channel = [routines.low_latency(steps) for steps in split]
+    else:
+        by_channel = [routines.simple(steps, work.point.ranks) for steps in split]
+    for rank in range(work.point.ranks):  # a rank that neither sends nor receives is launched too
+        if not any(rank in by_rank for by_rank in by_channel):
+            by_channel[0][rank] = Routine()
+    return by_channel
+
+
+def _order(instruction: Instruction, peer: int) -> int:
+    """Return a row's cell for `peer`: the lowest bit says to signal, and the rest what to await."""
+    signals = 1 if peer in instruction.signals else 0
+    return instruction.waits.get(peer, 0) << 1 | signals
 
 
 def _operands(instruction: Instruction) -> tuple[Sequence[Any], ...]:
@@ -157,7 +189,7 @@ def _groups(operands: Sequence[Any]) -> list[Sequence[Any]]:
     return [operands[start : start + OPERANDS] for start in range(0, len(operands), OPERANDS)]
 
 
-def _bits(*conditions: tuple[tl.constexpr, object]) -> int:
+def _bits(*conditions: tuple[tl.constexpr, bool]) -> int:
     return sum(bit.value for bit, condition in conditions if condition)
 
 
@@ -171,7 +203,7 @@ def _duties(routine: Routine, peer: int) -> int:
 
 
 def _neutral_words(dtype: torch.dtype, reduce_op: str) -> tuple[int, ...]:
-    """Eight bytes of the value that changes nothing in a reduction."""
+    """Return eight bytes of the value that changes nothing in a reduction."""
     if is_float8(dtype):  # e4m3 has no infinity
         lowest, highest, zero = torch.finfo(dtype).min, torch.finfo(dtype).max, -0.0
     elif dtype.is_floating_point:

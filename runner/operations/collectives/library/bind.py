@@ -16,22 +16,25 @@ from runner.operations.collectives.execution.distributed import in_a_graph
 from runner.operations.collectives.layout import Layout
 from runner.operations.collectives.point import CollectivePoint
 
-# NCCL has reworded this refusal in 2.30, 2.31 and 2.32. Either of its lasting parts will do.
+# NCCL reworded this refusal in 2.30, 2.31 and 2.32. Every wording has one of these two parts.
 _NO_FORM = re.compile(r"(?i)no algorithm/protocol|NCCL_(ALGO|PROTO|SYM_KERNEL) was set to")
 
 
 def calls_of(point: CollectivePoint) -> Any:
-    """The module that makes its calls. nccl4py is imported only where it is used."""
-    return import_module(f"{__package__}.{'torch' if point.through_torch else 'nccl'}_calls")
+    """Return the module that makes the point's calls. nccl4py is imported only where it is used."""
+    module = "torch_calls" if point.through_torch else "nccl_calls"
+    return import_module(f"{__package__}.{module}")
 
 
 def bind(layout: Layout, dtype: torch.dtype, context: Context) -> tuple[Bound, slice, slice]:
-    """Also returns where this rank's input and output lie in its arena."""
-    point, rank, calls = layout.point, context.rank, calls_of(layout.point)
+    """Return the bound call, and where this rank's input and output lie in its arena."""
+    point = layout.point
+    rank = context.rank
+    calls = calls_of(point)
     taken, output, extent = layout.for_a_library(rank)
     device = context.device(rank)
     # Gloo works on a copy of the whole buffer for some collectives.
-    spare = (point.size_bytes or 0) if point.backend == "gloo" and layout.collective.split else 0
+    spare = (point.size_bytes or 0) if point.backend == "gloo" and point.collective.split else 0
     context.require({device: extent * dtype.itemsize + spare})
     if point.buffers:
         arena = calls.memory(extent * dtype.itemsize, point.buffers, device, context).view(dtype)
@@ -42,23 +45,37 @@ def bind(layout: Layout, dtype: torch.dtype, context: Context) -> tuple[Bound, s
 
 
 def tried(bound: Bound, point: CollectivePoint, context: Context) -> Bound:
-    """Once NCCL has accepted the call, and has said how it runs it."""
+    """Make a first call, and return `bound` with the algorithm that NCCL chose for it."""
     if point.backend != "nccl":
         return bound
     _first_call(bound.call, point, context)
     ready = in_a_graph(bound, context) if point.graph else bound
-    # NCCL chooses when a call is queued or captured, and may choose otherwise for a graph.
-    queue = (lambda: ready.batch and ready.batch(1)) if point.graph else bound.call
-    if (obstacle := nccl_log.why_silent()) or context.rank:
+
+    def queue() -> None:
+        """NCCL chooses when a call is queued or captured, and may choose otherwise for a graph."""
+        if ready.batch:
+            ready.batch(1)
+        else:
+            bound.call()
+
+    if obstacle := nccl_log.why_silent():
         queue()
-        return replace(ready, remark=obstacle and f"the algorithm is not recorded: {obstacle}")
+        return replace(ready, remark=f"the algorithm is not recorded: {obstacle}")
+    if context.rank != 0:  # only rank 0 logs the choice
+        queue()
+        return ready
     chosen = nccl_log.choice(queue)
-    usual = point.buffers == "symmetric" and "nccl_proto" in chosen
-    return replace(ready, columns=chosen, remark="NCCL used no symmetric kernel" if usual else None)
+    ready = replace(ready, columns=chosen)
+    if point.buffers == "symmetric" and "nccl_proto" in chosen:  # a symmetric kernel logs none
+        return replace(ready, remark="NCCL used no symmetric kernel")
+    return ready
 
 
 def _first_call(call: Call, point: CollectivePoint, context: Context) -> None:
-    """NCCL refuses a call on all ranks alike, before it queues anything, and stays usable."""
+    """Make the call, and raise `Unsupported` if NCCL has no algorithm for the settings.
+
+    NCCL refuses a call on all ranks alike, before it queues anything, and stays usable.
+    """
     try:
         call()
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Settle a point whose collective is the library's own, or say why that cannot run it."""
+"""Settle a point whose collective a library runs, or say why the library cannot run it."""
 
 from runner.model.dtypes import FLOAT8
 from runner.model.job import Job
@@ -10,6 +10,7 @@ _IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
 
 
 def name(job: Job, topology: Topology) -> str:
+    """Return the name of the job's library strategy, with `auto` settled."""
     if job.strategy["name"] != AUTO:
         return str(job.strategy["name"])
     return LIBRARY if topology.on_cpu or topology.machine.rocm else NCCL

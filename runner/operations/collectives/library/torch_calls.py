@@ -19,10 +19,14 @@ def caller(
     layout: Layout, given: torch.Tensor, result: torch.Tensor, context: Context
 ) -> Callable[[], object]:
     """For collectives that torch.distributed runs in place, `given` and `result` are one tensor."""
-    point, group, rank = layout.point, context.group.data, context.group.rank
-    ranks, lengths = point.ranks, (layout.received(rank), layout.sent(rank))
-    if point.backend == "gloo" and is_float8(given.dtype):  # which it does not know
-        given, result = given.view(torch.uint8), result.view(torch.uint8)
+    point = layout.point
+    group = context.group.data
+    rank = context.group.rank
+    ranks = point.ranks
+    lengths = layout.received(rank), layout.sent(rank)
+    if point.backend == "gloo" and is_float8(given.dtype):  # Gloo does not know float8
+        given = given.view(torch.uint8)
+        result = result.view(torch.uint8)
     if point.operation == "sendrecv":
         return exchange([(result, (rank - 1) % ranks)], [(given, (rank + 1) % ranks)], context)
     divides = point.reduce_op == "avg" and point.backend == "gloo"  # Gloo only sums
@@ -44,7 +48,8 @@ def caller(
         "all_to_all": partial(dist.all_to_all_single, result, given, group=group),
         "all_to_all_v": partial(dist.all_to_all_single, result, given, *lengths, group),
     }
-    if not divides or point.root not in (None, rank):
+    has_a_result = point.root is None or point.root == rank
+    if not (divides and has_a_result):
         return calls[point.operation]
     rounding = None if result.dtype.is_floating_point else "trunc"
     divide = partial(result.div_, ranks, rounding_mode=rounding)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from runner.operations.transfers.copy import Copy
 
 
-def add(program: Program, copy: Copy, streams: list[Stream], blocking: bool = False) -> None:
+def queue_copy(program: Program, copy: Copy, streams: list[Stream], blocking: bool = False) -> None:
     copy.add_dma(program, streams, blocking)
 
 
@@ -20,7 +20,7 @@ MODES = [
     TransferMode(
         "pinned",
         "DMA from page-locked host memory; between GPUs, a bounce through it",
-        add,
+        queue_copy,
         host=True,
         peers="bounce",
         pinned=True,
@@ -28,10 +28,10 @@ MODES = [
     TransferMode(
         "pageable",
         "DMA from ordinary host memory; between GPUs, a bounce through it",
-        partial(add, blocking=True),
+        partial(queue_copy, blocking=True),
         host=True,
         peers="bounce",
         blocking=True,
     ),
-    TransferMode("peer", "DMA between GPUs, or within one", add, peers="direct"),
+    TransferMode("peer", "DMA between GPUs, or within one", queue_copy, peers="direct"),
 ]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from runner.operations.transfers.copy import Copy
 
 
-def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
+def queue_copy(program: Program, copy: Copy, streams: list[Stream]) -> None:
     with program.branch(streams[0], streams):
         for piece, stream in zip(copy.pieces(len(streams)), streams, strict=False):
             piece.add_kernel(program, stream, len(streams))
@@ -21,7 +21,7 @@ MODES = [
     TransferMode(
         "kernel",
         "the GPU's own loads and stores",
-        add,
+        queue_copy,
         host=True,
         peers="direct",
         pinned=True,
@@ -30,7 +30,7 @@ MODES = [
     TransferMode(
         "push",
         "the GPU's own stores: ranks write to each other and never read, as suits PCIe",
-        add,
+        queue_copy,
         peers="direct",
         kernel=True,
         writes_only=True,

@@ -12,12 +12,11 @@ if TYPE_CHECKING:
     from runner.operations.transfers.copy import Copy
 
 
-def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
+def queue_copy(program: Program, copy: Copy, streams: list[Stream]) -> None:
     from runner.gpu import runtime
 
-    (host,) = (
-        t for t in (copy.source, copy.bounce, copy.destination) if t is not None and t.is_cpu
-    )
+    tensors = copy.source, copy.bounce, copy.destination
+    (host,) = (tensor for tensor in tensors if tensor is not None and tensor.is_cpu)
     program.add(partial(runtime.register, host), blocking=True)
     copy.add_dma(program, streams)
     program.add(streams[0].synchronize)
@@ -28,7 +27,7 @@ MODES = [
     TransferMode(
         "registered",
         "pin, copy and unpin in each call; between GPUs, a bounce through that memory",
-        add,
+        queue_copy,
         host=True,
         peers="bounce",
         blocking=True,

@@ -15,7 +15,7 @@ DOWNLOAD_DEPTH = 8
 CHUNK = 8 << 20
 
 
-def add(program: Program, copy: Copy, streams: list[Stream]) -> None:
+def queue_copy(program: Program, copy: Copy, streams: list[Stream]) -> None:
     from runner.operations.transfers import relay
 
     if copy.source.is_cuda and copy.destination.is_cuda:
@@ -30,7 +30,7 @@ MODES = [
     TransferMode(
         "staged",
         "piped through a few pinned buffers: from ordinary host memory by threads, or between GPUs",
-        add,
+        queue_copy,
         host=True,
         peers="relay",
         blocking=True,

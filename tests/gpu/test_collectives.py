@@ -19,7 +19,7 @@ ODD = "sizes=[100,1000012]"
 
 
 def existing(result):
-    """The rows of combinations that exist, all of which must be right."""
+    """Return the rows of the supported combinations, all of which must be right."""
     rows = [row for row in result.rows if " has no " not in row["reason"]]
     assert {(row["status"], row["wrong"]) for row in rows} == {("ok", "0")}, result.out
     return rows

@@ -31,7 +31,7 @@ def test_the_cluster_preset_holds_host_copies_to_a_reference(run):
 
 @pytest.mark.long
 def test_the_cluster_preset_under_a_launcher(tmp_path):
-    """Tasks and rows of GPUs travel through the job's store."""
+    """Tasks and rows of GPUs travel through the launcher's store."""
     with pods.started(tmp_path, "+experiment=cluster", "sizes=1MiB", gpu=True) as job:
         first, _ = job.results()
     rows = [row for row in first.rows if row["group"] != "node_pairs"]

@@ -31,7 +31,7 @@ def test_other_schedules(run):
 @pytest.mark.parametrize("strategy", ["nccl", "library"])
 def test_in_place(run, strategy):
     sliced = "operation=all_gather,reduce_scatter,gather,scatter"
-    more = ",all_reduce,broadcast,reduce" * (strategy == "nccl")
+    more = ",all_reduce,broadcast,reduce" if strategy == "nccl" else ""
     assert run(
         ODD, "gpus=3", "root=1", "in_place=true", f"strategy={strategy}", sliced + more
     ).ok_rows()

@@ -78,10 +78,13 @@ def wrong_calls(monkeypatch, arguments, calls):
     from runner.model.errors import Unsupported
     from runner.operations.collectives.execution import once
 
-    draw, wrong = random.Random(0), []
+    draw = random.Random(0)
+    wrong = []
 
     def stress(work, launches, arenas, context):
-        ranks, lowered, root = work.point.ranks, work.lowered, work.point.root or 0
+        ranks = work.point.ranks
+        lowered = work.lowered
+        root = work.point.root or 0
         inputs = torch.randint(1, 1000, (ranks, lowered.inputs[root].stop), device="cuda").float()
         shifts = torch.arange(calls, device="cuda").float()
         outputs = [torch.zeros(calls, part.stop - part.start).cuda() for part in lowered.outputs]
@@ -105,7 +108,8 @@ def wrong_calls(monkeypatch, arguments, calls):
         for number in range(calls):
             call(number, launching=True)
         torch.cuda.synchronize()
-        bad, block = torch.zeros(calls, dtype=torch.bool, device="cuda"), inputs.shape[1]
+        bad = torch.zeros(calls, dtype=torch.bool, device="cuda")
+        block = inputs.shape[1]
         block //= work.schedule.collective.takes(root, ranks, root)
         for rank, output in enumerate(outputs):
             gives = work.schedule.collective.gives(rank, ranks, root)
@@ -165,7 +169,8 @@ def test_without_one_ranks_wait_calls_go_wrong(monkeypatch, arguments, remove):
 
 @pytest.mark.quick
 def test_without_its_wait_a_sender_overwrites_messages_and_the_kernel_gives_up(monkeypatch):
-    low_latency, broadcast = routines.low_latency, "strategy=naive operation=broadcast timeout=0.2"
+    low_latency = routines.low_latency
+    broadcast = "strategy=naive operation=broadcast timeout=0.2"
 
     def faulty(steps):
         made = low_latency(steps)

@@ -1,4 +1,4 @@
-"""On every kind of machine with several GPUs that can be had here: physical ones, or virtual."""
+"""Tests on several GPUs, physical or virtual, in every form that this machine can offer."""
 
 import json
 import subprocess
@@ -34,7 +34,7 @@ def describe(row):
 
 
 def check(rows, devices, *gaps):
-    """All rows are right, but for those that the machine or one of `gaps` rules out."""
+    """Every row must be right, unless the machine or one of `gaps` rules that row out."""
     gaps += (NO_PEERS,) * (devices.get("VIRTUAL_PEERS") != "1")
     rows = [row for row in rows if not any(gap in (row["reason"] or "") for gap in gaps)]
     assert not [describe(row) for row in rows if row["status"] != "ok"]

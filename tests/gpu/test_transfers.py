@@ -92,7 +92,8 @@ def test_memcpy(run):
 @pytest.mark.parametrize("operation", list(traffic.VARIANTS))
 def test_every_variant_in_every_mode(monkeypatch, operation):
     monkeypatch.setattr(background, "LEAST_BYTES", 4 << 20)
-    variants, every = ",".join(traffic.VARIANTS[operation]), ",".join(modes.known())
+    variants = ",".join(traffic.VARIANTS[operation])
+    every = ",".join(modes.known())
     rows = measure_here(
         *BRIEFLY,
         f"operation={operation}",

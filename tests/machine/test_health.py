@@ -113,7 +113,7 @@ def test_a_point_that_runs_only_once_has_its_readings_too(run, patched):
 
 
 PCIE = pynvml.NVML_FI_DEV_PCIE_REPLAY_COUNTER
-# By compute capability: the NVLink fields that a GPU has, and one of them that is to rise.
+# Each compute capability has its NVLink fields, of which the test lets one rise.
 GENERATIONS = {
     8: ({38, 45, 52, 59}, (pynvml.NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL, 0)),
     9: ({161, 162, 163}, (pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC, 17)),
@@ -122,7 +122,7 @@ GENERATIONS = {
 
 
 def errors_seen(monkeypatch, major, fields, rises, links=18):
-    """What is counted on a made-up GPU that has `fields`, when its counters rise by `rises`."""
+    """Count the errors of a made-up GPU that has `fields`, while its counters rise by `rises`."""
     values = {}
 
     def answer(counter):

@@ -18,7 +18,7 @@ SWITCH = 9  # a bus number
 
 
 def surveyed(monkeypatch, far, lost=(), fields=(), knows_types=True):
-    """`far` has each GPU's NVLinks, as the buses that they lead to."""
+    """Survey made-up GPUs. `far` lists, for each GPU, the buses that its NVLinks lead to."""
     values = {pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON: 25_000} | dict(fields)
 
     def unless(failing, answer):
@@ -47,7 +47,7 @@ def surveyed(monkeypatch, far, lost=(), fields=(), knows_types=True):
         "DeviceGetCurrPcieLinkWidth": lambda gpu: 8 if gpu == 2 else 16,
         "DeviceGetNvLinkState": lambda gpu, link: unless(link >= len(far[gpu]), 1),
         "DeviceGetNvLinkRemoteDeviceType": lambda gpu, link: unless(
-            not knows_types, 2 * (far[gpu][link] == SWITCH)
+            not knows_types, 2 if far[gpu][link] == SWITCH else 0
         ),
         "DeviceGetNvLinkRemotePciInfo": lambda gpu, link: pci(far[gpu][link]),
         "DeviceGetFieldValues": lambda gpu, asked: [field(name) for name, _ in asked],
@@ -97,7 +97,7 @@ def test_a_host_bridge_is_the_root_of_a_devices_path(tmp_path, monkeypatch):
 
 
 def with_cuda(monkeypatch, init):
-    """Eight physical GPUs, of which CUDA has one slice, as under MIG."""
+    """Probe eight physical GPUs of which CUDA has only one slice, as under MIG."""
     started = []
 
     def properties(index):
@@ -140,7 +140,8 @@ def test_a_container_without_memory_policies_closes_nodes_without_our_cores(tmp_
 
 
 def test_rocm_is_told_to_follow_a_chosen_numa_node(monkeypatch):
-    memory, flags = torch.zeros(8), []
+    memory = torch.zeros(8)
+    flags = []
 
     def allocate(name, address, nbytes, given):
         address._obj.value = memory.data_ptr()

@@ -119,7 +119,8 @@ def test_the_report_ranks_and_says_what_would_save_how_much(tmp_path):
         "'NCCL_ALGO=Tree' would save 1.05 ms a step against 'default': 45% of the time alone.",
         "all_reduce, float32: buckets of 16 MiB would save 1.57 ms a step: 67% of the time alone.",
     ]
-    sheet, problems = training.sheet(findings.costs, results.table), []
+    sheet = training.sheet(findings.costs, results.table)
+    problems = []
     for size in (Size(3.3), Size(7)):
         drawings = figures.Options(style=("paper",), size=size).drawings(sheet, problems)
         assert drawings and not any(drawing_faults(each.figure) for each in drawings)

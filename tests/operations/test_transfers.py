@@ -47,7 +47,8 @@ def test_memcpy_names_the_fastest(run):
 
 def test_blocking_loads_keep_running_but_cannot_shut_the_timed_call_out():
     """As behind the driver's lock, this call gets its turn only once both loads have stopped."""
-    copies, last = [0, 0], [0.0]
+    copies = [0, 0]
+    last = [0.0]
 
     def load(number):
         copies[number] += 1

@@ -24,18 +24,24 @@ class Model:
     """A rank's input exists only during its kernel, which ends when all its routines have."""
 
     def __init__(self, schedule, lowered, parts, low_latency, seed):
-        self.schedule, self.lowered, self.low_latency = schedule, lowered, low_latency
-        self.parts, self.pick, draw = parts, random.Random(seed), np.random.default_rng(seed)
+        self.schedule = schedule
+        self.lowered = lowered
+        self.low_latency = low_latency
+        self.parts = parts
+        self.pick = random.Random(seed)
+        draw = np.random.default_rng(seed)
         self.arenas = [np.zeros(extent, np.int64) for extent in lowered.extents]
         self.inputs = [
             [draw.integers(1 << 40, size=part.stop - part.start) for part in lowered.inputs]
             for _ in range(CALLS)
         ]
-        self.flags, self.inboxes = defaultdict(lambda: (-1, 0)), {}
+        self.flags = defaultdict(lambda: (-1, 0))
+        self.inboxes = {}
 
     def routine(self, channel, rank, call):
-        """Yields whether it got any further."""
-        routine, done = self.parts[channel][rank], 1 << 30
+        """Run one routine, and yield each time whether it got any further."""
+        routine = self.parts[channel][rank]
+        done = 1 << 30
 
         def signal(peers, tick):
             self.flags.update({(channel, peer, rank): (call, tick) for peer in peers})
@@ -80,7 +86,7 @@ class Model:
             yield True
 
     def together(self, running):
-        """The first that can go on does. Their order changes rarely, so some fall far behind."""
+        """Run the first routine that can go on. The order changes rarely, so some fall behind."""
         while running:
             if self.pick.random() < 0.1:
                 self.pick.shuffle(running)
@@ -105,7 +111,8 @@ def parts_of(schedule, lowered, most, low_latency):
 
 @st.composite
 def schedules(draw):
-    (strategy, name), ranks = draw(st.sampled_from(PAIRS)), draw(st.integers(1, 7))
+    (strategy, name) = draw(st.sampled_from(PAIRS))
+    ranks = draw(st.integers(1, 7))
     block = COLLECTIVES[name].block_length(draw(st.integers(8, 1000)), ranks, 4)
     assume(block)
     schedule = verified(strategy, name, ranks, draw(st.integers(0, ranks - 1)))
@@ -113,7 +120,7 @@ def schedules(draw):
 
 
 def hops(lowered):
-    """The elements that go from each rank to each other."""
+    """Count the elements that go from each rank to each other rank."""
     moved = Counter()
     for move in (move for step in lowered.steps for move in step):
         for place in move.sources:
@@ -137,7 +144,8 @@ def test_calls_back_to_back_are_right_at_any_pace(low_latency, pushed, case, mos
 @given(schedules())
 def test_messages_and_pushes_cross_the_same_links_with_the_same_bytes(case):
     schedule, block = case
-    lowered, sent = lower(schedule, block, 4, merge=False), Counter()
+    lowered = lower(schedule, block, 4, merge=False)
+    sent = Counter()
     for rank, routine in routines.low_latency(lowered.steps).items():
         for each in routine.instructions:
             assert {place.rank for place in each.reads + each.writes} <= {rank}

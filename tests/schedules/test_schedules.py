@@ -22,13 +22,13 @@ ALL_REDUCE = COLLECTIVES["all_reduce"]
 
 
 def verified(strategy, collective, ranks, root=0):
-    """On two equal nodes where the ranks allow it."""
+    """Build the schedule on two equal nodes, if the rank count allows that."""
     nodes = np.split(np.arange(ranks), 1 if ranks % 2 else 2)
     return STRATEGIES[strategy].verified(collective, nodes, root)
 
 
 def by_definition(name, inputs, root):
-    """Each rank's output, written down independently of the product's definitions."""
+    """Return each rank's output, worked out independently of the product's definitions."""
     n = len(inputs)
     return {
         "all_reduce": lambda: [sum(inputs)] * n,
@@ -47,7 +47,8 @@ def by_definition(name, inputs, root):
 
 class Memory:
     def __init__(self, lowered, extents, seed):
-        self.lowered, draw = lowered, np.random.default_rng(seed)
+        self.lowered = lowered
+        draw = np.random.default_rng(seed)
         self.arenas = [draw.integers(1 << 40, size=extent) for extent in extents]
         self.inputs = [a[part].copy() for a, part in zip(self.arenas, lowered.inputs, strict=True)]
 
@@ -72,7 +73,8 @@ def perhaps_in_place(draw, schedule):
 @st.composite
 def lowered_schedules(draw):
     strategy, name = draw(st.sampled_from(PAIRS))
-    ranks, itemsize = draw(st.integers(1, 9)), draw(st.sampled_from([2, 4, 8]))
+    ranks = draw(st.integers(1, 9))
+    itemsize = draw(st.sampled_from([2, 4, 8]))
     root = draw(st.integers(0, ranks - 1))
     block = COLLECTIVES[name].block_length(draw(st.integers(8, 5000)), ranks, itemsize)
     assume(block)
@@ -108,13 +110,12 @@ def test_staged_schedules_compute_the_collective_with_only_local_arithmetic(case
 def test_ranks_at_any_pace_are_right_if_they_keep_to_the_waits(case):
     """A rank's input exists only while it is inside the call, and is read back as it leaves."""
     schedule, lowered, seed = case
-    memory, waits, pick = (
-        Memory(lowered, lowered.extents, seed),
-        ordering.waits(schedule),
-        random.Random(seed),
-    )
+    memory = Memory(lowered, lowered.extents, seed)
+    waits = ordering.waits(schedule)
+    pick = random.Random(seed)
     expected = by_definition(schedule.collective.name, memory.inputs, schedule.root)
-    ticks, inside = [0] * schedule.ranks, set(range(schedule.ranks))
+    ticks = [0] * schedule.ranks
+    inside = set(range(schedule.ranks))
     for arena in memory.arenas:
         arena[:] = -1
     while inside:
@@ -206,8 +207,9 @@ def test_64_ranks_are_verified_and_lowered_without_blowing_up():
 
 @st.composite
 def grids(draw):
-    """Ranks in a shuffled grid, and shipped strategies for its three phases."""
-    rows, columns = draw(st.integers(1, 4)), draw(st.integers(2, 4))
+    """Draw ranks in a shuffled grid, and shipped strategies for its three phases."""
+    rows = draw(st.integers(1, 4))
+    columns = draw(st.integers(2, 4))
     grid = np.reshape(draw(st.permutations(range(rows * columns))), (rows, columns))
     names = draw(
         st.sampled_from(

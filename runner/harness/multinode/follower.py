@@ -46,7 +46,9 @@ def serve(env: LauncherEnv, trusted: Trusted) -> int:
 
 class _Follower:
     def __init__(self, env: LauncherEnv, pool: Pool, trusted: Trusted) -> None:
-        self.env, self.pool, self.trusted = env, pool, trusted
+        self.env = env
+        self.pool = pool
+        self.trusted = trusted
         self.host, self.port, _ = rendezvous(env)
         self.store = stores.connect(self.host, self.port, prefix(), patient=False)
         self.commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()

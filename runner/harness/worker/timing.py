@@ -89,7 +89,8 @@ def _sample(
     clock: HostClock, checker: Checker, point: Point, context: Context, controls: list[float]
 ) -> tuple[int, list[Sample]]:
     """Warm up and sample. Return the calls in a sample and the samples, and fill `controls`."""
-    settings, group = context.timing, context.group
+    settings = context.timing
+    group = context.group
     context.heartbeat.enter("warm-up")
     if settings.warmup is None and (point.threads or 1) > 1:
         threads.settle(context.topology.machine.cores // group.size, context.timeout)
@@ -131,7 +132,8 @@ def _fixed_samples(clock: HostClock, point: Point, context: Context) -> int | No
 def _until_steady(
     take: Callable[[int], list[Sample]], estimate: float, checker: Checker, context: Context
 ) -> list[Sample]:
-    settings, group = context.timing, context.group
+    settings = context.timing
+    group = context.group
     samples: list[Sample] = []
     slowest: list[float] = []
     count = 3 if estimate > _SLOW_CALL_SECONDS else _FIRST_SAMPLES
@@ -179,7 +181,8 @@ def _control() -> float:
 
 def _warm_up(clock: HostClock, context: Context) -> float:
     """Warm up, and return the seconds that a call takes, which are the same on every rank."""
-    settings, group = context.timing, context.group
+    settings = context.timing
+    group = context.group
     if settings.warmup is not None:
         if settings.warmup:
             seconds = HostClock.sample(clock, settings.warmup)[0]

@@ -47,7 +47,8 @@ def target(request, monkeypatch):
 
 def polling_loops(assembly):
     """The innermost loops that load past the caches. LLVM's comments name each block's loop."""
-    innermost, polling = set(), set()
+    innermost = set()
+    polling = set()
     for block in re.split(r"^(?=\.LBB|\$L__BB|(?:;|//) %bb)", assembly, flags=re.M):
         if "Inner Loop Header" in block:
             innermost.add(loop := re.search(r"BB\d+_\d+", block)[0])
@@ -73,7 +74,8 @@ def test_a_whole_schedule_polls_in_its_loops(target, arguments, waits):
     from runner.operations.collectives.execution.tables import Tables
 
     (point,) = plan(*arguments.split(), machine=machine(9)).points.values()
-    schedule, dtype = unpack(point.schedule.data), torch_dtype(point.dtype)
+    schedule = unpack(point.schedule.data)
+    dtype = torch_dtype(point.dtype)
     lowered = lower(schedule, point.size_bytes // dtype.itemsize, dtype.itemsize, merge=False)
     work = Work(point, schedule, lowered, dtype)
     grid = grid_of(work, 100, 1, TARGETS[target][2])
@@ -107,7 +109,8 @@ def test_a_volatile_load_would_not_poll_on_amd_before_triton_3_9(target):
 def test_steps_and_copies_compile_and_poll_nothing(target):
     from runner.gpu.kernels import chase, copy, step
 
-    rows, data = [step.Reduction([16, 32], [48], 5)] * 2, torch.zeros(5000, dtype=torch.uint8)
+    rows = [step.Reduction([16, 32], [48], 5)] * 2
+    data = torch.zeros(5000, dtype=torch.uint8)
     launches = [copy.launcher(data, data, programs) for programs in (None, 2)]
     for dtype in (torch.float16, torch.int8, torch.float8_e5m2):
         launches.append(step.launcher(rows, dtype, "avg", data.device, interleave=False))

@@ -1,4 +1,4 @@
-"""One job over several nodes: on a real Slurm, and under Open MPI in network namespaces."""
+"""One run over several nodes: on a real Slurm, and under Open MPI in network namespaces."""
 
 import json
 import shlex
@@ -64,7 +64,8 @@ def test_info_lists_every_node(cli, srun):
 def test_a_lost_node_is_named_and_the_run_resumes_without_it_and_with_it(run, srun, patched):
     fault = faults.in_call(f"{POWER_CUT}", 1, 4096)
     fault = fault.replace("if point.", "if point.host_names == 'node1 node3' and point.")
-    sweep, three = (*PAIRS, "sizes=[1KiB,4KiB]", "timeout=10"), ("-N3", "-w", "node[1-3]")
+    sweep = (*PAIRS, "sizes=[1KiB,4KiB]", "timeout=10")
+    three = ("-N3", "-w", "node[1-3]")
     first = run(*sweep, prefix=srun(*three, "--no-kill", "--wait=0"), env=patched(fault))
     assert first.code and "lost node node3" in first.err
     assert json.loads((first.folder / "environment.json").read_text())["lost"] == ["node3"]
@@ -81,7 +82,7 @@ def test_a_lost_node_is_named_and_the_run_resumes_without_it_and_with_it(run, sr
 def test_under_mpirun_one_job_names_the_node_with_a_slow_link(run, mpirun):
     for name in ("node0", "node1", "node2", "node3"):  # so that links set the pace, and not cores
         namespaces.slow_down(name, "20mbit" if name == "node2" else "100mbit")
-    steady = "timing.samples=5"  # of two samples, one that a busy core delays moves the median
+    steady = "timing.samples=5"  # with only two samples, one delayed sample moves the median
     result = run(*PAIRS, "sizes=1MiB", "retest=9", "verdict=true", steady, prefix=mpirun)
     assert {(row["status"], row["hosts"]) for row in result.rows} == {("ok", "2")}, result.err
     found = json.loads((result.folder / "diagnosis.json").read_text())

@@ -1,4 +1,4 @@
-"""Whoever writes to a job's store must not get code run, a library loaded or a file touched."""
+"""Whoever writes to a run's store must not get code run, a library loaded or a file touched."""
 
 import dataclasses
 import mmap
@@ -167,7 +167,8 @@ def test_any_bytes_give_a_known_message_or_are_refused(data):
     ids=lambda arguments: Path(arguments[0]).name,
 )
 def test_every_kind_of_task_arrives_as_it_was_sent(arguments):
-    trusted, sent = trust.of_command_line(arguments), list(tasks(*arguments))
+    trusted = trust.of_command_line(arguments)
+    sent = list(tasks(*arguments))
     assert sent and [wire.decode_task(wire.encode_task(task), trusted) for task in sent] == sent
 
 

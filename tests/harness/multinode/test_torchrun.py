@@ -21,7 +21,7 @@ def nodes():
         yield [namespaces.prefix(name) for name in names], namespaces.FIRST_ADDRESS
 
 
-def launch(nodes, tmp_path, each, *arguments, env=None):
+def start_nodes(nodes, tmp_path, each, *arguments, env=None):
     prefixes, address = nodes
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -49,7 +49,7 @@ def launch(nodes, tmp_path, each, *arguments, env=None):
 
 @pytest.mark.long
 def test_a_sweep_over_two_nodes_gives_one_table(nodes, tmp_path):
-    first, second = launch(
+    first, second = start_nodes(
         nodes,
         tmp_path,
         2,
@@ -75,7 +75,7 @@ def test_a_sweep_over_two_nodes_gives_one_table(nodes, tmp_path):
 @pytest.mark.long
 def test_a_rank_that_dies_on_another_node_costs_one_point(nodes, tmp_path, patched):
     variables = patched(faults.in_call("os.kill(os.getpid(), 9)", 1, 1024))
-    results = launch(nodes, tmp_path, 1, "sizes=[1KiB,4KiB]", env=variables)
+    results = start_nodes(nodes, tmp_path, 1, "sizes=[1KiB,4KiB]", env=variables)
     rows = read_rows(tmp_path / "0" / "out")
     assert column(rows, "status") == ["error", "ok"]
     assert "rank 1 of " in rows[0]["reason"] and "was killed" in rows[0]["reason"]
@@ -84,7 +84,7 @@ def test_a_rank_that_dies_on_another_node_costs_one_point(nodes, tmp_path, patch
 
 @pytest.mark.long
 def test_one_node_is_not_mistaken_for_two(tmp_path):
-    ((_, err, code),) = launch(([[]], "127.0.0.1"), tmp_path, 2, "gpus=4")
+    ((_, err, code),) = start_nodes(([[]], "127.0.0.1"), tmp_path, 2, "gpus=4")
     assert code and "torchrun started 2 ranks on 1 node" in err
     assert not (tmp_path / "0" / "out").exists()
 
@@ -94,7 +94,7 @@ def test_users_code_runs_on_two_nodes_and_a_group_is_a_node(nodes, tmp_path):
     (tmp_path / "two.py").write_text((DOCS / "two_level.py").read_text())
     (tmp_path / "mine.py").write_text(ALL_REDUCE)
     sweep = "strategy=hierarchical,../two.py", "operation=all_reduce,../mine.py", "sizes=4KiB"
-    first, second = launch(nodes, tmp_path, 2, *sweep)
+    first, second = start_nodes(nodes, tmp_path, 2, *sweep)
     rows = read_rows(tmp_path / "0" / "out")
     assert [(r["operation"], r["strategy_params"], r["hosts"], r["status"]) for r in rows] == [
         ("all_reduce", "group=node", "2", "ok"),

@@ -20,7 +20,7 @@ SWEEP = "sizes=[1KiB,4KiB,16KiB]", "strategy=ring,fused", "gpus=2"
 
 @contextmanager
 def stuck_run(tmp_path, patched, *more, first="pass"):
-    """A sweep whose first job has finished one row and hangs in the next; and its processes."""
+    """Start a sweep that finishes one row and hangs in the next. Yield it with its processes."""
     variables = patched(faults.in_call(f"{first}; print('stuck'); {HANG}", 1, 4096))
     command = [*COMMAND, *BRIEFLY, *SWEEP, "executor=mapped", "out=out", *more]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

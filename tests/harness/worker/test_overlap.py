@@ -10,7 +10,7 @@ from tests.helpers import faults
 from tests.helpers.support import BRIEFLY, column, made_up, measure_here, right
 
 TIMES = ("time_s", "time_alone_s", "compute_s", "compute_alone_s")
-# Sleeps stand in for both, so that what they share is known: a lock, or nothing.
+# Sleeps stand in for the call and the products, so that they share a lock or nothing at all.
 SLEEPS = """
 import dataclasses, threading, time
 from runner.harness.worker import matmul, timing
@@ -84,7 +84,7 @@ def test_nothing_hidden_and_all_hidden_are_drawn_from_0(share, sizes):
     *_, sheet = automatic.sheets(from_rows([made_up(size, **beside) for size in sizes]), [])
     (drawing,) = figures.Options().drawings(sheet, [])
     plot = drawing.figure.axes[0]
-    assert (plot.get_ylim() if sizes[1:] else plot.get_xlim()) == (0, 1.05)
+    assert (plot.get_ylim() if len(sizes) > 1 else plot.get_xlim()) == (0, 1.05)
 
 
 def test_rows_saved_without_the_column_do_not_resume_as_overlapped(run):

@@ -96,7 +96,7 @@ def test_many_short_samples_count_as_progress(cli):
     cli("sizes=4KiB", "timing.samples=1000", "timeout=2", "out=out", "report=false").ok_rows()
 
 
-# Calls 10 to 29 do nothing. Those after them cover that up, unless the outputs are poisoned.
+# Calls 10 to 29 do nothing. Later calls cover that up, unless the outputs are poisoned.
 NOW_AND_THEN = "case.__dict__['n'] = n = vars(case).get('n', 0) + 1; 10 <= n < 30 or case.call()"
 
 

@@ -59,7 +59,8 @@ def test_in_the_shortest_covered_buffer_every_fault_shows(
     length = coverage.elements_needed(ranks, dtype, reduce_op)
     order = torch.randperm(ranks, generator=torch.Generator().manual_seed(seed)).tolist()
     inputs = torch.stack([pattern.period([rank])[:length] for rank in order])
-    expected, tolerance = pattern.period(range(ranks)), coverage.tolerance(ranks, dtype, reduce_op)
+    expected = pattern.period(range(ranks))
+    tolerance = coverage.tolerance(ranks, dtype, reduce_op)
 
     def wrong(terms):
         return data.count_wrong(reduced(terms, ranks, reduce_op, scale_first), expected, tolerance)

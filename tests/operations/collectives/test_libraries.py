@@ -97,7 +97,7 @@ def test_a_barrier_that_does_not_wait_is_wrong(run, patched):
 
 def test_under_gloo_nccls_settings_are_noted_and_not_ranked(cli, patched):
     slow_tree = faults.in_call(
-        "case.call(); time.sleep(0.01 * ('Tree' in point.library_env))", 0, 4096
+        "case.call(); time.sleep(0.01 if 'Tree' in point.library_env else 0)", 0, 4096
     )
     command = "strategy=library", "NCCL_ALGO=Ring,Tree", "sizes=[1KiB,4KiB]", "timing.samples=3"
     result = cli(*command, "out=out", env=patched(slow_tree))

@@ -26,15 +26,16 @@ def simulate(out):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     marks = [time.perf_counter()]
 
-    from runner.commands import report, verdict
+    import runner
     from tests.helpers import made_up_cluster
+    from tests.helpers.pages import judged_without_a_report
 
     made_up_cluster.run(out, made_up_cluster.nodes(512), share=share)
     marks.append(time.perf_counter())
-    verdict.without_a_report(out)
+    judged_without_a_report(out)
     marks.append(time.perf_counter())
     peak = _peak()
-    report.write_report(out)
+    runner.report(out)
     marks.append(time.perf_counter())
     print(json.dumps([[b - a for a, b in pairwise(marks)], peak, _peak()]))
 

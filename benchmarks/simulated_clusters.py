@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks.common import on_all_cores, show, show_share
-from runner.analysis.diagnosis.search import diagnose
+from runner.commands.diagnose import diagnose
 from runner.results.saved import to_rows
 from tests.helpers.simulated import cluster
 from tests.helpers.support import busbench, save
@@ -20,7 +20,7 @@ TRIALS = {8: 400, 16: 200, 64: 100, 512: 20}
 def trial(seed, nodes):
     random = np.random.default_rng([seed, nodes])
     noise, shares = random.uniform(0.01, 0.05), np.ones(nodes)
-    alarm = diagnose(cluster(random, shares, noise)).found
+    alarm = diagnose(cluster(random, shares, noise)).has_fault
     bad = random.choice(nodes, int(np.exp(random.uniform(0, np.log(0.6 * nodes + 1)))), False)
     shares[bad] = 0.7 if seed % 2 else random.uniform(0.3, 0.7, len(bad))
     named = set(diagnose(cluster(random, shares, noise)).as_json()["slow"])

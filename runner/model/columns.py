@@ -49,7 +49,7 @@ _OTHER_COLUMNS: dict[str, type] = {
     "time_high_s": float,
     "backtest_hosts": int,
     "backtest_error": float,
-    "family": str,
+    "operation_family": str,
 }
 # A line ends in an axis, so that a cut in its last cell shows as a mismatch with the point's id.
 _TYPES = {

@@ -30,7 +30,7 @@ class Point:
     hardware: str
     backend: str
     source: str = "busbench"
-    family: str | None = None
+    operation_family: str | None = None
     host_names: str | None = None
     group: str | None = None
     group_index: int | None = None

@@ -215,7 +215,7 @@ def from_rows(rows: Sequence[Row]) -> pd.DataFrame:
         for name, kind in kinds.items()
     }
     table = pd.DataFrame(columns)
-    table["family"] = upgrade.families_of(table)
+    table["operation_family"] = upgrade.families_of(table)
     return table
 
 

@@ -17,7 +17,7 @@ from runner.model.columns import COLUMNS, PREDICTED
 
 DTYPES: dict[type, Any] = {str: "str", int: "Int64", float: "float64", bool: "boolean"}
 
-# For rows without a `family`: older ones, imported ones, and those of a replay.
+# For rows without an `operation_family`: older ones, imported ones, and those of a replay.
 _FAMILY_OF_OPERATION = {
     **dict.fromkeys(COLLECTIVES, families.COLLECTIVES),
     **dict.fromkeys(("host_to_device", "device_to_host"), families.COPIES),
@@ -51,7 +51,7 @@ def with_derived_cells(table: pd.DataFrame) -> pd.DataFrame:
         requested_bytes=table["requested_bytes"].fillna(table["size_bytes"].where(has_size)),
         # Only predictions have an interval, whatever has become of their `source`.
         source=table["source"].mask(table["time_low_s"].notna(), PREDICTED),
-        family=families_of(table),
+        operation_family=families_of(table),
     )
 
 
@@ -60,7 +60,7 @@ def families_of(table: pd.DataFrame) -> "pd.Series[str]":
 
     An operation that is not in our table, such as a user's, goes by the columns that it filled.
     """
-    declared = table["family"].where(table["family"].isin(families.ALL))
+    declared = table["operation_family"].where(table["operation_family"].isin(families.ALL))
     if declared.notna().all():
         return declared
     # Our importers end the names of OSU's and perftest's many latency tests in this way.

@@ -8,8 +8,8 @@ import zlib
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from runner.harness.protocol import rows as outcomes
 from runner.harness.protocol.messages import Measured
+from runner.harness.supervisor import rows as outcomes
 from runner.model.collectives import COLLECTIVES
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import figures

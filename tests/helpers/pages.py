@@ -1,6 +1,10 @@
-"""What the tests of pages and tables share."""
+"""What the tests of findings, pages and tables share."""
 
-from runner.commands.report import Report
+from runner.analysis.overview import overview_of
+from runner.analysis.table.pooling import PooledResults
+from runner.analysis.verdict import asks_for_a_verdict, verdict_of
+from runner.commands import check
+from runner.report import results_page
 from runner.report.html import document
 from runner.results import saved
 from tests.helpers.support import save
@@ -8,8 +12,24 @@ from tests.helpers.support import save
 NASTY = r"<img src=x onerror=document.title=1>$\frac{$_|*&%\input{x}"
 
 
+def overview(folder):
+    results = saved.load([folder])
+    return overview_of(results, check.saved_rules(results) if asks_for_a_verdict(results) else None)
+
+
+def judged_without_a_report(folder):
+    results = saved.load([folder])
+    verdict = verdict_of(PooledResults(results), check.saved_rules(results))
+    check.write_verdict(verdict, folder)
+    return verdict
+
+
+def lines_by_heading(summary):
+    return {section.heading: section.lines for section in summary.sections}
+
+
 def page_of(folder, rows, **facts):
-    return Report.of(saved.load([save(folder, rows, **facts)])).page
+    return results_page.document(overview(save(folder, rows, **facts)))
 
 
 def without_figures(folder, rows, **facts):

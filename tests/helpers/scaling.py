@@ -16,7 +16,9 @@ PUBLIC = ROOT.parent / "shared" / "scaling"
 def outcomes(path, most_nodes=8, drift=DRIFT):
     """A row for each measured point on more than `most_nodes`."""
     frames = []
-    for predictor in choosing.predictors(series.of(saved.load([path]).table), choosing.Schedules()):
+    for predictor in choosing.predictors(
+        series.series_in(saved.load([path]).table), choosing.Schedules()
+    ):
         whole = predictor.series
         few = replace(whole, curves=[c for c in whole.curves if c.hosts <= most_nodes])
         if len(few.below(most_nodes + 1)) < 2:

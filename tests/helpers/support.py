@@ -103,9 +103,9 @@ def plan(*arguments, machine, processes=None):
 def measure_here(*arguments):
     """Rows of single-process points, measured in this process so that it can be watched."""
     from runner.gpu.streams import Streams
-    from runner.harness.protocol import rows
+    from runner.harness.supervisor import rows
     from runner.harness.worker import group, worker
-    from runner.harness.worker.context import Heartbeat
+    from runner.harness.worker.heartbeat import Heartbeat
     from runner.machine import probe
 
     worker.preload()

@@ -5,14 +5,15 @@ import sys
 
 import pytest
 
-from runner.analysis.detectors import find
+from runner.analysis.overview import overview_of
 from runner.model.figure.values import Size
-from runner.report.charts import figures
+from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.sections import training
 from runner.results import saved
 from tests.helpers import faults, traces
 from tests.helpers.drawn import faults as drawing_faults
 from tests.helpers.machines import machine
+from tests.helpers.pages import lines_by_heading
 from tests.helpers.support import DOCS, column, environment, made_up, plan, save
 from tests.helpers.traces import call as collective
 
@@ -104,38 +105,40 @@ def test_the_report_ranks_and_says_what_would_save_how_much(tmp_path):
         return latency + 16e-6 * (point.size_bytes >> 20)
 
     results = replayed(tmp_path, seconds, "env.NCCL_ALGO=Ring,null,Tree")
-    findings = find(results)
-    summary = findings.summary
-    assert "The job spends 4.00 ms a step in collectives" in summary.verdict
-    assert "Alone they take 2.34 ms." in summary.verdict
-    assert "export NCCL_ALGO=allreduce:Tree" in summary.verdict
-    assert summary.lines("Collectives") == [
+    summary = overview_of(results).summary
+    assert "The job spends 4.00 ms a step in collectives" in summary.headline
+    assert "Alone they take 2.34 ms." in summary.headline
+    assert "export NCCL_ALGO=allreduce:Tree" in summary.headline
+    assert lines_by_heading(summary)["Collectives"] == [
         "all_reduce of 1 MiB: 75% of all their time, in 200 calls of 150 µs in the job and 100 µs "
         "alone (1.5×).",
         "all_reduce of 16 MiB: 25% of all their time, in 10 calls of 1.00 ms in the job and 340 µs "
         "alone (2.9×).",
     ]
-    assert summary.lines("Savings") == [
+    assert lines_by_heading(summary)["Savings"] == [
         "'NCCL_ALGO=Tree' would save 1.05 ms a step against 'default': 45% of the time alone.",
         "all_reduce, float32: buckets of 16 MiB would save 1.57 ms a step: 67% of the time alone.",
     ]
-    sheet = training.sheet(findings.costs, results.table)
-    problems = []
+    (sheet,) = training.sheets(results.table, summary.findings)
     for size in (Size(3.3), Size(7)):
-        drawings = figures.Options(style=("paper",), size=size).drawings(sheet, problems)
+        drawings = Drawer(FigureOptions(style=("paper",), size=size)).drawings(sheet)
         assert drawings and not any(drawing_faults(each.figure) for each in drawings)
 
 
 def test_settings_that_save_nothing_are_told_apart_by_their_setup(tmp_path):
     results = replayed(tmp_path, lambda point: 1e-3, "strategy=library,nccl", "gpus=2,4")
-    lines = [line for line in find(results).summary.lines("Savings") if "No other" in line]
+    lines = [
+        line
+        for line in lines_by_heading(overview_of(results).summary)["Savings"]
+        if "No other" in line
+    ]
     assert len(lines) == len(set(lines)) == 2
 
 
 def test_no_bucket_is_advised_beyond_what_a_step_sends(tmp_path):
     results = replayed(tmp_path, lambda point: 1e-3, "sizes=[32MiB,64MiB]")
     assert results.table["occurrences"].isna().sum() == 2
-    (advice,) = find(results).summary.lines("Savings")
+    (advice,) = lines_by_heading(overview_of(results).summary)["Savings"]
     assert "buckets of 32 MiB" in advice
 
 

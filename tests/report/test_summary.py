@@ -8,30 +8,40 @@ from matplotlib.figure import Figure
 
 from runner.analysis.comparison.matching import compare
 from runner.analysis.comparison.significance import Rules
-from runner.analysis.findings.summary import Level, Summary
+from runner.analysis.findings.finding import Finding, Level
+from runner.analysis.findings.summary import Summary
 from runner.cli.terminal import Progress
-from runner.commands.report import Report
 from runner.model.columns import COLUMNS
 from runner.model.groups import pairings
 from runner.report import results_page
-from runner.report.charts import automatic, bands
+from runner.report.charts import automatic
+from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.html import document
 from runner.report.plotting import style
-from runner.report.sections.comparison.page import comparison
+from runner.report.sections.comparison import page as comparison_page
+from runner.report.sections.comparison import ratios
 from runner.results import saved
 from tests.helpers import made_up_cluster
-from tests.helpers.pages import cells, page_of
+from tests.helpers.pages import cells, lines_by_heading, overview, page_of
 from tests.helpers.support import COMMAND, environment, made_up, save
 
 
+def finding(heading, level, text, headline=""):
+    facts = {"code": "made_up", "heading": heading, "level": level, "text": text}
+    return type("MadeUp", (Finding,), facts | {"headline": classmethod(lambda *_: headline)})()
+
+
 def test_the_worst_come_first_and_no_long_section_hides_another():
-    summary = Summary("All is well.")
-    summary.add("Results", Level.RESULT, ["result"])
-    assert (summary.verdict, summary.has_more()) == ("All is well.", False)
-    summary.add("Falls", Level.WARNING, ["fall"], "It falls.")
-    summary.add("Failures", Level.FAULT, [f"failure {n}" for n in range(500)], "500 failures.")
+    findings = [finding("Results", Level.RESULT, "result")]
+    summary = Summary(findings, "All is well.")
+    assert (summary.headline, summary.has_more()) == ("All is well.", False)
+    findings.append(finding("Falls", Level.WARNING, "fall", "It falls."))
+    findings += [
+        finding("Failures", Level.FAULT, f"failure {n}", "500 failures.") for n in range(500)
+    ]
+    summary = Summary(findings, "All is well.")
     assert [line for _, line in summary.leading()] == [*(f"failure {n}" for n in range(9)), "fall"]
-    assert (summary.verdict, summary.has_more()) == ("500 failures. It falls.", True)
+    assert (summary.headline, summary.has_more()) == ("500 failures. It falls.", True)
 
 
 def cluster(count):
@@ -55,7 +65,7 @@ def test_a_clusters_page_names_its_nodes_and_groups_its_failures(tmp_path, count
     page, pairs = page_of(tmp_path, cluster(count)), count // 2 * 8
     assert page.title == f"nccl-tests: all_reduce on {count} nodes"
     assert f"{count} nodes · {pairs} pairs" in page.facts[0]
-    assert page.summary.verdict.startswith("n2 is slow.") and page.summary.figures()[0] == figure
+    assert page.summary.headline.startswith("n2 is slow.") and page.summary.figures()[0] == figure
     nodes, causes = map(cells, page.faults)
     assert [(row["node"], row["state"]) for row in nodes[:3]] == [
         ("n2", "slow"),
@@ -85,14 +95,15 @@ def test_a_cluster_run_pools_its_paths_and_retests_and_names_who_misses_a_limit(
     )
     machines = made_up_cluster.nodes(4)
     folder = made_up_cluster.run(tmp_path / "out", machines, f"+experiment={preset}", share=share)
-    report = Report.of(saved.load([folder]))
-    assert report.results.table["alone"].sum() == 4
-    assert report.page.summary.verdict == "Fail: 3 missed limits, on n001."
-    copies, pairs = report.page.summary.lines("Single sizes")
+    found = overview(folder)
+    page = results_page.document(found)
+    assert found.results.rows["alone"].sum() == 4
+    assert page.summary.headline == "Fail: 3 missed limits, on n001."
+    copies, pairs = lines_by_heading(page.summary)["Single sizes"]
     assert "the median of 32 paths" in copies and "NUMA" not in copies
     assert re.search(r"the median of 6 pairs \(worst 3[34]\d GB/s", pairs)
-    assert all("group=node" in table.title for table in report.page.tables)
-    first, *others = cells(report.page.faults[0])
+    assert all("group=node" in table.title for table in page.tables)
+    first, *others = cells(page.faults[0])
     assert (first["node"], first["state"], first["missed limits"]) == ("n001", "misses limits", "3")
     assert [row["state"] for row in others] == ["no finding"] * 3
 
@@ -104,7 +115,7 @@ def test_each_gpu_has_its_own_fastest_numa_node(tmp_path):
         for gpu in range(4)
         for node in range(2)
     ]
-    assert page_of(tmp_path, rows).summary.lines("Fastest") == [
+    assert page_of(tmp_path, lines_by_heading(rows).summary)["Fastest"] == [
         f"host_to_device, to {gpu}: NUMA node {gpu // 2} is fastest at 1 MiB (by 2.00×)."
         for gpu in range(4)
     ]
@@ -114,10 +125,10 @@ def test_the_figure_of_the_winners_leads_unless_one_was_asked_for(tmp_path):
     rows = [made_up(operation="memcpy", strategy=None)]
     rows += [made_up(seconds=len(name), strategy=name) for name in ("ring", "naive")]
     report = Report.of(saved.load([save(tmp_path, rows)]))
-    sheets = automatic.sheets(bands.measured(report.results), [])
+    sheets = automatic.sheets(row_kinds.measured(report.results), [].located)
     blanks = [style.Drawing(sheet.name, "", Figure((1, 1))) for sheet in sheets]
     for asked, lead in ((False, "collectives_bandwidth"), (True, "memcpy_bandwidth")):
-        document.write(report.page, blanks, tmp_path, asked=asked)
+        document.write(page, blanks, tmp_path, asked=asked)
         assert re.search(r"figures/(\w+)", (tmp_path / "report.html").read_text())[1] == lead
 
 
@@ -132,9 +143,9 @@ def test_a_reason_for_not_running_is_printed_once(capsys):
 @pytest.mark.long
 def test_the_chart_of_nodes_shows_the_slow_one_beside_the_rest(tmp_path):
     alone = [row for row in cluster(6) if row["hosts"] == 1]
-    report = Report.of(saved.load([save(tmp_path, alone)]))
-    drawings = results_page.drawings(report.results, report.findings, None, [])
-    (plot,) = next(d for d in drawings if d.name == report.page.summary.figures()[0]).figure.axes
+    found = overview(save(tmp_path, alone))
+    drawings = results_page.drawings(found, Drawer(FigureOptions()))
+    (plot,) = next(d for d in drawings if d.name == found.summary.figures()[0]).figure.axes
     assert [label.get_text() for label in plot.get_yticklabels()] == ["n2", "the other 4"]
     assert plot.lines[0].get_xdata() == pytest.approx([0.5, 1], 0.02)
 
@@ -171,25 +182,26 @@ def test_a_comparison_says_what_its_sides_are_and_puts_regressions_first(tmp_pat
             for strategy in ("ring", "tree")
             for at, factor in enumerate(factors.get((strategy, ranks), [1] * 3))
         ]
-        return name, saved.load([save(tmp_path / name, rows, host="box", **facts)])
+        results = saved.load([save(tmp_path / name, rows, host="box", **facts)])
+        return comparison_page.Side(name, results)
 
     changes = {("ring", 2): [0.5] * 3, ("tree", 4): [1, 1.5, 1.5], ("tree", 16): [1, 2, 3]}
-    sides = {"BASE": side("old", {}, started="2025-01-02T03:04"), "NEW": side("now", changes)}
-    result = compare(sides["BASE"][1], sides["NEW"][1], Rules(threshold=0.25))
-    page, drawings = comparison(result, sides)
+    base, new = side("old", {}, started="2025-01-02T03:04"), side("now", changes)
+    result = compare(base.saved, new.saved, Rules(threshold=0.25))
+    page = comparison_page.document(result, base, new)
     assert page.facts[:2] == [
         "BASE is old (test · Made-up GPU · box · 2025-01-02 03:04 UTC)",
         "NEW is now (test · Made-up GPU · box)",
     ]
-    assert page.summary.verdict == (
+    assert page.summary.headline == (
         "NEW is slower at 4 of 24 points, taking up to 3.00× the time. "
         "They have in common: tree. 3 points are faster."
     )
     assert page.summary.leading()[0][1].startswith("all_reduce, tree, 16 ranks: 3.00× the time")
-    ratios = [row["new / base"] for row in cells(page.tables[0])]
-    assert ratios[:5] == ["3.00", "2.00", "1.50", "1.50", "0.50"]
+    listed = [row["new / base"] for row in cells(page.tables[0])]
+    assert listed[:5] == ["3.00", "2.00", "1.50", "1.50", "0.50"]
     with style.styled():
-        first = next(drawings)
+        first = next(ratios.drawings(result))
     lines = first.figure.axes[0].lines
     assert [first.name] == page.summary.figures()
     assert sorted(line.get_ydata()[-1] for line in lines) == pytest.approx([0.8, 1, 1.25, 1.5, 3])

@@ -107,14 +107,16 @@ def _names(rows: pd.DataFrame, table: pd.DataFrame) -> Sequence[str]:
         table, grouping.axes_but(table, ["alone"]), given=[*always, "host_names"]
     )
     others = [axis for axis in named if axis != "ranks"]
-    ranks_matter = rows["src"].isna() & (rows["family"] != families.OFFLOAD)
+    ranks_matter = rows["src"].isna() & (rows["operation_family"] != families.OFFLOAD)
     rows = rows.assign(ranks=rows["ranks"].where(ranks_matter))
     return list(grouping.labels(rows, [*always, "ranks", *others, *SIZE_AXES]))
 
 
 def _without_a_reference(rows: pd.DataFrame, limits: pd.DataFrame) -> Iterator[NoReference]:
     """Yield each kind of link on which no row has a limit, and the rows that measure no link."""
-    on_links = rows[~rows["placement"].isin(list(CAVEATS)) & (rows["family"] != families.OFFLOAD)]
+    on_links = rows[
+        ~rows["placement"].isin(list(CAVEATS)) & (rows["operation_family"] != families.OFFLOAD)
+    ]
     operation = on_links["operation"]
     routes = {
         "between nodes": on_links["hosts"].fillna(2) > 1,

@@ -48,7 +48,7 @@ def findings_of(result: Comparison) -> Iterator[Finding]:
 
 def figure_of_the_worst(result: Comparison) -> str:
     points = result.points
-    if points["family"].nunique() > 1 or points["curve"].nunique() > MOST_DRAWN_CURVES:
+    if points["operation_family"].nunique() > 1 or points["curve"].nunique() > MOST_DRAWN_CURVES:
         return WORST_RATIOS
     return ALL_RATIOS
 

@@ -111,7 +111,7 @@ def _devices(
 def _search_single_nodes(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
     """Compare the same run on many nodes. A node's copies count together here."""
     on_one_node = (table["hosts"].fillna(1) == 1) & table[NODES].str.fullmatch(r"\S+")
-    rows = table[on_one_node & (table["family"] != families.OFFLOAD)]
+    rows = table[on_one_node & (table["operation_family"] != families.OFFLOAD)]
     if not nodes.is_cluster(rows):
         return
     loose = [*PROVENANCE, *LOCATION, *ENDS, "numa_node", *pairs.incidental_axes(rows)]

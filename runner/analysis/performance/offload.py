@@ -12,7 +12,7 @@ FIGURE = "offload"
 
 
 def detect(results: PooledResults) -> Iterator[Finding]:
-    rows = results.typical[results.typical["family"] == families.OFFLOAD]
+    rows = results.typical[results.typical["operation_family"] == families.OFFLOAD]
     if rows.empty:
         return
     for study in studies(rows):

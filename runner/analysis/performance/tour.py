@@ -10,7 +10,7 @@ from runner.model.units import counted
 
 
 def detect(results: PooledResults) -> Iterator[Finding]:
-    steps = results.rows[results.rows["family"] == families.TOUR]
+    steps = results.rows[results.rows["operation_family"] == families.TOUR]
     sums = steps[steps["variant"].str.fullmatch(r"(cross_)?sum_on_\d")]
     if len(sums) and (steps["status"] == "ok").any():
         yield TourSums(right=int((sums["wrong"].fillna(1) == 0).sum()), total=len(sums))

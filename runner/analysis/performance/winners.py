@@ -24,7 +24,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
         by_workload.setdefault(ranking.workload, []).append(ranking)
     if not by_workload:
         return
-    has_families = typical["family"].nunique() > 1
+    has_families = typical["operation_family"].nunique() > 1
     # A sweep of NCCL's settings has winners too, but the advice on tuning says more of them.
     leads = not nccl_tuning.sweeps_in(results)
     for rankings in _operations_in_turns(list(by_workload.values())):

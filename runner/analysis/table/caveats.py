@@ -22,7 +22,7 @@ def caveats(table: pd.DataFrame) -> list[str]:
 
 def placements_without_links(table: pd.DataFrame) -> list[str]:
     """Return the placements, such as `cpu`, under which these rows measure no interconnect."""
-    expects_a_link = ~table["family"].isin([families.OFFLOAD, families.MEMCPY])
+    expects_a_link = ~table["operation_family"].isin([families.OFFLOAD, families.MEMCPY])
     placements = set(table["placement"][expects_a_link].unique())
     return [name for name in CAVEATS if name in placements]
 

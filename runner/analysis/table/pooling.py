@@ -137,7 +137,7 @@ def gathered(
     is_path = rows["src"].notna() & ("src" in pooled_axes)
     least = np.where(is_path, least_paths, least_nodes)
     is_pooled = numbers.groupby(curves).transform("nunique") >= least
-    is_pooled &= rows["family"] != families.TOUR  # each of its paths is a step of its own
+    is_pooled &= rows["operation_family"] != families.TOUR  # each of its paths is a step of its own
     changed = {name: rows[name].mask(is_pooled, column) for name, column in unnamed.items()}
     return Gathered(rows.assign(**changed), is_pooled)
 

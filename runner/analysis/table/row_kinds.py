@@ -19,7 +19,7 @@ def failed(table: pd.DataFrame) -> pd.DataFrame:
 
 def by_family(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Split the rows into those that belong in the same tables and figures."""
-    family = table["family"]
+    family = table["operation_family"]
     return {str(name): table[family == name] for name in family.unique()}
 
 
@@ -29,7 +29,7 @@ def rate_column(table: pd.DataFrame) -> str:
 
 
 def is_latency(table: pd.DataFrame) -> "pd.Series[bool]":
-    return table["family"] == families.LATENCY
+    return table["operation_family"] == families.LATENCY
 
 
 def is_total(table: pd.DataFrame) -> "pd.Series[bool]":

@@ -77,4 +77,7 @@ def _refined(planned: PlannedJob, points: list[Point], rows: dict[str, Row]) -> 
     assert planned.operation.refine
     job = planned.operation.refine(planned.job, [rows[point.id] for point in points])
     more = planned.operation.plan(job, points[0].topology) if job else ()
-    return [point.replace(repeat=points[0].repeat, family=points[0].family) for point in more]
+    return [
+        point.replace(repeat=points[0].repeat, operation_family=points[0].operation_family)
+        for point in more
+    ]

@@ -176,7 +176,7 @@ class Plan:
 
 def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
     for point in operation.plan(job, topology):
-        point = point.replace(family=operation.family)
+        point = point.replace(operation_family=operation.family)
         point = _beside(point, job.overlap) if job.overlap and operation.overlaps else point
         yield point.refuse(_why_not_here(point))
 

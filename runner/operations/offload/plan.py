@@ -86,7 +86,7 @@ def _refine(job: Job, rows: Sequence[Row]) -> Job | None:
     """Return the job again, with a size in the middle of each crossover's bracket."""
     if not any(row["backend"] == "cuda" for row in rows):
         return None
-    from runner.analysis.performance.offload import next_sizes
+    from runner.analysis.performance.crossovers import next_sizes
     from runner.results.saved import from_rows
 
     sizes = next_sizes(from_rows(rows))

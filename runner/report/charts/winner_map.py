@@ -42,7 +42,7 @@ def if_any(rows: pd.DataFrame, name: str) -> Sheet | None:
 
 
 def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
-    rows = rows[rows["family"] == families.COLLECTIVES].dropna(subset="ranks")
+    rows = rows[rows["operation_family"] == families.COLLECTIVES].dropna(subset="ranks")
     if rows.empty:
         return None
     rows = measures.with_values(rows, "time_s")

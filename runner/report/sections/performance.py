@@ -24,7 +24,7 @@ _WINS = "wins from here on"
 
 def sheets(results: PooledResults, findings: Sequence[Finding]) -> Iterator[Sheet]:
     typical = results.typical
-    offloaded = typical[typical["family"] == families.OFFLOAD]
+    offloaded = typical[typical["operation_family"] == families.OFFLOAD]
     if len(offloaded):
         yield _offload_sheet(offloaded)
     measured = row_kinds.measured(results.rows)

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import runner
-from runner.analysis.diagnosis.search import diagnose
-from runner.report.sections.diagnosis.page import diagnosis
+from runner.commands.diagnose import diagnose
+from runner.report.sections.diagnosis import page
 from tests.helpers import simulated
 from tests.helpers.support import made_up, save
 
@@ -183,11 +183,11 @@ def test_in_a_ring_only_nodes_beside_a_healthy_one_are_named(bad, slow, undecide
 def test_text_json_and_heat_map_share_one_baseline():
     saved = simulated.cluster(np.random.default_rng(0), [0.5] * 5 + [1] * 3, noise=0)
     result = diagnose(saved)
-    page, drawings = diagnosis(result, saved)
-    drawn = next(drawings).figure.axes[0].images[0].get_array()
+    drawn = next(page.drawings(result, saved)).figure.axes[0].images[0].get_array()
     assert (drawn[0, 7], drawn[6, 7]) == pytest.approx((0.5, 1))
     assert result.as_json()["evidence"][0]["share"] == 0.5
-    assert "100 GB/s, 50% of 200 GB/s (all_reduce, 16 ranks" in page.summary.leading()[0][1]
+    _, first = page.document(result, saved).summary.leading()[0]
+    assert "100 GB/s, 50% of 200 GB/s (all_reduce, 16 ranks" in first
 
 
 def test_single_node_runs_are_held_against_each_other(tmp_path):

@@ -1,16 +1,17 @@
 import pytest
 
-from runner.analysis.detectors import find
-from runner.analysis.performance import offload
+from runner.analysis.overview import overview_of
+from runner.analysis.performance import crossovers
 from runner.results import saved
+from tests.helpers.pages import lines_by_heading
 from tests.helpers.support import made_up, save
 
 SIZES = [4**power for power in range(5, 16)]
 
 
 def findings(tmp_path, rows):
-    summary = find(saved.load([save(tmp_path, rows)])).summary
-    return {section.heading: section.lines for section in summary.sections}
+    summary = overview_of(saved.load([save(tmp_path, rows)])).summary
+    return lines_by_heading(summary)
 
 
 def timed(variant, cost, sizes=(10**3, 10**4, 10**5, 10**6), **more):
@@ -35,7 +36,9 @@ def test_latency_peak_half_size_and_dips(tmp_path):
     assert found["Curves"] == [
         "all_reduce: latency 10.0 µs at 1 KiB; peak 175 GB/s at 1 GiB; half of it at about 990 KiB."
     ]
-    assert found["Dips"] == ["all_reduce: dips below its neighbours at 64 MiB (35%)."]
+    assert found["Dips"] == [
+        "all_reduce: against the neighbouring sizes, the rate drops to 35% at 64 MiB."
+    ]
 
 
 def test_winners_by_range_with_ties(tmp_path):
@@ -76,7 +79,7 @@ def test_crossovers(tmp_path):
         "axpy, gpu, staged: no crossover in this range, up to n = 1,000,000.",
         "axpy, data resident on the GPU: the GPU wins at every size measured, from n = 1,000.",
     ]
-    assert offload.next_sizes(saved.from_rows(rows)) == [32_000]
+    assert crossovers.next_sizes(saved.from_rows(rows)) == [32_000]
 
 
 def test_half_of_the_peak_is_not_guessed_between_distant_sizes(tmp_path):
@@ -109,7 +112,7 @@ def test_a_fall_at_large_sizes(tmp_path, rates, columns, said):
 def test_the_public_log_of_a_collapse(call, logs):
     log = logs / "cases" / "collapse_at_large_sizes.log"
     results = saved.load([call("import", log, "--out", "out", "--no-report").folder])
-    found = find(results)
+    found = overview_of(results)
     _, first = found.summary.leading()[0]
     assert "falls from 22.5 GB/s at 16 MiB to 4.20 GB/s from 32 MiB on" in first
     assert found.summary.figures() == ["fall"]

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from runner.report.charts import automatic, bands
+from runner.analysis.table import row_kinds
+from runner.report.charts import automatic
 from runner.results import saved
 from tests.analysis.performance.test_findings import findings
 from tests.helpers.machines import machine
@@ -167,10 +168,9 @@ def test_of_many_settings_the_figures_show_the_best(tmp_path):
     rows = TRADES + [row for n in range(10) for row in curve(f"NCCL_ALGO=Slow{n}", [0.5] * 6)]
     lucky = curve("NCCL_ALGO=Slow0", [9] * 6)  # in one repeat of three
     rows = [row | {"repeat": n} for n in range(3) for row in rows if n or "Slow0" not in str(row)]
-    measured = bands.measured(
-        saved.load([save(tmp_path, rows + [r | {"repeat": 0} for r in lucky])])
-    )
-    for sheet in automatic.sheets(measured, []):
+    results = saved.load([save(tmp_path, rows + [r | {"repeat": 0} for r in lucky])])
+    measured = row_kinds.measured(results.located)
+    for sheet in automatic.sheets(measured):
         assert len(sheet.panels) == 1 and "the best settings" in sheet.left_out
         shown = set(sheet.rows["library_env"].astype(object).fillna(""))
         assert shown == {"", "NCCL_ALGO=Tree NCCL_PROTO=LL", "NCCL_ALGO=Ring"}

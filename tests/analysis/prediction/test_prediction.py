@@ -10,7 +10,7 @@ import runner
 from runner.analysis.prediction.schedule_cost import Steps
 from runner.model.errors import InputWarning, UsageError
 from runner.model.figure.values import Size
-from runner.report.charts import figures
+from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.sections import prediction
 from runner.results import saved
 from runner.schedules.strategy import Strategy, shipped
@@ -49,7 +49,7 @@ def runs(law, counts=(1, 2, 4, 8), each=8, **columns):
 def predict(call, tmp_path, monkeypatch):
     def predicted(rows, *arguments, report=False):
         if not report:
-            monkeypatch.setattr("runner.cli.summary.summarise", lambda folder: None)
+            monkeypatch.setattr("runner.cli.summary.report_and_show", lambda folder: None)
         return call("predict", save(tmp_path / "runs", rows), *arguments, "--out", "out")
 
     return predicted
@@ -157,7 +157,7 @@ def test_a_prediction_never_passes_for_a_measurement(predict, call, tmp_path):
     both = saved.load([tmp_path / "out", tmp_path / "runs"])
     (sheet,) = prediction.sheets(both.table, both.basis)
     for size in (Size(3.3, 2.4), Size(7)):
-        (drawing,) = figures.Options(style=("paper",), size=size).drawings(sheet, [])
+        (drawing,) = Drawer(FigureOptions(style=("paper",), size=size)).drawings(sheet)
         assert faults(drawing.figure) == []
         lines = [line for line in drawing.figure.axes[0].lines if len(line.get_xdata())]
         assert {(line.get_ls(), max(line.get_xdata())) for line in lines} == {("-", 8), ("--", 64)}

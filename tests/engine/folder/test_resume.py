@@ -9,17 +9,19 @@ import pandas as pd
 import pytest
 
 import runner
-from runner.analysis.performance import curves
+from runner.analysis.performance.curve_shapes import curves_of
+from runner.analysis.table.pooling import PooledResults
 from runner.config.compose import Composition
 from runner.engine.folder import resume
 from runner.engine.plan.planning import Plan
 from runner.harness.protocol.messages import Measured
-from runner.harness.protocol.rows import answered
+from runner.harness.supervisor.rows import answered
 from runner.machine import host
 from runner.model.axes import AXES
 from runner.model.columns import point_id
 from runner.model.topology import Process
 from runner.results.folder import Folder
+from runner.results.saved import load
 from tests.helpers.machines import machine
 from tests.helpers.support import SAMPLES, busbench, column, made_up, plan, read_rows, save
 
@@ -37,6 +39,10 @@ def as_if_measured_here(table):
     return table.assign(
         hardware=host.survey().cpu, threads=table["threads"].replace("2", str(cores))
     )
+
+
+def count_of_curves(*folders):
+    return len(curves_of(PooledResults(load(folders)).typical))
 
 
 def test_points_have_the_ids_that_format_1_gave_them():
@@ -91,7 +97,7 @@ def test_a_launch_that_follows_the_size_splits_no_curve(tmp_path):
     measured = [made_up(row["size_bytes"], **{axis: row[axis] for axis in AXES}) for row in planned]
     new = save(tmp_path / "new", measured)
     assert len(runner.plot(runner.load(new)).axes[0].get_legend_handles_labels()[1]) <= 1
-    assert len(curves.summarise(runner.load(new))) == 1
+    assert count_of_curves(new) == 1
     assert None not in resume.match(resume.Table.read(new), planned[-1:])
 
     old = shutil.copytree(new, tmp_path / "old")
@@ -103,9 +109,9 @@ def test_a_launch_that_follows_the_size_splits_no_curve(tmp_path):
 
     both = [made_up(size, launch=launch) for size in (64, 128) for launch in ("once", "per_step")]
     swept = save(tmp_path / "swept", both)
-    assert len(curves.summarise(runner.load(swept))) == 2
+    assert count_of_curves(swept) == 2
     assert len(runner.compare(swept, swept)) == 4
-    assert len(curves.summarise(runner.load(old, new))) == 2
+    assert count_of_curves(old, new) == 2
 
 
 def test_another_launch_is_named_in_findings_and_comparisons(tmp_path, call):

@@ -3,9 +3,11 @@
 import pandas as pd
 import pytest
 
+from runner.analysis.table.pooling import PooledResults
 from runner.model.columns import hidden_share
-from runner.report.charts import automatic, figures
-from runner.results.saved import from_rows
+from runner.report.charts.figures import Drawer, FigureOptions
+from runner.report.sections import performance
+from runner.results.saved import Saved, from_rows
 from tests.helpers import faults
 from tests.helpers.support import BRIEFLY, column, made_up, measure_here, right
 
@@ -81,8 +83,9 @@ def test_both_results_are_checked(run, patched, fault):
 @pytest.mark.parametrize("sizes", [[4096], [4096, 8192]])
 def test_nothing_hidden_and_all_hidden_are_drawn_from_0(share, sizes):
     beside = dict.fromkeys(TIMES[1:], 1e-3) | {"overlap": "matmul", "hidden_share": share}
-    *_, sheet = automatic.sheets(from_rows([made_up(size, **beside) for size in sizes]), [])
-    (drawing,) = figures.Options().drawings(sheet, [])
+    results = Saved(from_rows([made_up(size, **beside) for size in sizes]), {})
+    (sheet,) = performance.sheets(PooledResults(results), [])
+    (drawing,) = Drawer(FigureOptions()).drawings(sheet)
     plot = drawing.figure.axes[0]
     assert (plot.get_ylim() if len(sizes) > 1 else plot.get_xlim()) == (0, 1.05)
 

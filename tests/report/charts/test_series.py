@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import runner
-from runner.analysis.detectors import find
-from runner.analysis.diagnosis.search import diagnose
-from runner.analysis.table import pooling
+from runner.analysis.performance.rankings import rankings_of
+from runner.analysis.table import row_kinds
+from runner.analysis.table.pooling import PooledResults
+from runner.commands.diagnose import diagnose
 from runner.config import catalog
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import automatic, bands, chart, heat_maps
+from runner.report.charts import automatic, chart, heat_maps
 from runner.report.plotting import palette
 from runner.results import saved
 from runner.results.saved import from_rows
@@ -30,8 +31,8 @@ def band(figure):
 
 
 def automatic_figures(folder):
-    rows = bands.measured(saved.load([folder]))
-    return {each.name: each for each in automatic.sheets(rows, [])}
+    rows = row_kinds.measured(saved.load([folder]).located)
+    return {each.name: each for each in automatic.sheets(rows)}
 
 
 @pytest.fixture
@@ -141,7 +142,7 @@ def test_nodes_are_a_band_and_the_slow_one_is_named():
 
 def test_rows_that_come_pooled_say_over_what():
     table = from_rows([row for n in range(3) for row in curve(1 + n, host_names=f"n{n}")])
-    typical = pooling.over_members(pooling.over_repeats(saved.from_table(table)))
+    typical = PooledResults(saved.from_table(table)).typical
     assert chart.sheet(typical, FigureSpec(), "fall").spread == ["median and quartiles of 3 nodes"]
 
 
@@ -211,7 +212,7 @@ def test_the_map_of_winners_agrees_with_the_summary_on_noisy_repeats(tmp_path):
         ("tree", 1 << 20): (2, 2, 2, 2, 2),
     }
     rows = [made_up(size, t, strategy=name) for (name, size), own in times.items() for t in own]
-    rankings = find(saved.load([save(tmp_path / "r", rows)])).rankings
+    rankings = rankings_of(PooledResults(saved.load([save(tmp_path / "r", rows)])).typical)
     assert [each.winners for each in rankings] == [("ring",), ("ring", "tree")]
     drawn = lines(painted(sheet(rows, kind="winners")))
     assert {line.get_label(): list(line.get_xdata()) for line in drawn} == {"ring": [0], "tie": [1]}
@@ -249,9 +250,8 @@ def test_a_map_of_totals_is_drawn_once_with_each_pair_once_and_no_direction(tmp_
         for slow in (1, 1.01, 4)
         for a, b in itertools.combinations(range(4), 2)
     ]
-    matrices = diagnose(saved.load([save(tmp_path / "r", rows)])).matrices
-    matrix, slower = heat_maps.without_twins(matrices)
-    assert (len(matrices), matrix.has_finding, slower.has_finding) == (3, False, True)
+    (matrix,) = diagnose(saved.load([save(tmp_path / "r", rows)])).matrices
+    assert not matrix.has_finding
     plot = painted(heat_maps.sheet_of_shares(matrix, "map")).axes[0]
     assert (~plot.images[0].get_array().mask == np.triu(np.ones((4, 4), bool), 1)).all()
     assert (plot.get_xlabel(), plot.get_ylabel()) == ("GPU", "GPU")

@@ -11,15 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import runner
-from runner.analysis.health.stragglers import per_rank
 from runner.config import catalog
 from runner.model.errors import InputWarning, UsageError
 from runner.model.figure.values import Size
-from runner.report.charts import automatic, bands, figures
+from runner.report import results_page
+from runner.report.charts import automatic, figures
+from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.plotting.style import Drawing
-from runner.results import saved
 from runner.results.saved import from_rows
 from tests.helpers.drawn import curve, faults, lines, saved_preset, sheet
+from tests.helpers.pages import overview
 from tests.helpers.support import SCHEDULES, save
 
 # A replay needs a trace, and its figure is tried in tests/jobs.
@@ -42,15 +43,15 @@ def strategies(**columns):
 )
 def test_every_preset_fits_both_column_widths(preset, tmp_path):
     folder = saved_preset(tmp_path / preset, f"+experiment={preset}")
-    results, problems = saved.load([folder]), []
-    sheets = list(automatic.sheets(bands.measured(results), per_rank(results)))
+    sheets = list(results_page.automatic_sheets(overview(folder)))
     for size, twin in ((Size(3.3, 2.4), "time"), (Size(7), "bandwidth")):
-        options, drawings = figures.Options(style=("paper",), size=size), []
+        drawer, drawings = Drawer(FigureOptions(style=("paper",), size=size)), []
         for each in sheets:
             if each.name.endswith(twin) or not each.name.endswith(TWINS):
                 # Panels are alike, so one stands for the rest in a column, and four in a grid.
                 panels = each.panels[-1 if size.height else -4 :]
-                drawings += options.drawings(replace(each, panels=panels), problems)
+                drawings += drawer.drawings(replace(each, panels=panels))
+        problems = drawer.problems
         assert drawings and all("is split into" in problem for problem in problems), problems
         for drawing in drawings:
             width, height = drawing.figure.get_size_inches()
@@ -92,11 +93,11 @@ def test_the_check_of_boxes_sees_a_crowded_figure():
 
 @pytest.mark.long
 def test_a_split_figure_loses_no_line():
-    rows, problems = [row for ranks in (2, 4, 8) for row in strategies(ranks=ranks)], []
-    options = figures.Options(style=("paper",), size=Size(3.3, 2.4))
-    parts = options.drawings(sheet(rows, facets="ranks"), problems)
+    rows = [row for ranks in (2, 4, 8) for row in strategies(ranks=ranks)]
+    drawer = Drawer(FigureOptions(style=("paper",), size=Size(3.3, 2.4)))
+    parts = drawer.drawings(sheet(rows, facets="ranks"))
     assert sum(len(lines(part.figure)) for part in parts) == 18
-    assert problems[0].startswith(f"figure test is split into {len(parts)}")
+    assert drawer.problems[0].startswith(f"figure test is split into {len(parts)}")
     with pytest.raises(UsageError, match="the report command splits"):
         runner.plot(from_rows(rows), facets="ranks", style="paper", size=(3.3, 2.4))
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runner.analysis.health import soak
+from runner.analysis.table.pooling import PooledResults
 from runner.model.figure.spec import FigureSpec
 from runner.report.plotting import layout
 from runner.report.sections import health
@@ -20,7 +21,8 @@ def test_a_soak_shows_each_event_at_its_time_and_counts_the_drifts_left_out(tmp_
         return made_up(size, seconds, status=status, repeat=minute, started_at=started.isoformat())
 
     rows = [row(size, minute) for minute in range(30) for size in SIZES]
-    sheet = health.sheet(soak.of(saved.load([save(tmp_path / "r", rows, duration_s=1800)])))
+    results = PooledResults(saved.load([save(tmp_path / "r", rows, duration_s=1800)]))
+    (sheet,) = health.sheets(list(soak.detect(results)))
     (drawing,) = layout.drawings(sheet, FigureSpec.parse({"style": "paper"}))
     drawn = {line.get_label(): line.get_xydata().tolist() for line in lines(drawing.figure)}
     assert drawn["dip"] == [[10, pytest.approx(1 / 3, rel=0.1)]]

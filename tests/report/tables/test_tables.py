@@ -4,7 +4,13 @@ import subprocess
 
 import pytest
 
-from tests.helpers.pages import NASTY, cells, page_of, without_figures
+from tests.helpers.pages import (
+    NASTY,
+    cells,
+    lines_by_heading,
+    page_of,
+    without_figures,
+)
 from tests.helpers.support import made_up
 
 PAPER = r"""\documentclass[%s]{article}
@@ -73,7 +79,9 @@ def test_repeats_are_one_row_and_one_winner(tmp_path):
         ["ring", "1.10 ms", "5", "900 µs", "2.50 ms", "fastest"],
         ["tree", "2.00 ms", "5", "2.00 ms", "2.00 ms", ""],
     ]
-    assert page.summary.lines("Fastest") == ["all_reduce: ring is fastest at 1 KiB (by 1.82×)."]
+    assert lines_by_heading(page.summary)["Fastest"] == [
+        "all_reduce: ring is fastest at 1 KiB (by 1.82×)."
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")

@@ -43,7 +43,7 @@ def _sheet_of_the_worst(points: pd.DataFrame, keys: list[str]) -> Sheet:
     curves = slower["curve"].unique()
     worst = curves[: findings.MOST_DRAWN_CURVES]
     rows = pd.concat(points[points["curve"] == curve] for curve in worst)
-    rows = rows[rows["family"] == rows["family"].iloc[0]]
+    rows = rows[rows["operation_family"] == rows["operation_family"].iloc[0]]
     series = grouping.distinguishing(rows, ["host_names", *keys], ["operation"])
     sheet = _sheet(rows, findings.WORST_RATIOS, series)
     shown = rows["curve"].nunique()
@@ -53,7 +53,7 @@ def _sheet_of_the_worst(points: pd.DataFrame, keys: list[str]) -> Sheet:
 
 
 def _sheet(rows: pd.DataFrame, name: str, series: Sequence[str] = ()) -> Sheet:
-    by_variant = rows["family"].iloc[0] in (families.TOUR, families.LATENCY)
+    by_variant = rows["operation_family"].iloc[0] in (families.TOUR, families.LATENCY)
     x = "variant" if by_variant or rows["size_bytes"].isna().all() else None
     spec = FigureSpec(
         x=x,

@@ -1,4 +1,11 @@
-"""Find the ends that are fast among themselves, and their rate. Rates are logarithms, or NaN."""
+"""Find the ends that are fast among themselves, and their rate.
+
+An *end* is a GPU or a node, and `rates[a, b]` is the logarithm of the rate between two ends, or NaN
+if that pair was not measured. `slow` is the logarithm of a share such as 80%, and so is negative.
+A rate is slow below `baseline + slow`, and *somewhat slow* below `baseline + slow / 2`.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -6,92 +13,132 @@ import pandas as pd
 import scipy  # its submodules load on first use
 
 ROUNDS = 10  # of refining the baseline; two or three usually settle it
+_SETTLED = 1e-3  # a round that moves the baseline less than this is the last
 
 Rates = npt.NDArray[np.float64]
 Mask = npt.NDArray[np.bool_]
 Ends = npt.NDArray[np.intp]
 
 
+def median(rates: Rates) -> float:
+    """Return the median of the measured rates, or NaN if there are none."""
+    measured = rates[~np.isnan(rates)]
+    return float(np.median(measured)) if len(measured) else np.nan
+
+
 def top_median(rates: Rates, slow: float) -> np.float64:
-    """Without ends that are only somewhat slow, which would pull the baseline down step by step."""
-    return np.float64(np.median(rates[rates >= np.nanquantile(rates, 0.75) + slow / 2]))
+    """Return the median without the rates that are somewhat slow against the upper quartile.
+
+    Those rates would pull the baseline down, a little further in each round.
+    """
+    upper_quartile = np.nanquantile(rates, 0.75)
+    return np.float64(np.median(rates[rates >= upper_quartile + slow / 2]))
 
 
-def _medians(rates: Rates) -> Rates:
-    """Of each row; NaN for one that is empty."""
+def _row_medians(rates: Rates) -> Rates:
+    """Return the median of each row's measured rates, or NaN for a row that has none."""
     return pd.DataFrame(rates).median(axis=1).to_numpy(float)
 
 
-def fastest(rates: Rates, slow: float) -> tuple[float, Ends]:
-    """The highest rate that three ends, or half of all, keep up among themselves."""
+def fastest_tier(rates: Rates, slow: float) -> tuple[float, Ends]:
+    """Return the baseline, and the label of each end's cluster at that rate.
+
+    The baseline is the highest rate that three ends, or half of all, keep up among themselves. The
+    search starts at the fastest pair. If too few ends keep that rate up, it starts again lower.
+    """
     measured = ~np.isnan(rates)
-    partners, start = measured.sum(axis=1), np.nanmax(rates)
+    partner_counts = measured.sum(axis=1)
+    start = np.nanmax(rates)
     while True:
         baseline = start
         for _ in range(ROUNDS):
             labels = clusters(rates >= baseline + slow, measured)
-            sizes = np.bincount(labels)[labels]
-            solid = (sizes > 2) | ((sizes == 2) & (partners == 1))  # more than one lucky pair
-            members = solid if solid.sum() > 2 else sizes > 1
-            inside = (labels[:, None] == labels) & members & measured
-            # An end shows its own rate only with partners that are at least as fast.
-            means = np.where(inside, rates, 0).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
-            better = members & (means >= np.median(means[members]))
-            own = _medians(np.where(inside & better, rates, np.nan))
-            before, baseline = baseline, top_median(own, slow)
-            if abs(baseline - before) < 1e-3:
+            cluster_sizes = np.bincount(labels)[labels]
+            # A cluster of two may be one lucky pair, unless an end has no other partner.
+            is_solid = (cluster_sizes > 2) | ((cluster_sizes == 2) & (partner_counts == 1))
+            is_member = is_solid if is_solid.sum() > 2 else cluster_sizes > 1
+            previous = baseline
+            baseline = top_median(_rates_within_clusters(rates, measured, labels, is_member), slow)
+            if abs(baseline - previous) < _SETTLED:
                 break
-        lower = rates[rates < start + slow]
-        if solid.sum() > 2 or 2 * members.sum() >= (partners > 0).sum() or not len(lower):
+        has_enough_ends = is_solid.sum() > 2 or 2 * is_member.sum() >= (partner_counts > 0).sum()
+        slower_pairs = rates[rates < start + slow]
+        if has_enough_ends or len(slower_pairs) == 0:
             return float(baseline), labels
-        start = lower.max()
+        start = slower_pairs.max()
+
+
+def _rates_within_clusters(rates: Rates, measured: Mask, labels: Ends, is_member: Mask) -> Rates:
+    """Return each end's median rate with the faster members of its cluster.
+
+    An end shows what it can do only with partners that are at least as fast.
+    """
+    in_cluster = (labels[:, None] == labels) & is_member & measured
+    means = np.where(in_cluster, rates, 0).sum(axis=1) / np.maximum(in_cluster.sum(axis=1), 1)
+    is_in_faster_half = is_member & (means >= np.median(means[is_member]))
+    return _row_medians(np.where(in_cluster & is_in_faster_half, rates, np.nan))
 
 
 def clusters(fast: Mask, measured: Mask) -> Ends:
-    """Average linkage, which joins two sets of ends if most pairs between them are fast."""
-    votes = np.where(fast, 1, -1) * measured
-    tree = scipy.cluster.hierarchy.linkage(
-        1.0 - scipy.spatial.distance.squareform(votes, checks=False), "average"
-    )
-    labels = scipy.cluster.hierarchy.fcluster(tree, 1 - 1e-9, "distance") - 1
-    # Ties can leave an end with a lucky partner, although more of its fast pairs lead elsewhere.
-    order = np.argsort(labels)
-    net = np.add.reduceat(votes[:, order], np.unique(labels[order], return_index=True)[1], axis=1)
-    moves = net.max(axis=1) > np.maximum(net[np.arange(len(labels)), labels], 1)
-    return np.asarray(np.where(moves, net.argmax(axis=1), labels), np.intp)
+    """Return the label of each end's cluster, counted from 0.
 
-
-def groups_of(rates: Rates, baseline: float, labels: Ends, slow: float) -> list[Ends]:
-    """Clusters that enough slow pairs keep apart.
-
-    A cluster that is hardly faster inside than towards the others is slow ends with lucky pairs.
+    This is average linkage, which joins two sets of ends if most pairs between them are fast.
     """
+    votes = np.where(fast, 1, -1) * measured  # a pair that was not measured votes 0
+    distances = 1.0 - scipy.spatial.distance.squareform(votes, checks=False)
+    tree = scipy.cluster.hierarchy.linkage(distances, "average")
+    # A mean distance below 1 is a majority of fast pairs.
+    labels = scipy.cluster.hierarchy.fcluster(tree, 1 - 1e-9, "distance") - 1
+
+    # Ties can leave an end with a lucky partner, although more of its fast pairs lead elsewhere.
+    # Such an end moves to the cluster that gives it the most votes.
+    order = np.argsort(labels)
+    _, cluster_starts = np.unique(labels[order], return_index=True)
+    votes_by_cluster = np.add.reduceat(votes[:, order], cluster_starts, axis=1)  # [end, cluster]
+    votes_to_stay = votes_by_cluster[np.arange(len(labels)), labels]
+    moves = votes_by_cluster.max(axis=1) > np.maximum(votes_to_stay, 1)
+    return np.asarray(np.where(moves, votes_by_cluster.argmax(axis=1), labels), np.intp)
+
+
+def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) -> list[Ends]:
+    """Return the clusters of two or more ends that slow pairs keep apart, such as two racks."""
     sizes = np.bincount(labels)
+    largest_first = [label for label in np.argsort(-sizes, kind="stable") if sizes[label] > 1]
     groups: list[Ends] = []
-    for label in np.argsort(-sizes, kind="stable")[: (sizes > 1).sum()]:
-        own = np.flatnonzero(labels == label)
+    for label in largest_first:
+        cluster = np.flatnonzero(labels == label)
+        within = median(rates[np.ix_(cluster, cluster)])
         for number, group in enumerate(groups):
-            pairs = rates[np.ix_(own, group)]
-            across, within = median(pairs), median(rates[np.ix_(own, own)])
-            if (~np.isnan(pairs)).sum() < 2 * len(own) or across >= baseline + slow:
-                groups[number] = np.union1d(group, own)
+            pairs_across = rates[np.ix_(cluster, group)]
+            across = median(pairs_across)
+            has_few_pairs = (~np.isnan(pairs_across)).sum() < 2 * len(cluster)
+            if has_few_pairs or across >= baseline + slow:  # nothing keeps the two apart
+                groups[number] = np.union1d(group, cluster)
                 break
             if within < baseline + slow / 2 and across >= within + slow:
+                # The cluster is hardly faster inside than towards the group. So it is no group,
+                # but slow ends that had lucky pairs.
                 break
         else:
-            groups.append(own)
+            groups.append(cluster)
     return groups
 
 
-def median(rates: Rates) -> float:
-    known = rates[~np.isnan(rates)]
-    return float(np.median(known)) if len(known) else np.nan
+class Membership(NamedTuple):
+    """How the ends stand to some groups. Each field has a value for each end."""
+
+    rate: Rates  # the end's median rate with the group that suits it best
+    home: Ends  # the number of the end's group, or else of the group that suits it best
+    is_member: Mask  # of any group
 
 
-def membership(rates: Rates, groups: list[Ends]) -> tuple[Rates, Ends, Mask]:
-    """Each end's rate with the group that suits it best, that group, and whether it is a member."""
-    members = np.array([np.isin(np.arange(len(rates)), group) for group in groups])
-    towards = np.array([_medians(rates[:, group]) for group in groups])
-    best = np.nan_to_num(towards, nan=-np.inf).argmax(axis=0)
-    grouped = members.sum(axis=0) > 0
-    return np.fmax.reduce(towards), np.where(grouped, members.argmax(axis=0), best), grouped
+def membership(rates: Rates, groups: list[Ends]) -> Membership:
+    in_group = np.array([np.isin(np.arange(len(rates)), group) for group in groups])  # [group, end]
+    rate_with_group = np.array([_row_medians(rates[:, group]) for group in groups])
+    best_group = np.nan_to_num(rate_with_group, nan=-np.inf).argmax(axis=0)
+    is_member = in_group.sum(axis=0) > 0
+    return Membership(
+        rate=np.fmax.reduce(rate_with_group),
+        home=np.where(is_member, in_group.argmax(axis=0), best_group),
+        is_member=is_member,
+    )

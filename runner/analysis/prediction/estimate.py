@@ -8,62 +8,77 @@ import numpy.typing as npt
 
 Values = npt.NDArray[np.float64]
 
-# The one fitted constant: an 80% interval's half-width after one doubling of the nodes, as a
-# logarithm. `make bench SECTIONS=scaling` fits it on each cluster, and tries that on the others.
+# This is the one fitted constant: the half-width of an 80% interval after one doubling of the
+# nodes, as a logarithm. `make bench SECTIONS=scaling` fits it on each cluster, and tries that value
+# on the other clusters.
 DRIFT = 0.17
-_WIDEST_GAP = 16  # between two sizes, as a factor
+_WIDEST_GAP = 16  # two sizes are close if they differ by at most this factor
 
 
 @dataclass(frozen=True)
-class Curve:
-    """One run's times at two or more sizes, which ascend."""
+class ScaleRun:
+    """The times that were measured on one count of nodes, at two or more ascending sizes."""
 
     hosts: int
     ranks: int
     sizes: Values
     seconds: Values
 
-    def __call__(self, sizes: Any) -> Values:
-        """Between close sizes a power law, which follows a change of protocol.
+    def seconds_at(self, sizes: Any) -> Values:
+        """Return the times at any sizes, measured or not.
 
-        Across a wide gap and beyond the ends, a latency and a bandwidth.
+        Between two close sizes the time is a power law, which can follow a change of protocol.
+        Across a wide gap and below the smallest size it is a straight line: a latency and a
+        bandwidth. Beyond the largest size it grows in proportion to the size.
         """
-        first, last = self.sizes[[0, -1]]
-        slope = max(0, (self.seconds[-1] - self.seconds[0]) / (last - first))
-        latency = max(self.seconds[0] - slope * first, self.seconds[0] / 100)
-        straight = np.interp(sizes, [0, *self.sizes], [latency, *self.seconds])
-        logs = np.log(np.maximum(sizes, first)), np.log(self.sizes), np.log(self.seconds)
+        smallest, largest = self.sizes[[0, -1]]
+        on_a_line = np.interp(sizes, [0, *self.sizes], [self._latency(), *self.seconds])
+        log_sizes = np.log(np.maximum(sizes, smallest))
+        on_a_power_law = np.exp(np.interp(log_sizes, np.log(self.sizes), np.log(self.seconds)))
         gaps = np.array([np.inf, *self.sizes[1:] / self.sizes[:-1], np.inf])
-        close = gaps[np.searchsorted(self.sizes, sizes)] <= _WIDEST_GAP
-        within = np.where(close, np.exp(np.interp(*logs)), straight)
-        return np.asarray(within * np.maximum(1, np.divide(sizes, last)))
+        is_between_close_sizes = gaps[np.searchsorted(self.sizes, sizes)] <= _WIDEST_GAP
+        up_to_largest = np.where(is_between_close_sizes, on_a_power_law, on_a_line)
+        return np.asarray(up_to_largest * np.maximum(1, np.divide(sizes, largest)))
+
+    def _latency(self) -> float:
+        """Return the time of no bytes, on the line through the smallest and the largest size."""
+        slope = max(0, (self.seconds[-1] - self.seconds[0]) / (self.sizes[-1] - self.sizes[0]))
+        return float(max(self.seconds[0] - slope * self.sizes[0], self.seconds[0] / 100))
 
     @property
     def shows_its_latency(self) -> bool:
-        """Whether its smallest size takes at least twice as long as its bytes would."""
+        """Whether the smallest size takes at least twice as long as it would at the best rate."""
         return bool(self.seconds[0] / self.sizes[0] >= 2 * np.min(self.seconds / self.sizes))
 
-    def envelope(self) -> "Curve":
-        """Without humps: no size takes longer than a larger one, or than its parts in turn.
+    def without_humps(self) -> "ScaleRun":
+        """Return the run without the sizes at which the library chose badly.
 
-        A library that chooses badly at some size does so at other sizes on more nodes.
+        1 MiB then takes no longer than 2 MiB, and no longer than two calls of 512 KiB. A hump says
+        nothing about more nodes, where the library chooses badly at other sizes.
         """
-        seconds = np.minimum.accumulate(self.seconds[::-1])[::-1]
-        return replace(self, seconds=np.minimum.accumulate(seconds / self.sizes) * self.sizes)
+        least_of_larger_sizes = np.minimum.accumulate(self.seconds[::-1])[::-1]
+        least_per_byte = np.minimum.accumulate(least_of_larger_sizes / self.sizes)
+        return replace(self, seconds=least_per_byte * self.sizes)
 
 
 class Estimate(NamedTuple):
+    """Predicted times by size, with their intervals.
+
+    A *back-test* tries the same method on a measured run, to see how far it is off.
+    """
+
     seconds: Values
     low: Values
     high: Values
-    basis: str  # what it was made from
-    tested_hosts: int | None = None  # of the measured run that the method was tried on
-    errors: Values | None = None  # there, as predicted / measured - 1
+    basis: str  # what the estimate was made from
+    tested_hosts: int | None = None  # of the back-test's run
+    errors: Values | None = None  # in the back-test, as predicted / measured - 1
 
 
-def widths(errors: Any, doublings: float, drift: float = DRIFT) -> Values:
-    """Factors either side. Each doubling adds an error of its own, as in a random walk.
+def interval_factors(errors: Any, doublings: float, drift: float = DRIFT) -> Values:
+    """Return the factors by which intervals reach above and below their estimates.
 
-    `errors` are those that a test showed for one doubling, as logarithms.
+    `errors` are a back-test's errors for one doubling of the nodes, as logarithms. Each doubling
+    adds an independent error, as in a random walk, so four doublings have twice the error of one.
     """
     return np.asarray(np.exp(np.maximum(drift, errors) * np.sqrt(max(doublings, 1))))

@@ -7,118 +7,176 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.analysis.findings.summary import joined
-from runner.analysis.prediction.estimate import DRIFT, Curve, Estimate, Values, widths
-from runner.analysis.prediction.schedule_cost import Load, Steps
+from runner.analysis.prediction.estimate import DRIFT, Estimate, ScaleRun, Values, interval_factors
+from runner.analysis.prediction.schedule_cost import Demand, Load, Steps
 from runner.analysis.prediction.series import Series
 from runner.model.errors import Unsupported
 
-Law = Callable[[Sequence[Curve], int, Values], Values]  # from runs, the times on so many nodes
-LEAST_RUNS = 2  # on several nodes: one to predict from, and one to try that on
-_INEXACT = "; the schedule's steps follow no simple formula, so they are approximated"
+# A law takes measured runs, a larger count of nodes and sizes, and returns the times there.
+Law = Callable[[Sequence[ScaleRun], int, Values], Values]
+LEAST_RUNS = 2  # on several nodes: a back-test predicts the larger run from the smaller
 
 
 @dataclass(frozen=True)
 class FromRuns:
+    """Predicts a collective by scaling its largest run with a `Law`."""
+
     series: Series
     law: Law
     drift: float = DRIFT
 
     def sizes(self, hosts: int) -> Values:
-        return self._basis(hosts)[-1].sizes
+        """Return the sizes to predict if the user names none."""
+        return self._runs_below(hosts)[-1].sizes
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
-        *smaller, last = curves = self._basis(hosts)
-        seconds, growth = self.law(curves, hosts, sizes), hosts / last.hosts
-        errors = np.log(self.law(smaller, last.hosts, last.sizes) / last.seconds)
-        each = np.abs(errors) / math.sqrt(max(1, math.log2(last.hosts / smaller[-1].hosts)))
-        # A size's time rests on the measured ones from its own down to its steps' size.
-        near = [_near(last.sizes, size / growth / 2, size * 2) for size in sizes]
-        spread = widths([np.median(each[at]) for at in near], math.log2(growth), self.drift)
-        basis = f"from runs on {joined([f'{curve.hosts:,}' for curve in curves], 8)} nodes"
+        runs = self._runs_below(hosts)
+        *smaller, last = runs
+        seconds = self.law(runs, hosts, sizes)
+
+        # The back-test predicts the largest run from the smaller ones.
+        log_errors = np.log(self.law(smaller, last.hosts, last.sizes) / last.seconds)
+        tested_doublings = max(1, math.log2(last.hosts / smaller[-1].hosts))
+        errors_per_doubling = np.abs(log_errors) / math.sqrt(tested_doublings)
+
+        # On 8 times the nodes, the time of 8 MiB rests on the measured times from 1 MiB, which has
+        # steps of the same size, to 8 MiB. The errors there count, and a factor of 2 around them.
+        growth = hosts / last.hosts
+        typical_errors = [
+            np.median(errors_per_doubling[_slice_between(last.sizes, size / growth / 2, size * 2)])
+            for size in sizes
+        ]
+        factors = interval_factors(typical_errors, math.log2(growth), self.drift)
+
+        basis = f"from runs on {joined([f'{run.hosts:,}' for run in runs], 8)} nodes"
         if not last.shows_its_latency:
             basis += ", whose sizes are too large to show their latency"
-        tested = np.expm1(np.interp(np.log(sizes), np.log(last.sizes), errors))
-        return Estimate(seconds, seconds / spread, seconds * spread, basis, last.hosts, tested)
+        return Estimate(
+            seconds=seconds,
+            low=seconds / factors,
+            high=seconds * factors,
+            basis=basis,
+            tested_hosts=last.hosts,
+            errors=np.expm1(np.interp(np.log(sizes), np.log(last.sizes), log_errors)),
+        )
 
-    def _basis(self, hosts: int) -> list[Curve]:
-        if len(curves := self.series.below(hosts)) < LEAST_RUNS:
+    def _runs_below(self, hosts: int) -> list[ScaleRun]:
+        runs = self.series.below(hosts)
+        if len(runs) < LEAST_RUNS:
             raise Unsupported(f"it has fewer than {LEAST_RUNS} runs on 2 to {hosts - 1:,} nodes")
-        return curves
+        return runs
 
 
-def _near(sizes: Values, low: float, high: float) -> slice:
-    """Those in the range, or else the next one."""
-    first = min(int(np.searchsorted(sizes, low)), len(sizes) - 1)
-    return slice(first, max(first + 1, int(np.searchsorted(sizes, high, "right"))))
+def _slice_between(sizes: Values, low: float, high: float) -> slice:
+    """Return the slice of `sizes` from `low` to `high`.
+
+    If no size lies there, the slice holds the next larger size, or else the largest.
+    """
+    start = min(int(np.searchsorted(sizes, low)), len(sizes) - 1)
+    stop = int(np.searchsorted(sizes, high, "right"))
+    return slice(start, max(start + 1, stop))
 
 
 @dataclass(frozen=True)
-class OfASchedule:
-    """A `Law`: a step takes as long as a measured one did with the same bytes between nodes."""
+class ScheduleLaw:
+    """The `Law` by which a schedule grows.
+
+    A step takes as long as a measured step did that sent the same bytes between nodes.
+    """
 
     steps: Steps
 
-    def __call__(self, curves: Sequence[Curve], hosts: int, sizes: Values) -> Values:
-        before, after = (self.steps.demand(count) for count in (curves[-1].hosts, hosts))
-        more_bytes = after.between.nbytes / before.between.nbytes
-        ends = []
-        for unit in ("steps", "messages"):
-            old, new = (
-                getattr(each.between, unit) + getattr(each.within, unit) for each in (before, after)
-            )
-            ends.append(curves[-1](sizes * more_bytes * old / new) * new / old)
-        return np.asarray(np.sqrt(ends[0] * ends[1]))
+    def __call__(self, runs: Sequence[ScaleRun], hosts: int, sizes: Values) -> Values:
+        last = runs[-1]
+        measured = self.steps.demand(last.hosts)
+        wanted = self.steps.demand(hosts)
+        growth_of_bytes = wanted.between.nbytes / measured.between.nbytes
+
+        def times(in_turn: bool) -> Values:
+            measured_waits = measured.between.waits(in_turn) + measured.within.waits(in_turn)
+            waits = wanted.between.waits(in_turn) + wanted.within.waits(in_turn)
+            sizes_with_equal_steps = sizes * growth_of_bytes * measured_waits / waits
+            return last.seconds_at(sizes_with_equal_steps) * waits / measured_waits
+
+        return np.asarray(np.sqrt(times(in_turn=False) * times(in_turn=True)))
 
 
 @dataclass(frozen=True)
 class Links:
-    """A message's time by its size, while its rank also receives one."""
+    """The time of a message by its size, while its rank also receives one."""
 
-    within: Curve | None  # a node
-    between: Curve  # nodes
-    all_at_once: Curve | None  # between nodes, when each of a node's ranks sends
+    within: ScaleRun | None  # within a node
+    between: ScaleRun  # between nodes
+    all_at_once: ScaleRun | None  # between nodes, when each of a node's ranks sends
 
 
 @dataclass(frozen=True)
 class FromSteps:
-    series: Series  # its curves, if there are any, only test the prediction
+    """Predicts a schedule from its steps and the links' times. It need never have run."""
+
+    series: Series  # its runs, if there are any, serve only for the back-test
     steps: Steps
     links: Links
 
     def sizes(self, hosts: int) -> Values:
-        return (self.series.curves or [self.links.between])[-1].sizes
+        """Return the sizes to predict if the user names none."""
+        if self.series.curves:
+            return self.series.curves[-1].sizes
+        return self.links.between.sizes
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
         least, most = self._bounds(hosts, sizes)
-        basis = "from its steps and the links' times" + _INEXACT * (not self.steps.is_exact(hosts))
+        factors = interval_factors(0, math.log2(hosts / self.links.between.hosts))
+        tested_hosts, errors = None, None
+        if runs := self.series.below():
+            log_errors = self._backtest(runs[-1], sizes)
+            factors = factors * np.exp(np.abs(log_errors))
+            tested_hosts = runs[-1].hosts
+            errors = np.expm1(log_errors)
+        return Estimate(
+            seconds=np.sqrt(least * most),
+            low=least / factors,
+            high=most * factors,
+            basis=self._basis(hosts),
+            tested_hosts=tested_hosts,
+            errors=errors,
+        )
+
+    def _basis(self, hosts: int) -> str:
+        basis = "from its steps and the links' times"
+        if not self.steps.is_exact(hosts):
+            basis += "; the schedule's steps follow no simple formula, so they are approximated"
         if self.steps.per_node > 1 and not self.links.all_at_once:
             basis += "; each rank is taken to have a network link of its own"
-        spread = widths(0, math.log2(hosts / self.links.between.hosts))
-        tested = errors = None
-        for last in self.series.below()[-1:]:
-            logs = np.log(np.sqrt(np.prod(self._bounds(last.hosts, last.sizes), 0)) / last.seconds)
-            logs = np.interp(np.log(sizes), np.log(last.sizes), logs)
-            tested, errors, spread = last.hosts, np.expm1(logs), spread * np.exp(np.abs(logs))
-        return Estimate(np.sqrt(least * most), least / spread, most * spread, basis, tested, errors)
+        return basis
 
-    def _bounds(self, hosts: int, sizes: Values) -> list[Values]:
-        """If a step's messages all travel at once, and if each waits for the one before."""
-        demand, links, bounds = self.steps.demand(hosts), self.links, []
+    def _backtest(self, run: ScaleRun, sizes: Values) -> Values:
+        """Return the logarithm of predicted / measured for `run`, interpolated to `sizes`."""
+        least, most = self._bounds(run.hosts, run.sizes)
+        log_errors = np.log(np.sqrt(least * most) / run.seconds)
+        return np.asarray(np.interp(np.log(sizes), np.log(run.sizes), log_errors))
 
-        def time(link: Curve | None, load: Load, unit: str) -> Values:
-            count = getattr(load, unit)
-            if not link or count < 0.5:
+    def _bounds(self, hosts: int, sizes: Values) -> tuple[Values, Values]:
+        """Return the least and the most time: a step's messages may travel at once or in turn."""
+        demand = self.steps.demand(hosts)
+        at_once = self._times(demand, sizes, in_turn=False)
+        in_turn = self._times(demand, sizes, in_turn=True)
+        return np.minimum(at_once, in_turn), np.maximum(at_once, in_turn)
+
+    def _times(self, demand: Demand, sizes: Values, in_turn: bool) -> Values:
+        def on_link(link: ScaleRun | None, load: Load) -> Values:
+            waits = load.waits(in_turn)
+            if link is None or waits < 0.5:  # a formula may give nearly 0 for no messages
                 return np.zeros(len(sizes))
-            return np.asarray(count * link(sizes * load.nbytes / count))
+            return np.asarray(waits * link.seconds_at(sizes * load.nbytes / waits))
 
-        for unit in ("steps", "messages"):
-            at_once = [
-                time(links.between, demand.between, unit),
-                time(links.all_at_once, demand.of_a_node, unit),
-                time(links.within, demand.beside, unit),
-            ]
-            bounds.append(np.max(at_once, axis=0) + time(links.within, demand.within, unit))
-        return list(np.sort(bounds, axis=0))
+        # Steps that cross the network last as long as their busiest link.
+        side_by_side = [
+            on_link(self.links.between, demand.between),
+            on_link(self.links.all_at_once, demand.of_a_node),
+            on_link(self.links.within, demand.beside),
+        ]
+        return np.asarray(np.max(side_by_side, axis=0) + on_link(self.links.within, demand.within))
 
 
 Predictor = FromRuns | FromSteps

@@ -1,12 +1,12 @@
-"""Predictions as rows: for each series at each count of nodes, and for a traced job."""
+"""Predictions as rows: for each series at each count of nodes, and for a training job."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from runner.analysis.prediction.estimate import Estimate, Values, widths
-from runner.analysis.prediction.predictors import FromRuns, Predictor
+from runner.analysis.prediction.estimate import Estimate, Values, interval_factors
+from runner.analysis.prediction.predictors import LEAST_RUNS, FromRuns, Predictor
 from runner.analysis.prediction.series import Series
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import PREDICTED, SCHEMA_VERSION, Row, rates
@@ -15,97 +15,131 @@ from runner.model.groups import ALL
 from runner.model.trace import JobGroup
 from runner.model.units import counted
 
-# These follow from the collective. The other axes make up a way to run a whole job.
+# A training job fixes these axes for each of its collectives. The other axes, such as the strategy,
+# make up a *way* to run the whole training job.
 _OF_A_COLLECTIVE = ("operation", "dtype", "reduce_op", "root", "in_place", "group")
 _PREDICTED_AS = {"all_to_all_v": "all_to_all", "barrier": "all_reduce"}
+_PREDICTION: Row = {"schema_version": SCHEMA_VERSION, "source": PREDICTED}
 
 
 def of_a_series(predictor: Predictor, hosts: int, sizes: Sequence[int] | None) -> Iterator[Row]:
-    series, ranks = predictor.series, hosts * predictor.series.per_node
-    own = np.array(sizes, float) if sizes else predictor.sizes(hosts)
-    own = own[own >= COLLECTIVES[series.operation].blocks(ranks)]  # a byte for each rank
-    common = series.columns | {"run": series.name, "hosts": hosts, "ranks": ranks}
-    yield from _rows(common, own, predictor(hosts, own)) if len(own) else ()
+    """Yield a predicted row for each size. Without `sizes`, the measured sizes are predicted."""
+    series = predictor.series
+    ranks = hosts * series.per_node
+    wanted = np.array(sizes, float) if sizes else predictor.sizes(hosts)
+    least_size = COLLECTIVES[series.operation].blocks(ranks)  # each rank needs a byte
+    wanted = wanted[wanted >= least_size]
+    if len(wanted):
+        common = series.columns | {"run": series.name, "hosts": hosts, "ranks": ranks}
+        yield from _predicted_rows(common, wanted, predictor(hosts, wanted))
 
 
 def of_the_basis(series: Series) -> Iterator[Row]:
-    """The measured times, each the median of its repeats."""
+    """Yield a row for each measured time, which is the median of its repeats."""
     common = series.columns | {"schema_version": SCHEMA_VERSION, "run": series.name, "status": "ok"}
-    for curve in series.curves:
-        for size, seconds in zip(curve.sizes, curve.seconds.tolist(), strict=True):
-            own = {"hosts": curve.hosts, "ranks": curve.ranks, "size_bytes": int(size)}
-            yield common | own | {"time_s": seconds}
+    for run in series.curves:
+        for size, seconds in zip(run.sizes, run.seconds.tolist(), strict=True):
+            point = {"hosts": run.hosts, "ranks": run.ranks, "size_bytes": int(size)}
+            yield common | point | {"time_s": seconds}
 
 
 def of_a_job(job: Sequence[Row], predictors: Sequence[Predictor], hosts: int) -> list[Row]:
-    """`job` has a row for each of its collectives. Each way that was measured gets them all."""
-    ways = defaultdict(list)
+    """Predict each collective of a training job, in each way that was measured.
+
+    `job` has a row for each collective. A way that predicts none of them is left out. If no way
+    predicts any, the first way's rows are returned, since they say which runs are needed.
+    """
+    predictors_by_way = defaultdict(list)
     for predictor in predictors:
         columns = predictor.series.columns.items()
-        ways[tuple(item for item in columns if item[0] not in _OF_A_COLLECTIVE)].append(predictor)
+        way = tuple((axis, value) for axis, value in columns if axis not in _OF_A_COLLECTIVE)
+        predictors_by_way[way].append(predictor)
     per_node = max(predictor.series.per_node for predictor in predictors)
-    every = [
-        [dict(way) | _of_a_collective(row, own, hosts, per_node) for row in job]
-        for way, own in ways.items()
+    rows_by_way = [
+        [dict(way) | _of_a_collective(traced, candidates, hosts, per_node) for traced in job]
+        for way, candidates in predictors_by_way.items()
     ]
-    useful = [rows for rows in every if any(row["status"] == "ok" for row in rows)]
-    return [row for rows in useful or every[:1] for row in rows]
+    useful = [rows for rows in rows_by_way if any(row["status"] == "ok" for row in rows)]
+    if not useful:
+        return rows_by_way[0]
+    return [row for rows in useful for row in rows]
 
 
-def _of_a_collective(row: Row, predictors: list[Predictor], nodes: int, per_node: int) -> Row:
-    traced = JobGroup.parse(row["job_group"])
-    assert traced
-    group = traced.resized(nodes * per_node)
-    hosts = len({rank // per_node for rank in group.members})
-    operation, each = _PREDICTED_AS.get(row["operation"], row["operation"]), group.size // hosts
-    common = row | {"resized_ranks": group.world, "ranks": group.size, "hosts": hosts}
+def _of_a_collective(
+    traced: Row, predictors: list[Predictor], job_hosts: int, job_per_node: int
+) -> Row:
+    """Return the row of one traced collective, when the training job has `job_hosts` nodes."""
+    traced_group = JobGroup.parse(traced["job_group"])
+    assert traced_group
+    group = traced_group.resized(job_hosts * job_per_node)
+    hosts = len({rank // job_per_node for rank in group.members})
+    per_node = group.size // hosts
+    operation = _PREDICTED_AS.get(traced["operation"], traced["operation"])
+    common = traced | {"resized_ranks": group.world, "ranks": group.size, "hosts": hosts}
     common["group"] = None if group.kind == ALL else group.kind
-    sizes = np.array([row["requested_bytes"] or 1], float)
+    sizes = np.array([traced["requested_bytes"] or 1], float)
 
-    def likeness(predictor: Predictor) -> tuple[bool, ...]:
+    def suitability(predictor: Predictor) -> tuple[bool, ...]:
         columns = predictor.series.columns
-        enough = len(predictor.series.below(hosts)) > 1
-        return enough, columns.get("dtype") == row["dtype"], bool(columns.get("in_place"))
+        has_enough_runs = len(predictor.series.below(hosts)) >= LEAST_RUNS
+        has_same_dtype = columns.get("dtype") == traced["dtype"]
+        return has_enough_runs, has_same_dtype, bool(columns.get("in_place"))
 
-    fitting = [
-        p for p in predictors if (p.series.operation, p.series.per_node) == (operation, each)
+    candidates = [
+        predictor
+        for predictor in predictors
+        if predictor.series.operation == operation and predictor.series.per_node == per_node
     ]
-    where = f"{counted(each, 'rank')} a node, on {'one node' if hosts == 1 else '2, 4 and 8 nodes'}"
-    reason = f"needs runs of {operation} with {where}" + " (group=rail)" * (each == 1 < per_node)
-    for predictor in sorted(fitting, key=likeness, reverse=True):
+    for predictor in sorted(candidates, key=suitability, reverse=True):
         try:
-            (predicted,) = _rows(common, sizes, _at_any_count(predictor, hosts, sizes))
+            (row,) = _predicted_rows(common, sizes, _measured_or_predicted(predictor, hosts, sizes))
         except Unsupported:
             continue
-        columns, job = predictor.series.columns, row["job_hardware"]
-        hardware = "CPU" if columns["placement"] == "cpu" else columns["hardware"]
-        if job and hardware and job != hardware:
-            predicted["reason"] += f" of {hardware}, though the job ran it on {job}"
-        return predicted | {"requested_bytes": row["requested_bytes"]}
-    common |= {"schema_version": SCHEMA_VERSION, "source": PREDICTED}
-    return common | {"status": "unsupported", "reason": reason}
+        row["reason"] += _note_on_other_hardware(predictor.series, traced["job_hardware"])
+        return row | {"requested_bytes": traced["requested_bytes"]}
+
+    nodes = "one node" if hosts == 1 else "2, 4 and 8 nodes"
+    reason = f"needs runs of {operation} with {counted(per_node, 'rank')} a node, on {nodes}"
+    if per_node == 1 and job_per_node > 1:
+        reason += " (group=rail)"
+    return common | _PREDICTION | {"status": "unsupported", "reason": reason}
 
 
-def _at_any_count(predictor: Predictor, hosts: int, sizes: Values) -> Estimate:
-    """A job's inner groups stay small, and so may be as small as a run that was measured."""
-    for curve in predictor.series.curves if isinstance(predictor, FromRuns) else ():
-        if curve.hosts == hosts:
-            seconds, spread = curve(sizes), widths(0, 1)
-            basis = f"between the sizes of a run on {counted(hosts, 'node')}"
-            return Estimate(seconds, seconds / spread, seconds * spread, basis)
+def _note_on_other_hardware(series: Series, job_hardware: str | None) -> str:
+    hardware = "CPU" if series.columns["placement"] == "cpu" else series.columns["hardware"]
+    if job_hardware and hardware and job_hardware != hardware:
+        return f" of {hardware}, though the job ran it on {job_hardware}"
+    return ""
+
+
+def _measured_or_predicted(predictor: Predictor, hosts: int, sizes: Values) -> Estimate:
+    """Interpolate a run on `hosts` nodes if there is one, and otherwise predict.
+
+    A training job's inner groups stay small as it grows, so a run may have measured their scale.
+    """
+    if isinstance(predictor, FromRuns):
+        for run in predictor.series.curves:
+            if run.hosts == hosts:
+                seconds = run.seconds_at(sizes)
+                factor = interval_factors(errors=0, doublings=1)
+                basis = f"between the sizes of a run on {counted(hosts, 'node')}"
+                return Estimate(seconds, low=seconds / factor, high=seconds * factor, basis=basis)
     return predictor(hosts, sizes)
 
 
-def _rows(common: Row, sizes: Values, estimate: Estimate) -> Iterator[Row]:
-    common = common | {"schema_version": SCHEMA_VERSION, "source": PREDICTED, "status": "ok"}
+def _predicted_rows(common: Row, sizes: Values, estimate: Estimate) -> Iterator[Row]:
+    common = common | _PREDICTION | {"status": "ok"}
     common |= {"reason": f"predicted {estimate.basis}", "backtest_hosts": estimate.tested_hosts}
     collective = COLLECTIVES.get(common["operation"])
-    for at, size in enumerate(map(int, sizes)):
-        row = {"time_s": float(estimate.seconds[at])}
-        row |= {"time_low_s": float(estimate.low[at]), "time_high_s": float(estimate.high[at])}
+    for index, size in enumerate(map(int, sizes)):
+        row = common | {
+            "time_s": float(estimate.seconds[index]),
+            "time_low_s": float(estimate.low[index]),
+            "time_high_s": float(estimate.high[index]),
+        }
         if estimate.errors is not None:
-            row["backtest_error"] = float(estimate.errors[at])
-        sized: Row = {"requested_bytes": size, "size_bytes": size} if collective else {}
-        if collective:
-            sized |= rates(row["time_s"], size, collective.bus_factor(common["ranks"]))
-        yield common | row | sized
+            row["backtest_error"] = float(estimate.errors[index])
+        if collective:  # a barrier has neither a size nor a rate
+            row |= {"requested_bytes": size, "size_bytes": size}
+            row |= rates(row["time_s"], size, collective.bus_factor(common["ranks"]))
+        yield row

@@ -1,8 +1,9 @@
 """What a schedule asks of its links, at any count of nodes.
 
-A ring of 4,096 ranks has 33 million operations. So a schedule is built only on a few small node
-counts. Its totals there are formulas of a few terms in that count, which are found and then
-evaluated, as Extra-P does with a program's run times.
+A ring of 4,096 ranks has 33 million operations, which is too many to build. So a schedule is built
+only on a few small counts of nodes. Its totals there follow formulas of a few terms, such as
+2N - 2 steps on N nodes. This module finds those formulas and evaluates them at the larger count,
+as Extra-P does with a program's run times.
 """
 
 import math
@@ -23,140 +24,197 @@ from runner.schedules.language import Op
 from runner.schedules.strategy import Strategy
 from runner.schedules.verifier import Verified
 
-_SAMPLES = 4  # node counts: up to three fix a formula, and one more tests it
-_LEAST_RANKS = 64  # in the largest of them, since small schedules often have a form of their own
+_SAMPLES = 4  # counts of nodes: up to three fix a formula, and one more tests it
+_LEAST_RANKS = 64  # in the largest sample, since small schedules often have a special form
+_NOT_POWERS_OF_TWO = (6, 12, 24)  # counts of nodes
+
+_Hops = Mapping[tuple[int, int], int]  # the count of slots for each (sender, receiver)
 
 
 class Load(NamedTuple):
-    """Sums over steps, each of its busiest rank in its busier direction. Bytes are in buffers."""
+    """Sums over steps. Each step counts with its busiest rank, in that rank's busier direction."""
 
     steps: float = 0
     messages: float = 0
-    nbytes: float = 0
+    nbytes: float = 0  # for each byte of the buffer
+
+    def waits(self, in_turn: bool) -> float:
+        """Return how often a rank waits for the link.
+
+        It waits once in each step, or once for each message if a step's messages travel `in_turn`.
+        """
+        return self.messages if in_turn else self.steps
 
 
 class Demand(NamedTuple):
-    between: Load  # nodes
-    of_a_node: Load  # the same for the busiest node, with its bytes divided among its ranks
-    beside: Load  # within nodes, during those steps
-    within: Load  # in the steps that stay within nodes
+    """The load on each kind of link."""
+
+    between: Load  # between nodes
+    of_a_node: Load  # between nodes, for the busiest node as a whole, divided among its ranks
+    beside: Load  # within nodes, in the steps that also send between nodes
+    within: Load  # within nodes, in all other steps
+
+
+class _Formula(NamedTuple):
+    coefficients: Values  # one for each of `_terms`; a column of them for each of several totals
+    is_exact: bool  # at the counts of nodes that were built
 
 
 @dataclass
 class Steps:
+    """One strategy's schedule for one operation. Its *totals* are the numbers of a `Demand`."""
+
     strategy: Strategy
     operation: str
     arguments: Mapping[str, Any]
     per_node: int  # ranks
     root: int = 0
-    _built: dict[int, Values] = field(default_factory=dict)
+    _built: dict[int, Values] = field(default_factory=dict)  # the totals, by the count of nodes
 
     def demand(self, hosts: int) -> Demand:
-        """Raises `Unsupported` if the strategy declines these nodes, or too many smaller counts."""
-        if hosts * self.per_node <= _LEAST_RANKS:
+        """Return the demand on `hosts` nodes.
+
+        Raises `Unsupported` if the strategy declines these nodes, or too many smaller counts.
+        """
+        if self._is_small(hosts):
             totals = self._totals(hosts)
         else:
-            self._try_the_like_of(hosts)
-            totals = np.maximum(_terms(hosts) @ self._formulas[0], 0)
-        return Demand(*(Load(*load) for load in totals.reshape(-1, len(Load._fields)).tolist()))
+            if hosts.bit_count() > 1:
+                self._require_more_than_powers_of_two()
+            totals = np.maximum(_terms(hosts) @ self._formulas.coefficients, 0)
+        loads = totals.reshape(-1, len(Load._fields)).tolist()
+        return Demand(*(Load(*load) for load in loads))
 
     def is_exact(self, hosts: int) -> bool:
-        return hosts * self.per_node <= _LEAST_RANKS or self._formulas[1]
+        return self._is_small(hosts) or self._formulas.is_exact
 
-    def _try_the_like_of(self, hosts: int) -> None:
-        """The formulas come from powers of two, and a strategy may take no other counts."""
+    def _is_small(self, hosts: int) -> bool:
+        """Return whether the schedule is simply built, so that it needs no formulas."""
+        return hosts * self.per_node <= _LEAST_RANKS
+
+    def _require_more_than_powers_of_two(self) -> None:
+        """Raise `Unsupported` if the strategy takes only powers of two.
+
+        The formulas come from powers of two, and would give a number for any other count too.
+        """
         reasons = []
-        for count in (6, 12, 24) if hosts.bit_count() > 1 else ():
+        for hosts in _NOT_POWERS_OF_TWO:
+            if hosts * self.per_node > limits.RANKS_IN_A_SCHEDULE:
+                break
             try:
-                if count * self.per_node <= limits.RANKS_IN_A_SCHEDULE:
-                    self._totals(count)
-                    return
+                self._totals(hosts)
+                return
             except Unsupported as declined:
-                reasons.append(f"on {count} nodes the strategy declines: {declined}")
+                reasons.append(f"on {hosts} nodes the strategy declines: {declined}")
         if reasons:
             raise Unsupported(reasons[0])
 
     @cached_property
-    def _formulas(self) -> tuple[Values, bool]:
-        """Each total's coefficients in a column, and whether they fit the samples exactly."""
-        samples, found, why = {}, None, ""
-        for power in range(1, (limits.RANKS_IN_A_SCHEDULE // self.per_node).bit_length()):
+    def _formulas(self) -> _Formula:
+        """Build the schedule on 2, 4, 8 and more nodes, until formulas fit the last few exactly."""
+        samples: dict[int, Values] = {}
+        formulas = None
+        last_refusal = ""
+        most_hosts = limits.RANKS_IN_A_SCHEDULE // self.per_node
+        for power in range(1, most_hosts.bit_length()):
+            hosts = 2**power
             try:
-                samples[1 << power] = self._totals(1 << power)
+                samples[hosts] = self._totals(hosts)
             except Unsupported as declined:
-                why = f": {declined}"
+                last_refusal = f": {declined}"
                 continue
-            if len(samples) >= _SAMPLES and self.per_node << power >= _LEAST_RANKS:
-                counts = list(samples)[-_SAMPLES:]
-                terms = np.array([_terms(hosts) for hosts in counts])
-                totals = np.array([samples[hosts] for hosts in counts])
-                columns, exact = zip(*(_fit(terms, own) for own in totals.T), strict=True)
-                found = np.array(columns).T, all(exact)
-                if all(exact):
+            if len(samples) >= _SAMPLES and hosts * self.per_node >= _LEAST_RANKS:
+                formulas = _fit_last_samples(samples)
+                if formulas.is_exact:
                     break
-        if found is None:
+        if formulas is None:
             raise Unsupported(
                 f"with {counted(self.per_node, 'rank')} a node, the schedule cannot be built for "
-                f"{_SAMPLES} powers of two of nodes within {limits.RANKS_IN_A_SCHEDULE} ranks{why}"
+                f"{_SAMPLES} powers of two of nodes within {limits.RANKS_IN_A_SCHEDULE} ranks"
+                f"{last_refusal}"
             )
-        return found
+        return formulas
 
     def _totals(self, hosts: int) -> Values:
         if hosts not in self._built:
-            firsts = range(0, hosts * self.per_node, self.per_node)
-            nodes = [range(first, first + self.per_node) for first in firsts]
+            first_ranks = range(0, hosts * self.per_node, self.per_node)
+            nodes = [range(first, first + self.per_node) for first in first_ranks]
             schedule = self.strategy.verified(self.operation, nodes, self.root, self.arguments)
-            self._built[hosts] = _totals(schedule, self.per_node)
+            self._built[hosts] = _count_totals(schedule, self.per_node)
         return self._built[hosts]
 
 
-def _totals(schedule: Verified, per_node: int) -> Values:
-    slot = 1 / (schedule.collective.blocks(schedule.ranks) * schedule.chunks)
-    totals = np.zeros((len(Demand._fields), len(Load._fields)))
+def _count_totals(schedule: Verified, per_node: int) -> Values:
+    """Return the numbers of the schedule's `Demand`, as one flat array."""
+    between, of_a_node, beside, within = (np.zeros(len(Load._fields)) for _ in Demand._fields)
     for step in schedule.operations:
         hops = _hops(step)
-        far = {(a, b): slots for (a, b), slots in hops.items() if a // per_node != b // per_node}
-        near = {pair: slots for pair, slots in hops.items() if pair not in far}
-        totals[0] += _busiest(far, 1)
-        totals[1] += _busiest(far, per_node)
-        totals[2 if far else 3] += _busiest(near, 1)
-    return (totals * [1, 1, slot]).ravel()
+        remote = {(a, b): slots for (a, b), slots in hops.items() if a // per_node != b // per_node}
+        local = {pair: slots for pair, slots in hops.items() if pair not in remote}
+        between += _busiest(remote, ranks_per_end=1)
+        of_a_node += _busiest(remote, ranks_per_end=per_node)
+        if remote:
+            beside += _busiest(local, ranks_per_end=1)
+        else:
+            within += _busiest(local, ranks_per_end=1)
+    slot_share = 1 / (schedule.collective.blocks(schedule.ranks) * schedule.chunks)  # of the buffer
+    units = Load(steps=1, messages=1, nbytes=slot_share)
+    return np.ravel(np.array([between, of_a_node, beside, within]) * units)
 
 
-def _hops(step: list[Op]) -> Counter[tuple[int, int]]:
-    """The slots that go from each rank to each other."""
+def _hops(step: list[Op]) -> _Hops:
+    """Return how many slots go from each rank to each other rank."""
     hops = Counter((slot.rank, op.rank) for op in step for slot in op.sources)
     hops.update((op.rank, slot.rank) for op in step for slot in op.destinations)
-    return Counter({(a, b): slots for (a, b), slots in hops.items() if a != b})
+    return {(a, b): slots for (a, b), slots in hops.items() if a != b}
 
 
-def _busiest(hops: Mapping[tuple[int, int], int], ranks: int) -> Load:
-    """Of the ends that consist of so many ranks, and then for one of those ranks."""
-    slots: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for pair, count in hops.items():
-        for direction, rank in enumerate(pair):
-            slots[direction, rank // ranks].append(count)
-    if not slots:
+def _busiest(hops: _Hops, ranks_per_end: int) -> Load:
+    """Return one step's load on the busiest end, with its bytes in slots.
+
+    An end is a rank or a whole node. A node's load is divided among its ranks.
+    """
+    if not hops:
         return Load()
-    messages, most = (max(map(measure, slots.values())) / ranks for measure in (len, sum))
-    return Load(1, max(messages, 1), most)
+    messages_of_end: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for (sender, receiver), slots in hops.items():
+        messages_of_end["sent", sender // ranks_per_end].append(slots)
+        messages_of_end["received", receiver // ranks_per_end].append(slots)
+    most_messages = max(map(len, messages_of_end.values())) / ranks_per_end
+    most_slots = max(map(sum, messages_of_end.values())) / ranks_per_end
+    return Load(steps=1, messages=max(most_messages, 1), nbytes=most_slots)
 
 
 def _terms(hosts: int) -> Values:
-    """The simplest first. A schedule takes whole levels."""
-    levels = math.ceil(math.log2(hosts))
+    """Return the terms that a formula may have, the simplest first."""
+    levels = math.ceil(math.log2(hosts))  # a tree of 5 nodes is as deep as one of 8
     return np.array([1, levels, hosts, 1 / hosts, hosts * levels, levels / hosts, hosts**2], float)
 
 
-def _fit(terms: Values, totals: Values) -> tuple[Values, bool]:
-    """The fewest terms that give `totals` exactly, or else the two that come closest."""
-    fits = []
-    for count in range(1, _SAMPLES):
-        for chosen in map(list, combinations(range(terms.shape[1]), count)):
-            coefficients = np.zeros(terms.shape[1])
-            coefficients[chosen] = np.linalg.lstsq(terms[:, chosen], totals)[0]
-            if np.allclose(terms @ coefficients, totals, rtol=1e-9, atol=1e-12):
-                return coefficients, True
-            if count < _SAMPLES - 1 and coefficients[max(chosen)] >= 0:
-                fits.append((float(np.linalg.norm(terms @ coefficients - totals)), coefficients))
-    return min(fits, key=lambda fit: fit[0])[1], False
+def _fit_last_samples(samples: Mapping[int, Values]) -> _Formula:
+    """Return a formula for each total. `samples` has the totals by the count of nodes."""
+    counts = list(samples)[-_SAMPLES:]
+    terms = np.array([_terms(hosts) for hosts in counts])
+    totals = np.array([samples[hosts] for hosts in counts])
+    formulas = [_fit_one_total(terms, total) for total in totals.T]
+    return _Formula(
+        coefficients=np.array([formula.coefficients for formula in formulas]).T,
+        is_exact=all(formula.is_exact for formula in formulas),
+    )
+
+
+def _fit_one_total(terms: Values, total: Values) -> _Formula:
+    """Return the exact formula with the fewest terms, or else the closest with up to two."""
+    term_count = terms.shape[1]
+    approximations = []
+    for length in range(1, _SAMPLES):
+        for chosen in map(list, combinations(range(term_count), length)):
+            coefficients = np.zeros(term_count)
+            coefficients[chosen] = np.linalg.lstsq(terms[:, chosen], total)[0]
+            if np.allclose(terms @ coefficients, total, rtol=1e-9, atol=1e-12):
+                return _Formula(coefficients, is_exact=True)
+            # A negative last term could turn the total negative on many nodes.
+            if length < _SAMPLES - 1 and coefficients[max(chosen)] >= 0:
+                approximations.append(coefficients)
+    closest = min(approximations, key=lambda each: float(np.linalg.norm(terms @ each - total)))
+    return _Formula(closest, is_exact=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from runner.analysis.prediction.estimate import Curve
+from runner.analysis.prediction.estimate import ScaleRun
 from runner.analysis.table import grouping
 from runner.model import groups
 from runner.model.axes import BY_SIZE, PROVENANCE
@@ -27,13 +27,13 @@ class Series:
     name: str
     columns: Row  # its axes
     per_node: int  # ranks
-    curves: list[Curve]  # by their nodes, ascending
+    curves: list[ScaleRun]  # by their nodes, ascending
 
     @property
     def operation(self) -> str:
         return str(self.columns["operation"])
 
-    def below(self, hosts: float = math.inf) -> list[Curve]:
+    def below(self, hosts: float = math.inf) -> list[ScaleRun]:
         """The runs that can predict so many nodes. One node's says nothing of the network."""
         return [curve for curve in self.curves if 1 < curve.hosts < hosts]
 
@@ -61,11 +61,11 @@ def of(table: pd.DataFrame) -> list[Series]:
     return found
 
 
-def _curves(rows: pd.DataFrame, per_node: int) -> list[Curve]:
+def _curves(rows: pd.DataFrame, per_node: int) -> list[ScaleRun]:
     curves = []
     for hosts in sorted(rows["hosts"].unique()):
         times = rows[rows["hosts"] == hosts].groupby("size_bytes")["time_s"].median()
         if len(times) >= _LEAST_SIZES:
             sizes = times.index.to_numpy(float)
-            curves.append(Curve(int(hosts), int(hosts * per_node), sizes, times.to_numpy(float)))
+            curves.append(ScaleRun(int(hosts), int(hosts * per_node), sizes, times.to_numpy(float)))
     return curves

@@ -13,29 +13,38 @@ from runner.model.errors import brief
 LEAST_SHARE = 0.5  # of the canvas, for the panels' axes
 
 
-def share(figure: Figure, plots: Sequence[Axes]) -> float:
-    return sum(plot.get_position().width * plot.get_position().height for plot in plots)
-
-
 def fault(figure: Figure, plots: Sequence[Axes]) -> str | None:
-    if (got := share(figure, plots)) < LEAST_SHARE:
-        return f"the axes would get only {int(100 * got)}% of the canvas"
-    # A legend counts as a whole, since its texts get their places only when it is drawn.
-    legends = filter(None, (*figure.legends, *(plot.get_legend() for plot in figure.axes)))
-    named: list[tuple[str, Artist]] = [("the legend", legend) for legend in legends]
-    named += [
-        (f"'{brief(text.get_text(), 40)}'", text)
-        for text in _texts(figure)
-        if text.get_text() and text.get_visible()
-    ]
+    """Return the first fault, if any: axes that are too small, or text cut off or overlapping."""
+    share = sum(plot.get_position().width * plot.get_position().height for plot in plots)
+    if share < LEAST_SHARE:
+        return f"the axes would get only {int(100 * share)}% of the canvas"
+
+    named = list(_named_artists(figure))
+    names = [name for name, _ in named]
     boxes = np.array([artist.get_window_extent().extents for _, artist in named]).reshape(-1, 4)
-    low, high = boxes[:, :2], boxes[:, 2:]
-    for cut in np.flatnonzero(((low < 0) | (high > figure.bbox.max)).any(axis=1)):
-        return f"{named[cut][0]} would be cut off"
-    meet = ((low[:, None] < high) & (low < high[:, None])).all(axis=2)
-    for first, second in np.argwhere(np.triu(meet, 1)):
-        return f"{named[first][0]} would overlap {named[second][0]}"
+    lower_left, upper_right = boxes[:, :2], boxes[:, 2:]
+    is_cut_off = ((lower_left < 0) | (upper_right > figure.bbox.max)).any(axis=1)
+    if is_cut_off.any():
+        return f"{names[is_cut_off.argmax()]} would be cut off"
+
+    # Two boxes overlap if each starts before the other ends, both across and upwards.
+    starts_before_end = (lower_left[:, None] < upper_right).all(axis=2)  # [box, other box]
+    overlapping = np.argwhere(np.triu(starts_before_end & starts_before_end.T, 1))
+    if len(overlapping):
+        first, second = overlapping[0]
+        return f"{names[first]} would overlap {names[second]}"
     return None
+
+
+def _named_artists(figure: Figure) -> Iterator[tuple[str, Artist]]:
+    """Yield each legend and visible text, with the name that a message gives it."""
+    # A legend counts as a whole, since its texts get their places only when it is drawn.
+    for legend in (*figure.legends, *(plot.get_legend() for plot in figure.axes)):
+        if legend:
+            yield "the legend", legend
+    for text in _texts(figure):
+        if text.get_text() and text.get_visible():
+            yield f"'{brief(text.get_text(), 40)}'", text
 
 
 def _texts(figure: Figure) -> Iterator[Text]:

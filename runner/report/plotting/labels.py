@@ -1,7 +1,8 @@
-"""The names of series, bars and panels, with a figure's `labels` and `order`."""
+"""The names of series, bars and panels, after a figure's keys `labels` and `order`."""
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,60 +13,73 @@ from runner.model.figure.spec import FigureSpec
 
 
 def no_effect(figure: str, message: str) -> None:
+    """Warn that something the user asked of `figure` has no effect."""
     warnings.warn(f"figure {figure}: {message}", InputWarning, stacklevel=1)
 
 
 def refuse_keys(spec: FigureSpec, figure: str, what: str, *keys: str) -> None:
-    """Say which of `keys` were given to a figure that has no use for them."""
+    """Warn of each of `keys` that was given, although this kind of figure has no use for it."""
     for key in spec.given(*keys):
         no_effect(figure, f"{key} has no effect on {what}")
 
 
 class Naming:
-    """A name such as `ring, 8 ranks, driver=580` answers to its whole text, to each part between
-    commas, and to a part's bare value: `8`, `580`."""
+    """Renames and orders the series and panels of one figure.
+
+    Take the name `ring, 8 ranks, driver=580`. A user can refer to it by its whole text, by a part
+    between commas such as `8 ranks`, or by a part's bare value such as `8` or `580`.
+    """
 
     def __init__(self, spec: FigureSpec, figure: str) -> None:
-        self._spec, self._figure = spec, figure
-        self._parts: dict[str, None] = {}
-        self._known: set[str] = set()
+        self._spec = spec
+        self._figure = figure
+        self._parts: dict[str, None] = {}  # of all names so far, in order, for a hint
+        self._known: set[str] = set()  # every word that refers to one of the names so far
 
     def renamed(self, name: str) -> str:
-        labels, parts = self._spec.labels, name.split(", ")
+        """Return the name after `labels`. A part that is renamed to nothing is left out."""
+        parts = name.split(", ")
         self._parts |= dict.fromkeys(filter(None, parts))
-        self._known |= {name, *(word for part in parts for word in _spellings(part))}
-        new = [next((labels[w] for w in _spellings(part) if w in labels), part) for part in parts]
-        return labels.get(name, ", ".join(filter(None, new)))
+        self._known |= _references(name)
+        if name in self._spec.labels:
+            return self._spec.labels[name]
+        return ", ".join(filter(None, map(self._renamed_part, parts)))
+
+    def _renamed_part(self, part: str) -> str:
+        for word in (part, _bare_value(part)):
+            if word in self._spec.labels:
+                return self._spec.labels[word]
+        return part
 
     def place(self, name: str) -> list[int]:
-        """A sort key. What `order` does not list comes last."""
-        order, new = self._spec.order, self.renamed(name)
-        self._known |= {new, *new.split(", ")} & {*order}
-        parts = [word for part in name.split(", ") for word in _spellings(part)]
-        listed = {name, new, *parts, *new.split(", ")} & {*order}
+        """Return a sort key that follows `order`. A name that `order` does not list comes last.
+
+        `order` may refer to a name as it was, or as `labels` has renamed it.
+        """
+        order = self._spec.order
+        new_name = self.renamed(name)
+        listed = (_references(name) | {new_name, *new_name.split(", ")}) & set(order)
+        self._known |= listed
         return [*sorted(map(order.index, listed)), len(order)]
 
     def groups(self, rows: pd.DataFrame, by: Sequence[str]) -> list[tuple[str, grouping.Positions]]:
-        """Each group's name and rows. Numbers ascend, and text is in the order of the rows."""
+        """Return each group's name and rows, sorted by `order` and then by the axes `by`."""
         groups = grouping.groups(rows, by)
-        firsts = rows.iloc[[positions[0] for positions in groups]]
-        keys = [
-            firsts[axis].to_numpy(float, na_value=-np.inf)
-            if pd.api.types.is_numeric_dtype(firsts[axis])
-            else grouping.codes(firsts, [axis])
-            for axis in by
-        ]
-        names = list(grouping.labels(firsts, by))
-        ordered = sorted(
-            range(len(groups)), key=lambda at: (self.place(names[at]), [key[at] for key in keys])
-        )
-        found = [(self.renamed(names[at]), groups[at]) for at in ordered]
-        if len({name for name, _ in found}) < len(set(names)):
+        first_rows = rows.iloc[[positions[0] for positions in groups]]
+        names = list(grouping.labels(first_rows, by))
+        axis_keys = [_sort_keys(first_rows, axis) for axis in by]
+
+        def sort_key(group: int) -> tuple[list[int], list[float]]:
+            return self.place(names[group]), [keys[group] for keys in axis_keys]
+
+        ordered = sorted(range(len(groups)), key=sort_key)
+        named = [(self.renamed(names[group]), groups[group]) for group in ordered]
+        if len({name for name, _ in named}) < len(set(names)):
             raise UsageError(f"figure {self._figure}: labels gives two series or panels one name")
-        return found
+        return named
 
     def check(self) -> None:
-        """Call it once everything is named."""
+        """Warn of words in `labels` and `order` that refer to nothing. Name everything first."""
         for key in ("labels", "order"):
             for word in getattr(self._spec, key):
                 if word not in self._known:
@@ -74,6 +88,24 @@ class Naming:
                     no_effect(self._figure, message.strip())
 
 
-def _spellings(part: str) -> list[str]:
-    number = part.split(" ")[0].replace(",", "") if part[:1].isdigit() else part
-    return [part, part.partition("=")[2] or number]
+def _sort_keys(rows: pd.DataFrame, axis: str) -> Any:
+    """Return a key for each row, by which numbers ascend and text keeps the order of the rows."""
+    if pd.api.types.is_numeric_dtype(rows[axis]):
+        return rows[axis].to_numpy(float, na_value=-np.inf)
+    return grouping.codes(rows, [axis])
+
+
+def _references(name: str) -> set[str]:
+    """Return every word by which a user can refer to `name`."""
+    parts = name.split(", ")
+    return {name, *parts, *map(_bare_value, parts)}
+
+
+def _bare_value(part: str) -> str:
+    """Return `580` for `driver=580`, `1024` for `1,024 ranks`, and `ring` for `ring`."""
+    _, _, value = part.partition("=")
+    if value:
+        return value
+    if part and part[0].isdigit():
+        return part.split(" ")[0].replace(",", "")
+    return part

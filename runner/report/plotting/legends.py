@@ -16,15 +16,20 @@ from runner.report.plotting import text_metrics
 
 Entries = dict[str, Any]  # each handle by its text
 _MOST_IN_A_COLUMN = 4
-_STRETCHES = (0, 0.1, 0.25, 0.5, 0.75, 1)  # of the y axis, which the data keep half of at least
+# The y axis may grow by these shares of its length, so the data keep at least half of it.
+_STRETCHES = (0.1, 0.25, 0.5, 0.75, 1)
 
 
 def labelled(text: str) -> str:
-    """Matplotlib leaves out of a legend what starts with an underscore."""
+    """Return a label that a legend will show.
+
+    Matplotlib hides a label that starts with an underscore, so a hair space goes before it.
+    """
     return f"\u200a{text}" if text.startswith("_") else text
 
 
 def entries(plots: Sequence[Axes], order: Sequence[str] = ()) -> Entries:
+    """Return the entries of all `plots`, each text once. The texts in `order` come first."""
     found: Entries = {}
     for plot in plots:
         for handle, text in zip(*plot.get_legend_handles_labels(), strict=True):
@@ -33,76 +38,95 @@ def entries(plots: Sequence[Axes], order: Sequence[str] = ()) -> Entries:
     return {text: found[text] for text in (*first, *found)}
 
 
-def outside(figure: Figure, found: Entries, inches: float, most_columns: int) -> Legend:
-    """In as few rows as fit into `inches`. The caller moves it into place."""
+def outside(figure: Figure, entries: Entries, inches: float, most_columns: int) -> Legend:
+    """Add a legend with as few rows as fit into a width of `inches`. The caller moves it."""
     settings = matplotlib.rcParams
     face = text_metrics.font(settings["legend.fontsize"])
     em = face.get_size_in_points() / 72
     gap = settings["legend.columnspacing"] * em
     handle = (settings["legend.handlelength"] + settings["legend.handletextpad"]) * em
-    inches -= 2 * settings["legend.borderpad"] * em
-    texts = [text_metrics.wrapped(text, inches - handle, face) for text in found]
+    room = inches - 2 * settings["legend.borderpad"] * em
+    texts = [text_metrics.wrapped(text, room - handle, face) for text in entries]
     widths = [handle + text_metrics.width(text, face) for text in texts]
-    counts = {math.ceil(len(texts) / rows) for rows in range(1, len(texts) + 1)}
-    columns = max(
-        count
-        for count in counts
-        if count == 1
-        or (
-            count <= most_columns
-            and sum(part.max() + gap for part in np.array_split(widths, count)) - gap <= inches
-        )
-    )
-    legend = figure.legend(list(found.values()), texts, ncols=columns, borderaxespad=0)
+
+    def fits(columns: int) -> bool:
+        total = sum(column.max() + gap for column in np.array_split(widths, columns)) - gap
+        return columns <= most_columns and bool(total <= room)
+
+    column_counts = {math.ceil(len(texts) / rows) for rows in range(1, len(texts) + 1)}
+    columns = max(filter(fits, column_counts), default=1)
+    legend = figure.legend(list(entries.values()), texts, ncols=columns, borderaxespad=0)
     legend.set_in_layout(False)
     return legend
 
 
-def inside(plot: Axes, found: Entries, corners: Sequence[Any], may_stretch: bool) -> bool:
-    """In the first free one of `corners`, or not at all. With `may_stretch`, the y axis grows until
-    the data are out of the way, and a long legend may take two columns."""
-    widths = (1, 2) if may_stretch and len(found) > _MOST_IN_A_COLUMN else (1,)
-    return any(_inside(plot, found, corners, may_stretch, columns) for columns in widths)
+def place_inside(plot: Axes, entries: Entries, corners: Sequence[Any], may_stretch: bool) -> bool:
+    """Put the legend into the first of `corners` that is free, and return whether one was.
 
-
-def _inside(
-    plot: Axes, found: Entries, corners: Sequence[Any], may_stretch: bool, columns: int
-) -> bool:
-    # Without a frame, a legend's lone markers would pass for data.
-    dots = any(
-        isinstance(each, Line2D) and each.get_linestyle() == "None" for each in found.values()
-    )
-    lone = any(len(line.get_path()) == 1 for line in plot.lines)
-    legend = plot.legend(
-        list(found.values()), list(found), ncols=columns, frameon=dots or lone or None
-    )
-    legend.set_in_layout(False)
-    limits, scale = plot.get_ylim(), plot.yaxis.get_transform()
-    low, high = scale.transform(np.array(limits))
-    for growth in _STRETCHES if may_stretch and not plot.images else _STRETCHES[:1]:
-        for corner in corners:
-            upper, more = corner.startswith("upper"), growth * (high - low)
-            if upper or not growth or plot.get_yscale() == "log":  # a linear axis starts at 0
-                ends = [low, high + more] if upper else [low - more, high]
-                plot.set_ylim(*(scale.inverted().transform(np.array(ends)) if growth else limits))
-                legend.set_loc(corner)
-                if _is_clear(plot, legend):
-                    return True
-    plot.set_ylim(*limits)
-    legend.remove()
+    With `may_stretch`, the y axis grows until the data are out of the way, and a long legend may
+    take two columns.
+    """
+    column_counts = (1, 2) if may_stretch and len(entries) > _MOST_IN_A_COLUMN else (1,)
+    frame = True if _has_lone_markers(plot, entries) else None  # None leaves it to the style
+    limits = plot.get_ylim()
+    for columns in column_counts:
+        legend = plot.legend(list(entries.values()), list(entries), ncols=columns, frameon=frame)
+        legend.set_in_layout(False)
+        for corner, ylim in _corners_and_limits(plot, corners, may_stretch):
+            plot.set_ylim(*ylim)
+            legend.set_loc(corner)
+            if _is_clear(plot, legend):
+                return True
+        plot.set_ylim(*limits)
+        legend.remove()
     return False
 
 
+def _has_lone_markers(plot: Axes, entries: Entries) -> bool:
+    """Return whether any marker has no line. A legend without a frame would then pass for data."""
+    in_legend = any(
+        isinstance(handle, Line2D) and handle.get_linestyle() == "None"
+        for handle in entries.values()
+    )
+    return in_legend or any(len(line.get_path()) == 1 for line in plot.lines)
+
+
+def _corners_and_limits(
+    plot: Axes, corners: Sequence[Any], may_stretch: bool
+) -> list[tuple[Any, tuple[float, float]]]:
+    """Return each corner with the y limits to try it at, the least stretched first."""
+    limits = plot.get_ylim()
+    attempts = [(corner, limits) for corner in corners]
+    if not may_stretch or plot.images:
+        return attempts
+    scale = plot.yaxis.get_transform()
+    low, high = scale.transform(np.array(limits))
+    for stretch in _STRETCHES:
+        extra = stretch * (high - low)
+        for corner in corners:
+            if corner.startswith("upper"):
+                ends = [low, high + extra]
+            elif plot.get_yscale() == "log":
+                ends = [low - extra, high]
+            else:
+                continue  # a linear axis starts at 0, and so cannot grow downwards
+            bottom, top = scale.inverted().transform(np.array(ends))
+            attempts.append((corner, (bottom, top)))
+    return attempts
+
+
 def _is_clear(plot: Axes, legend: Legend) -> bool:
+    """Return whether the legend lies within the axes and covers nothing."""
     box = legend.get_window_extent()
     if plot.images or not all(plot.bbox.contains(*corner) for corner in box.corners()):
         return False
-    box = box.padded(matplotlib.rcParams["lines.markersize"] * plot.figure.dpi / 72 / 2)
+    marker_radius = matplotlib.rcParams["lines.markersize"] * plot.figure.dpi / 72 / 2
+    box = box.padded(marker_radius)
     lines = [line.get_transform().transform_path(line.get_path()) for line in plot.lines]
     shapes = [
-        each.get_transform().transform_path(path)
-        for each in plot.collections
-        for path in each.get_paths()
+        collection.get_transform().transform_path(path)
+        for collection in plot.collections
+        for path in collection.get_paths()
     ]
     solids: list[Bbox] = [each.get_window_extent() for each in (*plot.patches, *plot.texts)]
     return not (

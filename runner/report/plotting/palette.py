@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex, to_rgb
 
@@ -13,7 +14,8 @@ from runner.analysis.table import grouping
 
 Look = tuple[str, str]  # a colour and a marker
 
-# Okabe and Ito's colours for strategies, Paul Tol's muted ones for the rest. Markers serve in grey.
+# Strategies have Okabe and Ito's colours, and the rest have Paul Tol's muted colours. The markers
+# tell series apart in a grey print.
 _STRATEGIES = {
     "naive": ("#E69F00", "s"),
     "ring": ("#0072B2", "o"),
@@ -38,70 +40,88 @@ OTHERS = [
     ("#777777", "h"),
 ]
 _MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memory")
-# `push` is mostly set against `peer`, whose colour is close to the next one in the list.
+# `push` is mostly drawn beside `peer`. The next colour in the list is too like peer's, so it is
+# skipped.
 _TRANSFERS = dict(zip(_MODES, OTHERS, strict=False)) | {"push": OTHERS[8]}
 FIXED = {"strategy": _STRATEGIES, "transfer": _TRANSFERS}
-DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]  # dots are the ideal's
+# A dotted line is kept for the ideal curve.
+DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]
 GREY = "#777777"
 _SPARE_MARKERS = "<>hpd"  # no shipped strategy has these
 _DISTINCT = 0.25  # the distance in RGB from which two thin lines can be told apart
 
 
 def look(axis: str, value: str) -> Look:
-    """Of a strategy or transfer mode, the same in every figure. A user's follows from its name."""
-    number = zlib.crc32(value.encode())
-    own = OTHERS[number % len(OTHERS)][0], _SPARE_MARKERS[number % len(_SPARE_MARKERS)]
-    return FIXED[axis].get(value, own)
+    """Return the look of a strategy or a transfer mode, which is the same in every figure."""
+    if value in FIXED[axis]:
+        return FIXED[axis][value]
+    number = zlib.crc32(value.encode())  # the look of a user's strategy follows from its name
+    colour, _ = OTHERS[number % len(OTHERS)]
+    return colour, _SPARE_MARKERS[number % len(_SPARE_MARKERS)]
 
 
 def distinct(axis: str | None, values: Sequence[object]) -> list[Look]:
-    """A look for each series, given its value of `axis`. Any ten differ in colour and in marker.
+    """Return a look for each series, given its value of `axis`.
 
-    The first series of a shipped strategy has that strategy's look. Each other one has the look
-    that it would have alone if that is still free, and else the one least like those taken.
+    The first series of a shipped strategy gets that strategy's look. Any other series gets its
+    usual look if that is still free, and otherwise the look least like the ones taken. So any ten
+    series differ both in colour and in marker.
     """
     names = [None if axis is None or pd.isna(value) else str(value) for value in values]
     shipped = FIXED[axis] if axis else {}
-    found = {names.index(name): shipped[name] for name in shipped if name in names}
+    look_at = {names.index(name): shipped[name] for name in shipped if name in names}
     for place, name in enumerate(names):
-        if place not in found:
-            first = axis and name and names.index(name) == place
-            wish = look(axis, name) if axis and name and first else OTHERS[place % len(OTHERS)]
-            found[place] = _free(wish, list(found.values()))
-    looks = [found[place] for place in range(len(names))]
-    if cycle := _styles_colours():
-        return [(cycle[at % len(cycle)], marker) for at, (_, marker) in enumerate(looks)]
+        if place in look_at:
+            continue
+        is_first_of_its_name = names.index(name) == place
+        if axis and name and is_first_of_its_name:
+            usual = look(axis, name)
+        else:
+            usual = OTHERS[place % len(OTHERS)]
+        look_at[place] = _free_look(usual, taken=list(look_at.values()))
+    looks = [look_at[place] for place in range(len(names))]
+    if colours := _users_colours():
+        return [(colours[place % len(colours)], marker) for place, (_, marker) in enumerate(looks)]
     return looks
 
 
-def _styles_colours() -> list[str]:
-    """A user's style may bring its own colours."""
+def _users_colours() -> list[str]:
+    """Return the colours of the user's style, or an empty list if it brings none."""
     cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
     return [] if cycle == [GREY] else [to_hex(colour) for colour in cycle]
 
 
-def _free(wish: Look, taken: list[Look]) -> Look:
-    def distance(colour: str) -> float:
+def _free_look(usual: Look, taken: list[Look]) -> Look:
+    """Return `usual`, but with another colour or marker where it clashes with a `taken` look."""
+
+    def distance_from_taken(colour: str) -> float:
         return min((math.dist(to_rgb(colour), to_rgb(other)) for other, _ in taken), default=1)
 
-    colours, markers = zip(*OTHERS, strict=True)
-    used = {marker for _, marker in taken}
-    return (
-        wish[0] if distance(wish[0]) >= _DISTINCT else max(colours, key=distance),
-        next((marker for marker in (wish[1], *markers) if marker not in used), wish[1]),
-    )
+    colour, marker = usual
+    if distance_from_taken(colour) < _DISTINCT:
+        colour = max((other for other, _ in OTHERS), key=distance_from_taken)
+    taken_markers = {other for _, other in taken}
+    if marker in taken_markers:
+        marker = next((other for _, other in OTHERS if other not in taken_markers), marker)
+    return colour, marker
 
 
 def of_series(firsts: pd.DataFrame, series: list[str]) -> list[dict[str, Any]]:
-    """Keywords of `plot` for each series, from a row of each. Dashes show a second axis."""
-    leading = next((axis for axis in FIXED if axis in series), None)
-    if leading is None and len(firsts) <= 2 and firsts["strategy"].notna().all():
-        leading = "strategy"
-    rest = grouping.distinguishing(firsts, series, given=[leading] if leading else series[:1])
-    dashes = grouping.codes(firsts, rest)
-    if dashes.max() >= len(DASHES):
-        dashes = 0 * dashes
-    looks = distinct(leading, list(firsts[leading or "operation"]))
+    """Return the keywords of `Axes.plot` for each series.
+
+    `firsts` has one row of each series, and `series` names the axes that tell them apart. With
+    strategy and dtype, the colour follows the strategy and the dashes follow the dtype.
+    """
+    colour_axis = next((axis for axis in FIXED if axis in series), None)
+    if colour_axis is None and len(firsts) <= 2 and firsts["strategy"].notna().all():
+        colour_axis = "strategy"
+    shown_by_colour = [colour_axis] if colour_axis else series[:1]
+    dash_axes = grouping.distinguishing(firsts, series, given=shown_by_colour)
+    dashes = grouping.codes(firsts, dash_axes)
+    if dashes.max() >= len(DASHES):  # there are too few kinds of dashes, so all lines are solid
+        dashes = np.zeros_like(dashes)
+    # Without a colour axis only the count of values matters, so any column will do.
+    looks = distinct(colour_axis, list(firsts[colour_axis or "operation"]))
     hollow = matplotlib.rcParams["axes.facecolor"]
     return [
         {

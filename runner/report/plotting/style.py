@@ -1,4 +1,4 @@
-"""Styles: a report's, a paper's, slides', and users' matplotlib styles laid over them."""
+"""The built-in styles `report`, `paper` and `slides`, with matplotlib styles on top of them."""
 
 import io
 import warnings
@@ -18,7 +18,7 @@ from runner.model.figure.values import COLUMN, DOUBLE, Size
 from runner.report.plotting.palette import GREY
 
 _COMMON: Settings = GUARANTEED | {
-    "axes.prop_cycle": cycler(color=[GREY]),  # any other cycle is a user's
+    "axes.prop_cycle": cycler(color=[GREY]),  # so any other cycle comes from a user's style
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -53,14 +53,21 @@ _SMALL: Settings = {
 @dataclass(frozen=True)
 class Style:
     settings: Settings = field(repr=False)
-    titled: bool = False  # has a title and a footer; otherwise they go into the caption
-    sizes: tuple[Size, ...] = ()  # for a figure without one, in order; none lets it grow
-    compact: bool = False  # the footer has only the placement, and the caption the rest
+    titled: bool = False  # the figure has a title and a footer; otherwise the caption has them
+    sizes: tuple[Size, ...] = ()  # to try in turn if the user gives none; if empty, any will do
+    compact: bool = False  # the footer has only the placement, and the caption has the rest
+
+    @property
+    def has_full_footer(self) -> bool:
+        """Whether the figure says everything itself, and so needs no caption."""
+        return self.titled and not self.compact
 
     def compacted(self) -> list["Style"]:
-        """For a titled figure that is too small: smaller type, and then no title either."""
+        """Return the styles to try if a titled figure is crowded: smaller type, then no title."""
+        if not self.titled:
+            return []
         smaller = replace(self, settings=self.settings | _SMALL | {"font.size": 7}, compact=True)
-        return [smaller, replace(smaller, titled=False)] if self.titled else []
+        return [smaller, replace(smaller, titled=False)]
 
 
 _REPORT = {"font.size": 9, "lines.markersize": 4.5, "lines.linewidth": 1.4, "savefig.dpi": 150}
@@ -81,14 +88,21 @@ REPORT = _STYLES["report"]
 
 
 def named(names: Sequence[str]) -> Style:
-    """One of ours, with any of matplotlib's over it. Those alone lie over `paper`."""
-    own = next((name for name in names if name in _STYLES), "paper" if names else "report")
-    style = _STYLES[own]
-    for name in (name for name in names if name not in _STYLES):
+    """Return a built-in style with the named matplotlib styles on top of it.
+
+    Without any names the style is `report`. If only matplotlib styles are named, the base is
+    `paper`.
+    """
+    if not names:
+        return REPORT
+    style = _STYLES[next((name for name in names if name in _STYLES), "paper")]
+    for name in names:
+        if name in _STYLES:
+            continue
         settings = settings_of(name)
-        sizes = (Size(*settings["figure.figsize"]),) if "figure.figsize" in settings else None
-        settings = style.settings | settings | GUARANTEED
-        style = replace(style, settings=settings, sizes=sizes or style.sizes)
+        style = replace(style, settings=style.settings | settings | GUARANTEED)
+        if "figure.figsize" in settings:
+            style = replace(style, sizes=(Size(*settings["figure.figsize"]),))
     return style
 
 
@@ -100,12 +114,12 @@ def styled(style: Style = REPORT) -> Iterator[None]:
 
 
 def em() -> float:
-    """The size of the current style's type, in inches."""
+    """Return the size of the current style's type, in inches."""
     return float(matplotlib.rcParams["font.size"]) / 72
 
 
 class StyledFigure(Figure):
-    """Keeps its style until it is saved, since matplotlib reads some settings only then."""
+    """A figure that is saved in its style, since matplotlib reads some settings only on saving."""
 
     caption = ""
 
@@ -119,7 +133,7 @@ class StyledFigure(Figure):
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
-        """Lets a notebook show the figure without pyplot."""
+        """Return a PNG, which lets a notebook show the figure without pyplot."""
         buffer = io.BytesIO()
         self.savefig(buffer, format="png", dpi=120)
         return buffer.getvalue()
@@ -131,4 +145,4 @@ class Drawing:
     title: str
     figure: Figure
     left_out: str | None = None
-    caption: str | None = None  # where the figure itself does not have all of its footer
+    caption: str | None = None  # None if the figure itself has its whole footer

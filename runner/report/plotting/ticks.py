@@ -8,65 +8,82 @@ import matplotlib
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axis import Axis, XAxis
+from matplotlib.font_manager import FontProperties
 
 from runner.model.units import format_size
 from runner.report.plotting import text_metrics
 
 Text = Callable[[float], str]
-Choices = Callable[[float, float], Iterable[Sequence[float]]]  # from the limits; densest first
+# Takes an axis's limits, and returns the sets of ticks to choose from, the densest first.
+Choices = Callable[[float, float], Iterable[Sequence[float]]]
 
 _RATIOS = (0.1, 0.2, 0.33, 0.5, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
+_TIME_UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 
 
 class _Spaced(ticker.Locator):
-    """The first of several choices whose labels stay apart, at the length the axis has now."""
+    """Takes the first set of ticks whose labels stay apart, at the axis's current length."""
 
-    def __init__(self, choices: Choices, text: Text, name: str, across: bool, gap: float) -> None:
-        self._choices, self._text, self._across, self._gap = choices, text, across, gap
-        settings = matplotlib.rcParams
-        self._face = text_metrics.font(
-            settings["xtick.labelsize" if name == "x" else "ytick.labelsize"]
-        )
-        self._found: dict[tuple[float, ...], list[float]] = {}
+    def __init__(
+        self, choices: Choices, text: Text, face: FontProperties, end_to_end: bool, gap: float
+    ) -> None:
+        self._choices = choices
+        self._text = text
+        self._face = face
+        self._end_to_end = end_to_end  # a label takes its width along the axis, not its height
+        self._gap = gap
+        self._chosen: dict[tuple[float, float, float], list[float]] = {}
 
     def __call__(self) -> list[float]:
         axis: Any = self.axis
         low, high = sorted(axis.get_view_interval())
-        box = axis.axes.bbox
-        inches = (box.width if isinstance(axis, XAxis) else box.height) / axis.axes.figure.dpi
-        if (key := (low, high, round(inches, 2))) not in self._found:
-            self._found[key] = self._chosen(axis, low, high, key[2])
-        return self._found[key]
+        pixels = axis.axes.bbox.width if isinstance(axis, XAxis) else axis.axes.bbox.height
+        inches = round(pixels / axis.axes.figure.dpi, 2)
+        if (low, high, inches) not in self._chosen:
+            self._chosen[low, high, inches] = self._choose(axis, low, high, inches)
+        return self._chosen[low, high, inches]
 
-    def _chosen(self, axis: Axis, low: float, high: float, inches: float) -> list[float]:
-        scale, ticks = axis.get_transform(), list[float]()
+    def _choose(self, axis: Axis, low: float, high: float, inches: float) -> list[float]:
+        """Return the first choice that fits, or else as much of the sparsest as fits."""
+        scale = axis.get_transform()
         start, end = scale.transform(np.array([low, high]))
+        ticks: list[float] = []
+        fitting: list[float] = []
         for choice in self._choices(low, high):
-            within = [float(tick) for tick in choice if low <= tick <= high]
-            if len(within) < min(2, len(ticks)):
+            visible = [float(tick) for tick in choice if low <= tick <= high]
+            if len(visible) < min(2, len(ticks)):  # thinning out the last choice is better
                 continue
-            ticks = within
+            ticks = visible
             places = (scale.transform(np.array(ticks)) - start) * inches / (end - start)
-            if len(ticks) > 1 and len(self._clear(ticks, places)) == len(ticks):
-                return ticks
-        return self._clear(ticks, places) if ticks else []
+            fitting = self._without_overlaps(ticks, places)
+            if len(ticks) > 1 and fitting == ticks:
+                break
+        return fitting
 
-    def _clear(self, ticks: list[float], places: Any) -> list[float]:
-        """Those ticks whose labels do not run into the one before."""
-        line, kept, free = text_metrics.height(self._face), [], -math.inf
+    def _without_overlaps(self, ticks: list[float], places: Any) -> list[float]:
+        """Return the ticks whose labels stay clear of the label before. `places` are in inches."""
+        line_height = text_metrics.height(self._face)
+        kept = []
+        free_from = -math.inf
         for tick, place in zip(ticks, places, strict=True):
-            room = text_metrics.width(self._text(tick), self._face) if self._across else 0.9 * line
-            if place - room / 2 >= free:
+            if self._end_to_end:
+                length = text_metrics.width(self._text(tick), self._face)
+            else:
+                length = 0.9 * line_height
+            if place - length / 2 >= free_from:
                 kept.append(tick)
-                free = place + room / 2 + self._gap * line
+                free_from = place + length / 2 + self._gap * line_height
         return kept
 
 
 def place(axis: Axis, choices: Choices, text: Text, turned: bool = False, gap: float = 0.5) -> None:
-    """Call it after setting the scale. `gap` is the least between labels, in lines."""
-    horizontal = isinstance(axis, XAxis)
-    name = "x" if horizontal else "y"
-    axis.set_major_locator(_Spaced(choices, text, name, horizontal and not turned, gap))
+    """Give the axis ticks from `choices`, labelled by `text`. Set the axis's scale first.
+
+    `turned` says that the labels are rotated. `gap` is the least room between labels, in lines.
+    """
+    is_x = isinstance(axis, XAxis)
+    face = text_metrics.font(matplotlib.rcParams["xtick.labelsize" if is_x else "ytick.labelsize"])
+    axis.set_major_locator(_Spaced(choices, text, face, end_to_end=is_x and not turned, gap=gap))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: text(value)))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -101,22 +118,27 @@ def ratios(low: float, high: float) -> Iterator[Sequence[float]]:
 
 
 def sizes(measured: Sequence[float]) -> Choices:
-    """The measured sizes where they are few, and else at most seven round binary ones."""
-    # A size that was rounded down to whole elements is still ticked at its power of two.
-    nearest = {size: 2.0 ** round(math.log2(size)) for size in measured}
-    distinct = sorted({n if abs(size / n - 1) < 0.02 else size for size, n in nearest.items()})
+    """Offer the measured sizes if they are few, and otherwise up to seven powers of two."""
+    distinct = sorted(set(map(_power_of_two_if_close, measured)))
 
     def choices(low: float, high: float) -> Iterator[Sequence[float]]:
-        powers = range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1)
         if len(distinct) <= 5 and distinct[-1] / distinct[0] > (high / low) ** 0.5:
-            yield distinct
+            yield distinct  # they are few, and span more than half of the axis
+        powers = range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1)
         for step in (1, 2, 4, 5, 10, 20):
-            if len(ticks := [2.0**power for power in powers if power % step == 0]) <= 7:
+            ticks = [2.0**power for power in powers if power % step == 0]
+            if len(ticks) <= 7:
                 yield ticks
         if len(powers) < 2:
             yield distinct
 
     return choices
+
+
+def _power_of_two_if_close(size: float) -> float:
+    """Return 1 KiB for 1,020 bytes, since a size may have been rounded down to whole elements."""
+    nearest = 2.0 ** round(math.log2(size))
+    return nearest if abs(size / nearest - 1) < 0.02 else size
 
 
 def linear_sizes(low: float, high: float) -> Iterator[Sequence[float]]:
@@ -126,7 +148,7 @@ def linear_sizes(low: float, high: float) -> Iterator[Sequence[float]]:
 
 
 def counts(measured: Sequence[float]) -> Choices:
-    """For ranks, threads and the like on a log scale."""
+    """Offer ticks for ranks, threads and the like on a log scale: the measured counts if few."""
 
     def choices(low: float, high: float) -> Iterator[Sequence[float]]:
         if len(measured) > 12 or measured[-1] > 1e5:
@@ -138,17 +160,19 @@ def counts(measured: Sequence[float]) -> Choices:
 
 
 def cells(axis: Axis, names: Sequence[str], turned: bool = False) -> None:
-    """For a map's rows or columns: every name, or every second, third and so on."""
+    """Label a map's rows or columns: each of them if there is room, or every second or third."""
 
     def choices(*_: float) -> Iterator[Sequence[float]]:
-        first = max(1, len(names) // 128)
-        return (range(0, len(names), step) for step in range(first, len(names) + 1))
+        least_step = max(1, len(names) // 128)
+        for step in range(least_step, len(names) + 1):
+            yield range(0, len(names), step)
 
     def name(at: float) -> str:
         return names[int(at)] if 0 <= at < len(names) else ""
 
-    place(axis, choices, name, turned, gap=0.4 if isinstance(axis, XAxis) and not turned else 0.05)
-    axis.set_tick_params(labelrotation=90 * turned, length=0)
+    end_to_end = isinstance(axis, XAxis) and not turned
+    place(axis, choices, name, turned, gap=0.4 if end_to_end else 0.05)
+    axis.set_tick_params(labelrotation=90 if turned else 0, length=0)
 
 
 def size_text(nbytes: float) -> str:
@@ -156,21 +180,18 @@ def size_text(nbytes: float) -> str:
 
 
 def time_text(seconds: float) -> str:
-    unit, scale = next(
-        (pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= 0.999 * pair[1]),
-        ("ns", 1e-9),
-    )
-    return f"{seconds / scale:.4g} {unit}" if seconds else "0"
+    if not seconds:
+        return "0"
+    unit = next((unit for unit, length in _TIME_UNITS.items() if seconds >= 0.999 * length), "ns")
+    return f"{seconds / _TIME_UNITS[unit]:.4g} {unit}"
 
 
 def count_text(count: float) -> str:
-    return (
-        f"{count / 1e6:g}M"
-        if count >= 1e6
-        else f"{count / 1e3:g}k"
-        if count >= 1e4
-        else f"{count:g}"
-    )
+    if count >= 1e6:
+        return f"{count / 1e6:g}M"
+    if count >= 1e4:
+        return f"{count / 1e3:g}k"
+    return f"{count:g}"
 
 
 def ratio_text(ratio: float) -> str:
@@ -178,4 +199,4 @@ def ratio_text(ratio: float) -> str:
 
 
 def number_text(number: float) -> str:
-    return f"{number + 0:g}"
+    return f"{number + 0:g}"  # adding 0 turns -0.0 into 0.0

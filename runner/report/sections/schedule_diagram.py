@@ -1,12 +1,14 @@
 """A schedule as a space-time diagram: ranks down, steps across, and a line for each transfer.
 
 Between steps each rank has a cell for each chunk, filled by how much of that chunk's sum it holds.
-Where nothing is summed, the cells are for each rank's input.
+Where nothing is summed, a rank has a cell for each rank's input instead. A *lane* is the row that
+one chunk's or input's cells form within a rank.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from math import inf
 from typing import NamedTuple
 
@@ -21,15 +23,17 @@ from runner.report.plotting import palette, ticks
 from runner.report.plotting.sheet import Panel, Sheet, halved
 from runner.schedules.verifier import Content, Verified
 
-_MOST_STEPS, _MOST_LANES = 64, 256
+_MOST_STEPS = 64
+_MOST_LANES = 256  # of all ranks together
 _CELL = 0.11  # half a cell's width, in steps
 _HEIGHT = 0.8  # of a rank's cells together, in ranks
-_LEAST_EMS = 1.5, 0.25  # of a step's width and a cell's height
+_LEAST_STEP_WIDTH = 1.5  # ems
+_LEAST_CELL_HEIGHT = 0.25  # ems
 _DASHES = {"reduced": "-", "copied": (0, (3, 1.5))}
 
 
 class Transfer(NamedTuple):
-    """`path` has (time, rank) points. Step s, counted from 0, takes from time s to s + 1."""
+    """A line from one (time, rank) to another. The first step lasts from time 0 to time 1."""
 
     lane: int
     path: list[tuple[float, int]]
@@ -37,29 +41,29 @@ class Transfer(NamedTuple):
 
 
 def sheet(schedule: Verified, subject: str, name: str) -> Sheet:
-    collective, count = schedule.collective, len(schedule.steps)
-    one_input = not collective.takes(schedule.root + 1, schedule.ranks, schedule.root)
-    diagram = _Diagram(schedule, by_chunk=collective.reduces or one_input)
-    if count > _MOST_STEPS or schedule.ranks * diagram.lanes > _MOST_LANES:
+    collective = schedule.collective
+    steps = len(schedule.steps)
+    only_root_has_input = not collective.takes(schedule.root + 1, schedule.ranks, schedule.root)
+    diagram = _Diagram(schedule, by_chunk=collective.reduces or only_root_has_input)
+    if steps > _MOST_STEPS or schedule.ranks * diagram.lanes > _MOST_LANES:
         raise UsageError(
-            f"{subject} has {counted(count, 'step')} of {schedule.ranks * diagram.lanes:,} cells, "
+            f"{subject} has {counted(steps, 'step')} of {schedule.ranks * diagram.lanes:,} cells, "
             f"and a drawing holds {_MOST_STEPS} of {_MOST_LANES}. Try fewer ranks"
         )
-    note = "Each rank has a cell for each " + (
-        "chunk, filled by the share of the inputs that it has reduced"
-        if collective.reduces
-        else "chunk, filled once it has arrived"
-        if diagram.by_chunk
-        else "rank's input, filled by the share of it that has arrived"
-    )
+    if collective.reduces:
+        cell = "chunk, filled by the share of the inputs that it has reduced"
+    elif diagram.by_chunk:
+        cell = "chunk, filled once it has arrived"
+    else:
+        cell = "rank's input, filled by the share of it that has arrived"
     return Sheet(
-        name,
-        f"{subject}: {counted(count, 'step')}",
-        [diagram.panel(range(count))],
-        None,
-        [note],
+        name=name,
+        title=f"{subject}: {counted(steps, 'step')}",
+        panels=[diagram.panel(range(steps))],
+        rows=None,
+        spread=[f"Each rank has a cell for each {cell}"],
         legend_order=list(_DASHES),
-        width=6 + 5 * count,
+        width=6 + 5 * steps,
         across=1,
         less="fewer ranks",
     )
@@ -68,62 +72,74 @@ def sheet(schedule: Verified, subject: str, name: str) -> Sheet:
 @dataclass(frozen=True)
 class _Diagram:
     schedule: Verified
-    by_chunk: bool  # otherwise by the rank whose input it was
+    by_chunk: bool  # there is a lane for each chunk; otherwise for each rank's input
 
-    @property
-    def _pieces(self) -> int:
-        """Of one rank's input."""
-        each = self.schedule
-        return each.collective.takes(each.root, each.ranks, each.root) * each.chunks
+    def _input_chunks(self, rank: int) -> int:
+        schedule = self.schedule
+        return schedule.collective.takes(rank, schedule.ranks, schedule.root) * schedule.chunks
 
     @property
     def lanes(self) -> int:
-        return self._pieces if self.by_chunk else self.schedule.ranks
+        return self._input_chunks(self.schedule.root) if self.by_chunk else self.schedule.ranks
 
     def _lane(self, content: Content) -> int:
-        return content.chunk if self.by_chunk else content.origins.bit_length() - 1
+        if self.by_chunk:
+            return content.chunk
+        return content.origins.bit_length() - 1  # nothing is summed, so one rank's bit is set
 
     def shares(self) -> npt.NDArray[np.float64]:
-        """[time, rank, lane]: how much the rank holds, from 0 to 1."""
-        each, collective = self.schedule, self.schedule.collective
-        parts = each.ranks if collective.reduces else 1
-        held = np.zeros((each.ranks, self.lanes, 1 if self.by_chunk else self._pieces))
+        """Return how full each cell is, from 0 to 1, indexed by [time, rank, lane]."""
+        schedule = self.schedule
+        inputs_in_a_sum = schedule.ranks if schedule.collective.reduces else 1
+        chunks_in_a_cell = 1 if self.by_chunk else self._input_chunks(schedule.root)
+        held = np.zeros((schedule.ranks, self.lanes, chunks_in_a_cell))
 
-        def gain(rank: int, content: Content) -> None:
-            at = rank, self._lane(content), 0 if self.by_chunk else content.chunk
-            held[at] = max(held[at], content.origins.bit_count() / parts)
+        def receive(rank: int, content: Content) -> None:
+            chunk_in_cell = 0 if self.by_chunk else content.chunk
+            index = rank, self._lane(content), chunk_in_cell
+            held[index] = max(held[index], content.origins.bit_count() / inputs_in_a_sum)
 
-        for rank in range(each.ranks):
-            for chunk in range(collective.takes(rank, each.ranks, each.root) * each.chunks):
-                gain(rank, Content(chunk, 1 << rank))
-        found = [held.mean(axis=2)]
-        for step in each.steps:
+        for rank in range(schedule.ranks):
+            for chunk in range(self._input_chunks(rank)):
+                receive(rank, Content(chunk, origins=1 << rank))
+        shares = [held.mean(axis=2)]
+        for step in schedule.steps:
             for op, content in step:
                 for slot in op.destinations:
-                    gain(slot.rank, content)
-            found.append(held.mean(axis=2))
-        return np.array(found)
+                    receive(slot.rank, content)
+            shares.append(held.mean(axis=2))
+        return np.array(shares)
 
-    def transfers(self, number: int) -> Iterator[Transfer]:
-        """Those between ranks. A rank that works for others is passed in mid-step."""
-        for op, content in self.schedule.steps[number]:
-            lane, kind = self._lane(content), "reduced" if op.sources[1:] else "copied"
-            sources, ends = ({slot.rank for slot in own} for own in (op.sources, op.destinations))
-            if {op.rank} in (sources, ends):
-                for source, end in ((s, e) for s in sources for e in ends if s != e):
-                    yield Transfer(lane, [(number, source), (number + 1, end)], kind)
-                continue
-            middle = number + 0.5, op.rank
-            yield from (Transfer(lane, [(number, source), middle], kind) for source in sources)
-            yield from (Transfer(lane, [middle, (number + 1, end)], "copied") for end in ends)
+    def transfers(self, step: int) -> Iterator[Transfer]:
+        """Yield the step's transfers between ranks.
+
+        If a rank both reads from others and writes to others, the lines meet at it in mid-step.
+        """
+        for op, content in self.schedule.steps[step]:
+            lane = self._lane(content)
+            kind = "reduced" if len(op.sources) > 1 else "copied"
+            sources = {slot.rank for slot in op.sources}
+            destinations = {slot.rank for slot in op.destinations}
+            if sources == {op.rank} or destinations == {op.rank}:
+                for source, destination in product(sources, destinations):
+                    if source != destination:
+                        yield Transfer(lane, [(step, source), (step + 1, destination)], kind)
+            else:
+                middle = step + 0.5, op.rank
+                for source in sources:
+                    yield Transfer(lane, [(step, source), middle], kind)
+                for destination in destinations:
+                    yield Transfer(lane, [middle, (step + 1, destination)], "copied")
 
     def panel(self, steps: Sequence[int]) -> Panel:
         def heights(width: float) -> tuple[float, float]:
-            ranks, narrow = self.schedule.ranks, width < 4 + _LEAST_EMS[0] * len(steps)
-            least = 3 + ranks * max(1.3, self.lanes * _LEAST_EMS[1])
-            return inf if narrow else least, max(
-                14, least, 4 + ranks * max(2.5, min(0.8 * self.lanes, 4))
-            )
+            ranks = self.schedule.ranks
+            least = 3 + ranks * max(1.3, self.lanes * _LEAST_CELL_HEIGHT)
+            best_per_rank = max(2.5, min(0.8 * self.lanes, 4))
+            best = max(14, least, 4 + ranks * best_per_rank)
+            if width < 4 + _LEAST_STEP_WIDTH * len(steps):
+                return inf, best  # the steps are too narrow, whatever the height
+            return least, best
 
         def halves() -> list[Panel]:
             return [self.panel(part) for part in halved(steps)]
@@ -139,28 +155,35 @@ class _Diagram:
         for rank in range(self.schedule.ranks):
             plot.axhspan(rank - 0.46, rank + 0.46, color=palette.GREY, alpha=0.09, lw=0)
         self._paint_cells(steps, plot, colours)
-        transfers = [transfer for number in steps for transfer in self.transfers(number)]
-        for kind, dash in _DASHES.items():
-            if own := [transfer for transfer in transfers if transfer.kind == kind]:
-                paths = [self._between_cells(transfer) for transfer in own]
-                colour = [colours[transfer.lane] for transfer in own]
-                plot.add_collection(LineCollection(paths, colors=colour, linestyles=[dash]))
-                plot.plot([], [], color=palette.GREY, ls=dash, label=kind)
-        first, last = steps[0], steps[-1] + 1
-        plot.set(xlim=(first - 2 * _CELL, last + 2 * _CELL), ylim=(self.schedule.ranks - 0.5, -0.5))
+        self._paint_transfers(steps, plot, colours)
+        plot.set_xlim(steps[0] - 2 * _CELL, steps[-1] + 1 + 2 * _CELL)
+        plot.set_ylim(self.schedule.ranks - 0.5, -0.5)
         plot.set(xlabel="Step", ylabel="Rank")
-        middles = [number + 0.5 for number in steps]
+        # Each step's number, counted from 1, stands under its middle. Every second may have to do.
+        middles = [step + 0.5 for step in steps]
         ticks.place(plot.xaxis, lambda *_: [middles, middles[1::2]], lambda x: f"{x + 0.5:g}")
         ticks.cells(plot.yaxis, [str(rank) for rank in range(self.schedule.ranks)])
         plot.tick_params(length=0)
         plot.spines[:].set_visible(False)
         plot.grid(False)
 
-    def _between_cells(self, transfer: Transfer) -> list[tuple[float, float]]:
-        return [
-            (time + side * _CELL * (time == int(time)), self._y(rank, transfer.lane))
-            for side, (time, rank) in zip((1, -1), transfer.path, strict=True)
-        ]
+    def _paint_transfers(self, steps: Sequence[int], plot: Axes, colours: list[str]) -> None:
+        transfers = [transfer for step in steps for transfer in self.transfers(step)]
+        for kind, dash in _DASHES.items():
+            if of_kind := [transfer for transfer in transfers if transfer.kind == kind]:
+                lines = [self._line(transfer) for transfer in of_kind]
+                line_colours = [colours[transfer.lane] for transfer in of_kind]
+                plot.add_collection(LineCollection(lines, colors=line_colours, linestyles=[dash]))
+                plot.plot([], [], color=palette.GREY, ls=dash, label=kind)  # for the legend
+
+    def _line(self, transfer: Transfer) -> list[tuple[float, float]]:
+        """Return the ends of a transfer's line, which lie at the edges of the cells."""
+        (start, source), (end, destination) = transfer.path
+        if start == int(start):  # in mid-step there is no cell
+            start += _CELL
+        if end == int(end):
+            end -= _CELL
+        return [(start, self._y(source, transfer.lane)), (end, self._y(destination, transfer.lane))]
 
     def _paint_cells(self, steps: Sequence[int], plot: Axes, colours: list[str]) -> None:
         def box(time: int, rank: int, lane: int, share: float) -> list[tuple[float, float]]:
@@ -169,9 +192,12 @@ class _Diagram:
             return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
         shares = self.shares()
-        cells = [at for at in np.ndindex(shares.shape) if steps[0] <= at[0] <= steps[-1] + 1]
-        own = [colours[lane] for *_, lane in cells]
+        times = range(steps[0], steps[-1] + 2)  # before the first step, and after each
+        cells = list(product(times, range(self.schedule.ranks), range(self.lanes)))
+        lane_colours = [colours[lane] for *_, lane in cells]
         frames = [box(time, rank, lane, 1) for time, rank, lane in cells]
         fills = [box(time, rank, lane, shares.item(time, rank, lane)) for time, rank, lane in cells]
-        plot.add_collection(PolyCollection(frames, facecolors="white", edgecolors=own, lw=0.4))
-        plot.add_collection(PolyCollection(fills, facecolors=own, lw=0))
+        plot.add_collection(
+            PolyCollection(frames, facecolors="white", edgecolors=lane_colours, lw=0.4)
+        )
+        plot.add_collection(PolyCollection(fills, facecolors=lane_colours, lw=0))

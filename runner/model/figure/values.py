@@ -12,10 +12,14 @@ COLUMN, DOUBLE = 3.3, 7.0  # inches: one column of a two-column paper, and both
 OWN_STYLES = ("report", "paper", "slides")
 _LONGEST_TEXT = 200
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_NUMBER_OR_TIME = re.compile(rf"([-+]?[\d.]+(?:[eE][-+]?\d+)?) ?({'|'.join(_SECONDS)})?")
+# `ring, 8 ranks=Ring,tree=Tree` has two renamings. A comma starts a new one if `OLD=` follows it at
+# once. A comma with a space after it is part of a name.
+_BETWEEN_RENAMINGS = re.compile(r",(?=[^\s,=][^,=]*(?:, [^,=]*)*=)")
 
 
 class Size(NamedTuple):
-    """In inches. Without a height, the figure takes what its panels need."""
+    """A figure's size in inches. Without a height, the figure takes what its panels need."""
 
     width: float
     height: float | None = None
@@ -25,6 +29,7 @@ Limits = tuple[float | None, float | None]
 
 
 def listed(value: object) -> list[Any]:
+    """Return the items of a list, or of a text with commas."""
     return list(value) if isinstance(value, list | tuple) else str(value).split(",")
 
 
@@ -41,13 +46,15 @@ def switch(key: str, given: object) -> bool:
 
 
 def size(given: object) -> Size:
+    """Parse `column`, `double`, a width such as `5`, or `5x3`."""
     widths = {"column": COLUMN, "double": DOUBLE}
     sides = re.split("[x×,]", given.lower()) if isinstance(given, str) else listed(given)
     try:
         found = Size(*(float(widths.get(str(side).strip(), side)) for side in sides))
+        is_valid = all(side is None or 1 <= side <= 40 for side in found)
     except (TypeError, ValueError):
-        found = Size(0)
-    if not all(side is None or 1 <= side <= 40 for side in found):
+        is_valid = False
+    if not is_valid:
         raise UsageError(
             f"figure size '{brief(given)}' is not column, double, WIDTH or WIDTHxHEIGHT, "
             "of 1 to 40 inches each"
@@ -56,10 +63,10 @@ def size(given: object) -> Size:
 
 
 def limits(key: str, given: object) -> Limits:
-    """`0..400`, `[1KiB, 1GiB]` or `10us..`: an end that is left out follows the data."""
+    """Parse `0..400`, `[1KiB, 1GiB]` or `10us..`. An end that is left out follows the data."""
     ends = re.split(r"\.\.|,", given) if isinstance(given, str) else listed(given)
     try:
-        low, high = (_quantity(end, counts=key == "ylim") for end in ends)
+        low, high = (_quantity(end, is_count=key == "ylim") for end in ends)
     except (ValueError, UsageError):
         raise UsageError(
             f"figure {key} '{brief(given)}' is not LOW..HIGH, such as 0..400, 1KiB..1GiB or 10us.."
@@ -69,49 +76,60 @@ def limits(key: str, given: object) -> Limits:
     return low, high
 
 
-def _quantity(given: object, counts: bool) -> float | None:
+def _quantity(given: object, is_count: bool) -> float | None:
+    """Parse one end of a range: nothing, a number, a time, or else a size or a count."""
     typed = "" if given is None else str(given).strip()
     if not typed:
         return None
-    match = re.fullmatch(rf"([-+]?[\d.]+(?:[eE][-+]?\d+)?) ?({'|'.join(_SECONDS)})?", typed)
+    match = _NUMBER_OR_TIME.fullmatch(typed)
     if not match:
-        return float((parse_counts if counts else parse_sizes)(typed)[0])
-    if not math.isfinite(value := float(match[1]) * _SECONDS[match[2] or "s"]):
+        parse = parse_counts if is_count else parse_sizes
+        return float(parse(typed)[0])
+    number, unit = match.groups()
+    value = float(number) * _SECONDS[unit or "s"]
+    if not math.isfinite(value):
         raise ValueError(typed)
     return value
 
 
 def renamings(given: object) -> dict[str, str]:
-    """From a mapping, or from `old=new,old=new`. Either name may have commas of its own."""
-    if isinstance(given, Mapping):
-        pairs = [(str(old), "" if new is None else str(new)) for old, new in given.items()]
-    else:
-        pairs = []
-        for typed in map(str, given if isinstance(given, list | tuple) else [given]):
-            if "=" not in typed:
-                raise UsageError(f"figure labels '{brief(typed)}' is not OLD=NEW")
-            # A comma with a space after it is part of a name.
-            for item in re.split(r",(?=[^\s,=][^,=]*(?:, [^,=]*)*=)", typed):
-                old, _, new = item.partition("=")
-                pairs.append((old, new))
-    found: dict[str, str] = {}
-    for old, new in pairs:
-        if found.setdefault(old.strip(), text("labels", new)) != text("labels", new):
+    """Parse a mapping, or `old=new,old=new`. Either name may contain commas."""
+    new_names: dict[str, str] = {}
+    for old, typed in _old_and_new_names(given):
+        new = text("labels", typed)
+        if new_names.get(old.strip(), new) != new:
             raise UsageError(f"figure labels gives '{brief(old)}' two names")
-    return found
+        new_names[old.strip()] = new
+    return new_names
+
+
+def _old_and_new_names(given: object) -> list[tuple[str, str]]:
+    if isinstance(given, Mapping):
+        return [(str(old), "" if new is None else str(new)) for old, new in given.items()]
+    pairs = []
+    for typed in map(str, given if isinstance(given, list | tuple) else [given]):
+        if "=" not in typed:
+            raise UsageError(f"figure labels '{brief(typed)}' is not OLD=NEW")
+        for renaming in _BETWEEN_RENAMINGS.split(typed):
+            old, _, new = renaming.partition("=")
+            pairs.append((old, new))
+    return pairs
 
 
 def styles(given: object, files: bool) -> tuple[str, ...]:
-    """Each is one of ours, one that matplotlib knows by name or, with `files`, a path."""
+    """Parse the names of built-in styles, of matplotlib's styles or, with `files`, of files."""
     names = tuple(str(name).strip() for name in listed(given))
-    if len({*names} & {*OWN_STYLES}) > 1:
+    if len(set(names) & set(OWN_STYLES)) > 1:
         raise UsageError(f"style '{brief(given)}' has more than one of {', '.join(OWN_STYLES)}")
-    for name in (name for name in names if name not in OWN_STYLES):
-        from matplotlib.style import available
+    for name in names:
+        if name in OWN_STYLES:
+            continue
+        from matplotlib.style import available  # slow to import, and most configs never need it
 
         if name in available:
             continue
-        if not re.search(r"[./]|matplotlibrc", name):
+        looks_like_a_path = re.search(r"[./]|matplotlibrc", name)
+        if not looks_like_a_path:
             known = [*OWN_STYLES, *available]
             raise UsageError(f"unknown style '{brief(name)}'. {hint(name, known)}")
         if not files:

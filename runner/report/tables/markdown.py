@@ -8,21 +8,29 @@ from runner.report.tables.table import Table
 _ESCAPES = str.maketrans(
     {"<": "&lt;", ">": "&gt;", "&": "&amp;"} | {c: "\\" + c for c in "\\`*[]|#~$!"}
 )
+# An underscore between letters or digits, as in all_reduce, is not emphasis and needs no escape.
+_OUTER_UNDERSCORE = re.compile(r"(?<![^\W_])_|_(?![^\W_])")
 _MARKED = {"best": "**{}**", "tie": "*{}*"}
 
 
 def tables(listed: Sequence[Table], notes: Sequence[str] = ()) -> str:
+    """Return a document with the notes, and then each table under its title."""
     lines = [f"{_escaped(note)}\n" for note in notes]
     for table in listed:
-        lines += [f"## {_escaped(table.title)}", ""]
-        columns = [[_escaped(c.heading), *c.written(_escaped, _MARKED)] for c in table.columns]
-        rows = [f"| {' | '.join(row)} |" for row in zip(*columns, strict=True)]
-        rule = "|".join("---" if column.values is None else "--:" for column in table.columns)
-        lines += [rows[0], f"|{rule}|", *rows[1:], ""]
-        lines += [_escaped(table.note), ""] if table.note else []
+        headings = [_escaped(column.heading) for column in table.columns]
+        alignments = ["---" if column.values is None else "--:" for column in table.columns]
+        cells = [column.written(_escaped, _MARKED) for column in table.columns]
+        lines += [f"## {_escaped(table.title)}", "", _row(headings), f"|{'|'.join(alignments)}|"]
+        lines += [_row(row) for row in zip(*cells, strict=True)]
+        lines.append("")
+        if table.note:
+            lines += [_escaped(table.note), ""]
     return "\n".join(lines)
 
 
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
 def _escaped(text: str) -> str:
-    """An underscore inside a word is not emphasis, and stays as it is."""
-    return re.sub(r"(?<![^\W_])_|_(?![^\W_])", r"\\_", text.translate(_ESCAPES))
+    return _OUTER_UNDERSCORE.sub(r"\\_", text.translate(_ESCAPES))

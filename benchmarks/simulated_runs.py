@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.common import on_all_cores, show_share
 from runner.analysis.comparison.matching import compare
-from runner.analysis.comparison.significance import Rules
+from runner.analysis.comparison.significance import Criteria
 from tests.helpers.simulated import runs
 
 TRIALS = 200
@@ -13,7 +13,7 @@ LEAST_CAUGHT = {1: None, 2: None, 3: 0.8, 10: 0.99}
 
 
 def regressed(base, new):
-    return compare(base, new, Rules()).regressed
+    return compare(base, new, Criteria()).regressed
 
 
 def trial(seed, count, sizes, shared):

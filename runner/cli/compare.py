@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from runner.analysis.comparison.intervals import ASSUMED_NOISE
-from runner.analysis.comparison.significance import Rules as Criteria
+from runner.analysis.comparison.significance import Criteria
 from runner.cli import summary, terminal
 from runner.cli.parser import Parser
 from runner.commands.compare import compare

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runner.analysis.comparison import matching
 from runner.analysis.comparison.result import Comparison
-from runner.analysis.comparison.significance import Rules as Criteria
+from runner.analysis.comparison.significance import Criteria
 from runner.results.saved import Saved
 
 

@@ -7,14 +7,13 @@ import pytest
 from matplotlib.figure import Figure
 
 from runner.analysis.comparison.matching import compare
-from runner.analysis.comparison.significance import Rules
+from runner.analysis.comparison.significance import Criteria
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.findings.summary import Summary
 from runner.cli.terminal import Progress
 from runner.model.columns import COLUMNS
 from runner.model.groups import pairings
 from runner.report import results_page
-from runner.report.charts import automatic
 from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.html import document
 from runner.report.plotting import style
@@ -124,8 +123,9 @@ def test_each_gpu_has_its_own_fastest_numa_node(tmp_path):
 def test_the_figure_of_the_winners_leads_unless_one_was_asked_for(tmp_path):
     rows = [made_up(operation="memcpy", strategy=None)]
     rows += [made_up(seconds=len(name), strategy=name) for name in ("ring", "naive")]
-    report = Report.of(saved.load([save(tmp_path, rows)]))
-    sheets = automatic.sheets(row_kinds.measured(report.results), [].located)
+    found = overview(save(tmp_path, rows))
+    page = results_page.document(found)
+    sheets = results_page.automatic_sheets(found)
     blanks = [style.Drawing(sheet.name, "", Figure((1, 1))) for sheet in sheets]
     for asked, lead in ((False, "collectives_bandwidth"), (True, "memcpy_bandwidth")):
         document.write(page, blanks, tmp_path, asked=asked)
@@ -187,7 +187,7 @@ def test_a_comparison_says_what_its_sides_are_and_puts_regressions_first(tmp_pat
 
     changes = {("ring", 2): [0.5] * 3, ("tree", 4): [1, 1.5, 1.5], ("tree", 16): [1, 2, 3]}
     base, new = side("old", {}, started="2025-01-02T03:04"), side("now", changes)
-    result = compare(base.saved, new.saved, Rules(threshold=0.25))
+    result = compare(base.saved, new.saved, Criteria(threshold=0.25))
     page = comparison_page.document(result, base, new)
     assert page.facts[:2] == [
         "BASE is old (test · Made-up GPU · box · 2025-01-02 03:04 UTC)",

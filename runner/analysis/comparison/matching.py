@@ -10,7 +10,7 @@ import pandas as pd
 from runner.analysis.comparison import significance
 from runner.analysis.comparison.environment_diff import ABSENT, Change, changes_between
 from runner.analysis.comparison.result import Comparison
-from runner.analysis.comparison.significance import Rules as Criteria
+from runner.analysis.comparison.significance import Criteria
 from runner.analysis.health.completeness import unfinished_runs
 from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, tags, with_tags

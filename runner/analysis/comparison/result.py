@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from runner.analysis.comparison.environment_diff import Change
-from runner.analysis.comparison.significance import Rules as Criteria
+from runner.analysis.comparison.significance import Criteria
 from runner.analysis.health.completeness import UnfinishedRun
 from runner.analysis.table import grouping
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import runner
 from runner.analysis.comparison.matching import compare
-from runner.analysis.comparison.significance import Rules
+from runner.analysis.comparison.significance import Criteria
 from runner.results.saved import from_table
 from tests.helpers.simulated import runs
 from tests.helpers.support import SAMPLES, column, made_up, read_rows, save
@@ -73,7 +73,7 @@ def test_several_noisy_runs_a_side(compared, slowdown, code):
 
 
 def judged(base, new, **rules):
-    return compare(base, new, Rules(**rules))
+    return compare(base, new, Criteria(**rules))
 
 
 def table(*runs, **columns):

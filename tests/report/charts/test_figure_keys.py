@@ -88,11 +88,11 @@ def test_all_of_a_filter_applies_and_a_title_may_be_empty(first_figure, tmp_path
     assert (names(figure), len(figure.axes), figure.get_suptitle()) == (["ring", "tree"], 1, "")
 
 
-@pytest.mark.parametrize(("style", "label"), [([], "Time"), (["--style=paper"], "Bus bandwidth")])
-def test_a_size_adds_a_figure_only_without_a_style(style, label, first_figure, tmp_path):
-    """The added one shows times, and the first automatic one rates."""
+@pytest.mark.parametrize("style", [[], ["--style=paper"]])
+def test_a_size_alone_is_for_every_figure_and_adds_none(style, first_figure, tmp_path):
+    """An added figure would show times. The first automatic one shows rates."""
     figure = first_figure(save(tmp_path / "r", curve()), "--size=3.3x2.4", *style)
-    assert figure.axes[0].get_ylabel().startswith(label)
+    assert figure.axes[0].get_ylabel().startswith("Bus bandwidth")
     assert tuple(figure.get_size_inches()) == (3.3, 2.4)
 
 

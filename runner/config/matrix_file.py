@@ -1,23 +1,25 @@
 """Read the traffic matrix of `matrix=FILE`: a row for each sender, a column for each receiver."""
 
-import csv
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path
 
-from runner.model import limits
+from runner.model import cells, limits
 from runner.model.errors import UsageError, brief
 from runner.model.text import open_text
 from runner.model.traffic import Matrix
 from runner.model.units import counted
+from runner.results import delimited
+from runner.results.delimited import Record
 
-Line = tuple[int, list[str]]  # its number and its cells
-_COMMENT = re.compile(r"^ *#.*| # .*")  # a spreadsheet's #N/A in a cell is none
+# In order of preference: a comma may be a decimal mark, and a space may be padding.
+_DELIMITERS = ";\t, "
+_COMMENT = re.compile(r"^ *#.*| # .*")  # a spreadsheet's #N/A in a cell is not a comment
 _TOTAL = re.compile(r"(?i)(?:grand |row |column )?(?:totals?|sums?|all|Σ):?")
 _NO_TOTALS = "Remove the totals: the matrix needs one row and one column for each rank"
-_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 
 
 def read(path: Path) -> Matrix:
@@ -25,87 +27,116 @@ def read(path: Path) -> Matrix:
         text = file.read(limits.MATRIX_BYTES + 1)
     if len(text) > limits.MATRIX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {limits.MATRIX_BYTES >> 20} MiB")
-    try:
-        lines = _lines(text)
-    except csv.Error as error:
-        raise UsageError(f"{path} is not a table: {brief(error)}") from None
-    _refuse_named_totals(path, lines)
-    lines = _without_labels(path, lines)
-    _refuse_unnamed_totals(path, lines)
-    for number, cells in lines:
-        if len(cells) != len(lines):
-            raise UsageError(
-                f"{path}, line {number}: {counted(len(cells), 'cell')} in a matrix of "
-                f"{counted(len(lines), 'row')}. It needs a row and a column for each rank, and "
-                "numbers without thousands separators"
-            )
-    _refuse_thousands(path, lines)
-    rows = tuple(tuple(_count(path, number, cell) for cell in cells) for number, cells in lines)
-    if not any(map(any, rows)):
+    rows = _rows(text)
+    _refuse_named_totals(path, rows)
+    rows = _without_labels(path, rows)
+    counts = _numbers(path, rows)
+    _refuse_unnamed_totals(path, rows, counts)
+    _require_square(path, rows)
+    _require_byte_counts(path, rows, counts)
+    if not any(map(any, counts)):
         raise UsageError(
             f"{path} holds no traffic: give numbers above 0, with one kind of separator"
         )
-    return Matrix(brief(path.stem, 50), rows)
+    return Matrix(brief(path.stem, 50), tuple(map(tuple, counts)))
 
 
-def _lines(text: str) -> list[Line]:
-    lines = {n: _COMMENT.sub("", line) for n, line in enumerate(text.splitlines(), 1)}
-    delimiter = next((mark for mark in ";\t," if any(mark in own for own in lines.values())), " ")
-    found = []
-    for number, line in lines.items():
+def _rows(text: str) -> list[Record]:
+    """Return the rows that have cells, without comments. All rows share one delimiter."""
+    lines = [_COMMENT.sub("", line) for line in text.splitlines()]
+    delimiter = delimited.sniff_delimiter(
+        " ".join(lines), _DELIMITERS, default=" ", preferred=_DELIMITERS
+    )
+    rows = []
+    for number, line in enumerate(lines, 1):
         line = line.strip() if delimiter == " " else line.rstrip(f" {delimiter}")
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        if any(cells) and not line.startswith("sep="):
-            found.append((number, [cell.strip() for cell in cells]))
-    return found
+        row = delimited.split_line(line, delimiter)
+        if any(row) and not line.startswith("sep="):  # Excel's hint is no row
+            rows.append((number, [cell.strip() for cell in row]))
+    return rows
 
 
-def _without_labels(path: Path, lines: list[Line]) -> list[Line]:
-    """Without titles, and a heading and a first column that name the ranks."""
-    body = list(dropwhile(lambda line: not any(map(_is_number, line[1])), lines))
-    heading = lines[-len(body) - 1][1] if 0 < len(body) < len(lines) else []
-    if body and not _is_number(body[0][1][0]) and body[0][1][1:] == _first_column(body[1:]):
-        (_, heading), *body = body  # the ranks' numbers, as pandas writes them
-    names = _first_column(body)
-    has_index = heading and all(len(cells) == len(body) + 1 for _, cells in body)
-    if not has_index and any(map(_is_number, names)):
+def _without_labels(path: Path, rows: list[Record]) -> list[Record]:
+    """Drop the titles, and the heading and the first column if they name the ranks."""
+    body = list(dropwhile(lambda record: not any(map(_is_number, record[1])), rows))
+    if not body:
+        return []
+    titles = rows[: len(rows) - len(body)]
+    heading = titles[-1][1] if titles else []
+    corner, *column_names = body[0][1]
+    if not _is_number(corner) and column_names == _first_column(body[1:]):
+        _, heading = body.pop(0)  # a heading of the ranks' numbers, as pandas writes it
+    row_names = _first_column(body)
+    has_index = bool(heading) and all(len(row) == len(body) + 1 for _, row in body)
+    if not has_index and any(map(_is_number, row_names)):
         return body
-    if (columns := heading[-len(body) :]) != names and sorted(columns) == sorted(names):
+    column_names = heading[-len(body) :]
+    if column_names != row_names and sorted(column_names) == sorted(row_names):
         raise UsageError(f"{path} names its rows and its columns in different orders")
-    return [(number, cells[1:]) for number, cells in body]
+    return [(line, row[1:]) for line, row in body]
 
 
-def _first_column(lines: list[Line]) -> list[str]:
-    return [cells[0] for _, cells in lines]
+def _first_column(rows: list[Record]) -> list[str]:
+    return [row[0] for _, row in rows]
 
 
-def _refuse_named_totals(path: Path, lines: list[Line]) -> None:
+@lru_cache(maxsize=4096)
+def _is_number(cell: str) -> bool:
+    """A space can separate a matrix's cells, so `512 200` is never taken for one number."""
+    return " " not in cell and cells.is_number(cell)
+
+
+def _numbers(path: Path, rows: list[Record]) -> list[list[float]]:
+    """Return each cell's value, or NaN for a cell that is no number. Refuse an ambiguous cell."""
+    texts = [cell for _, row in rows for cell in row]
+    # Among whole numbers, 4.096 may be how a spreadsheet writes 4096. Where every cell has a
+    # point, the file was written with fixed decimals.
+    has_fixed_decimals = all(cell.count(".") == 1 for cell in texts)
+    mark = cells.decimal_mark(texts, default="." if has_fixed_decimals else None)
+    read_cell = cells.reader(float, mark)
+
+    def number(line: int, cell: str) -> float:
+        try:
+            value: float | None = None if " " in cell else read_cell(cell)
+        except cells.AmbiguousNumber:
+            raise UsageError(
+                f"{path}, line {line}: '{cell}' may have a thousands separator or a decimal point. "
+                "Write whole numbers"
+            ) from None
+        except ValueError:
+            return math.nan
+        return math.nan if value is None else value
+
+    return [[number(line, cell) for cell in row] for line, row in rows]
+
+
+def _refuse_named_totals(path: Path, rows: list[Record]) -> None:
     """A spreadsheet's totals in both directions would otherwise pass for one more rank."""
-    for number, cells in lines:
-        if len(cells) > 1 and _TOTAL.fullmatch(cells[0]) and _is_number(cells[-1]):
+    for line, row in rows:
+        if len(row) < 2:
+            continue
+        if _TOTAL.fullmatch(row[0]) and _is_number(row[-1]):
+            raise UsageError(f"{path}, line {line}: '{row[0]}' is a row of totals. {_NO_TOTALS}")
+        if _TOTAL.fullmatch(row[-1]):
             raise UsageError(
-                f"{path}, line {number}: '{cells[0]}' is a row of totals. {_NO_TOTALS}"
-            )
-        if len(cells) > 1 and _TOTAL.fullmatch(cells[-1]):
-            raise UsageError(
-                f"{path}, line {number}: '{cells[-1]}' is a column of totals. {_NO_TOTALS}"
+                f"{path}, line {line}: '{row[-1]}' is a column of totals. {_NO_TOTALS}"
             )
 
 
-def _refuse_unnamed_totals(path: Path, lines: list[Line]) -> None:
-    """In a square matrix, a last row of sums is taken for totals only with such a column too."""
-    if len({len(cells) for _, cells in lines}) != 1:
+def _refuse_unnamed_totals(path: Path, rows: list[Record], by_row: list[list[float]]) -> None:
+    """In a square matrix, a last row of sums counts as totals only beside a column of sums."""
+    if len({len(row) for _, row in rows}) != 1:
         return
-    if not all(_is_number(cell) for _, cells in lines for cell in cells):
+    by_column = list(zip(*by_row, strict=True))
+    if not by_column:
         return
-    rows = [[float(cell) for cell in cells] for _, cells in lines]
-    columns = list(zip(*rows, strict=True))
-    has_row, has_column = _each_ends_in_its_sum(columns), _each_ends_in_its_sum(rows)
-    if has_row and (has_column or len(rows) > len(columns)):
+    has_total_row = _each_ends_in_its_sum(by_column)
+    has_total_column = _each_ends_in_its_sum(by_row)
+    if has_total_row and (has_total_column or len(by_row) > len(by_column)):
         raise UsageError(
-            f"{path}, line {lines[-1][0]}: this row holds the totals of those above. {_NO_TOTALS}"
+            f"{path}, line {rows[-1][0]}: this row holds the totals of those above. {_NO_TOTALS}"
         )
-    if has_column and len(columns) > len(rows):
+    if has_total_column and len(by_column) > len(by_row):
         raise UsageError(f"{path}: the last column holds the totals of the others. {_NO_TOTALS}")
 
 
@@ -115,29 +146,21 @@ def _each_ends_in_its_sum(series: Sequence[Sequence[float]]) -> bool:
     return all(math.isclose(sum(numbers[:-1]), numbers[-1]) for numbers in series)
 
 
-def _refuse_thousands(path: Path, lines: list[Line]) -> None:
-    """Among whole numbers, 4.096 may be how a spreadsheet in many languages writes 4096."""
-    every = [(number, cell) for number, cells in lines for cell in cells]
-    dotted = [(number, cell) for number, cell in every if "." in cell]
-    if 0 < len(dotted) < len(every) and all(_GROUPED.fullmatch(cell) for _, cell in dotted):
-        number, cell = dotted[0]
-        raise UsageError(
-            f"{path}, line {number}: '{cell}' may have a thousands separator or a decimal point. "
-            "Write whole numbers"
-        )
+def _require_square(path: Path, rows: list[Record]) -> None:
+    for line, row in rows:
+        if len(row) != len(rows):
+            raise UsageError(
+                f"{path}, line {line}: {counted(len(row), 'cell')} in a matrix of "
+                f"{counted(len(rows), 'row')}. It needs a row and a column for each rank, and "
+                "numbers without thousands separators"
+            )
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        return math.isfinite(float(cell))
-    except ValueError:
-        return False
-
-
-def _count(path: Path, line: int, cell: str) -> float:
-    if not (_is_number(cell) and 0 <= float(cell) <= limits.SIZE_BYTES):
-        raise UsageError(
-            f"{path}, line {line}: '{brief(cell)}' is not a number of bytes from 0 to 16 TiB, "
-            "written as 1048576 or 1.5e6"
-        )
-    return float(cell)
+def _require_byte_counts(path: Path, rows: list[Record], counts: list[list[float]]) -> None:
+    for (line, row), values in zip(rows, counts, strict=True):
+        for cell, value in zip(row, values, strict=True):
+            if not 0 <= value <= limits.SIZE_BYTES:
+                raise UsageError(
+                    f"{path}, line {line}: '{brief(cell)}' is not a number of bytes from 0 to "
+                    "16 TiB, written as 1048576 or 1.5e6"
+                )

@@ -12,7 +12,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 
 
 def open_text(path: Path, sample_bytes: int = 1 << 16, opener: Callable[..., Any] = open) -> TextIO:
-    """The first `sample_bytes` decide the encoding; the rest is read as a stream."""
+    """Return the file as a stream of text. Its first `sample_bytes` decide the encoding."""
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"cannot read {path}: it is not a regular file")
@@ -26,5 +26,5 @@ def open_text(path: Path, sample_bytes: int = 1 << 16, opener: Callable[..., Any
 
 
 def decoded(text: str) -> str:
-    """An argument's bytes that the locale could not decode, read as UTF-8."""
+    """Return an argument in which the bytes that the locale could not decode are read as UTF-8."""
     return text.encode(errors="surrogateescape").decode(errors="replace")

@@ -20,7 +20,7 @@ BASIS = "basis.csv"  # beside predictions: the measured times that they rest on
 ENVIRONMENT, CONFIG, LOG = "environment.json", "config.yaml", "workers.log"
 
 
-def _lines(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
+def _csv_lines(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([cell(row.get(name)) for name in columns] for row in rows)
@@ -28,7 +28,8 @@ def _lines(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
 
 
 def table_bytes(rows: Iterable[Row], columns: Iterable[str] = COLUMNS) -> bytes:
-    return _lines([{name: name for name in columns}, *rows], columns)
+    header = {name: name for name in columns}
+    return _csv_lines([header, *rows], columns)
 
 
 def replace(path: Path, content: bytes) -> None:
@@ -49,7 +50,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def new_path(name: str, option: str = "--out") -> Path:
-    """Make a folder under outputs/ that no other run has, even one started this second."""
+    """Create and return a new folder under outputs/. Runs of the same second get a number."""
     safe = "".join(letter if letter.isalnum() else "_" for letter in name[:40])
     stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{safe}"
     try:
@@ -100,8 +101,9 @@ class Folder:
         self.path = path
         self._columns: Iterable[str] = COLUMNS
         self._lock = os.open(path, os.O_RDONLY)
+        mode = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            fcntl.flock(self._lock, mode)
         except BlockingIOError:
             self.close()
             raise UsageError(f"another run is writing to {path}") from None
@@ -121,8 +123,8 @@ class Folder:
     def append(self, rows: Iterable[Row], samples: Iterable[Row] = ()) -> None:
         """The samples go first, so that a saved row has them even after a power cut."""
         with (
-            self._appended(SAMPLES, _lines(samples, SAMPLE_COLUMNS)),
-            self._appended(RESULTS, _lines(rows, self._columns)),
+            self._appended(SAMPLES, _csv_lines(samples, SAMPLE_COLUMNS)),
+            self._appended(RESULTS, _csv_lines(rows, self._columns)),
         ):
             pass
 
@@ -134,7 +136,10 @@ class Folder:
 
     @contextmanager
     def _appended(self, name: str, content: bytes) -> Iterator[None]:
-        """A full disk or a signal, here or in the block, takes all of `content` out again."""
+        """Append `content`, and remove it again if the write or the block fails.
+
+        A full disk or a signal therefore never leaves half a row behind.
+        """
         with open(self.path / name, "ab", buffering=0) as file:
             length = file.tell()
             try:

@@ -1,44 +1,58 @@
 """Read results.csv, also after a crash cut it short or a spreadsheet saved it again."""
 
-import csv
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
-from runner.model import cells, limits
+from runner.model import cells
 from runner.model.axes import TAG, tags
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import COLUMNS, PREDICTED, RATES, SAMPLE_COLUMNS, SCHEMA_VERSION, STATUSES
 from runner.model.errors import InputWarning, UsageError, brief
-from runner.model.text import open_text
+from runner.results import delimited
+from runner.results.delimited import Record
 
-DTYPES: dict[type, Any] = {str: "str", int: "Int64", float: "float64", bool: "boolean"}
-RECORDED = "recorded"  # in `attrs`: the columns that the file had, as against those left empty
+# These are objects, since pandas is slow to look a type up by its name.
+DTYPES: dict[type, Any] = {
+    str: pd.StringDtype(na_value=np.nan),
+    int: pd.Int64Dtype(),
+    float: np.dtype("float64"),
+    bool: pd.BooleanDtype(),
+}
+RECORDED = "recorded"  # the key in `attrs` that lists the columns which the file itself had
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
-_CHUNK = 10_000
+_HEADER_LENGTH = 20_000
+_ROWS_IN_A_CHUNK = 10_000
 _PADDING = " \t\x1a\u00a0"
 
 
 class _Header(NamedTuple):
     line: int
     delimiter: str
-    names: list[str]
+    width: int
+    positions: dict[str, int]  # of the columns that have a name
 
 
-class _BadCell(Exception):
-    def __init__(self, line: int, problem: str) -> None:
-        self.line, self.problem = line, problem
+class _Chunk(NamedTuple):
+    """Some rows of the file, as text."""
+
+    lines: list[int]  # each row's line number
+    cell_counts: list[int]  # each row's cells, with the empty ones beyond the header's last
+    columns: dict[str, list[str]]
 
 
 def read_results(path: Path) -> pd.DataFrame:
-    """Every column of the format, typed, then tags and any that the user added."""
+    """Return a typed table: every column of the format, then tags and the user's columns."""
     table = _read(path, COLUMNS, ("schema_version", "operation", "time_s", "status"))
     recorded, table = list(table.columns), completed(table)
     table["status"] = table["status"].str.lower()
@@ -91,7 +105,8 @@ def with_requested_bytes(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_samples(path: Path) -> pd.DataFrame:
-    try:  # there can be millions, and they are rarely edited
+    """Return samples.csv. It can have millions of rows and is rarely edited, so try pandas."""
+    try:
         kinds = {
             name: DTYPES[kind] if kind is str else "float64"
             for name, kind in SAMPLE_COLUMNS.items()
@@ -111,149 +126,146 @@ def _without_a_cut_sample(content: bytes) -> bytes:
 
 
 def _read(path: Path, columns: Mapping[str, type], required: Sequence[str]) -> pd.DataFrame:
-    """The table, indexed by line number. pandas splits the cells, and `cells` reads each."""
-    content = _as_utf8(path)
-    header = _header(
-        path, [line.decode() for line in islice(content, _LINES_BEFORE_HEADER + 1)], required
-    )
-    width, delimiter = len(header.names), header.delimiter.encode()
-    widest, count, last = width, 0, b""
-    content.seek(0)
-    for last in content:
-        widest, count = max(widest, last.count(delimiter) + 1), count + 1
-    if not last.endswith(b"\n") and len(_split(last.decode(), header.delimiter)) < width:
-        _warn(path, count, "was cut short")
-        content.truncate(content.tell() - len(last))
-    _seek_line(content, header.line)
+    """Return the file's table, indexed by line number."""
+    lines = delimited.read_lines(path)
+    header = _find_header(path, lines, required)
+    last_cells = delimited.split_line(lines[-1], header.delimiter)
+    if not lines[-1].endswith("\n") and len(last_cells) < header.width:
+        _warn(path, len(lines), "was cut short")
+        lines.pop()
+    records = delimited.records(path, lines, header.delimiter, header.line)
+    rows = _data_rows(path, records, header)
+    chunk = _next_chunk(rows, header)
+    mark = _decimal_mark(chunk, header, columns)
     frames: list[pd.DataFrame] = []
-    mark = None
-    try:
-        with pd.read_csv(
-            content,
-            sep=header.delimiter,
-            names=range(min(widest, 4 * width)),  # rows may end in more empty cells than the header
-            index_col=False,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            chunksize=_CHUNK,
-        ) as chunks:
-            for chunk in chunks:
-                texts = _data_rows(path, chunk.set_axis(chunk.index + header.line), header)
-                if not frames:
-                    fractions = texts[[name for name in texts if columns.get(str(name)) is float]]
-                    mark = cells.decimal_mark(fractions.to_numpy().ravel(), header.delimiter)
-                frames.append(_typed(path, texts, columns, mark))
-    except pd.errors.ParserError as error:
-        raise UsageError(f"{path}, after line {header.line}: {brief(error, 200)}") from None
-    except _BadCell as bad:
-        _seek_line(content, bad.line)
-        count = len(_split(content.readline().decode(), header.delimiter))
-        problem = f": {bad.problem}"
-        if count > width:
-            problem = (
-                f" has {count} cells under {width} headings. If it has decimal commas, "
-                "save it with semicolons between cells"
-            )
-        raise UsageError(f"{path}, line {bad.line}{problem}") from None
-    content.close()
-    return pd.concat(frames)
+    while chunk.lines or not frames:  # a file without rows still gives its columns
+        frames.append(_typed(path, chunk, header, columns, mark))
+        chunk = _next_chunk(rows, header)
+    lines.clear()  # joining the frames needs the memory
+    return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 
-def _as_utf8(path: Path) -> io.BytesIO:
-    content = io.BytesIO()
-    with open_text(path, path.stat().st_size + 1) as file:
-        lines = iter(lambda: file.readline(limits.LINE_LENGTH), "")
-        for number, line in enumerate(lines, 1):
-            if len(line) >= limits.LINE_LENGTH:
-                raise UsageError(
-                    f"{path}, line {number} is longer than {limits.LINE_LENGTH} characters"
-                )
-            content.write(line.replace("\0", "").encode())
-    content.seek(0)
-    return content
+@lru_cache(maxsize=1024)
+def _column_name(heading: str) -> str:
+    """Return `time_s` for `Time S` or `TIME-S`. A tag's name keeps its case and hyphens."""
+    if TAG.fullmatch(heading.strip()):
+        return heading.strip()
+    return "_".join(heading.lower().replace("-", " ").split()).strip("\ufeff")
 
 
-def _seek_line(content: io.BytesIO, number: int) -> None:
-    content.seek(0)
-    for _ in range(number - 1):
-        content.readline()
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True), [])
-
-
-def _name(text: str) -> str:
-    if TAG.fullmatch(text.strip()):
-        return text.strip()
-    return "_".join(text.lower().replace("-", " ").split()).strip("\ufeff")
-
-
-def _header(path: Path, lines: list[str], required: Sequence[str]) -> _Header:
+def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> _Header:
+    """Return the first line that names the first required column. A title may stand above it."""
     for number, line in enumerate(lines[:_LINES_BEFORE_HEADER], 1):
-        for delimiter in _DELIMITERS:
-            names = [_name(text) for text in _split(line, delimiter)]
-            if required[0] not in names:
-                continue
-            if twice := [name for name in names if name and names.count(name) > 1]:
-                raise UsageError(f"{path}, line {number}: two columns are named {brief(twice[0])}")
-            if missing := [name for name in required if name not in names]:
-                _refuse_newer(path, _split("".join(lines[number : number + 1]), delimiter)[:1])
-                raise UsageError(f"{path}, line {number}: the column {missing[0]} is missing")
-            return _Header(number, delimiter, names)
+        delimiter = delimited.sniff_delimiter(line, _DELIMITERS, default=",")
+        headings = delimited.split_line(line[:_HEADER_LENGTH], delimiter)
+        names = [_column_name(heading) for heading in headings]
+        if required[0] not in names:
+            continue
+        if twice := [name for name, times in Counter(names).items() if name and times > 1]:
+            raise UsageError(f"{path}, line {number}: two columns are named {brief(twice[0])}")
+        if missing := [name for name in required if name not in names]:
+            if number < len(lines):  # a newer format may have renamed the column
+                first_row = delimited.split_line(lines[number], delimiter)
+                _refuse_newer(path, first_row[:1])
+            raise UsageError(f"{path}, line {number}: the column {missing[0]} is missing")
+        positions = {name: position for position, name in enumerate(names) if name}
+        return _Header(line=number, delimiter=delimiter, width=len(names), positions=positions)
     raise UsageError(
         f"{path} is not a busbench table: no header names {', '.join(required)}. "
         "Logs of nccl-tests and other tools go through `import` first"
     )
 
 
-def _data_rows(path: Path, chunk: pd.DataFrame, header: _Header) -> pd.DataFrame:
-    """Without empty rows, remarks, and the header, which repeats where files were joined."""
-    width, filled = len(header.names), chunk.to_numpy() != ""
-    counts = filled.sum(axis=1)
-    named = {number: name for number, name in enumerate(header.names) if name}
-    first, heading = next(iter(named.items()))
-    is_header = chunk[first].isin(
-        [text for text in chunk[first].unique() if _name(text) == heading]
-    )
-    for line, *texts in chunk[(counts == 1) & ~is_header].itertuples():
-        if "".join(texts).strip(_PADDING):
+def _data_rows(path: Path, records: Iterable[Record], header: _Header) -> Iterator[Record]:
+    """Yield the rows that hold data, each with at least one cell under every heading.
+
+    This leaves out empty rows, remarks, and the header, which repeats where files were joined.
+    """
+    first_name, first_position = next(iter(header.positions.items()))
+    for line, texts in records:
+        if not any(texts):
+            continue
+        if any(texts[header.width :]):
+            raise _too_many_cells(path, line, len(texts), header)
+        texts += [""] * (header.width - len(texts))
+        if _column_name(texts[first_position]) == first_name:
+            continue
+        first_two_filled = list(islice(filter(None, texts), 2))
+        if len(first_two_filled) == 2:
+            yield line, texts
+        elif first_two_filled[0].strip(_PADDING):
             _warn(path, line, "is not a row")
-    if len(overlong := chunk.index[filled[:, width:].any(axis=1)]):
-        raise _BadCell(overlong[0], "it has more cells than the header")
-    rows: pd.DataFrame = chunk.loc[~is_header & (counts > 1), list(named)]
-    return rows.rename(columns=named)
+
+
+def _next_chunk(rows: Iterator[Record], header: _Header) -> _Chunk:
+    """Return the next rows as columns. Slicing one flat list is the fastest way to get those."""
+    lines, cell_counts, flat = [], [], []
+    for line, texts in islice(rows, _ROWS_IN_A_CHUNK):
+        lines.append(line)
+        cell_counts.append(len(texts))
+        del texts[header.width :]
+        flat += texts
+    columns = {name: flat[at :: header.width] for name, at in header.positions.items()}
+    return _Chunk(lines, cell_counts, columns)
+
+
+def _decimal_mark(chunk: _Chunk, header: _Header, columns: Mapping[str, type]) -> str | None:
+    fractions = set()
+    for name, column in chunk.columns.items():
+        if columns.get(name) is float:
+            fractions.update(column)
+    return cells.decimal_mark(fractions, default="." if header.delimiter == "," else None)
+
+
+def _typed(
+    path: Path, chunk: _Chunk, header: _Header, columns: Mapping[str, type], mark: str | None
+) -> pd.DataFrame:
+    """Return the chunk as typed columns. Each distinct text of a column is read only once."""
+    _refuse_newer(path, chunk.columns.get("schema_version", []))
+    typed = {}
+    for name, column in chunk.columns.items():
+        kind = columns.get(name, str)
+        read = cells.reader(kind, mark)
+        places, distinct = _factorized(column)
+        values = []
+        for text in distinct:
+            try:
+                values.append(read(text))
+            except ValueError as error:
+                row = column.index(text)
+                line, cell_count = chunk.lines[row], chunk.cell_counts[row]
+                if cell_count > header.width:  # the likelier cause: the row's cells have shifted
+                    raise _too_many_cells(path, line, cell_count, header) from None
+                raise UsageError(f"{path}, line {line}: {name} '{brief(text)}' {error}") from None
+        # NumPy's array is the faster one to build, and takes None for NaN.
+        array = np.array(values, float) if kind is float else pd.array(values, DTYPES[kind])
+        typed[name] = array.take(places)
+    return pd.DataFrame(typed, index=np.array(chunk.lines, dtype=int), copy=False)
+
+
+def _factorized(column: list[str]) -> tuple[npt.NDArray[np.intp], list[str]]:
+    """Return each cell's place among the column's distinct texts, and those texts."""
+    if column and column.count(column[0]) == len(column):  # as in most columns, and much faster
+        return np.zeros(len(column), np.intp), [column[0]]
+    places, distinct = pd.factorize(np.fromiter(column, object, len(column)))
+    return places, distinct.tolist()
+
+
+def _too_many_cells(path: Path, line: int, cell_count: int, header: _Header) -> UsageError:
+    return UsageError(
+        f"{path}, line {line} has {cell_count} cells under {header.width} headings. "
+        "If it has decimal commas, save it with semicolons between cells"
+    )
 
 
 def _warn(path: Path, line: int, what: str) -> None:
     warnings.warn(f"{path}, line {line} {what}, and is left out", InputWarning, stacklevel=1)
 
 
-def _refuse_newer(path: Path, versions: Sequence[str]) -> None:
+def _refuse_newer(path: Path, versions: Iterable[str]) -> None:
     for version in set(versions):
         if version.strip().isdecimal() and float(version) > SCHEMA_VERSION:
             raise UsageError(
                 f"{path} has schema_version {brief(version)}, and this busbench reads up to "
                 f"{SCHEMA_VERSION}. Upgrade busbench"
             )
-
-
-def _typed(
-    path: Path, texts: pd.DataFrame, columns: Mapping[str, type], mark: str | None
-) -> pd.DataFrame:
-    _refuse_newer(path, list(texts["schema_version"].unique()) if "schema_version" in texts else [])
-    typed = {}
-    for name, column in texts.items():
-        kind = columns.get(str(name), str)
-        read, values = cells.reader(kind, mark), []
-        numbers, distinct = pd.factorize(column)
-        for text in distinct:
-            try:
-                values.append(read(text))
-            except ValueError as error:
-                line = column.index[column == text][0]
-                raise _BadCell(line, f"{name} '{brief(text)}' {error}") from None
-        typed[name] = pd.array(values, dtype=DTYPES[kind]).take(numbers)
-    return pd.DataFrame(typed, index=texts.index)

@@ -9,8 +9,8 @@ from runner.results.folder import replacing
 def scrub(path: Path, clean_bytes: int = 0) -> int:
     """Remove the log if it is empty, and rewrite it if it holds a secret.
 
-    Returns how many bytes at its start are now known to be clean. Pass that in the next time,
-    so that a soak does not search its whole log again after each pass.
+    Return how many bytes at the log's start are known to be clean. A soak passes that count back
+    as `clean_bytes`, so that the whole log is not searched again after each pass.
     """
     if not path.exists():
         return 0

@@ -115,7 +115,7 @@ def test_a_matrix_as_people_save_it(tmp_path, content):
         ("1 2\n3 -4", "line 2: '-4' is not a number of bytes"),
         ("1 x\n3 4", "line 1: 'x' is not"),
         ("x 2\n3 4", "line 1: 'x' is not"),
-        ("1;1,5\n3;4", "'1,5' is not"),
+        ("1;1,500\n3;4", "line 1: '1,500' may have a thousands separator"),
         ("1,024 2\n3 4", "line 2: 1 cell"),
         (saved_by_pandas(index=False), "line 1: 3 cells in a matrix of 4 rows"),
         ("0;4.096\n160;0", "'4.096' may have a thousands separator"),

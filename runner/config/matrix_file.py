@@ -80,10 +80,17 @@ def _first_column(rows: list[Record]) -> list[str]:
     return [row[0] for _, row in rows]
 
 
+def _holds_a_delimiter(cell: str) -> bool:
+    """Return whether a cell such as `512 200` or `4.096,` comes from a mix of delimiters.
+
+    In a table those would be numbers. In a matrix, a space or a comma may separate cells.
+    """
+    return " " in cell or cell.strip(",") != cell
+
+
 @lru_cache(maxsize=4096)
 def _is_number(cell: str) -> bool:
-    """A space can separate a matrix's cells, so `512 200` is never taken for one number."""
-    return " " not in cell and cells.is_number(cell)
+    return not _holds_a_delimiter(cell) and cells.is_number(cell)
 
 
 def _numbers(path: Path, rows: list[Record]) -> list[list[float]]:
@@ -97,7 +104,7 @@ def _numbers(path: Path, rows: list[Record]) -> list[list[float]]:
 
     def number(line: int, cell: str) -> float:
         try:
-            value: float | None = None if " " in cell else read_cell(cell)
+            value: float | None = None if _holds_a_delimiter(cell) else read_cell(cell)
         except cells.AmbiguousNumber:
             raise UsageError(
                 f"{path}, line {line}: '{cell}' may have a thousands separator or a decimal point. "

@@ -13,7 +13,7 @@ _FALSE = {"false", "0", "no", "n", "falsch", "faux", "falso", "onwaar"}
 _LARGEST = 2**63
 
 _SPACE_BETWEEN_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'\u2019](?=\d{3})")  # 1 024
-_FRACTION = re.compile(r"[-+]?(?=[.,]?\d)\d*+([.,])\d*+(?:[eE][-+]?\d+)?")  # 0.5 or 2,5e-05
+_FRACTION = re.compile(r"[-+]?(?:\d+[.,]\d+|\d+\.|\.\d+)(?:[eE][-+]?\d+)?")  # 0.5 or 2,5e-05
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1.024 is a fraction or a thousand and 24
 _GROUPED = {  # by the thousands separator: 1,048,576.5 and 1.048.576,5
     group: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}}([{mark}]\d*)?")
@@ -34,8 +34,8 @@ def decimal_mark(cells: Iterable[str], default: str | None = None) -> str | None
     for text in map(str.strip, cells):
         if text.isdecimal():
             continue
-        if (fraction := _FRACTION.fullmatch(text)) and not _AMBIGUOUS.fullmatch(text):
-            marks.add(fraction[1])
+        if _FRACTION.fullmatch(text) and not _AMBIGUOUS.fullmatch(text):
+            marks.add("," if "," in text else ".")
     if not marks:
         return default
     return marks.pop() if len(marks) == 1 else None

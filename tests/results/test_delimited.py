@@ -64,6 +64,8 @@ def test_a_matrix_has_the_numbers_of_a_table(saved, text, first_row):
     [
         ("0,4.096\n160,0", "line 1: '4.096' may have a thousands separator"),
         ("1,512 200\n3,512 400", "line 1: '512 200' is not a number of bytes"),
+        ("0,\t4.096\n160,\t0", "line 1: '4.096' may have a thousands separator"),
+        ("0\t,5\n160\t,0", "line 1: ',5' is not a number of bytes"),
         ("1e30 1e30 1e30\n1 2 3\n4 5 6", "line 1: '1e30' is not a number of bytes"),
     ],
 )

@@ -59,7 +59,7 @@ RCCL_JSON = "[\n{}\n]\n".format(
 
 
 def rank_lines(hosts, numbers=None, one_process=False):
-    """As under Slurm, where each rank sees its GPU as device 0."""
+    """Return a list of ranks as under Slurm, where each rank sees its GPU as device 0."""
     return "".join(
         f"#  Rank {rank} Group 0 Pid {7 if one_process else rank} on {host} device 0 "
         f"[0000:{rank % 256:02x}:00] Made-up GPU\n"
@@ -68,7 +68,7 @@ def rank_lines(hosts, numbers=None, one_process=False):
 
 
 def nccl_log(listed, ranks, algbw=100, before=""):
-    """An all_reduce of three sizes, whose rates are those of `ranks` ranks."""
+    """Return the log of an all_reduce of three sizes, whose rates are those of `ranks` ranks."""
     introduction = "".join(NCCL.splitlines(True)[1:5])
     headings = "".join(NCCL.splitlines(True)[9:13])
     rows = "".join(
@@ -88,7 +88,7 @@ def nvbandwidth_matrix(name, title, rows):
 
 
 def cells(result, names):
-    """Each row's cells in the named columns, as one text. An empty one is `-`."""
+    """Return each row's cells in the named columns, as one text. An empty cell is `-`."""
     return [" ".join(row[name] or "-" for name in names.split()) for row in result.rows]
 
 

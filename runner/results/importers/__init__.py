@@ -1,4 +1,8 @@
-"""Turn other tools' logs into rows, as a stream. A module here lists its `IMPORTERS`."""
+"""Turn other tools' logs into rows, as a stream.
+
+Each tool has a module or a package here, which lists its `IMPORTERS`. `reader.py` feeds a log to
+their parsers, and the parsers add rows to a `Log`.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,9 +25,10 @@ def read(log: Log) -> Iterator[Row]:
 
 
 def files(path: Path) -> list[Path]:
-    """The files in a folder and below it, without hidden ones."""
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    """Return the files in a folder and below it, without hidden ones."""
+    found = []
+    for file in path.rglob("*"):
+        is_hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+        if file.is_file() and not is_hidden:
+            found.append(file)
+    return sorted(found)

@@ -29,31 +29,44 @@ class Command:
 
     @property
     def processes(self) -> int | None:
-        counts = [_processes(options) for options in self._launched]
+        """Return how many processes the launcher started, or None if the line does not say."""
+        counts = [_process_count(options) for options in self._launcher_options]
         return sum(counts) if counts and all(counts) else None
 
     @property
     def hosts(self) -> list[str]:
-        """Empty where there are more slots than processes, so that a host may have got none."""
-        lists = ",".join(_HOSTS.findall("".join(self._launched)))
-        slots = re.findall(r"([\w.-]+)(?::(\d{1,6}))?", lists, re.ASCII)
-        spare = self.processes and self.processes < sum(int(count or 1) for _, count in slots)
-        return [] if spare else sorted({name for name, _ in slots})
+        """Return the hosts that the launcher was given.
+
+        The list is empty if they have more slots than processes, since a host may then be unused.
+        """
+        lists = ",".join(_HOSTS.findall("".join(self._launcher_options)))
+        hosts = re.findall(r"([\w.-]+)(?::(\d{1,6}))?", lists, re.ASCII)  # name or name:slots
+        slots = sum(int(count or 1) for _, count in hosts)
+        if self.processes and self.processes < slots:
+            return []
+        return sorted({name for name, _ in hosts})
 
     @property
     def variables(self) -> dict[str, str]:
-        return dict(_VARIABLE.findall(re.sub(",(?=[A-Z_]{1,99}=)", " ", self.launcher)))
+        """Return the variables set before the program's name, as in `-x A=1` or `ALL,A=1,B=2`."""
+        spaced = re.sub(",(?=[A-Z_]{1,99}=)", " ", self.launcher)
+        return dict(_VARIABLE.findall(spaced))
 
     @property
-    def _launched(self) -> list[str]:
-        """The innermost launcher's options, for each of the programs that ` : ` separates."""
-        *outer, options = _LAUNCHER.split(self.launcher)
-        parts = [options, *self.arguments.split(" : ")[1:]] if outer else []
-        return [f" {_WRAPPER.split(part)[0]}" for part in parts]
+    def _launcher_options(self) -> list[str]:
+        """Return the innermost launcher's options, for each program that ` : ` separates."""
+        *before, options = _LAUNCHER.split(self.launcher)
+        if not before:  # the line has no launcher
+            return []
+        _, *other_programs = self.arguments.split(" : ")
+        # What follows a wrapper belongs to the wrapper: `nice -n 5` is no process count.
+        return [f" {_WRAPPER.split(part)[0]}" for part in (options, *other_programs)]
 
 
-def _processes(options: str) -> int:
+def _process_count(options: str) -> int:
+    """Return the count that a launcher's options give, or 0 if they give none."""
     if found := _PROCESSES.search(options):
         return int(found[1])
-    nodes, each = _NODES.search(options), _EACH_NODE.search(options)
-    return int(nodes[1]) * int(each[1]) if nodes and each else 0
+    nodes = _NODES.search(options)
+    on_each_node = _EACH_NODE.search(options)
+    return int(nodes[1]) * int(on_each_node[1]) if nodes and on_each_node else 0

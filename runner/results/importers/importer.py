@@ -1,4 +1,4 @@
-"""What a tool's importer provides. Its parsers add rows to the `Log` that they are made with."""
+"""What a tool's importer provides: parsers, each of which is given a `Log` and adds rows to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,25 +11,30 @@ JsonPath = tuple[str, ...]  # the keys that lead to a value; items of a list sha
 
 class TextParser(Protocol):
     def feed(self, number: int, line: str) -> bool:
-        """Whether the line is part of a run of this tool. Its words are one space apart."""
+        """Read a line, and return whether it belongs to a run of this tool.
+
+        The line is cleaned: a launcher's tags are gone, and the words are one space apart.
+        """
 
     def finish(self) -> None:
-        """The log ends, or another tool's run begins. More lines may follow."""
+        """End the current run, as the log ends or another tool begins. More lines may follow."""
 
 
 class JsonParser(Protocol):
-    """Is fed one JSON document, which may be any program's."""
+    """A parser for one JSON document, which any program may have written."""
 
-    def feed(self, line: int, path: JsonPath, value: Any) -> None: ...
+    def feed(self, line: int, path: JsonPath, value: Any) -> None:
+        """Read one member of the document."""
 
-    def finish(self, failure: str | None) -> None: ...
+    def finish(self, failure: str | None) -> None:
+        """End the document. `failure` says why, if the document could not be read to its end."""
 
 
 @dataclass(frozen=True)
 class Importer:
-    name: str  # its rows' `source`
+    name: str  # the `source` of the imported rows
     text: Callable[[Log], TextParser]
-    json: Callable[[Log, int], JsonParser] | None = None  # also gets the document's first line
-    json_containers: tuple[JsonPath, ...] = ()  # handed over member by member, not whole
+    json: Callable[[Log, int], JsonParser] | None = None  # the int is the document's first line
+    json_containers: tuple[JsonPath, ...] = ()  # the values that are fed member by member
     program: str | None = None  # a pattern for the tool's name in a command line
-    failure: str | None = None  # a pattern for the line with which it gives up
+    failure: str | None = None  # a pattern for the line that the tool prints when it gives up

@@ -10,15 +10,16 @@ from runner.model import limits
 from runner.results.importers.importer import JsonPath
 from runner.results.importers.lines import Lines
 
-_STARTS, _ENDS = ("start_map", "start_array"), ("end_map", "end_array")
+_STARTS = ("start_map", "start_array")
+_ENDS = ("end_map", "end_array")
 
 
 class BrokenJson(Exception):
-    pass
+    """The rest of the document cannot be read."""
 
 
 class PastLimit(BrokenJson):
-    pass
+    """A value is too long or too deeply nested to be read."""
 
 
 class Member(NamedTuple):
@@ -31,36 +32,50 @@ class Events:
     """ijson's events, from the line that opens a document to the line that closes one."""
 
     def __init__(self, lines: Lines) -> None:
-        self._lines, self._characters, self._waiting = lines, 0, 0
+        self._lines = lines
+        self._characters = 0  # read since the current value began
+        self._left_on_line = 0  # events of the current line that are still to come
         self._events = self._parse()
 
     def documents(self) -> Iterator[None]:
-        """Enters each object, also in a list. One may begin on the line where another ends."""
+        """Step into each top-level object, also in a list, and yield so that `members` can read it.
+
+        An object may begin on the line where the previous one ends.
+        """
         with suppress(BrokenJson):
             while (kind := next(self._events)[0]) in _STARTS:
                 if kind == "start_map":
                     yield
-                if not self._waiting:
+                if not self._left_on_line:
                     return
 
     def members(self, containers: Collection[JsonPath], path: JsonPath = ()) -> Iterator[Member]:
-        """The members of the object or list just entered. `containers` are entered in turn."""
-        own = path
+        """Yield the members of the object or list just entered.
+
+        A member whose path is in `containers` is not built whole: its members are yielded instead.
+        """
+        member_path = path
         for kind, value in self._events:
             if kind in _ENDS:
                 return
             if kind == "map_key":
-                own = (*path, value)
-            elif kind in _STARTS and own != path and own in containers:
-                yield from self.members(containers, own)
+                member_path = (*path, value)
+            elif kind in _STARTS and member_path != path and member_path in containers:
+                yield from self.members(containers, member_path)
             else:
-                yield Member(self._lines.number, own, self._value(kind, value))
+                yield Member(self._lines.number, member_path, self._value(kind, value))
 
     def _value(self, kind: str, value: Any) -> Any:
-        builder, depth, self._characters = ijson.ObjectBuilder(), 0, 0
+        """Return the whole value that begins with this event."""
+        builder = ijson.ObjectBuilder()
+        depth = 0
+        self._characters = 0
         while True:
             builder.event(kind, value)
-            depth += (kind in _STARTS) - (kind in _ENDS)
+            if kind in _STARTS:
+                depth += 1
+            elif kind in _ENDS:
+                depth -= 1
             if depth > limits.JSON_DEPTH:
                 raise PastLimit(
                     f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels"
@@ -70,10 +85,11 @@ class Events:
             kind, value = next(self._events)
 
     def _parse(self) -> Iterator[tuple[str, Any]]:
-        """Feeds the parser line by line, which is how events get their line numbers."""
+        """Yield ijson's events. It is fed line by line, so that each event has a line number."""
         events = ijson.sendable_list()
         parser = ijson.basic_parse_coro(events, multiple_values=True, use_float=True)
-        broken, first = False, self._lines.number
+        first_line = self._lines.number
+        broken = False
         while not broken and (text := self._lines.read()):
             self._characters += len(text)
             if self._characters > limits.JSON_VALUE_LENGTH:
@@ -84,9 +100,9 @@ class Events:
             except (ijson.JSONError, ValueError):
                 broken = True
             for index, event in enumerate(events, 1):
-                self._waiting = len(events) - index
+                self._left_on_line = len(events) - index
                 yield event
             events.clear()
-        if broken and self._lines.number > first:
-            self._lines.unread(text)  # it may be the first line of a run in text
+        if broken and self._lines.number > first_line:
+            self._lines.unread(text)  # the line that broke the JSON may begin a run in text
         raise BrokenJson("the JSON is cut off or broken")

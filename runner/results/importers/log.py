@@ -19,7 +19,8 @@ CUT_SHORT = "the log is cut short"
 @dataclass
 class Log:
     path: Path
-    # From the user, for what a log does not say. A parser that needs one adds its name to `used`.
+    # The user gives these four for logs that do not say them. A parser that relies on one of them
+    # adds the field's name to `used`.
     operation: str | None = None
     size: int | None = None
     ranks: int | None = None
@@ -28,22 +29,22 @@ class Log:
     messages: Messages = field(default_factory=Messages)
     facts: dict[str, Any] = field(default_factory=dict)  # for environment.json
 
-    # Set by the reader, for the line being fed.
-    task: str | None = None  # the number in a launcher's tag
-    unterminated: bool = False  # the file ends in this line, so its last word may be cut
-    command: Command = field(default_factory=Command)  # the last one that no run has taken
+    # The reader sets these three for the line that it is feeding.
+    task: str | None = None  # the number in a launcher's tag, such as 3 in srun's `3: `
+    unterminated: bool = False  # the file ends within this line, so the last word may be cut
+    command: Command = field(default_factory=Command)  # the last command line, until a run takes it
 
-    first_limit_passed: str | None = None  # where and which, if a part was left out for that
+    first_limit_passed: str | None = None  # the message for the first part left out as too large
     row_count: int = 0
     _rows: list[Row] = field(default_factory=list)
 
     def add(self, source: str, line: int, **columns: Any) -> None:
-        """`line` is where the run began."""
+        """Add a row to the run that began on `line`."""
         row = {"schema_version": SCHEMA_VERSION, "experiment": "import", "source": source}
         row |= {"run": self.run_name(line), "status": "ok"} | columns
         if self.hosts and not row.get("host_names"):
             self.used.add("hosts")
-            row |= on_hosts(self.hosts)
+            row |= host_columns(self.hosts)
         self._rows.append(row)
         self.row_count += 1
 
@@ -55,24 +56,30 @@ class Log:
         return bool(self._rows) and self._rows[-1]["status"] in FAILED
 
     def take(self) -> list[Row]:
-        rows, self._rows = self._rows, []
+        """Return the rows that were added since the last call."""
+        rows = self._rows
+        self._rows = []
         return rows
 
     def take_command(self, program: str) -> Command:
-        """The command line above a run that begins, if it names this program."""
-        command, self.command = self.command, Command()
+        """Return the command line above a new run, or an empty one if it names another program."""
+        command = self.command
+        self.command = Command()
         return command if re.fullmatch(program, command.program) else Command()
 
     def unprinted_size(self, commanded: int | None, default: int) -> tuple[int, Row]:
-        """The size of a tool that prints none, and a remark if it is only the tool's default."""
+        """Return the size for a tool that prints none, and the row's `reason` cell.
+
+        `--size` comes first, then the log's command line. The tool's default gets a remark.
+        """
         if self.size:
             self.used.add("size")
-        size = self.size or commanded
-        return size or default, {
-            "reason": None if size else f"size assumed to be {format_size(default)}"
-        }
+        if size := self.size or commanded:
+            return size, {"reason": None}
+        return default, {"reason": f"size assumed to be {format_size(default)}"}
 
     def remember(self, name: str, value: object) -> None:
+        """Keep a fact, such as a version, for environment.json, unless its line may be cut."""
         if not self.unterminated:
             self.facts[name] = brief(value)
 
@@ -80,11 +87,12 @@ class Log:
         self.messages.add(kind, f"{self.path}, line {line}: {text}")
 
     def parse_warning(self, line: int, text: object, why: str) -> None:
-        """Something that looks like data and was left out."""
+        """Warn that `text` looks like data but was left out."""
         self.note(line, "not understood", f"not understood ({why}): {brief(text, 100)}")
 
     def past_a_limit(self, line: int, cause: str) -> None:
-        self.first_limit_passed = self.first_limit_passed or f"{self.path}, line {line}: {cause}"
+        if not self.first_limit_passed:
+            self.first_limit_passed = f"{self.path}, line {line}: {cause}"
         self.note(line, "past a limit", f"{cause}, so that part is left out")
 
     def unclosed(self, line: int) -> None:
@@ -92,20 +100,20 @@ class Log:
 
     @contextmanager
     def parsing(self, line: int, value: object) -> Iterator[None]:
-        """Turns a value of an unexpected shape into a warning."""
+        """Turn the error that a value of an unexpected shape causes in the block into a warning."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             self.parse_warning(line, value, brief(error, 60))
 
 
-def on_hosts(names: Sequence[str]) -> Row:
+def host_columns(names: Sequence[str]) -> Row:
     hosts = sorted(set(names))
     return {"hosts": len(hosts) or None, "host_names": " ".join(hosts) or None}
 
 
-def at_rate(size: int, gb_s: float, copies: int = 1) -> Row:
-    """The measured columns, where a log prints the rate of `copies` buffers and no time."""
+def columns_from_rate(size: int, gb_s: float, copies: int = 1) -> Row:
+    """Return the measured columns, where a log prints the rate of `copies` buffers and no time."""
     sizes = {"requested_bytes": size, "size_bytes": size * copies}
     if not (size and gb_s):
         return sizes | {"status": "unsupported", "reason": "the rate is printed as 0, so no time"}
@@ -113,13 +121,14 @@ def at_rate(size: int, gb_s: float, copies: int = 1) -> Row:
     return sizes | {"time_s": seconds} | rates(seconds, size * copies)
 
 
-def whole(value: Any) -> int:
+def whole_number(value: Any) -> int:
+    """Return a count or a size. Raise ValueError if it is negative or absurdly large."""
     if not 0 <= int(value) < 1 << 50:
         raise ValueError(f"{brief(value, 20)} is out of range")
     return int(value)
 
 
-def in_time(microseconds: float) -> Row:
+def columns_from_time(microseconds: float) -> Row:
     if microseconds:
         return {"time_s": microseconds / 1e6}
     return {"status": "unsupported", "reason": "the time is printed as 0"}

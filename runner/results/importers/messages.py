@@ -1,4 +1,4 @@
-"""What an import has to tell the user. Like messages are counted, and only the first are shown."""
+"""An import's messages to the user. The first few of each kind are shown, and the rest counted."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -7,6 +7,13 @@ from runner.results.importers.nccl_tests.run import PROGRAM
 from runner.results.importers.nccl_tests.text import FAILURE, NcclText
 
 IMPORTERS = [
-    Importer("nccl-tests", NcclText, NcclJson, (("results",),), PROGRAM, FAILURE.pattern),
-    Importer("rccl-tests", RecordCsv, RecordJson),
+    Importer(
+        name="nccl-tests",
+        text=NcclText,
+        json=NcclJson,
+        json_containers=(("results",),),
+        program=PROGRAM,
+        failure=FAILURE.pattern,
+    ),
+    Importer(name="rccl-tests", text=RecordCsv, json=RecordJson),
 ]

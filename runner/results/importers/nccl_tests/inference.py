@@ -1,4 +1,4 @@
-"""What a run's own figures say about its collective, its rank count and its unit of time."""
+"""Infer a run's collective, rank count and unit of time from the numbers that it prints."""
 
 import math
 import re
@@ -13,12 +13,13 @@ _MANY = 1 << 24  # more ranks than any rates could tell apart
 
 
 def operation(run: Run, log: Log) -> tuple[str, str | None]:
-    """The collective, and how it was found if nobody named it."""
+    """Return the collective, and how it was found if nobody named it."""
     if run.named:
         return run.named, None
-    candidates, launched = _candidates(run), program_name(run.command.program)
-    if launched and (launched in candidates or launched not in COLLECTIVES):
-        return launched, "inferred from the command line in the log"
+    candidates = _candidates(run)
+    commanded = program_name(run.command.program)
+    if commanded and (commanded in candidates or commanded not in COLLECTIVES):
+        return commanded, "inferred from the command line in the log"
     # One --operation serves a whole folder, so it must not overrule a log that shows another.
     if log.operation and (log.operation in candidates or log.operation not in COLLECTIVES):
         log.used.add("operation")
@@ -38,74 +39,86 @@ def operation(run: Run, log: Log) -> tuple[str, str | None]:
 
 
 def _candidates(run: Run) -> list[str]:
+    """Return the collectives that could have printed the run's line of the largest size."""
     line = max(run.lines, key=lambda line: line.size, default=None)
     if not line or not line.size:
         return list(COLLECTIVES)
     first, last = line.results[0], line.results[-1]
-    split, reducing = line.shares > 1, line.redop not in (None, "none")
+    split = line.shares > 1
+    reducing = line.redop not in (None, "none")
     if line.root >= 0:
-        return ["gather", "scatter"] if split else ["reduce" if reducing else "broadcast"]
-    # all_to_all and sendrecv have no in-place form, so that result goes unchecked.
-    checked = first.check is not None and len(line.results) == 2
-    exchanging = last.check is None if checked else None
+        if split:
+            return ["gather", "scatter"]
+        return ["reduce"] if reducing else ["broadcast"]
+    # all_to_all and sendrecv exchange buffers. They have no in-place form, so that half of a row
+    # goes unchecked. `exchanging` is None where the line cannot show this.
+    checked = first.error is not None and len(line.results) == 2
+    exchanging = (last.error is None) if checked else None
     if split and reducing:
         return ["reduce_scatter"]
     if split:
         if line.redop is None and run.headings:  # old all_to_all kept a heading over blank cells
             exchanging = "redop" in run.headings
-        return {True: ["all_to_all"], False: ["all_gather"], None: ["all_gather", "all_to_all"]}[
-            exchanging
-        ]
+        if exchanging is None:
+            return ["all_gather", "all_to_all"]
+        return ["all_to_all"] if exchanging else ["all_gather"]
     if not reducing or exchanging:
         return ["sendrecv"]
     if exchanging is False or not first.busbw.agrees(first.algbw):
         return ["all_reduce"]
-    many = (run.listed_ranks() or 0) > 2 and first.algbw.value > 0.1
-    return ["sendrecv"] if many else ["all_reduce", "sendrecv"]
+    # The two rates are equal. For all_reduce they are so only on two ranks, or when rounded alike.
+    rules_out_all_reduce = (run.listed_ranks() or 0) > 2 and first.algbw.value > 0.1
+    return ["sendrecv"] if rules_out_all_reduce else ["all_reduce", "sendrecv"]
 
 
 def possible_ranks(run: Run, name: str) -> range | None:
-    """The rank counts that fit the printed figures, if those say anything."""
+    """Return the rank counts that fit the printed numbers, or None if those say nothing."""
     collective = COLLECTIVES.get(name)
     if collective and collective.split and run.lines:
         line = max(run.lines, key=lambda line: line.size)
-        timing, count = line.results[0], line.shares
+        timing = line.results[0]
+        count = line.shares
         fits = count and timing.algbw.times(collective.bus_factor(count)).agrees(timing.busbw)
         return range(count, count + 1) if fits or (count > 1 and _equal_rates(timing)) else None
     timings = [timing for line in run.lines for timing in line.results if timing.algbw.low]
     if name != "all_reduce" or not timings:
         return None
-    # busbw / algbw is 2 - 2 / ranks.
+    # For all_reduce, busbw / algbw is 2 - 2 / ranks. Every row's rounding bounds that ratio.
     low = max(timing.busbw.low / timing.algbw.high for timing in timings)
     high = min(timing.busbw.high / timing.algbw.low for timing in timings)
     fewest, most = (min(2 / max(2 - ratio, 1 / _MANY), _MANY) for ratio in (low, high))
-    return range(math.ceil(fewest - 1e-6), math.floor(most + 1e-6) + 1) or None
+    counts = range(math.ceil(fewest - 1e-6), math.floor(most + 1e-6) + 1)
+    return counts or None
 
 
 def time_unit(run: Run, name: str) -> float:
-    """Seconds. Times were in milliseconds, with no line of units, until March 2019."""
+    """Return the unit of the run's times in seconds: the printed one, or the one that fits best.
+
+    Until March 2019, times were in milliseconds and there was no line of units.
+    """
     if run.time_unit:
         return run.time_unit
-    units = (1e-3, 1e-6) if "res" in run.headings else (1e-6, 1e-3)
+    units = (1e-3, 1e-6) if "res" in run.headings else (1e-6, 1e-3)  # the first wins a tie
     timings = [(line, timing) for line in run.lines for timing in line.results]
     return max(units, key=lambda unit: sum(agrees(*each, name, unit) for each in timings))
 
 
 def rate(line: Line, timing: Timing, unit: float) -> Printed:
-    """GB/s, from the size and the time where there is one."""
+    """Return GB/s from the size and the time, or the printed algbw where there is no time."""
     if timing.time and timing.time.value:
         return timing.time.times(unit * 1e9).into(line.size)
     return timing.algbw
 
 
 def agrees(line: Line, timing: Timing, name: str, unit: float) -> bool:
-    """Guards against a misread column or unit."""
-    own = rate(line, timing, unit)
-    if own.agrees(timing.algbw):
+    """Return whether the size, the time and algbw agree. If not, a column or unit was misread."""
+    computed = rate(line, timing, unit)
+    if computed.agrees(timing.algbw):
         return True
-    # These print, or until June 2020 printed, their bus bandwidth as algbw too.
-    both = name in ("all_gather", "reduce_scatter", "hypercube") and _equal_rates(timing)
-    return both and own.times(1 - 1 / max(line.shares, 1)).agrees(timing.algbw)
+    # These programs print, or until June 2020 printed, their bus bandwidth as algbw too.
+    if name in ("all_gather", "reduce_scatter", "hypercube") and _equal_rates(timing):
+        return computed.times(1 - 1 / max(line.shares, 1)).agrees(timing.algbw)
+    return False
 
 
 def _equal_rates(timing: Timing) -> bool:

@@ -1,4 +1,7 @@
-"""Which cell of a row is which, as the headings above it say."""
+"""Tell from the headings which cell of a row is which.
+
+A row has two halves, out-of-place and in-place. Each has a time, two rates and a check's result.
+"""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from runner.results.importers.nccl_tests.run import Timing
 from runner.results.importers.printed import Printed
 
 _TIMES = ("time", "cputime")
-_CHECKS = ("wrong", "error", "res")
+_CHECKS = ("wrong", "error", "res", "check")  # "check" stands in where there are no headings
 _OLD_NAMES = {"bytes": "size", "n": "count", "op": "redop"}
 _LARGEST_ERROR = re.compile(r"\de[-+]\d\d")
 _UNITS = {"(ns)": 1e-9, "(us)": 1e-6, "(µs)": 1e-6, "(ms)": 1e-3, "(s)": 1.0}
@@ -15,57 +18,69 @@ _HALVES = {"out-of-place": False, "in-place": True}
 
 
 def headings(words: list[str]) -> list[str]:
-    """The columns' names, if the words are the line that has them."""
+    """Return the columns' names if the words are the line of headings, and otherwise []."""
     names = [word.partition("(")[0].lstrip("#").lower() for word in words]
     names = [_OLD_NAMES.get(name, name) for name in names if name not in ("", "timestamp")]
-    found = {"size", "count", "algbw", "busbw"} <= {*names} and not {*names}.isdisjoint(_TIMES)
-    return names if found else []
+    has_time = any(name in _TIMES for name in names)
+    return names if has_time and {"size", "count", "algbw", "busbw"}.issubset(names) else []
 
 
 def time_unit(words: list[str]) -> float | None:
-    """From the line of units, or from headings that have their own."""
+    """Return the unit in seconds, from the line of units or from headings such as `time(us)`."""
     units = (word[word.find("(") :] for word in words if "(" in word)
     return next((_UNITS[unit] for unit in units if unit in _UNITS), None)
 
 
 def halves(words: list[str]) -> list[bool]:
-    """`in_place` of each half of a row, from the line above the headings."""
+    """Return `in_place` for each half of a row, from the line above the headings."""
     return [_HALVES[word] for word in words if word in _HALVES]
 
 
 @dataclass(frozen=True)
 class Layout:
-    groups: list[dict[str, int]]  # for each half, where its cells are
-    halves: list[bool | None]
+    """Where a row's results are. Positions and counts start at the row's first time."""
+
+    groups: list[dict[str, int]]  # for each half, the position of each cell by its heading
+    halves: list[bool | None]  # each half's `in_place`
     width: int
 
     @classmethod
-    def of(cls, names: list[str], named_halves: list[bool]) -> "Layout":
-        """Positions count from the first time."""
+    def from_headings(cls, names: list[str], named_halves: list[bool]) -> "Layout":
         groups: list[dict[str, int]] = []
         first = next(index for index, name in enumerate(names) if name in _TIMES)
         for position, name in enumerate(names[first:]):
             if name in _TIMES:
                 groups.append({})
-            if name in (*_TIMES, "algbw", "busbw", *_CHECKS, "check"):
+            if name in (*_TIMES, "algbw", "busbw", *_CHECKS):
                 groups[-1][name] = position
-        unnamed: list[bool | None] = [False, True] if len(groups) == 2 else [None] * len(groups)
-        own: list[bool | None] = [*named_halves] if len(named_halves) == len(groups) else unnamed
-        return cls(groups, own, len(names) - first)
+        in_place: list[bool | None]
+        if len(named_halves) == len(groups):
+            in_place = list(named_halves)
+        elif len(groups) == 2:
+            in_place = [False, True]
+        else:
+            in_place = [None] * len(groups)
+        return cls(groups, halves=in_place, width=len(names) - first)
 
     @classmethod
     def without_headings(cls, cells: int) -> "Layout":
-        half = ["time", "algbw", "busbw", "check", *["per iteration"] * (4 if cells == 16 else 0)]
-        return cls.of(half * 2, [])
+        half = ["time", "algbw", "busbw", "check"]
+        if cells == 16:  # each half has four more cells, on single iterations
+            half += ["per iteration"] * 4
+        return cls.from_headings(half + half, named_halves=[])
 
     @property
     def needed(self) -> int:
+        """Return how many cells a row needs to hold every result."""
         return max(self.groups[-1].values()) + 1
 
     def first_half(self, named: bool) -> "Layout":
-        """People paste one half of the rows, and a run can stop between the two."""
+        """Return the layout of the first half alone. Only if `named` is its `in_place` known.
+
+        People paste one half of the rows, and a run can stop between the two halves.
+        """
         width = min(self.groups[1].values()) if len(self.groups) > 1 else self.width
-        return Layout(self.groups[:1], [self.halves[0] if named else None], width)
+        return Layout([self.groups[0]], halves=[self.halves[0] if named else None], width=width)
 
     def read(self, cells: list[str]) -> list[Timing]:
         return [
@@ -75,18 +90,19 @@ class Layout:
 
 
 def is_whole(cell: str) -> bool:
-    """Whether a row's last cell cannot be the start of a longer one."""
+    """Return whether a row's last cell cannot be the start of a longer one that was cut."""
     return bool(cell in ("0", "N/A") or _LARGEST_ERROR.fullmatch(cell))
 
 
 def _timing(cells: dict[str, str], in_place: bool | None) -> Timing:
-    name = next((name for name in (*_CHECKS, "check") if name in cells), "")
-    check = cells.get(name, "N/A").removesuffix("*")  # rccl-tests marked large errors
+    heading = next((name for name in _CHECKS if name in cells), "")
+    error = cells.get(heading, "N/A").removesuffix("*")  # rccl-tests marked large errors
+    looks_like_a_count = heading == "check" and not _LARGEST_ERROR.fullmatch(error)
     return Timing(
-        in_place,
-        Printed.parse(cells["time"]) if "time" in cells else None,
-        Printed.parse(cells["algbw"]),
-        Printed.parse(cells["busbw"]),
-        None if check == "N/A" else float(check),
-        name == "wrong" or (name == "check" and not _LARGEST_ERROR.fullmatch(check)),
+        in_place=in_place,
+        time=Printed.parse(cells["time"]) if "time" in cells else None,
+        algbw=Printed.parse(cells["algbw"]),
+        busbw=Printed.parse(cells["busbw"]),
+        error=None if error == "N/A" else float(error),
+        is_count=heading == "wrong" or looks_like_a_count,
     )

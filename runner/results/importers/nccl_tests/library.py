@@ -8,9 +8,11 @@ from runner.model.errors import brief
 from runner.model.machine import nccl_version
 from runner.model.variables import allowed
 
-# These differ from job to job or only choose what is logged, so they would keep like runs apart.
+# These variables are not recorded. They differ from job to job, or only choose what is logged, so
+# they would make equal runs look different.
 _NO_SETTING = re.compile(r"DEBUG|DUMP|_(?:ID|HOSTID|ADDR|PORT|DIR|PATH|HOME|ROOT|VERSION)$")
-_MOST_SETTINGS, _MOST_VALUES = 200, 8
+_MOST_SETTINGS = 200
+_MOST_VALUES = 8
 
 
 @dataclass
@@ -22,7 +24,7 @@ class Library:
     def set_version(self, code: int) -> None:
         self.version = nccl_version(code)
 
-    def set(self, name: str, value: str) -> None:
+    def add_setting(self, name: str, value: str) -> None:
         wanted = name.startswith(("NCCL_", "RCCL_")) and not _NO_SETTING.search(name)
         if wanted and allowed({name: value}) and len(self.settings) < _MOST_SETTINGS:
             values = self.settings[name]
@@ -30,7 +32,8 @@ class Library:
                 values.add(brief(value, 200))
 
     def include(self, other: "Library") -> None:
-        self.is_rccl, self.version = self.is_rccl or other.is_rccl, self.version or other.version
+        self.is_rccl |= other.is_rccl
+        self.version = self.version or other.version
         for name, values in other.settings.items():
             self.settings[name] |= values
 
@@ -39,10 +42,12 @@ class Library:
         return "rccl" if self.is_rccl else "nccl"
 
     def columns(self) -> dict[str, str | None]:
-        """Where ranks were given different values of a setting, all are listed."""
-        settings = (f"{name}={'|'.join(sorted(v))}" for name, v in sorted(self.settings.items()))
+        """Return the library's columns. A setting that differs between ranks reads `NAME=a|b`."""
+        settings = [
+            f"{name}={'|'.join(sorted(values))}" for name, values in sorted(self.settings.items())
+        ]
         return {
             "backend": self.name,
-            "library_version": self.version and f"{self.name.upper()} {self.version}",
+            "library_version": f"{self.name.upper()} {self.version}" if self.version else None,
             "library_env": " ".join(settings) or None,
         }

@@ -7,7 +7,7 @@ from runner.model.collectives import COLLECTIVES
 from runner.model.columns import Row, rates
 from runner.model.machine import hardware_name
 from runner.model.units import counted
-from runner.results.importers.log import CUT_SHORT, Log, at_rate, on_hosts
+from runner.results.importers.log import CUT_SHORT, Log, columns_from_rate, host_columns
 from runner.results.importers.nccl_tests import inference
 from runner.results.importers.nccl_tests.run import TYPES, Line, Run, Timing
 
@@ -26,17 +26,19 @@ def add_rows(run: Run, log: Log) -> None:
     if run.library.version and run.library.name not in log.facts:
         log.facts[run.library.name] = run.library.version
     operation, how = inference.operation(run, log)
+    remarks = [run.remark] if run.remark else []
     if how:
         despite = f", not {log.operation}" if log.operation not in (None, operation) else ""
         log.note(run.start, "inferred collectives", f"{operation} was {how}{despite}")
+        remarks.insert(0, f"operation {how}")
     common = LIBRARY_CALL | {
         "operation": operation,
         "graph": run.graph,
-        "hardware": hardware_name(r.model for r in run.ranks if r.model) or None,
+        "hardware": hardware_name(rank.model for rank in run.ranks if rank.model) or None,
     }
     common |= run.library.columns() | _ranks_and_hosts(run, operation, log)
-    remark = "; ".join(filter(None, (how and f"operation {how}", run.remark))) or None
-    rows = [common | {"reason": remark} | row for row in measured(run, common, log)]
+    remark = "; ".join(remarks) or None
+    rows = [common | {"reason": remark} | row for row in measured_rows(run, common, log)]
     if run.out_of_bounds and not any(row.get("status") == "wrong" for row in rows):
         reason = f"the run reports {run.out_of_bounds} failed checks, not at which size"
         rows.append(common | {"status": "wrong", "wrong": run.out_of_bounds, "reason": reason})
@@ -46,20 +48,28 @@ def add_rows(run: Run, log: Log) -> None:
         log.add(f"{run.library.name}-tests", run.start, **row)
 
 
-def _ranks_and_hosts(run: Run, operation: str, log: Log) -> Row:
-    listed, possible = run.listed_ranks(), inference.possible_ranks(run, operation)
-    ranks = None
+def _rank_count(run: Run, possible: range | None, log: Log) -> int | None:
+    """Return the count that the rates show, or else the listed or the user's count, if it fits."""
     if possible and len(possible) == 1:
-        ranks = possible[0]
-    elif listed and not run.ranks_go_on and listed in (possible or [listed]):
-        ranks = listed
-    elif log.ranks and log.ranks in (possible or [log.ranks]):
+        return possible[0]
+    listed = run.listed_ranks()
+    if listed and not run.ranks_go_on and (possible is None or listed in possible):
+        return listed
+    if log.ranks and (possible is None or log.ranks in possible):
         log.used.add("ranks")
-        ranks = log.ranks
-    numbers = {rank.number for rank in run.ranks}
+        return log.ranks
+    return None
+
+
+def _ranks_and_hosts(run: Run, operation: str, log: Log) -> Row:
+    listed = run.listed_ranks()
+    possible = inference.possible_ranks(run, operation)
+    ranks = _rank_count(run, possible, log)
     if not listed:
         return {"ranks": ranks, "placement": "dedicated"}
-    if ranks != listed or len(numbers) <= max(numbers):
+    numbers = {rank.number for rank in run.ranks}
+    has_gaps = len(numbers) <= max(numbers)
+    if ranks != listed or has_gaps:
         shown = counted(len(numbers) * run.ranks_in_a_process, "rank")
         text = f"the list of ranks is trimmed to {shown}, so the hosts are unknown"
         if ranks != listed and possible:
@@ -67,10 +77,15 @@ def _ranks_and_hosts(run: Run, operation: str, log: Log) -> Row:
         log.note(run.start, "trimmed lists of ranks", text)
         return {"ranks": ranks, "placement": "dedicated"}
     _warn_if_alone(run, log)
-    hosts = on_hosts([rank.host for rank in run.ranks])
-    # The library refuses two ranks on one GPU. Before 2025 no PCI domain was printed, so different
-    # GPUs can look alike; with it, so can nodes that have one name.
-    places = [(r.group, r.host, r.address) for r in {*run.ranks} if _FULL_ADDRESS.match(r.address)]
+    hosts = host_columns([rank.host for rank in run.ranks])
+    # The library refuses two ranks on one GPU, so two ranks in one place are suspect. Only a full
+    # PCI address counts: before 2025 no domain was printed, and different GPUs could look alike.
+    # With a domain they still can, on nodes that have the same name.
+    places = [
+        (rank.group, rank.host, rank.address)
+        for rank in set(run.ranks)
+        if _FULL_ADDRESS.match(rank.address)
+    ]
     if len(set(places)) < len(places):
         text = "ranks share a host name and a PCI address: a shared GPU, or nodes with one name"
         log.note(run.start, "unknown placement", f"{text}. `placement` and the hosts stay empty")
@@ -79,10 +94,11 @@ def _ranks_and_hosts(run: Run, operation: str, log: Log) -> Row:
 
 
 def _warn_if_alone(run: Run, log: Log) -> None:
+    """Warn where a launcher started several processes, but the run lists the ranks of only one."""
     processes = {(rank.host, rank.process) for rank in run.ranks}
     first = run.ranks[0]
-    others = run.copies > 1 or (run.command.processes or 1) > 1 or int(first.task or 0) > 0
-    if others and len(processes) == 1 and first.process:
+    had_company = run.copies > 1 or (run.command.processes or 1) > 1 or int(first.task or 0) > 0
+    if had_company and len(processes) == 1 and first.process:
         log.note(
             run.start,
             "processes that ran alone",
@@ -91,9 +107,13 @@ def _warn_if_alone(run: Run, log: Log) -> None:
         )
 
 
-def measured(run: Run, common: Row, log: Log) -> list[Row]:
-    operation, ranks = common["operation"], common["ranks"]
-    unit, collective = inference.time_unit(run, operation), COLLECTIVES.get(operation)
+def measured_rows(run: Run, common: Row, log: Log) -> list[Row]:
+    """Return a row for each half of each line, without the columns that are in `common`."""
+    operation = common["operation"]
+    ranks = common["ranks"]
+    unit = inference.time_unit(run, operation)
+    collective = COLLECTIVES.get(operation)
+    may_have_a_root = not collective or collective.rooted
     reduces = bool(collective and collective.reduces)
     timings = []
     for line in run.lines:
@@ -107,55 +127,60 @@ def measured(run: Run, common: Row, log: Log) -> list[Row]:
     seen: Counter[object] = Counter()
     rows = []
     for line, timing in timings:
-        dtype, itemsize, _ = TYPES[line.type]
+        element = TYPES[line.type]
         row: Row = {
-            "dtype": dtype,
+            "dtype": element.dtype,
             "reduce_op": line.redop if reduces else None,
-            "root": line.root if line.root >= 0 and (not collective or collective.rooted) else None,
+            "root": line.root if line.root >= 0 and may_have_a_root else None,
             "in_place": timing.in_place,
             "repeat": seen[line.point, timing.in_place],
             "requested_bytes": line.size,
             "size_bytes": line.size,
         }
         seen[line.point, timing.in_place] += 1
-        row |= _time(line, timing, unit) | _check(line, timing, ranks)
+        row |= _time_columns(line, timing, unit) | _correctness_columns(line, timing, ranks)
         if "status" not in row:
-            rate, own = inference.rate(line, timing, unit), factor
+            rate = inference.rate(line, timing, unit)
+            row_factor = factor
             if rate.value and not rate.times(factor or 0).agrees(timing.busbw):
-                own = timing.busbw.value / rate.value
+                row_factor = timing.busbw.value / rate.value
                 text = f"busbw does not fit {operation} on the run's ranks; the printed one is kept"
                 log.note(line.number, "unexpected bus bandwidths", text)
-            flops = ((ranks or 1) - 1) * (line.size // itemsize) * reduces
-            row |= rates(row["time_s"], line.size, own, flops)
+            flops = ((ranks or 1) - 1) * (line.size // element.itemsize) if reduces else 0
+            row |= rates(row["time_s"], line.size, row_factor, flops)
         rows.append(row)
     return rows
 
 
 def _bus_factor(timings: list[tuple[Line, Timing]], unit: float) -> float | None:
-    """From the fastest row, whose figures have the most digits."""
-    line, timing = max(timings, key=lambda each: each[1].algbw.value, default=(None, None))
-    if not line or not timing or not timing.algbw.value:
+    """Return busbw / algbw of the fastest row, whose rates have the most digits."""
+    if not timings:
+        return None
+    line, timing = max(timings, key=lambda each: each[1].algbw.value)
+    if not timing.algbw.value:
         return None
     rate = inference.rate(line, timing, unit)
-    return timing.busbw.value / (timing.algbw if rate.agrees(timing.algbw) else rate).value
+    algbw = timing.algbw if rate.agrees(timing.algbw) else rate
+    return timing.busbw.value / algbw.value
 
 
-def _time(line: Line, timing: Timing, unit: float) -> Row:
+def _time_columns(line: Line, timing: Timing, unit: float) -> Row:
     if timing.time and timing.time.value:
         return {"time_s": timing.time.value / round(1 / unit)}
-    row = at_rate(line.size, timing.algbw.value)
+    row = columns_from_rate(line.size, timing.algbw.value)
     if "time_s" not in row:
         return row
     return {"time_s": row["time_s"], "reason": "the time is not printed, and follows from algbw"}
 
 
-def _check(line: Line, timing: Timing, ranks: int | None) -> Row:
-    if timing.check is None:
+def _correctness_columns(line: Line, timing: Timing, ranks: int | None) -> Row:
+    if timing.error is None:
         return {}
-    if timing.is_count and timing.check:
-        wrong = int(timing.check) if 1 <= timing.check < 1e18 else 1
+    if timing.is_count and timing.error:
+        wrong = int(timing.error) if 1 <= timing.error < 1e18 else 1
         return {"status": "wrong", "wrong": wrong, "reason": counted(wrong, "wrong element")}
-    if not timing.check <= TYPES[line.type][2] * max((ranks or 1024) - 1, 1):
-        reason = f"the largest error is {timing.check:g}; the log does not count the wrong elements"
+    additions = max((ranks or 1024) - 1, 1)  # generous where the rank count is unknown
+    if not timing.error <= TYPES[line.type].tolerance * additions:  # NaN fails too
+        reason = f"the largest error is {timing.error:g}; the log does not count the wrong elements"
         return {"status": "wrong", "wrong": 1, "reason": reason}
     return {"wrong": 0}

@@ -10,17 +10,33 @@ from runner.results.importers.nccl_tests.library import Library
 from runner.results.importers.printed import Printed
 
 PROGRAM = r"[a-z_]{1,30}_perf(?:_mpi)?"
-TYPES = {  # nccl-tests' name: ours, bytes, and the error that old versions allowed for each rank
-    "float": ("float32", 4, 1e-5),
-    "double": ("float64", 8, 1e-12),
-    "half": ("float16", 2, 1e-2),
-    "bfloat16": ("bfloat16", 2, 1e-2),
-    "char": ("int8", 1, 0.0),
-    "int": ("int32", 4, 0.0),
-    **{f"{u}int{b}": (f"{u}int{b}", b // 8, 0.0) for u in ("", "u") for b in (8, 32, 64)},
-    **{f"{f}{e}": (f"float8_{e}", 1, 0.0) for f in ("f8", "fp8_") for e in ("e4m3", "e5m2")},
-}
 _PROGRAMS = {"alltoall": "all_to_all"}
+
+
+class ElementType(NamedTuple):
+    dtype: str  # busbench's name
+    itemsize: int
+    tolerance: float = 0.0  # the error that old versions allowed for each rank
+
+
+TYPES = {  # by the name that nccl-tests prints
+    "float": ElementType("float32", 4, tolerance=1e-5),
+    "double": ElementType("float64", 8, tolerance=1e-12),
+    "half": ElementType("float16", 2, tolerance=1e-2),
+    "bfloat16": ElementType("bfloat16", 2, tolerance=1e-2),
+    "char": ElementType("int8", 1),
+    "int": ElementType("int32", 4),
+    "int8": ElementType("int8", 1),
+    "int32": ElementType("int32", 4),
+    "int64": ElementType("int64", 8),
+    "uint8": ElementType("uint8", 1),
+    "uint32": ElementType("uint32", 4),
+    "uint64": ElementType("uint64", 8),
+    "f8e4m3": ElementType("float8_e4m3", 1),
+    "f8e5m2": ElementType("float8_e5m2", 1),
+    "fp8_e4m3": ElementType("float8_e4m3", 1),
+    "fp8_e5m2": ElementType("float8_e5m2", 1),
+}
 
 
 class Timing(NamedTuple):
@@ -30,11 +46,13 @@ class Timing(NamedTuple):
     time: Printed | None  # None where `cputime` is printed, which is only the time to enqueue
     algbw: Printed
     busbw: Printed
-    check: float | None
-    is_count: bool  # of wrong elements; before 2022, the largest error
+    error: float | None  # None if the result was not checked
+    is_count: bool  # `error` counts wrong elements. Before 2022 it was the largest difference
 
 
 class Line(NamedTuple):
+    """One line of results."""
+
     number: int
     size: int
     elements: int
@@ -50,8 +68,12 @@ class Line(NamedTuple):
 
     @property
     def shares(self) -> int:
-        """A split collective prints the whole size and one rank's elements."""
-        return self.size // (self.elements * TYPES[self.type][1] or 1)
+        """Return how many slices make the buffer.
+
+        A split collective prints the whole size but one rank's elements, so this is its rank count.
+        """
+        slice_bytes = self.elements * TYPES[self.type].itemsize
+        return self.size // max(slice_bytes, 1)
 
 
 class Rank(NamedTuple):
@@ -65,6 +87,8 @@ class Rank(NamedTuple):
 
 
 class Sweep(NamedTuple):
+    """The sizes that a header announces. Each is the one before, times `factor`, plus `step`."""
+
     largest: int
     factor: int = 2
     step: int = 0
@@ -75,7 +99,7 @@ class Run:
     start: int
     command: Command
     library: Library = field(default_factory=Library)
-    named: str | None = None  # by the log itself
+    named: str | None = None  # the collective, if the log names it
     header: str | None = None
     sweep: Sweep | None = None
     graph: bool | None = None
@@ -83,34 +107,43 @@ class Run:
     ranks_in_a_process: int = 1  # JSON lists only each process's first
     ranks_go_on: bool = False  # the list ends in an ellipsis
     headings: list[str] = field(default_factory=list)
-    time_unit: float | None = None  # seconds
+    time_unit: float | None = None  # in seconds
     lines: list[Line] = field(default_factory=list)
     failure: str | None = None
     ended: bool = False
-    summaries: int = 0
+    summaries: int = 0  # how many "Out of bounds values" lines were read
     out_of_bounds: int = 0
-    copies: int = 1  # runs that printed at the same time, with this one
+    copies: int = 1  # how many runs printed at the same time, counting this one
     remark: str | None = None
 
     def listed_ranks(self) -> int | None:
-        """Of one communicator: NCCL_TESTS_SPLIT runs several side by side."""
+        """Return the size of one communicator. NCCL_TESTS_SPLIT runs several side by side."""
         groups = Counter(rank.group for rank in self.ranks)
         if len(groups) == 1:
             return (max(rank.number for rank in self.ranks) + 1) * self.ranks_in_a_process
-        return groups[0] * self.ranks_in_a_process or None
+        return (groups[0] * self.ranks_in_a_process) or None
 
     def is_pasted_rows_beyond(self, size: int) -> bool:
-        """Among bare rows, a smaller size is the only sign that another run begins."""
+        """Return whether the run is only pasted rows, and its last size is larger than `size`.
+
+        Among bare rows, a smaller size is the only sign that another run begins.
+        """
         bare = not (self.header or self.ranks or self.headings)
         return bare and bool(self.lines) and size < self.lines[-1].size
 
     def stops_early(self) -> bool:
-        if self.ended or not self.lines:
-            return not self.ended
-        reached, sweep = max(line.size for line in self.lines), self.sweep
-        return bool(sweep and reached * sweep.factor + sweep.step <= sweep.largest)
+        """Return whether the run lacks its summary and at least one size."""
+        if self.ended:
+            return False
+        if not self.lines:
+            return True
+        if not self.sweep:
+            return False
+        reached = max(line.size for line in self.lines)
+        return reached * self.sweep.factor + self.sweep.step <= self.sweep.largest
 
 
 def program_name(text: str) -> str | None:
+    """Return `all_reduce` for a text that holds `all_reduce_perf`, and so on."""
     match = re.search(r"(?<![a-z_])([a-z_]{1,30})_perf(?:_mpi)?\b", text)
-    return match and _PROGRAMS.get(match[1], match[1])
+    return _PROGRAMS.get(match[1], match[1]) if match else None

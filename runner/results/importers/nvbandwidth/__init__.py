@@ -5,6 +5,12 @@ from runner.results.importers.nvbandwidth.json_log import NvbandwidthJson
 from runner.results.importers.nvbandwidth.run import PROGRAM
 from runner.results.importers.nvbandwidth.text import NvbandwidthText
 
-_CONTAINERS = ("nvbandwidth",), ("nvbandwidth", "testcases")
-
-IMPORTERS = [Importer("nvbandwidth", NvbandwidthText, NvbandwidthJson, _CONTAINERS, PROGRAM)]
+IMPORTERS = [
+    Importer(
+        name="nvbandwidth",
+        text=NvbandwidthText,
+        json=NvbandwidthJson,
+        json_containers=(("nvbandwidth",), ("nvbandwidth", "testcases")),
+        program=PROGRAM,
+    )
+]

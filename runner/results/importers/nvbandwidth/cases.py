@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 
 _H2D, _D2H, _PEERS, _LOCAL = "host_to_device", "device_to_host", "device_to_device", "device_local"
-_CASES = {  # operation, variant, source and destination; "row" and "column" are the matrix's
+# Each case has an operation, a variant, a source and a destination. "row" and "column" stand for
+# the GPU of a cell's row and of its column.
+_CASES = {
     "host_to_device_memcpy": (_H2D, "alone", "host", "column"),
     "device_to_host_memcpy": (_D2H, "alone", "column", "host"),
     "host_to_device_bidirectional_memcpy": (_H2D, "bidirectional", "host", "column"),
@@ -33,7 +35,7 @@ _CASES = {  # operation, variant, source and destination; "row" and "column" are
     "host_device_latency": ("host_device_latency", "alone", "host", "column"),
     "device_to_device_latency": ("device_to_device_latency", "alone", "column", "row"),
 }
-_NAME = re.compile(r"(multinode_)?(.+?)(?:_(ce|sm|tma))?")
+_NAME = re.compile(r"(?P<multinode>multinode_)?(?P<case>.+?)(?:_(?P<engine>ce|sm|tma))?")
 _PART = re.compile(r"\b(?:Read|Write)([12])\b|\b(Total)\b")
 
 
@@ -43,38 +45,48 @@ class Case:
     variant: str
     src: str
     dst: str
-    engine: str | None
+    engine: str | None  # "ce" is the copy engine, and "sm" a kernel
     multinode: bool
 
     @classmethod
     def named(cls, name: str) -> "Case | None":
         match = _NAME.fullmatch(name)
-        if not match or match[2] not in _CASES:
+        if not match or match["case"] not in _CASES:
             return None
-        return cls(*_CASES[match[2]], match[3], bool(match[1]))
+        operation, variant, src, dst = _CASES[match["case"]]
+        multinode = bool(match["multinode"])
+        return cls(operation, variant, src, dst, engine=match["engine"], multinode=multinode)
 
     @property
     def transfer(self) -> str:
-        by_copy_engine = "pinned" if "host" in (self.src, self.dst) else "peer"
-        return {"sm": "kernel", "tma": "tma"}.get(self.engine or "", by_copy_engine)
+        if self.engine == "sm":
+            return "kernel"
+        if self.engine == "tma":
+            return "tma"
+        return "pinned" if "host" in (self.src, self.dst) else "peer"
 
     @property
     def both_ways(self) -> bool:
-        """Newer versions print three matrices for these: each direction, and the total."""
+        """Return whether newer versions print three matrices: each direction, and the total."""
         return self.operation == _PEERS and self.variant.startswith("bidirectional")
 
     def ends(self, part: str | None, row: int, column: int) -> tuple[str, str]:
-        if self.both_ways and (part == "Total" if part else self.engine == "sm"):
+        """Return a cell's `src` and `dst`. Both are "0+1" where the cell sums both directions."""
+        # Where there is only one matrix, it holds the total for a kernel, and otherwise one way.
+        is_total = part == "Total" if part else self.engine == "sm"
+        if self.both_ways and is_total:
             both = f"{min(row, column)}+{max(row, column)}"
             return both, both
         if self.both_ways and part:
-            from_row = (part == "1") == (self.multinode and self.variant == "bidirectional")
+            # Part 1 flows from the column to the row, except for writes between nodes.
+            writes_between_nodes = self.multinode and self.variant == "bidirectional"
+            from_row = part == ("1" if writes_between_nodes else "2")
             return (str(row), str(column)) if from_row else (str(column), str(row))
         place = {"row": str(row), "column": str(column)}
         return place.get(self.src, self.src), place.get(self.dst, self.dst)
 
     def copies(self, src: str, ranks: int) -> int:
-        """How many buffers a cell's rate counts."""
+        """Return how many buffers a cell's rate counts."""
         if self.variant == "all_multicast":
             return ranks
         if "all" in (self.src, self.dst) and "multicast" not in self.variant:
@@ -83,6 +95,6 @@ class Case:
 
 
 def part_in(title: str) -> str | None:
-    """Which of a bidirectional case's matrices a title announces: "1", "2" or "Total"."""
+    """Return which of a bidirectional case's matrices a title announces: "1", "2" or "Total"."""
     match = _PART.search(title)
-    return match and (match[1] or match[2])
+    return (match[1] or match[2]) if match else None

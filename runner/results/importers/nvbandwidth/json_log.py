@@ -1,4 +1,4 @@
-"""The JSON that `nvbandwidth -j` writes."""
+"""Read the JSON that `nvbandwidth -j` writes."""
 
 from typing import Any
 
@@ -11,14 +11,17 @@ from runner.results.importers.printed import Printed
 
 class NvbandwidthJson:
     def __init__(self, log: Log, line: int) -> None:
-        self.log, self.start = log, line
+        self.log = log
+        self.start = line
         self.run: Run | None = None
         self.cases: list[tuple[int, Any]] = []  # kept until the devices and the version are known
 
     def feed(self, line: int, path: JsonPath, value: Any) -> None:
         if path[0] != PROGRAM:
             return
-        run = self.run = self.run or Run(self.log, self.start, self.log.take_command(PROGRAM))
+        if not self.run:
+            self.run = Run(self.log, self.start, self.log.take_command(PROGRAM))
+        run = self.run
         key = path[-1]
         with self.log.parsing(line, value):
             if path[1] == "testcases":
@@ -42,19 +45,22 @@ class NvbandwidthJson:
 
 
 def _add_case(line: int, case: dict[str, Any], run: Run) -> None:
-    name, status = str(case["name"]), str(case.get("status", "Passed"))
+    name = str(case["name"])
+    status = str(case.get("status", "Passed"))
     if status == "Waived":
         run.add_outcome(name, "unsupported", str(case.get("waiver_reason") or "waived"))
         return
     if status != "Passed":
         run.add_outcome(name, "error", str(case.get("error", status)))
         return
-    known, rows = Case.named(name), case["bandwidth_matrix"]
+    known = Case.named(name)
+    rows = case["bandwidth_matrix"]
     width = len(rows[0])
     if any(len(row) != width for row in rows):
         raise ValueError("the matrix's rows differ in length")
     parts = {part_in(str(case.get("bandwidth_description", ""))): rows}
-    if known and known.both_ways and len(rows) == 3 * width:  # joined, under the last one's title
+    if known and known.both_ways and len(rows) == 3 * width:
+        # The three matrices are stacked, and the description is the last one's title.
         parts = {"1": rows[:width], "2": rows[width:-width], "Total": rows[-width:]}
     elif known and "row" in (known.src, known.dst) and len(rows) > width > 1:
         raise ValueError("the matrix has more rows than columns")
@@ -65,7 +71,8 @@ def _add_case(line: int, case: dict[str, Any], run: Run) -> None:
             for column, text in enumerate(texts)
             if text != "N/A"
         ]
-        if known and known.variant == "bisect":  # one column; the peer is half the ranks away
+        if known and known.variant == "bisect":
+            # The matrix has one column. Each rank's peer is half the ranks away.
             width = len(matrix)
             cells = [cell._replace(column=(cell.row + width // 2) % width) for cell in cells]
         run.add_matrix(line, name, part, cells, width)

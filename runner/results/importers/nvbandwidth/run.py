@@ -1,4 +1,4 @@
-"""One run of nvbandwidth, as rows."""
+"""Turn one run of nvbandwidth into rows, whether it was read from text or from JSON."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from runner.model.columns import Row
 from runner.model.errors import brief
 from runner.model.machine import hardware_name
 from runner.results.importers.command import Command
-from runner.results.importers.log import Log, at_rate, on_hosts
+from runner.results.importers.log import Log, columns_from_rate, host_columns
 from runner.results.importers.nvbandwidth.cases import Case
 
 PROGRAM = "nvbandwidth"
@@ -29,10 +29,12 @@ class Device(NamedTuple):
         if match := _PROCESS.fullmatch(text):
             host, number, name = match.groups()
         elif match := _DEVICE.fullmatch(text):
-            number, name, host = match[1], match[2], match[3] or host
+            number, name, listed_host = match.groups()
+            host = listed_host or host
         else:
             raise ValueError("not a device")
-        return cls(number, brief(re.sub(r" \([\da-f:]+\)$", "", name)), host)
+        model = re.sub(r" \([\da-f:]+\)$", "", name)  # without the PCI address
+        return cls(number, brief(model), host)
 
 
 class Cell(NamedTuple):
@@ -50,14 +52,17 @@ class Run:
     version: tuple[int, int] | None = None
 
     def set_version(self, text: str) -> None:
-        if match := re.match(r"v?(\d{1,4})\.(\d{1,4})", text, re.ASCII):
-            self.version = self.version or (int(match[1]), int(match[2]))
+        match = re.match(r"v?(\d{1,4})\.(\d{1,4})", text, re.ASCII)
+        if match and not self.version:
+            self.version = int(match[1]), int(match[2])
 
     def add_outcome(self, name: str, status: str, reason: str) -> None:
+        """Add the row of a case that has no result, because it was waived or it failed."""
         case = Case.named(name)
-        row: Row = self._axes(case, 0) if case else {"operation": brief(name)}
+        row: Row = self._axes(case, width=0) if case else {"operation": brief(name)}
         if FAILED_CHECK.search(reason):
-            status, row["wrong"] = "wrong", 1
+            status = "wrong"
+            row["wrong"] = 1
         reason = f"{name}: {brief(reason, 300)}"
         self.log.add(PROGRAM, self.start, **row, status=status, reason=reason)
 
@@ -79,26 +84,35 @@ class Run:
             elif case.operation.endswith("_latency"):
                 measured = {"time_s": value / 1e9}
             else:
-                size, remark = self._buffer()
-                measured = remark | at_rate(size, value, case.copies(src, axes["ranks"] or 1))
+                size, remark = self._buffer_size()
+                measured = remark | columns_from_rate(
+                    size, value, case.copies(src, axes["ranks"] or 1)
+                )
             self.log.add(PROGRAM, self.start, **axes, src=src, dst=dst, **measured)
         if (axes["hosts"] or 1) > 1:
             names = [f"{device.host} GPU {device.number}" for device in self.devices]
             self.log.facts.setdefault("rank_names", {})[self.log.run_name(self.start)] = names
 
-    def _buffer(self) -> tuple[int, Row]:
+    def _buffer_size(self) -> tuple[int, Row]:
         mebibytes = _BUFFER.search(self.command.arguments)
-        old = self.version and self.version < (0, 7)
+        is_old = self.version is not None and self.version < (0, 7)
         return self.log.unprinted_size(
-            mebibytes and int(mebibytes[1]) << 20, (64 if old else 512) << 20
+            commanded=int(mebibytes[1]) << 20 if mebibytes else None,
+            default=64 << 20 if is_old else 512 << 20,
         )
 
-    def _axes(self, case: Case, width: int) -> Row:
-        whole_list = len(self.devices) >= max(width, 1)
-        hosts = on_hosts([device.host for device in self.devices if device.host])
+    def _hosts(self, case: Case, width: int) -> Row:
+        hosts = host_columns([device.host for device in self.devices if device.host])
         if not case.multinode:
-            hosts["hosts"] = hosts["hosts"] or 1
-        return (hosts if whole_list or not case.multinode else on_hosts([])) | {
+            return hosts | {"hosts": hosts["hosts"] or 1}
+        lists_every_device = len(self.devices) >= max(width, 1)
+        return hosts if lists_every_device else host_columns([])
+
+    def _axes(self, case: Case, width: int) -> Row:
+        """Return the columns that a case's rows share. `width` is its matrix's, or 0 if unknown."""
+        # From all to all there is a single result, so the matrix's width is no rank count.
+        ranks_in_matrix = 0 if case.src == case.dst == "all" else width
+        return self._hosts(case, width) | {
             "operation": case.operation,
             "variant": case.variant,
             "transfer": case.transfer,
@@ -109,6 +123,6 @@ class Run:
             "flush_l2": False,
             "streams": 1,
             "placement": "dedicated",
-            "ranks": max(len(self.devices), 0 if case.src == case.dst == "all" else width) or None,
+            "ranks": max(len(self.devices), ranks_in_matrix) or None,
             "hardware": hardware_name(each.model for each in self.devices) or None,
         }

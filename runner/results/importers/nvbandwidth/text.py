@@ -1,4 +1,4 @@
-"""The text that nvbandwidth prints. A matrix is kept until its SUM line, which names the case."""
+"""Read the text that nvbandwidth prints. A matrix waits for its SUM line, which names the case."""
 
 import re
 from dataclasses import dataclass, field
@@ -16,7 +16,9 @@ _WAIVED = re.compile(rf"Waiv(?:ing|ed):? ({_CASE})(?:\.|: ?(.*))?")
 _SUM = re.compile(rf"(?:SUM|&&&& PERF) (\w+?)(?:_read[12]|_write[12]|_total)? ({_FIGURE})(?: \S+)?")
 _TITLE = re.compile(r"\((?:row|column)\).*\((?:GB/s|ns)\)$|All Gpus.*\(GB/s\)$|^Bisect bench")
 _COLUMNS = re.compile(r"\d{1,6}(?: \d{1,6})*", re.ASCII)
-_ROW = re.compile(rf"(\d{{1,6}})(?:->(\d{{1,6}}))?((?: (?:{_FIGURE}|N/A))+)", re.ASCII)
+_ROW = re.compile(
+    rf"(?P<rank>\d{{1,6}})(?:->(?P<peer>\d{{1,6}}))?(?P<cells>(?: (?:{_FIGURE}|N/A))+)", re.ASCII
+)
 _DEVICE = re.compile(
     r"(?:Device|Process(?= \d+ \(\S+\): device \d+: )) (\d{1,6})(?: \S+ device \d+)?: .+"
 )
@@ -33,12 +35,24 @@ class _Matrix:
     last_row: int = -1
     columns: list[int] = field(default_factory=list)
     cells: list[Cell] = field(default_factory=list)
-    bisected: int = 0  # ranks, where the rows are pairs
+    highest_paired: int = 0  # the highest rank so far, where rows are pairs such as `0->4`
 
     @property
     def is_whole(self) -> bool:
-        last = self.columns[-1] if self.is_square and self.columns else self.bisected
+        last = self.columns[-1] if self.is_square and self.columns else self.highest_paired
         return self.last_row >= last
+
+    def add_row(self, rank: int, peer: int | None, words: list[str]) -> None:
+        if peer is None:
+            columns = self.columns
+            self.highest_paired = 0
+        else:
+            columns = [peer]
+            self.highest_paired = max(self.highest_paired, rank, peer)
+        self.last_row = rank
+        for column, word in zip(columns, words, strict=False):
+            if word != "N/A":
+                self.cells.append(Cell(rank, column, float(word)))
 
 
 class NvbandwidthText:
@@ -47,134 +61,159 @@ class NvbandwidthText:
         self.run: Run | None = None
         self.devices: list[Device] = []
         self.case: str | None = None  # from the last `Running` line
-        self.answered, self.failed = True, False
+        self.answered = True  # False while a case has begun and has no outcome yet
+        self.failed = False
         self.matrix: _Matrix | None = None
-        self.previous = self.prefix = ""  # the prefix is a launcher's, as before the first line
+        self.previous = ""  # the last line that had text
+        self.prefix = ""  # what a launcher put before the run's first line, and so before each
 
     def feed(self, number: int, line: str) -> bool:
         before, banner, version = line.partition("nvbandwidth Version: ")
         text = line.removeprefix(self.prefix).strip()
-        previous, self.previous = self.previous, text or self.previous
+        previous = self.previous
+        if text:
+            self.previous = text
         if banner:
             self.finish()
             self.prefix = before.strip()
-            self._run(number).set_version(version)
+            self._open_run(number).set_version(version)
             self.log.remember(PROGRAM, version)
         elif match := _RUNNING.fullmatch(text):
             self._end_case()
-            self._run(number)
-            self.case, self.answered = match[1], False
+            self._open_run(number)
+            self.case = match[1]
+            self.answered = False
         elif ("(" in text or "Bisect" in text) and len(text) < 200 and _TITLE.search(text):
-            self._title(number, text)
+            self._begin_matrix(number, text)
         elif match := _DEVICE.fullmatch(text):
-            self._device(int(match[1]), text, previous)
+            self._read_device(int(match[1]), text, previous)
             return bool(self.run)
+        elif self.run and text:
+            return self._read_matrix_line(number, text) or self._read_other_line(text)
         else:
-            return bool(self.run and text) and (self._cells(number, text) or self._news(text))
+            return False
         return True
 
     def finish(self) -> None:
         run = self.run
-        closes = run and run.version and run.version >= (0, 6)
-        if run and closes and self.answered and not self.failed and (self.case or run.devices):
-            self.log.unclosed(run.start)
+        # Since 0.6 a run ends in a closing note, and reading that note ends the run before this.
+        if run and run.version and run.version >= (0, 6):
+            has_begun = self.case or run.devices
+            if has_begun and self.answered and not self.failed:
+                self.log.unclosed(run.start)
         self._end_run()
 
     def _end_run(self) -> None:
         self._end_case()
-        self.run, self.devices, self.prefix, self.failed = None, [], "", False
+        self.run = None
+        self.devices = []
+        self.prefix = ""
+        self.failed = False
 
-    def _run(self, number: int) -> Run:
-        self.run = self.run or Run(self.log, number, self.log.take_command(PROGRAM), self.devices)
+    def _open_run(self, number: int) -> Run:
+        """Return the open run, or begin one on this line."""
+        if not self.run:
+            self.run = Run(self.log, number, self.log.take_command(PROGRAM), self.devices)
         return self.run
 
-    def _device(self, index: int, text: str, previous: str) -> None:
-        if index == 0 and self.devices:
+    def _read_device(self, index: int, text: str, previous: str) -> None:
+        if index == 0 and self.devices:  # a second list of devices begins another run
             self.finish()
+        # The host's name, if printed, stands alone on the line above.
         host = previous if re.fullmatch(r"\w[\w.-]*", previous) else None
         if not self.log.unterminated:
             self.devices.append(Device.parse(text, host))
 
-    def _title(self, number: int, text: str) -> None:
-        part = part_in(text)
-        if self.matrix or (self.answered and part not in ("2", "Total")):
+    def _begin_matrix(self, number: int, title: str) -> None:
+        part = part_in(title)
+        continues_the_case = part in ("2", "Total")
+        if self.matrix or (self.answered and not continues_the_case):
             self._end_case()
-        self._run(number)
-        self.matrix, self.answered = _Matrix(number, part, "GPU(row)" in text), False
+        self._open_run(number)
+        self.matrix = _Matrix(line=number, part=part, is_square="GPU(row)" in title)
+        self.answered = False
 
-    def _cells(self, number: int, text: str) -> bool:
+    def _read_matrix_line(self, number: int, text: str) -> bool:
         matrix = self.matrix
         if not matrix:
             return False
         row = _ROW.fullmatch(text)
+        is_of_another_table = int(row["rank"]) <= matrix.last_row if row else matrix.is_whole
         if match := _SUM.fullmatch(text):
-            self._summed(number, matrix, match[1], float(match[2]))
-        elif int(row[1]) <= matrix.last_row if row else matrix.is_whole:
-            return False  # another table
+            self._read_sum(number, matrix, name=match[1], total=float(match[2]))
+        elif is_of_another_table:
+            return False
         elif _COLUMNS.fullmatch(text):
             if matrix.columns:
                 self._end_case()
                 return False
             matrix.columns = [int(word) for word in text.split()]
-        elif row and len(words := row[3].split()) == len(matrix.columns):
-            columns = [int(row[2])] if row[2] else matrix.columns
-            matrix.bisected = max(matrix.bisected, *columns, int(row[1])) if row[2] else 0
-            matrix.last_row = int(row[1])
-            pairs = zip(columns, words, strict=False)
-            matrix.cells += [Cell(int(row[1]), at, float(x)) for at, x in pairs if x != "N/A"]
+        elif row and len(words := row["cells"].split()) == len(matrix.columns):
+            peer = int(row["peer"]) if row["peer"] else None
+            matrix.add_row(int(row["rank"]), peer, words)
         elif self.log.unterminated or not re.match(r"\S+ (?:\d+\.\d|N/A)", text):
             return False
         else:
             self.log.parse_warning(number, text, "the row does not fit the matrix's columns")
         return True
 
-    def _summed(self, number: int, matrix: _Matrix, name: str, total: float) -> None:
-        if self.case != name:  # lines were left out
+    def _read_sum(self, number: int, matrix: _Matrix, name: str, total: float) -> None:
+        if self.case != name:  # lines were left out between the `Running` line and this matrix
             self.matrix = None
-            self._end_case(missing=False)
-        self._add(matrix, name)
-        own = sum(cell.value for cell in matrix.cells)
-        if abs(own - total) > 0.006 * (len(matrix.cells) + 1):
-            text = f"the cells of {name} add up to {own:.2f}, not {total:.2f}: some are missing"
-            self.log.note(number, "cut or trimmed", text)
-        self.case, self.answered, self.matrix = name, True, None
+            self._end_case(report_missing=False)
+        self._add_rows(matrix, name)
+        cell_sum = sum(cell.value for cell in matrix.cells)
+        rounding = 0.006 * (len(matrix.cells) + 1)  # each number is printed with two decimals
+        if abs(cell_sum - total) > rounding:
+            text = f"the cells of {name} add up to {cell_sum:.2f}, not {total:.2f}"
+            self.log.note(number, "cut or trimmed", f"{text}: some are missing")
+        self.case = name
+        self.answered = True
+        self.matrix = None
 
-    def _news(self, text: str) -> bool:
-        """The lines around the matrices."""
+    def _read_other_line(self, text: str) -> bool:
+        """Read a line around the matrices: a version, a waiver, a failure or the closing note."""
         assert self.run
         if match := _VERSION.fullmatch(text):
             self.log.remember(match[1], match[2])
         elif (match := _WAIVED.fullmatch(text)) and not self.log.unterminated:
-            self._end_case(missing=self.case != match[1])
+            self._end_case(report_missing=self.case != match[1])
             self.run.add_outcome(match[1], "unsupported", match[2] or "waived")
         elif text.startswith(_CLOSING) and (self.case or self.run.devices):
             self._end_run()
         elif FAILED_CHECK.search(text) or _FAILURE.search(text[:1000]) or DIED.search(text):
             if self.answered and (self.case or DIED.search(text)):
                 return False
-            self.run.add_outcome(self.case or PROGRAM, "error", text)
-            self.case, self.answered, self.failed = self.case or PROGRAM, True, True
+            self.case = self.case or PROGRAM
+            self.run.add_outcome(self.case, "error", text)
+            self.answered = True
+            self.failed = True
         elif ELLIPSIS.fullmatch(text) and not self.matrix:
-            self._end_case(missing=False)
+            self._end_case(report_missing=False)
         else:
             return False
         return True
 
-    def _end_case(self, missing: bool = True) -> None:
-        """Without a SUM line, a matrix belongs only to a `Running` line right above it."""
+    def _end_case(self, report_missing: bool = True) -> None:
+        """End the current case. With `report_missing`, a case without a result gets an error row.
+
+        A matrix without a SUM line is kept only if a `Running` line stands right above it.
+        """
         if self.matrix and self.case:
-            self._add(self.matrix, self.case)
+            self._add_rows(self.matrix, self.case)
             if self.matrix.is_whole and self.matrix.part in (None, "Total"):
                 self.log.unclosed(self.matrix.line)
-                missing = False
+                report_missing = False
         elif self.matrix:
             text = "no line names the case of this matrix, so it is left out"
             self.log.note(self.matrix.line, "cut or trimmed", text)
-        if self.run and self.case and missing and not self.answered:
+        if self.run and self.case and report_missing and not self.answered:
             self.run.add_outcome(self.case, "error", f"{CUT_SHORT} before the case's result")
-        self.case, self.answered, self.matrix = None, True, None
+        self.case = None
+        self.answered = True
+        self.matrix = None
 
-    def _add(self, matrix: _Matrix, name: str) -> None:
+    def _add_rows(self, matrix: _Matrix, name: str) -> None:
         assert self.run
-        width = max([*matrix.columns, matrix.bisected]) + 1
+        width = max([*matrix.columns, matrix.highest_paired]) + 1
         self.run.add_matrix(matrix.line, name, matrix.part, matrix.cells, width)

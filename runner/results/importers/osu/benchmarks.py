@@ -2,12 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 _TITLE = re.compile(
     r"\bOSU (?P<library>MPI|NCCL|RCCL|OpenSHMEM|UPC\+\+|UPC)"
     r"(?P<name>.{1,100}?) Test(?: v(?P<version>\d\S*))?$"
 )
 _MEMORY = re.compile(r"\b(?:CUDA|ROCM|OPENACC|SYCL|MANAGED)\b")
+_COLLECTIVE_TITLE = re.compile(
+    r"(?:(?P<variant>non_blocking|persistent)_)?(?P<name>.+?)(?:_latency)?"
+)
 _COLLECTIVES = {
     "allreduce": "all_reduce",
     "allgather": "all_gather",
@@ -19,7 +23,7 @@ _COLLECTIVES = {
     "gather": "gather",
     "scatter": "scatter",
 }
-_BETWEEN_TWO = {  # operation and variant
+_BETWEEN_TWO = {  # from the title's words to our operation and variant
     "bandwidth": ("send", None),
     "latency": ("send_latency", None),
     "bi_directional_bandwidth": ("send", "bidirectional"),
@@ -47,22 +51,36 @@ class Benchmark:
 
     @classmethod
     def titled(cls, line: str) -> "Benchmark | None":
+        """Return the benchmark that the line announces, or None if the line is no title."""
         if not (title := _TITLE.search(line)):
             return None
         words = re.findall(r"[a-z\d]+", _MEMORY.sub("", title["name"]).lower())
-        name, kinds = "_".join(words) or "unknown", _MEMORY.findall(title["name"])
-        memory = "managed" if "MANAGED" in kinds else "device" if kinds else "host"
-        rest = title["library"].lower(), memory, title["version"]
+        name = "_".join(words) or "unknown"
+        benchmark = partial(
+            cls,
+            backend=title["library"].lower(),
+            memory=_memory_in_title(title["name"]),
+            version=title["version"],
+        )
         if name in _BETWEEN_TWO:
-            return cls(*_BETWEEN_TWO[name], *rest, ranks=2)
+            operation, variant = _BETWEEN_TWO[name]
+            return benchmark(operation, variant, ranks=2)
         if name in _MANY_PAIRS:
-            return cls(*_MANY_PAIRS[name], *rest)
-        form = re.fullmatch(r"(?:(non_blocking|persistent)_)?(.+?)(?:_latency)?", name)
-        if form and form[2] in _COLLECTIVES:
-            return cls(_COLLECTIVES[form[2]], form[1], *rest, is_collective=True)
-        return cls(name, None, *rest)
+            operation, variant = _MANY_PAIRS[name]
+            return benchmark(operation, variant)
+        form = _COLLECTIVE_TITLE.fullmatch(name)
+        if form and form["name"] in _COLLECTIVES:
+            return benchmark(_COLLECTIVES[form["name"]], form["variant"], is_collective=True)
+        return benchmark(name, variant=None)
 
     @property
     def prints_a_share(self) -> bool:
-        """Its size is one rank's slice, where ours, as nccl-tests', is the whole buffer."""
+        """Return whether OSU prints one rank's slice. Our size, like nccl-tests', is the whole."""
         return self.operation in ("all_gather", "all_to_all", "gather", "scatter")
+
+
+def _memory_in_title(name: str) -> str:
+    kinds = _MEMORY.findall(name)
+    if "MANAGED" in kinds:
+        return "managed"
+    return "device" if kinds else "host"

@@ -5,8 +5,13 @@ from runner.results.importers.perftest.json_log import PerftestJson
 from runner.results.importers.perftest.run import PROGRAM
 from runner.results.importers.perftest.text import FAILURE, PerftestText
 
-_CONTAINERS = ("test_info",), ("results",)
-
 IMPORTERS = [
-    Importer("perftest", PerftestText, PerftestJson, _CONTAINERS, PROGRAM, FAILURE.pattern)
+    Importer(
+        name="perftest",
+        text=PerftestText,
+        json=PerftestJson,
+        json_containers=(("test_info",), ("results",)),
+        program=PROGRAM,
+        failure=FAILURE.pattern,
+    )
 ]

@@ -1,4 +1,8 @@
-"""Read a training job's profiler traces or Flight Recorder dumps, as a stream."""
+"""Read a training job's profiler traces or Flight Recorder dumps, as a stream.
+
+`profiler.py` and `flight_recorder.py` each read one rank's file into its calls. `matching.py` pairs
+up the ranks' calls, and `summary.py` reduces those to the training job's distinct collectives.
+"""
 
 import os
 import warnings
@@ -14,7 +18,6 @@ from runner.model.text import decoded
 from runner.model.trace import Trace, Traced
 from runner.results import importers
 from runner.results.traces import files, flight_recorder, profiler
-from runner.results.traces.calls import RankTrace
 from runner.results.traces.summary import summarise
 
 _READERS = {files.PROFILER: profiler.read, files.FLIGHT_RECORDER: flight_recorder.read}
@@ -35,72 +38,93 @@ def refuse_if_pickled(path: Path) -> None:
 
 
 def jobs(paths: Iterable[Path]) -> list[list[Path]]:
-    """Traces of one kind in one folder are one job's. Profiler traces come first."""
+    """Group the files by training job: one job's files are of one kind and in one folder.
+
+    Jobs with profiler traces come before jobs with dumps.
+    """
     found = defaultdict(list)
     for path in paths:
-        found[files.kind(path) != files.PROFILER, path.parent].append(path)
+        is_dump = files.kind(path) != files.PROFILER
+        found[is_dump, path.parent].append(path)
     return [found[key] for key in sorted(found)]
 
 
 def read(paths: Sequence[Path], ranks: int | None, warn: Callable[[str], None]) -> Trace:
-    """One job's files. `ranks` is its count, for files that do not give it."""
-    traces = sorted((_READERS[str(files.kind(path))](path) for path in paths), key=_rank)
-    if unnamed := [trace.path for trace in traces if trace.rank is None and paths[1:]]:
+    """Read one training job's files. `ranks` is the rank count, for files that do not give it."""
+    traces = [_READERS[str(files.kind(path))](path) for path in paths]
+    traces.sort(key=lambda trace: trace.rank or 0)
+    is_several_files = len(paths) > 1
+    unnamed = [trace.path for trace in traces if trace.rank is None]
+    if unnamed and is_several_files:
         raise UsageError(f"{unnamed[0]} does not say which rank's it is; end its name in the rank")
-    if len(worlds := {trace.world: trace.path for trace in traces if trace.world}) > 1:
-        (one, path), (other, other_path), *_ = worlds.items()
+    file_of_world = {trace.world: trace.path for trace in traces if trace.world}
+    if len(file_of_world) > 1:
+        (world, path), (other_world, other_path), *_ = file_of_world.items()
         raise UsageError(
-            f"{path} is of a job of {one} ranks, and {other_path} of {other}. "
+            f"{path} is of a job of {world} ranks, and {other_path} of {other_world}. "
             "Keep each job's traces in a folder of their own"
         )
-    if ranks and worlds and ranks not in worlds:
+    if ranks and file_of_world and ranks not in file_of_world:
         warn(f"the rank count given had no effect on {paths[0]}, which has its own")
-    stem = paths[0].resolve().parent.name if paths[1:] else paths[0].name.partition(".")[0]
+    stem = paths[0].resolve().parent.name if is_several_files else paths[0].name.partition(".")[0]
     return summarise(brief(decoded(stem), 50), traces, ranks, warn)
 
 
 def of_one_job(path: Path) -> Trace:
-    """From a file or a folder that the user names."""
+    """Read the one training job in a file or a folder. Profiler traces win over dumps."""
     if not os.path.exists(path):
         raise UsageError(f"there is no trace {brief(path, 200)}")
     listed = importers.files(path) if path.is_dir() else [path]
     if not (found := jobs(filter(is_trace, listed))):
-        for each in listed[:1]:
-            refuse_if_pickled(each)
+        if listed:
+            refuse_if_pickled(listed[0])
         raise UsageError(f"{path} holds no trace of torch.profiler and no Flight Recorder dump")
     first, *others = found
-    if others := [job for job in others if files.kind(job[0]) == files.kind(first[0])]:
+    if rivals := [job for job in others if files.kind(job[0]) == files.kind(first[0])]:
         raise UsageError(
             f"{path} holds several jobs' traces. Name one folder, such as {first[0].parent} "
-            f"or {others[0][0].parent}"
+            f"or {rivals[0][0].parent}"
         )
     return read(first, None, lambda text: warnings.warn(text, InputWarning, stacklevel=1))
 
 
 def rows(trace: Trace) -> Iterator[Row]:
+    """Yield a row of results.csv for each distinct collective."""
     for traced in trace.collectives:
-        group, on_cpu = traced.group, traced.backend == "gloo"
-        row = {"schema_version": SCHEMA_VERSION, "experiment": "import", "source": TRACED}
-        row |= {"operation": traced.operation, "strategy": "library", "dtype": traced.dtype}
-        row |= {"backend": traced.backend, "timing": "in_job", "ranks": group.size}
-        row |= {"placement": "cpu" if on_cpu else "dedicated", "reason": traced.remark}
-        row |= {"hardware": None if on_cpu else trace.gpu}
-        row |= {"group": None if group.kind == ALL else group.kind}
-        row |= dict.fromkeys(("requested_bytes", "size_bytes"), traced.nbytes or None)
-        yield row | trace.columns(traced) | _measures(traced)
+        on_cpu = traced.backend == "gloo"
+        row = {
+            "schema_version": SCHEMA_VERSION,
+            "experiment": "import",
+            "source": TRACED,
+            "operation": traced.operation,
+            "strategy": "library",
+            "dtype": traced.dtype,
+            "backend": traced.backend,
+            "timing": "in_job",
+            "ranks": traced.group.size,
+            "placement": "cpu" if on_cpu else "dedicated",
+            "reason": traced.remark,
+            "hardware": None if on_cpu else trace.gpu,
+            "group": None if traced.group.kind == ALL else traced.group.kind,
+            "requested_bytes": traced.nbytes or None,
+            "size_bytes": traced.nbytes or None,
+        }
+        yield row | trace.columns(traced) | _measured_columns(traced)
 
 
-def _measures(traced: Traced) -> Row:
+def _measured_columns(traced: Traced) -> Row:
     if not (times := traced.times):
-        reason = "; ".join(filter(None, [_UNTIMED, traced.remark]))
+        reason = f"{_UNTIMED}; {traced.remark}" if traced.remark else _UNTIMED
         return {"status": "unsupported", "reason": reason}
-    row: Row = {"status": "ok", "time_s": times.median, "samples": times.samples}
-    row |= {"time_min_s": times.least, "time_p25_s": times.p25}
-    row |= {"time_p75_s": times.p75, "time_max_s": times.most}
+    row: Row = {
+        "status": "ok",
+        "time_s": times.median,
+        "samples": times.samples,
+        "time_min_s": times.least,
+        "time_p25_s": times.p25,
+        "time_p75_s": times.p75,
+        "time_max_s": times.most,
+    }
     if collective := COLLECTIVES.get(traced.operation):
         row |= rates(times.median, traced.nbytes, collective.bus_factor(traced.group.size))
     return row
-
-
-def _rank(trace: RankTrace) -> int:
-    return trace.rank or 0

@@ -13,12 +13,14 @@ from runner.model import limits
 from runner.model.collectives import BARRIER
 from runner.model.groups import Ranks
 
+# Why a call is left out. Each text completes the warning "left out 3 ...".
 POINT_TO_POINT = "sends and receives, which are no collectives"
 UNSIZED = "collectives without sizes"
 MALFORMED = "entries that are not understood"
+MALFORMED_ERRORS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 _WHOLE_NUMBER = re.compile(r"(\d{1,15})(?:\.0+)?")
-# The first that a name holds decides: NCCL's barrier is named all_reduce_barrier.
+# A name is searched for these in order, since NCCL's barrier is named all_reduce_barrier.
 _OPERATIONS = (
     BARRIER.name,
     *("all_to_all", "reduce_scatter", "all_reduce", "all_gather"),
@@ -27,15 +29,15 @@ _OPERATIONS = (
 
 
 class Call(NamedTuple):
-    """What like calls have in common."""
+    """A call without its time. A training job repeats equal calls in every step."""
 
     operation: str
     backend: str
     dtype: str | None = None  # as the file spells it
-    given: int = 0  # elements
-    returned: int = 0  # elements, or 0 if the file does not say
+    given: int = 0  # the input's elements
+    returned: int = 0  # the output's elements, or 0 if the file does not say
     group: Ranks | str | None = None  # its ranks, or only its name; None is the default group
-    splits: tuple[int, ...] = ()  # of an all-to-all's input, in any unit
+    splits: tuple[int, ...] = ()  # the slices of an all-to-all's input, in any unit
     guessed: bool = False  # the file does not name the group, and the job has several
 
 
@@ -45,11 +47,11 @@ class RankTrace:
     rank: int | None = None
     world: int | None = None
     gpu: str | None = None
-    # For each call its start and its duration in seconds, in turn. A duration may be NaN.
+    # Each call's occurrences in seconds: start, duration, start, duration. A duration may be NaN.
     calls: dict[Call, "array[float]"] = field(default_factory=dict)
-    steps: list[float] = field(default_factory=list)  # their seconds
-    left_out: Counter[str] = field(default_factory=Counter)
-    has_starts: bool = True  # False if they are only the times at which calls were queued
+    steps: list[float] = field(default_factory=list)  # the duration of each training step
+    left_out: Counter[str] = field(default_factory=Counter)  # how many calls, for each reason
+    has_starts: bool = True  # False if a start is only the time at which the call was queued
     broken: bool = False  # the file ends early
 
     def add(self, call: Call, start: float, seconds: float = math.nan) -> None:
@@ -67,38 +69,41 @@ class RankTrace:
 
 @lru_cache(maxsize=1024)
 def operation_of(name: str) -> str | None:
-    """From any of PyTorch's spellings: `nccl:_all_gather_base`, `allreduce_coalesced`."""
+    """Return our name for any of PyTorch's, such as `nccl:_all_gather_base` or `allreduce_`."""
     bare = name.rpartition(":")[2].replace("_", "").lower()
     return next((each for each in _OPERATIONS if each.replace("_", "") in bare), None)
 
 
 def elements(shapes: Any) -> int:
-    """Of a list of tensors' shapes."""
+    """Return how many elements tensors of these shapes have together."""
     return count(sum(math.prod(map(count, shape)) for shape in shapes))
 
 
 def count(value: Any) -> int:
+    """Return the value as an int. Raise ValueError if it is negative or beyond any buffer."""
     if not 0 <= int(value) <= limits.SIZE_BYTES:
         raise ValueError("out of range")
     return int(value)
 
 
 def integers(listed: Any) -> tuple[int, ...]:
-    """From a list or its text. Of one that PyTorch cut with `...`, only the start."""
+    """Return the numbers in a list or in its text, up to the `...` where PyTorch cut it short."""
     return tuple(map(int, _WHOLE_NUMBER.findall(str(listed).partition("...")[0])))
 
 
 def whole(value: Any) -> int | None:
-    """A number as an int, if it is whole. A tool that rewrites JSON may turn 4 into 4.0."""
+    """Return a whole number as an int, or else None. A tool that rewrites JSON may make 4 a 4.0."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if isinstance(value, int) else None
 
 
 def group_name(value: Any) -> str:
-    return str(value if whole(value) is None else whole(value))
+    number = whole(value)
+    return str(value if number is None else number)
 
 
 def rank_in_name(path: Path) -> int | None:
+    """Return the number after "rank" in the file's name, or the number that ends the name."""
     found = re.search(r"(?i)rank\D?(\d{1,7})|(\d{1,7})(?:\.json)?(?:\.gz)?$", path.name)
-    return found and int(found[1] or found[2])
+    return int(found[1] or found[2]) if found else None

@@ -16,13 +16,15 @@ from runner.model.errors import UsageError
 from runner.model.text import open_text
 from runner.results.traces.nesting import Nesting
 
-PROFILER, FLIGHT_RECORDER = "profiler", "flight recorder"
+PROFILER = "profiler"
+FLIGHT_RECORDER = "flight recorder"
 _SIGNS = {
     PROFILER: re.compile(r'"(traceEvents|deviceProperties|distributedInfo)"\s*:'),
     FLIGHT_RECORDER: re.compile(r'"(profiling_name|pg_status|pg_config)"\s*:'),
 }
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, ijson.JSONError)
-_HEAD = 1 << 16  # characters
+_HEAD = 1 << 16  # how many characters are searched for a sign
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class Broken(Exception):
@@ -30,6 +32,7 @@ class Broken(Exception):
 
 
 def kind(path: Path) -> str | None:
+    """Return PROFILER or FLIGHT_RECORDER, or None for any other file."""
     with suppress(*_DAMAGED, UsageError), _open(path) as file:
         head = file.read(_HEAD)
         if head.lstrip().startswith("{"):
@@ -38,7 +41,7 @@ def kind(path: Path) -> str | None:
 
 
 def items(path: Path, prefix: str) -> Iterator[Any]:
-    """The values at an ijson prefix. Those before any damage come first, and then `Broken`."""
+    """Yield the values at an ijson prefix. Raise `Broken` on reaching a damaged part."""
     nesting = Nesting()
 
     def read_as_utf8(size: int) -> bytes:
@@ -57,7 +60,7 @@ def items(path: Path, prefix: str) -> Iterator[Any]:
 
 
 def member(path: Path, name: str) -> dict[str, Any]:
-    """An object at the top level, or an empty one. Reading stops there."""
+    """Return the first object at an ijson prefix, or {}. The rest of the file is not read."""
     with suppress(Broken):
         if isinstance(value := next(items(path, name), None), dict):
             return value
@@ -69,7 +72,8 @@ def is_pickle(path: Path) -> bool:
 
 
 def _magic(path: Path) -> bytes:
-    with suppress(OSError):  # whoever opens it next says why
+    """Return the file's first two bytes."""
+    with suppress(OSError):  # the error is reported when the file is opened for its content
         if path.is_file():
             with path.open("rb") as file:
                 return file.read(2)
@@ -77,4 +81,4 @@ def _magic(path: Path) -> bytes:
 
 
 def _open(path: Path) -> Any:
-    return open_text(path, opener=gzip.open if _magic(path) == b"\x1f\x8b" else open)
+    return open_text(path, opener=gzip.open if _magic(path) == _GZIP_MAGIC else open)

@@ -1,7 +1,7 @@
 """Find the rank that a group keeps waiting for.
 
-All ranks leave these collectives together, so the one that spent the least time in a call came
-last. That needs no common clock.
+All ranks leave a synchronizing collective together, so the rank that spent the least time in a call
+came last. Telling that needs no common clock.
 """
 
 from collections.abc import Sequence
@@ -12,34 +12,39 @@ import numpy.typing as npt
 SYNCHRONIZING = "all_reduce all_gather reduce_scatter all_to_all all_to_all_v barrier".split()  # noqa: SIM905
 Seconds = npt.NDArray[np.float64]  # by rank, and then by call
 
-_MOST = 0.9  # of the calls with the longest waits
-_NOTICEABLE = 0.1  # of the time in the collectives
-_BY_CHANCE = 0.01
+_MOST = 0.9  # a late rank comes last in this share of the calls with the longest waits
+_NOTICEABLE = 0.1  # waiting counts once it is this share of the time in the collectives
+_BY_CHANCE = 0.01  # the accepted probability of naming a rank that is no later than the others
 
 
 def late_member(parts: Sequence[Seconds]) -> int | None:
-    """The place of the rank that comes last where it matters, more often than chance would have.
+    """Return the late rank's place in its group, or None if no rank is late.
 
-    One long wait, such as a job's first call has, names nobody.
+    A rank is late if it comes last in the calls with the longest waits, more often than chance
+    explains. A single long wait, as in a training job's first call, is not enough.
     """
     from scipy.special import bdtrc
 
     seconds = np.hstack(parts)
-    size, typical = len(seconds), np.median(np.sort(seconds, axis=0)[1:], axis=0)
+    ranks = len(seconds)
+    typical = np.median(np.sort(seconds, axis=0)[1:], axis=0)  # without each call's last rank
     waits = typical - seconds.min(axis=0)
     if waits.sum() <= _NOTICEABLE * typical.sum():
         return None
     longest_first = np.argsort(-waits)
-    lasts = seconds.argmin(axis=0)[longest_first]
-    member = int(np.bincount(lasts, waits[longest_first]).argmax())
-    # For the longest wait, the longest two, and so on: short ones are mostly noise.
-    counts, hits = np.arange(len(lasts)) + 1, np.cumsum(lasts == member)
-    enough = np.cumsum(waits[longest_first]) >= waits.sum() / 2
-    unlikely = size * bdtrc(hits - 1, counts, 1 / size) < _BY_CHANCE
-    return member if (enough & unlikely & (hits >= _MOST * counts)).any() else None
+    came_last = seconds.argmin(axis=0)[longest_first]
+    suspect = int(np.bincount(came_last, weights=waits[longest_first]).argmax())
+    # Short waits are mostly noise. So judge the longest wait, then the longest two, and so on.
+    calls = np.arange(len(came_last)) + 1
+    times_last = np.cumsum(came_last == suspect)
+    covers_half_the_waiting = np.cumsum(waits[longest_first]) >= waits.sum() / 2
+    is_mostly_last = times_last >= _MOST * calls
+    is_beyond_chance = ranks * bdtrc(times_last - 1, calls, 1 / ranks) < _BY_CHANCE
+    is_late = (covers_half_the_waiting & is_mostly_last & is_beyond_chance).any()
+    return suspect if is_late else None
 
 
 def wait_for(member: int, seconds: Seconds) -> float:
-    """The other ranks' mean wait for it in a call."""
+    """Return how long the other ranks wait for this member in a call, on average."""
     others = np.median(np.delete(seconds, member, axis=0), axis=0)
     return float(np.maximum(others - seconds[member], 0).mean())

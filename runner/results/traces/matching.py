@@ -1,10 +1,10 @@
-"""Match the ranks' calls with each other. A group's ranks make theirs in the same order."""
+"""Match the ranks' calls with each other. The ranks of a group make their calls in one order."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import fmean, mode
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from runner.results.traces.calls import Call, RankTrace
 from runner.results.traces.lateness import Seconds
 
 _CPP_NAMES = {"long int": "int64", "signed char": "int8", "unsigned char": "uint8"}
-# For types that busbench lacks: one that moves alike, and how many of those make an element.
+# A type that busbench lacks is counted as a type that moves alike: a complexfloat as two float32.
 _STAND_INS = {
     "bool": ("uint8", 1),
     "short": ("float16", 1),
@@ -38,166 +38,237 @@ _VARYING = "its size varies from call to call; a call of median time stands for 
 
 
 class Kind(NamedTuple):
+    """What makes calls of one group the same collective."""
+
     operation: str
     backend: str
     dtype: str | None
-    nbytes: int  # where it varies from call to call, the nearest power of two, negated
+    # Uneven calls change size all the time. Theirs is the nearest power of two, and is negated so
+    # that they stay apart from even calls of that size.
+    nbytes: int
 
 
 @dataclass(frozen=True)
 class Matched:
-    """Like calls of one group."""
+    """All the calls of one kind in one group."""
 
     members: Ranks
     kind: Kind
     nbytes: int
-    seconds: Seconds  # of the members that have traces
-    charged: Seconds  # the same, with time in several calls at once divided among those
+    seconds: Seconds  # the durations on those members that have traces
+    charged: Seconds  # the durations, with overlapping time shared among the calls that overlap
     remarks: tuple[str, ...] = ()
     counts: Counts | None = None
 
     def whole_calls(self) -> "Matched | None":
-        """Only those that have a time on every member, if there are any."""
+        """Return only the calls that have a time on every member, or None if there are none."""
+        if _UNALIGNED in self.remarks:
+            return None
+        if len(self.members) < 2 or len(self.seconds) != len(self.members):
+            return None
         timed = np.isfinite(self.seconds).all(axis=0)
-        if _UNALIGNED in self.remarks or not (
-            len(self.seconds) == len(self.members) > 1 and timed.any()
-        ):
+        if not timed.any():
             return None
         return replace(self, seconds=self.seconds[:, timed], charged=self.charged[:, timed])
 
 
-Calls = list[tuple[Call, Seconds]]  # one rank's, each with the three rows of `_timed`
+# One rank's calls. An array has a column for each occurrence, and three rows: the start, the
+# duration and the charged duration.
+Calls = list[tuple[Call, Seconds]]
 
 
 def match(traces: Sequence[RankTrace], world: int, left_out: Counter[str]) -> Iterator[Matched]:
-    by_name = defaultdict(set)
-    for trace in traces:
-        for call in (call for call in trace.calls if isinstance(call.group, str)):
-            by_name[call.group].add(trace.rank or 0)
-    named = {name: tuple(sorted(ranks)) for name, ranks in by_name.items()}
-    named[None] = tuple(range(world))
-    some_ranks = len({trace.rank for trace in traces}) < world
+    """Yield each group's collectives. Calls of unknown types are counted in `left_out`."""
+    members_of = _members_by_name(traces, world)
+    lacks_ranks = len({trace.rank for trace in traces}) < world
     series: dict[tuple[Ranks, Kind], dict[int, Calls]] = defaultdict(lambda: defaultdict(list))
     for trace in traces:
-        for call, times in _timed(trace):
-            members = call.group if isinstance(call.group, tuple) else named[call.group]
-            if call.dtype and not _dtype(call.dtype)[0]:
+        for call, times in _timed_calls(trace):
+            members = call.group if isinstance(call.group, tuple) else members_of[call.group]
+            dtype, _ = _dtype(call.dtype)
+            if call.dtype and not dtype:
                 left_out[f"collectives of the unknown type {call.dtype}"] += times.shape[1]
                 continue
-            kind = Kind(call.operation, call.backend, _dtype(call.dtype)[0], 0)
+            kind = Kind(call.operation, call.backend, dtype, nbytes=0)  # sizes are told apart below
             series[members, kind][trace.rank or 0].append((call, times))
     for (members, kind), by_rank in series.items():
-        first = next(iter(by_rank.values()))[0][0]
-        remarks = (_GUESSED,) * first.guessed
-        remarks += (_BY_NAME,) * (some_ranks and isinstance(first.group, str))
-        if first.dtype and first.dtype.lower().removeprefix("c10::") in _STAND_INS:
-            remarks += (f"{first.dtype} is counted as {kind.dtype}",)
+        first_call, _ = next(iter(by_rank.values()))[0]
+        remarks = _remarks(first_call, kind, lacks_ranks)
         uneven = kind.operation == "all_to_all" or (
             kind.operation in _MAY_BE_UNEVEN and _differ_in_size(by_rank, len(members))
         )
-        for each in (_by_order if uneven else _by_size)(members, kind, by_rank):
-            yield replace(each, remarks=remarks + each.remarks)
+        match_calls = _match_by_order if uneven else _match_by_size
+        for matched in match_calls(members, kind, by_rank):
+            yield replace(matched, remarks=(*remarks, *matched.remarks))
 
 
-def _timed(trace: RankTrace) -> Calls:
-    """Starts, durations, and durations that add up to the time with any collective under way."""
-    own = {call: np.reshape(times, (-1, 2)).T for call, times in trace.calls.items()}
-    starts, seconds = np.hstack([np.empty((2, 0)), *own.values()])
+def _members_by_name(traces: Sequence[RankTrace], world: int) -> dict[str | None, Ranks]:
+    """Return the ranks that use each group that is only named. The default group has all ranks."""
+    users = defaultdict(set)
+    for trace in traces:
+        for call in trace.calls:
+            if isinstance(call.group, str):
+                users[call.group].add(trace.rank or 0)
+    members: dict[str | None, Ranks] = {name: tuple(sorted(ranks)) for name, ranks in users.items()}
+    members[None] = tuple(range(world))
+    return members
+
+
+def _remarks(call: Call, kind: Kind, lacks_ranks: bool) -> list[str]:
+    remarks = []
+    if call.guessed:
+        remarks.append(_GUESSED)
+    if lacks_ranks and isinstance(call.group, str):
+        remarks.append(_BY_NAME)
+    if call.dtype and call.dtype.lower().removeprefix("c10::") in _STAND_INS:
+        remarks.append(f"{call.dtype} is counted as {kind.dtype}")
+    return remarks
+
+
+def _timed_calls(trace: RankTrace) -> Calls:
+    """Return a rank's calls with their starts, durations and charged durations.
+
+    While two calls run at once, each is charged half of the time. So the charged durations add up
+    to the time during which any collective was under way.
+    """
+    spans = {call: np.reshape(times, (-1, 2)).T for call, times in trace.calls.items()}
+    starts, seconds = np.hstack([np.empty((2, 0)), *spans.values()])
     timed = np.isfinite(seconds) & trace.has_starts
     edges = np.concatenate([starts[timed], (starts + seconds)[timed]])
     order = np.argsort(edges, kind="stable")
     ordered = edges[order]
+    # Between two edges, this clock runs slower by the number of calls that are under way.
     under_way = np.cumsum(np.repeat([1, -1], timed.sum())[order])[:-1]
     clock = np.append(0, np.cumsum(np.diff(ordered) / np.maximum(under_way, 1)))
 
     def charged(starts: Seconds, seconds: Seconds) -> Seconds:
         if not timed.any():
             return seconds
-        began, ended = (np.interp(at, ordered, clock) for at in (starts, starts + seconds))
+        began = np.interp(starts, ordered, clock)
+        ended = np.interp(starts + seconds, ordered, clock)
         return np.asarray(ended - began)
 
-    return [(call, np.vstack([times, charged(*times)])) for call, times in own.items()]
+    return [(call, np.vstack([times, charged(*times)])) for call, times in spans.items()]
 
 
 def _dtype(spelling: str | None) -> tuple[str | None, int]:
-    """Its name here, and the bytes in one of the trace's elements."""
+    """Return our name for a trace's type and the bytes in one of its elements, or (None, 0)."""
     word = (spelling or "").lower().removeprefix("c10::")
-    name, parts = _STAND_INS.get(word) or (_CPP_NAMES.get(word) or DTYPE_ALIASES.get(word), 1)
-    return name, ITEMSIZE[name] * parts if name else 0
+    if word in _STAND_INS:
+        stand_in, parts = _STAND_INS[word]
+        return stand_in, ITEMSIZE[stand_in] * parts
+    if name := _CPP_NAMES.get(word) or DTYPE_ALIASES.get(word):
+        return name, ITEMSIZE[name]
+    return None, 0
 
 
 def _nbytes(call: Call, ranks: int) -> int:
-    """Of the whole buffer. Of a scatter's, the other ranks than the root see only their slice."""
+    """Return the size of the whole buffer. In a scatter, only the root sees more than a slice."""
     elements = call.given
     if call.operation in ("all_gather", "gather"):
-        elements = call.given * ranks or call.returned
+        elements = call.given * ranks if call.given else call.returned
     if call.operation == "scatter":
-        elements = call.returned * ranks or call.given
-    return elements * _dtype(call.dtype)[1]
+        elements = call.returned * ranks if call.returned else call.given
+    _, itemsize = _dtype(call.dtype)
+    return elements * itemsize
 
 
 def _differ_in_size(by_rank: Mapping[int, Calls], ranks: int) -> bool:
-    """Whether the ranks make as many calls as each other, but of other sizes."""
+    """Return whether the ranks make equally many calls, but of different sizes."""
     counts = {sum(times.shape[1] for _, times in calls) for calls in by_rank.values()}
     sizes = {frozenset(_nbytes(call, ranks) for call, _ in calls) for calls in by_rank.values()}
-    return len(counts) == 1 < len(sizes)
+    return len(counts) == 1 and len(sizes) > 1
 
 
-def _by_size(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
+def _match_by_size(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
+    """Match calls that have the same size on every rank. A call that a rank lacks is NaN there."""
     sizes: dict[int, dict[int, Calls]] = defaultdict(lambda: defaultdict(list))
     for rank, calls in by_rank.items():
         for call, times in calls:
             sizes[_nbytes(call, len(members))][rank].append((call, times))
-    for nbytes, own in sizes.items():
-        durations = [_in_order(calls)[1] for calls in own.values()]
+    for nbytes, of_this_size in sizes.items():
+        durations = [_in_order(calls).durations for calls in of_this_size.values()]
         counts = [times.shape[1] for times in durations]
         padded = np.full((2, len(counts), max(counts)), np.nan)
         for place, times in enumerate(durations):
             padded[:, place, : counts[place]] = times
-        remarks = (_UNALIGNED,) * (min(counts) < max(counts))
-        yield Matched(members, kind._replace(nbytes=nbytes), nbytes, padded[0], padded[1], remarks)
+        seconds, charged = padded
+        remarks = (_UNALIGNED,) if min(counts) < max(counts) else ()
+        yield Matched(members, kind._replace(nbytes=nbytes), nbytes, seconds, charged, remarks)
 
 
-def _by_order(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
-    """Where a call's size differs between ranks. Those with another count than most are left."""
+def _match_by_order(members: Ranks, kind: Kind, by_rank: Mapping[int, Calls]) -> Iterator[Matched]:
+    """Match each rank's first call, second call and so on, where sizes differ between ranks.
+
+    A rank that made another number of calls than most ranks is left out.
+    """
     every = {rank: _in_order(calls) for rank, calls in by_rank.items()}
-    usual = Counter(len(calls) for calls, _ in every.values()).most_common(1)[0][0]
-    ordered = {rank: own for rank, own in every.items() if len(own[0]) == usual}
-    seconds, charged = np.stack([durations for _, durations in ordered.values()], axis=1)
-    together = list(zip(*(calls for calls, _ in ordered.values()), strict=True))
+    usual_count = mode(len(sequence.calls) for sequence in every.values())
+    aligned = {rank: each for rank, each in every.items() if len(each.calls) == usual_count}
+    seconds, charged = np.stack([sequence.durations for sequence in aligned.values()], axis=1)
+    # For each place in the order: the ranks' calls, and their mean size.
+    together = list(zip(*(sequence.calls for sequence in aligned.values()), strict=True))
     sizes = [round(fmean(_nbytes(call, len(members)) for call in calls)) for calls in together]
-    places = defaultdict(list)
+    places_of_kind = defaultdict(list)
     for place, calls in enumerate(together):
-        places[_of_one_call(kind, calls, sizes[place])].append(place)
-    for own, at in places.items():
-        typical, counts = at[np.argsort(seconds[:, at].mean(axis=0))[len(at) // 2]], None
-        if own.operation == "all_to_all_v":
-            counts = _counts(members, dict(zip(ordered, together[typical], strict=True)))
-        remarks = (_UNALIGNED,) * (len(ordered) < len(every))
-        remarks += (_UNEVEN,) * (own.nbytes < 0 and not counts)
-        remarks += (_VARYING,) * (len({sizes[place] for place in at}) > 1)
-        yield Matched(members, own, sizes[typical], seconds[:, at], charged[:, at], remarks, counts)
+        places_of_kind[_sized_kind(kind, calls, sizes[place])].append(place)
+    for sized_kind, places in places_of_kind.items():
+        fastest_first = np.argsort(seconds[:, places].mean(axis=0))
+        typical = places[fastest_first[len(places) // 2]]
+        counts = None
+        if sized_kind.operation == "all_to_all_v":
+            counts = _counts(members, dict(zip(aligned, together[typical], strict=True)))
+        remarks = []
+        if len(aligned) < len(every):
+            remarks.append(_UNALIGNED)
+        if sized_kind.nbytes < 0 and not counts:
+            remarks.append(_UNEVEN)
+        if len({sizes[place] for place in places}) > 1:
+            remarks.append(_VARYING)
+        yield Matched(
+            members=members,
+            kind=sized_kind,
+            nbytes=sizes[typical],
+            seconds=seconds[:, places],
+            charged=charged[:, places],
+            remarks=tuple(remarks),
+            counts=counts,
+        )
 
 
-def _in_order(calls: Calls) -> tuple[list[Call], Seconds]:
+class _Sequence(NamedTuple):
+    """One rank's calls in the order of their starts, with an entry for each occurrence."""
+
+    calls: list[Call]
+    durations: Seconds  # two rows: as measured, and as charged
+
+
+def _in_order(calls: Calls) -> _Sequence:
     joined = np.hstack([times for _, times in calls])
-    which = np.repeat(np.arange(len(calls)), [times.shape[1] for _, times in calls])
+    call_numbers = np.repeat(np.arange(len(calls)), [times.shape[1] for _, times in calls])
     order = np.argsort(joined[0], kind="stable")
-    return [calls[number][0] for number in which[order]], joined[1:, order]
+    return _Sequence([calls[number][0] for number in call_numbers[order]], joined[1:, order])
 
 
-def _of_one_call(kind: Kind, calls: Sequence[Call], nbytes: int) -> Kind:
-    """A mixture of experts sends other slices in every call. Those count as one collective."""
+def _sized_kind(kind: Kind, calls: Sequence[Call], nbytes: int) -> Kind:
+    """Return the kind of the one collective that the ranks' `calls` make together.
+
+    A mixture of experts sends different slices in every call. Such calls count as one collective
+    as long as their sizes are near the same power of two.
+    """
     sizes = {call.given for call in calls}
-    sizes |= {call.returned for call in calls if call.returned and kind.operation == "all_to_all"}
-    if len(sizes) == 1 and all(len(set(call.splits)) < 2 for call in calls):
+    if kind.operation == "all_to_all":
+        sizes |= {call.returned for call in calls if call.returned}
+    is_even = len(sizes) == 1 and all(len(set(call.splits)) < 2 for call in calls)
+    if is_even:
         return kind._replace(nbytes=nbytes)
     operation = "all_to_all_v" if any(any(call.splits) for call in calls) else kind.operation
-    return kind._replace(operation=operation, nbytes=-(2 ** round(math.log2(max(nbytes, 1)))))
+    power_of_two = 2 ** round(math.log2(max(nbytes, 1)))
+    return kind._replace(operation=operation, nbytes=-power_of_two)
 
 
 def _counts(members: Ranks, calls: Mapping[int, Call]) -> Counts:
-    """A rank whose trace is missing sends what the others do on average."""
+    """Return the bytes from each rank to each. A rank without a trace sends the others' mean."""
     rows: dict[int, Seconds] = {}
     for rank, call in calls.items():
         shares = np.array(call.splits if len(call.splits) == len(members) else [1] * len(members))

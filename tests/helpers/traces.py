@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+from runner.results import traces
 from tests.helpers.support import ROOT
 
 PUBLIC = ROOT.parent / "shared" / "traces" / "ddp_rank0.json.gz"
+IDENTIFYING = ("operation", "dtype", "size_bytes", "group", "job_group", "occurrences")
 
 
 def call(name, elements, ranks, micros=100.0, dtype="Float", returned=None, splits=()):
-    """A collective's arguments and its time."""
+    """Return a collective's arguments and its time."""
     ranks = list(ranks)
     listed = str(ranks) if len(ranks) <= 30 else f"{str(ranks[:29])[:-1]}, ..., {ranks[-1]}]"
     return {
@@ -22,6 +24,9 @@ def call(name, elements, ranks, micros=100.0, dtype="Float", returned=None, spli
         "Group size": len(ranks),
         "Process Group Ranks": listed,
     }, micros
+
+
+DDP = [call("allreduce", 1000, [0, 1], micros) for micros in (100, 300, 200)]
 
 
 def events(calls, steps=0):
@@ -50,14 +55,14 @@ def write(path, calls, rank=0, world=2, steps=0, more=()):
 
 
 def job(folder, world, calls_of, steps=0):
-    """A trace for each rank, with the calls that `calls_of(rank)` gives."""
+    """Write a trace for each rank, with the calls that `calls_of(rank)` gives."""
     for rank in range(world):
         write(Path(folder) / f"rank{rank}.json", calls_of(rank), rank, world, steps)
     return Path(folder)
 
 
 def mesh(rank):
-    """Two steps of 4 ranks: tensor parallel in pairs, and sharded between the pairs."""
+    """Return two steps on one of 4 ranks: tensor parallel in pairs, sharded between the pairs."""
     pair, across = [rank // 2 * 2, rank // 2 * 2 + 1], [rank % 2, rank % 2 + 2]
     return 2 * [
         call("_allgather_base", 1001, across, dtype="BFloat16", returned=2002),
@@ -67,3 +72,14 @@ def mesh(rank):
         call("_allgather_base", 1, range(4), dtype="Long", returned=4),
         call("barrier", 0, range(4), dtype="Byte"),
     ]
+
+
+def described(rows):
+    return {tuple(row[name] for name in IDENTIFYING) for row in rows}
+
+
+def read(path, ranks=None):
+    """Return the training job in a file or a folder, and the warnings about it."""
+    said = []
+    paths = sorted(path.iterdir()) if path.is_dir() else [path]
+    return traces.read(paths, ranks, said.append), said

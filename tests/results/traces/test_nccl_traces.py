@@ -1,4 +1,4 @@
-"""What PyTorch itself records of NCCL, for the calls of tests/nccl_job.py."""
+"""What PyTorch itself records of NCCL, for the calls of tests/helpers/nccl_job.py."""
 
 import gzip
 import json

@@ -15,7 +15,13 @@ from runner.model.axes import tags
 from runner.model.collectives import BARRIER, COLLECTIVES
 from runner.model.columns import COLUMNS, PREDICTED
 
-DTYPES: dict[type, Any] = {str: "str", int: "Int64", float: "float64", bool: "boolean"}
+# These are objects, since pandas is slow to look a type up by its name.
+DTYPES: dict[type, Any] = {
+    str: pd.StringDtype(na_value=np.nan),
+    int: pd.Int64Dtype(),
+    float: np.dtype("float64"),
+    bool: pd.BooleanDtype(),
+}
 
 # For rows without an `operation_family`: older ones, imported ones, and those of a replay.
 _FAMILY_OF_OPERATION = {

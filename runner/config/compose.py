@@ -48,6 +48,7 @@ class Composition:
         self.typed = CommandLine.parse(overrides, [folder.resolve() for folder in folders])
         self.config_name, documents, parts = made.make(self.typed, config_name)
         self._composed: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
+        self._files = validate.InputFiles()
         self._resolved = OmegaConf.create()  # its cache gives all jobs the same ${now:...}
         with own_state(), usage_errors():
             self.loader: ConfigLoaderImpl = search_path.loader(self.typed, documents)
@@ -159,7 +160,7 @@ class Composition:
         ConfigLoaderImpl._apply_overrides_to_config(values, config)
         self._describe_to_hydra(whole, part, overrides, number)
         OmegaConf.copy_cache(self._resolved, config)
-        job = validate.job_of(config, self.typed)
+        job = validate.validated_job(config, self.typed, self._files)
         OmegaConf.copy_cache(config, self._resolved)
         chosen = [each for each in part.fixed if each.startswith("+experiment")]
         job.overrides = [*chosen, *overrides]

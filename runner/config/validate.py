@@ -1,8 +1,8 @@
-"""From a config that Hydra has composed to a checked job."""
+"""Turn a config that Hydra has composed into a `Job`: refuse bad values, and parse the others."""
 
 import math
 import re
-from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
 from runner.model.figure.spec import FigureSpec
-from runner.model.job import Config, Job, keys
+from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.schedules import strategy
 
@@ -32,61 +32,113 @@ _OPERATION_ALIASES = {"h2d": "host_to_device", "d2h": "device_to_host", "d2d": "
 _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 
 
-def job_of(config: DictConfig, typed: CommandLine) -> Job:
-    """Interpolations are resolved first, so that they can bring in nothing unchecked."""
-    if _expansions(OmegaConf.to_container(config)) > limits.INTERPOLATIONS:
-        raise UsageError(
-            f"the ${{...}} could expand beyond the limit of {limits.INTERPOLATIONS:,} values"
-        )
-    if early := re.search(r"hydra:(runtime\.output_dir|job\.id)", str(config._get_node("out"))):
-        raise UsageError(f"out cannot use ${{{early[0]}}}, which is known only once a job runs")
-    resolved = OmegaConf.to_object(config)
-    assert isinstance(resolved, Config)
-    job = Job(**{entry.name: getattr(resolved, entry.name) for entry in fields(Config)})
-    for name, key in keys().items():
-        parent, _, leaf = name.rpartition(".")
-        node = getattr(job, parent) if parent else job
-        setattr(node, leaf, key.checked(name, getattr(node, leaf)))
-    if job.straggler.delay >= job.timeout / 2:
-        raise UsageError(
-            f"straggler.delay={job.straggler.delay:g} needs a timeout of more than twice that"
-        )
-    if job.timing.flush_l2 and job.timing.name != "device":
-        raise UsageError("timing.flush_l2=true needs timing=device")
-    if job.group in groups.SIZED and job.group_size is None:
-        raise UsageError(f"group={job.group} needs group_size=, the ranks in each group")
-    if job.duration is not None:
-        job.duration = parse_duration(job.duration)
-        if job.repeats > 1:
-            raise UsageError("duration repeats the run until the time is up; leave out repeats")
-    if isinstance(job.expect, str):
-        job.expect = expectations.read(Path(job.expect))
-    job.expect = expectations.listed(job.expect or [])
-    expectations.parse(job.expect)
-    if job.out == "":
-        raise UsageError("out= has no value")
+# `Job` has another type than `Config` for each of these keys.
+_PARSED_KEYS = ("sizes", "n", "sweep", "duration", "env", "tags", "expect", "figure", "figures")
+
+
+class InputFiles:
+    """Reads the matrices and the files of rules for one command, each only once for all jobs."""
+
+    def __init__(self) -> None:
+        self.matrix = cache(matrix_file.read)
+        self.rules = cache(expectations.read)
+
+
+def validated_job(composed: DictConfig, typed: CommandLine, files: InputFiles) -> Job:
+    config = _resolved(composed)  # first, so that an interpolation brings in nothing unvalidated
+    _standardise_keys(config)
+    _refuse_conflicting_keys(config)
+    job = Job(**{name: value for name, value in vars(config).items() if name not in _PARSED_KEYS})
+    job.duration = _duration(config)
+    job.expect = _written_rules(config, files)
+    job.rules = expectations.parse(job.expect)
     _options(job, typed)
     _operation(job, typed)
     trace_file.attach(job, typed)
-    _traffic(job)
-    _sizes(job, typed)
-    job.env = dict(_variable(name, value, typed) for name, value in sorted(job.env.items()))
-    job.tags = {name: _tag(name, value) for name, value in job.tags.items() if value is not None}
-    job.figures, job.figure = [*job.figures, *([job.figure] if job.figure else [])], {}
-    if len(job.figures) > limits.FIGURES:
-        raise UsageError(f"more than the limit of {limits.FIGURES} figures")
-    for figure in job.figures:
-        FigureSpec.parse(figure)
+    if job.matrix is not None:
+        job.traffic = files.matrix(Path(job.matrix).expanduser())
+    if config.n is not None:
+        job.n = parse_counts(config.n, config.sweep.factor)
+    job.sizes = _sizes(config, job)
+    job.sweep = _parsed_sweep(config.sweep, typed)
+    for name, value in sorted(config.env.items()):
+        job.env[name] = _library_setting(name, value, typed)
+    job.tags = {name: _tag(name, value) for name, value in config.tags.items() if value is not None}
+    job.figures = _written_figures(config)
+    job.figure_specs = [FigureSpec.parse(figure) for figure in job.figures]
     return job
 
 
-def _expansions(node: Any) -> int:
-    """An upper bound: at worst, each interpolation leads through all the others."""
-    if isinstance(node, dict | list):
-        children = list(node.values()) if isinstance(node, dict) else node
-        own = sum(isinstance(child, str) and "${" in child for child in children)
-        return max(own, 1) * math.prod(map(_expansions, children))
-    return max(str(node).count("${"), 1)
+def _resolved(composed: DictConfig) -> Config:
+    """Return the config with each `${...}` replaced by its value."""
+    written = OmegaConf.to_container(composed)
+    assert isinstance(written, dict)
+    if _most_expansions(written) > limits.INTERPOLATIONS:
+        raise UsageError(
+            f"the ${{...}} could expand beyond the limit of {limits.INTERPOLATIONS:,} values"
+        )
+    if early := re.search(r"hydra:(runtime\.output_dir|job\.id)", str(written["out"])):
+        raise UsageError(f"out cannot use ${{{early[0]}}}, which is known only once a job runs")
+    config = OmegaConf.to_object(composed)
+    assert isinstance(config, Config)
+    return config
+
+
+def _most_expansions(node: Any) -> int:
+    """Return an upper bound: at worst, each interpolation leads through all the others."""
+    if not isinstance(node, dict | list):
+        return max(str(node).count("${"), 1)
+    children = list(node.values()) if isinstance(node, dict) else node
+    interpolated = sum(isinstance(child, str) and "${" in child for child in children)
+    return max(interpolated, 1) * math.prod(map(_most_expansions, children))
+
+
+def _standardise_keys(config: Config) -> None:
+    """Give each value its standard spelling, such as float16 for fp16, and test its range."""
+    for name, key in keys().items():
+        parent, _, leaf = name.rpartition(".")
+        node = getattr(config, parent) if parent else config
+        setattr(node, leaf, key.validated(name, getattr(node, leaf)))
+
+
+def _refuse_conflicting_keys(config: Config) -> None:
+    if config.straggler.delay >= config.timeout / 2:
+        raise UsageError(
+            f"straggler.delay={config.straggler.delay:g} needs a timeout of more than twice that"
+        )
+    if config.timing.flush_l2 and config.timing.name != "device":
+        raise UsageError("timing.flush_l2=true needs timing=device")
+    if config.group in groups.SIZED and config.group_size is None:
+        raise UsageError(f"group={config.group} needs group_size=, the ranks in each group")
+    if config.matrix is not None and config.skew is not None:
+        raise UsageError("skew and matrix both say what all_to_all_v sends; give one of them")
+    if config.out == "":
+        raise UsageError("out= has no value")
+
+
+def _duration(config: Config) -> float | None:
+    if config.duration is None:
+        return None
+    seconds = parse_duration(config.duration)
+    if config.repeats > 1:
+        raise UsageError("duration repeats the run until the time is up; leave out repeats")
+    return seconds
+
+
+def _written_rules(config: Config, files: InputFiles) -> list[Any]:
+    """Return the rules as a list. `expect` is one rule, several, or the name of a file of them."""
+    if isinstance(config.expect, str):
+        return files.rules(Path(config.expect))
+    return expectations.listed(config.expect or [])
+
+
+def _written_figures(config: Config) -> list[Any]:
+    figures = list(config.figures)
+    if config.figure:
+        figures.append(config.figure)
+    if len(figures) > limits.FIGURES:
+        raise UsageError(f"more than the limit of {limits.FIGURES} figures")
+    return figures
 
 
 def _options(job: Job, typed: CommandLine) -> None:
@@ -152,34 +204,43 @@ def _operation(job: Job, typed: CommandLine) -> None:
         job.variant = choose(f"{job.operation} variant", job.variant, variants)
 
 
-def _traffic(job: Job) -> None:
-    """A matrix runs as it is written, unless the job has sizes other than the default ones."""
-    if job.matrix is None:
-        return
-    if job.skew is not None:
-        raise UsageError("skew and matrix both say what all_to_all_v sends; give one of them")
-    job.traffic = matrix_file.read(Path(job.matrix).expanduser())
-    if job.sizes is None and job.operation in COLLECTIVES and COLLECTIVES[job.operation].uneven:
-        default = documents.read(catalog.CONF / "sweep" / "default.yaml").content
-        if default.items() <= vars(job.sweep).items():
-            job.sizes = job.traffic.mean
+def _sizes(config: Config, job: Job) -> list[int] | None:
+    """Return the sizes that replace the sweep's, if there are any.
+
+    A matrix runs as it is written, unless the config asks for other sizes than the default ones.
+    """
+    if config.sizes is not None:
+        return parse_sizes(config.sizes, config.sweep.factor)
+    collective = COLLECTIVES.get(job.operation)
+    if job.traffic and collective and collective.uneven and _is_default(config.sweep):
+        return parse_sizes(job.traffic.mean)
+    return None
 
 
-def _sizes(job: Job, typed: CommandLine) -> None:
-    sweep = job.sweep
-    if job.n is not None:
-        job.n = parse_counts(job.n, sweep.factor)
-    if job.sizes is not None:
-        job.sizes = parse_sizes(job.sizes, sweep.factor)
-    for name in ("sizes", "cpu_sizes")[: 1 if sweep.cpu_sizes is None else 2]:
+def _is_default(sweep: Sweep) -> bool:
+    default = documents.read(catalog.CONF / "sweep" / "default.yaml").content
+    return all(getattr(sweep, name) == value for name, value in default.items())
+
+
+def _parsed_sweep(sweep: Sweep, typed: CommandLine) -> ParsedSweep:
+    def parsed(key: str, written: object) -> list[int] | TooManySizes:
         try:
-            setattr(sweep, name, parse_sizes(getattr(sweep, name), sweep.factor, f"sweep.{name}"))
-        except TooMany:  # the planner refuses it, if the run turns out to use it
-            if f"sweep.{name}" in typed.settings:
+            return parse_sizes(written, sweep.factor, key)
+        except TooMany as error:
+            if key in typed.settings:
                 raise
+            return TooManySizes(written, str(error))
+
+    return ParsedSweep(
+        name=sweep.name,
+        sizes=parsed("sweep.sizes", sweep.sizes),
+        cpu_sizes=None if sweep.cpu_sizes is None else parsed("sweep.cpu_sizes", sweep.cpu_sizes),
+        factor=sweep.factor,
+        few_n=sweep.few_n,
+    )
 
 
-def _variable(name: str, value: object, typed: CommandLine) -> tuple[str, str | None]:
+def _library_setting(name: str, value: object, typed: CommandLine) -> str | None:
     if not variables.LIBRARY_VARIABLE.fullmatch(name):
         raise UsageError(
             f"env.{brief(name)} is not a library setting. Names are in capitals and start with "
@@ -192,11 +253,11 @@ def _variable(name: str, value: object, typed: CommandLine) -> tuple[str, str | 
         raise UsageError(f"env.{name} {_ONLY_TYPED}")
     if isinstance(value, dict | list) or not str(value).isprintable():
         raise UsageError(f"env.{name} takes one plain value; quote one that has commas")
-    return name, setting_text(value)
+    return setting_text(value)
 
 
 def setting_text(value: object) -> str | None:
-    """A library setting's value as workers export it. None unsets the variable."""
+    """Return a library setting's value as workers export it. None unsets the variable."""
     if value is None:
         return None
     return str(int(value) if isinstance(value, bool) else value)

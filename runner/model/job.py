@@ -1,6 +1,10 @@
-"""The typed configuration of one job. Keys that set an axis directly come from axes.py."""
+"""The configuration of one job: `Config` as Hydra composes it, and `Job` once it is validated.
+
+A key that sets an axis directly, such as `dtype`, is declared in axes.py.
+"""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -8,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from runner.model import axes, limits
 from runner.model.code import Source
 from runner.model.columns import METRICS
+from runner.model.expectation import Expectation
+from runner.model.figure.spec import FigureSpec
 from runner.model.groups import Ranks
 from runner.model.keys import Key, key
 from runner.model.trace import Trace, Traced
@@ -19,6 +25,8 @@ _DAY = 86400
 
 @dataclass
 class Choice:
+    """The chosen option of a config group, such as `transfer=pinned`."""
+
     name: str = "auto"
 
 
@@ -35,20 +43,52 @@ class Sweep(Choice):
     few_n: bool = key(False, "offload takes only three of its default problem sizes")
 
 
-def _count(default: Any, help: str, low: float, high: float) -> Any:
+@dataclass(frozen=True)
+class TooManySizes:
+    """Stands for a sweep's sizes that exceed the limit. Only a run that uses them is refused.
+
+    `sizes=1..2 sweep.factor=1.01` is valid, although that factor gives the default sweep too many.
+    """
+
+    written: object
+    message: str
+
+
+@dataclass
+class ParsedSweep(Sweep):
+    """A sweep whose sizes are in bytes."""
+
+    sizes: list[int] | TooManySizes = field(default_factory=list)
+    cpu_sizes: list[int] | TooManySizes | None = None
+
+    def config(self) -> dict[str, Any]:
+        return {
+            name: value.written if isinstance(value, TooManySizes) else deepcopy(value)
+            for name, value in vars(self).items()
+        }
+
+
+def _unsweepable(default: Any, help: str, low: float, high: float) -> Any:
+    """Declare a number that no column records, so that rows could not tell its values apart."""
     return key(default, help, (low, high), sweepable=False)
 
 
 @dataclass
 class Timing(Choice):
     name: str = "steady"
-    warmup: int | None = _count(None, "untimed calls first (default: adaptive)", 0, limits.CALLS)
-    iterations: int | None = _count(
+    warmup: int | None = _unsweepable(
+        None, "untimed calls first (default: adaptive)", 0, limits.CALLS
+    )
+    iterations: int | None = _unsweepable(
         None, "calls in a sample (default: enough for 5 ms)", 1, limits.CALLS
     )
-    samples: int | None = _count(None, "samples to take (default: adaptive)", 1, limits.SAMPLES)
-    budget: float = _count(0.3, "seconds of sampling for a point that stays noisy", 0, _DAY)
-    spread: float = _count(0.02, "stop once interquartile range / median is this small", 0, 10)
+    samples: int | None = _unsweepable(
+        None, "samples to take (default: adaptive)", 1, limits.SAMPLES
+    )
+    budget: float = _unsweepable(0.3, "seconds of sampling for a point that stays noisy", 0, _DAY)
+    spread: float = _unsweepable(
+        0.02, "stop once interquartile range / median is this small", 0, 10
+    )
     flush_l2: bool = key(False, "with timing=device: empty the L2 cache before each call")
 
 
@@ -61,15 +101,39 @@ class Straggler:
 
 
 def _axis_field(axis: axes.Axis, declared: Key) -> tuple[str, Any, Any]:
+    """Return the name, the type and the dataclass field of an axis's key."""
     kind = axis.key_type or axis.type
-    return axis.set_by, kind | None if declared.default is None else kind, declared.as_field()
+    if declared.default is None:
+        kind = kind | None
+    return axis.set_by, kind, declared.as_field()
 
 
 if TYPE_CHECKING:
-
+    # mypy cannot follow `make_dataclass`, so it reads this class instead. A test holds the two
+    # to each other. A new axis runs without a line here, and needs one for mypy to know its key.
+    @dataclass
     class _AxisKeys:
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: Any) -> None: ...
+        operation: str
+        variant: str | None
+        launch: str
+        gpus: int | None
+        src: int | None
+        dst: int | None
+        streams: int
+        dtype: str
+        reduce_op: str
+        skew: float | None
+        matrix: str | None
+        overlap: str | None
+        group: str
+        in_place: bool | None
+        buffers: str
+        graph: bool | None
+        threads: int | None
+        tf32: bool
+        root: int
+        numa_node: int | None
+        trace: str | None
 
 else:
     _AxisKeys = make_dataclass(
@@ -79,24 +143,30 @@ else:
 
 @dataclass
 class Config(_AxisKeys):
+    """Hydra's schema. A key of type `Any` has several written forms, which `Job` holds parsed."""
+
     experiment: str = "custom"
     sizes: Any = key(None, "1MiB, [4KiB,1MiB] or 1KiB..1GiB; replaces the sweep's own")
     n: Any = key(None, "offload's problem sizes: 1000, [1e3,1e6] or 1e3..30M")
     function: str | None = key(None, "a Python file with a function of your own to offload")
-    refine: int = _count(2, "rounds of extra sizes that narrow offload's crossovers", 0, 10)
+    refine: int = _unsweepable(2, "rounds of extra sizes that narrow offload's crossovers", 0, 10)
     env: dict[str, Any] = key(dict, "library settings: env.NCCL_ALGO=Ring,Tree")
     tags: dict[str, Any] = key(
         dict, "labels of your own, each a column and an axis: tags.driver=580"
     )
-    timeout: float = _count(120.0, "seconds without progress before a point is given up", 0.1, _DAY)
-    check_every: int | None = _count(
+    timeout: float = _unsweepable(
+        120.0, "seconds without progress before a point is given up", 0.1, _DAY
+    )
+    check_every: int | None = _unsweepable(
         None, "also check one poisoned call for every N timed ones", 1, limits.CALLS
     )
     group_size: int | None = key(None, "ranks in each block or stride", (1, limits.RANKS))
-    rounds: int | None = _count(
+    rounds: int | None = _unsweepable(
         None, "the most rounds of group=node_pairs (default: all pairs)", 1, limits.RANKS
     )
-    retest: int = _count(0, "the most slow node_pairs to measure again alone", 0, limits.POINTS)
+    retest: int = _unsweepable(
+        0, "the most slow node_pairs to measure again alone", 0, limits.POINTS
+    )
     repeats: int = key(1, "run everything this many times, with fresh workers", (1, 100))
     duration: Any = key(None, "a soak: repeat the run for this long, such as 90s, 30m or 2h")
     expect: Any = key(list, "limits that decide a pass or a fail: rules, or a YAML file of them")
@@ -120,13 +190,28 @@ class Config(_AxisKeys):
 
 @dataclass
 class Job(Config):
-    """A checked config, with the code that it names. `Config` alone is Hydra's schema."""
+    """A validated config, with its values parsed and with the code and the files that it names."""
+
+    # These keys of `Config` have one form here. config/validate.py parses them.
+    sizes: list[int] | None = None  # bytes, ascending
+    n: list[int] | None = None
+    sweep: ParsedSweep = field(default_factory=ParsedSweep)
+    duration: float | None = None  # seconds
+    env: dict[str, str | None] = field(default_factory=dict)  # None unsets a variable
+    tags: dict[str, str] = field(default_factory=dict)
+
+    # config.yaml saves rules and figures as they were written, so a job holds both forms.
+    expect: list[dict[str, object]] = field(default_factory=list)
+    rules: list[Expectation] = field(default_factory=list)
+    figures: list[dict[str, object]] = field(default_factory=list)
+    figure_specs: list[FigureSpec] = field(default_factory=list)
 
     code: dict[str, Source] = field(default_factory=dict)  # by key: strategy, operation, function
-    overrides: list[str] = field(default_factory=list)  # with which Hydra composes it
-    traffic: Matrix | None = None  # what the file `matrix` holds
-    traced: Trace | None = None  # what the files `trace` hold
-    # In a part of a replay: some of those collectives, and the groups that they run in.
+    overrides: list[str] = field(default_factory=list)  # Hydra composes the job from these
+    traffic: Matrix | None = None  # the content of the file that `matrix` names
+    traced: Trace | None = None  # the content of the files that `trace` names
+
+    # A replay is split into parts. Each has some of the traced collectives, and their groups.
     replayed: tuple[Traced, ...] = ()
     members: tuple[Ranks, ...] = ()
 
@@ -138,31 +223,41 @@ class Job(Config):
         return replace(self, **changes)
 
     def config(self) -> dict[str, Any]:
-        values = asdict(replace(self, traffic=None, traced=None, replayed=()))
-        return {entry.name: values[entry.name] for entry in fields(Config)}
+        """Return the job's keys as plain data, which is what config.yaml saves."""
+        return {entry.name: _plain(getattr(self, entry.name)) for entry in fields(Config)}
 
     def flat(self) -> dict[str, Any]:
         return flattened(self.config())
 
 
+def _plain(value: Any) -> Any:
+    if isinstance(value, ParsedSweep):
+        return value.config()
+    if isinstance(value, Choice | Straggler):
+        return asdict(value)
+    return deepcopy(value)
+
+
 def flattened(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A job's config by dotted keys."""
+    """Return a job's config by dotted keys, such as `timing.samples`."""
     flat: dict[str, Any] = {}
     for name, value in config.items():
-        inner = value.items() if isinstance(value, dict) else None
-        flat |= {name: value} if inner is None else {f"{name}.{key}": item for key, item in inner}
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": item for inner, item in value.items()}
+        else:
+            flat[name] = value
     return flat
 
 
 @cache
 def keys() -> dict[str, Key]:
-    """Every plain key, by its dotted name."""
-    return dict(_keys(Config(), ""))
+    """Return the declaration of every plain key, by its dotted name."""
+    return dict(_declared_keys(Config, prefix=""))
 
 
-def _keys(node: Any, prefix: str) -> Iterator[tuple[str, Key]]:
-    for entry in fields(node):
+def _declared_keys(schema: Any, prefix: str) -> Iterator[tuple[str, Key]]:
+    for entry in fields(schema):
         if "key" in entry.metadata:
             yield prefix + entry.name, entry.metadata["key"]
-        elif is_dataclass(child := getattr(node, entry.name)):
-            yield from _keys(child, f"{entry.name}.")
+        elif is_dataclass(entry.type):
+            yield from _declared_keys(entry.type, prefix=f"{entry.name}.")

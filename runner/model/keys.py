@@ -1,4 +1,4 @@
-"""A config key's declaration, from which its default, its checks and its help follow."""
+"""A config key's declaration, which gives the key's default, its valid values and its help."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -21,8 +21,8 @@ class Key:
             return field(default_factory=self.default, metadata={"key": self})
         return field(default=self.default, metadata={"key": self})
 
-    def checked(self, name: str, value: Any) -> Any:
-        """`value` in its standard spelling."""
+    def validated(self, name: str, value: Any) -> Any:
+        """Return `value` in its standard spelling. Refuse it if it is out of range or unknown."""
         if value is None:
             return None
         if self.limits and not self.limits[0] <= value <= self.limits[1]:
@@ -32,5 +32,5 @@ class Key:
 
 
 def key(default: Any, help: str, limits: tuple[float, float] | None = None, **more: Any) -> Any:
-    """A dataclass field that is a config key."""
+    """Return a dataclass field that declares a config key."""
     return Key(default, help, limits, **more).as_field()

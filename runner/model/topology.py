@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from runner.model.job import Job
+from runner.model.errors import UsageError
+from runner.model.job import Job, TooManySizes
 from runner.model.machine import Machine
-from runner.model.sizes import parse_sizes
 
 CAVEATS = {
     "cpu": "measures host memory and software, not an interconnect",
@@ -123,6 +123,12 @@ class Topology:
         return nearest if job.numa_node is None else job.numa_node
 
     def sizes(self, job: Job) -> list[int]:
-        name = "cpu_sizes" if self.on_cpu and job.sweep.cpu_sizes else "sizes"
-        own = getattr(job.sweep, name)
-        return list(job.sizes or parse_sizes(own, job.sweep.factor, f"sweep.{name}"))
+        """Return the sizes to measure here, in bytes: those of `sizes=`, or else the sweep's."""
+        if job.sizes:
+            return list(job.sizes)
+        sizes = job.sweep.sizes
+        if self.on_cpu and job.sweep.cpu_sizes:
+            sizes = job.sweep.cpu_sizes
+        if isinstance(sizes, TooManySizes):
+            raise UsageError(sizes.message)
+        return list(sizes)

@@ -63,7 +63,7 @@ class LaunchedJob:
             record.planned = [merging.row_for(str(config.operation))]
             try:
                 with usage_errors():
-                    job = validate.job_of(config, self.typed)
+                    job = validate.validated_job(config, self.typed, validate.InputFiles())
                 record.planned = [merging.row_for(job)]
                 record.save(path)
                 rows = self._measure(job, record, folder)

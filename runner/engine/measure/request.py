@@ -30,7 +30,7 @@ class Request:
 
     @property
     def is_judged(self) -> bool:
-        return any(job.expect or job.verdict for job in self.composition.jobs)
+        return any(job.rules or job.verdict for job in self.composition.jobs)
 
 
 @dataclass(frozen=True)

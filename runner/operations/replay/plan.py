@@ -59,6 +59,7 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
     for traced, is_traced in _with_buckets(job):
         point, columns = _point(job, topology, traced), trace.columns(traced)
         columns = columns if is_traced else {name: columns[name] for name in _OF_A_BUCKET}
+        assert job.gpus  # `split` has set it
         if job.gpus != trace.world:
             columns["resized_ranks"] = job.gpus
             change = "shrunk" if job.gpus < trace.world else "grown"

@@ -1,1 +1,1 @@
-"""From YAML and overrides to checked `Config`s, one a job. Hydra stops here."""
+"""Turns YAML files and overrides into validated jobs, with Hydra."""

@@ -1,6 +1,7 @@
-"""What can be named: presets, config groups and their options."""
+"""Find what a command can name: presets, config groups and their options."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from runner.model import code
@@ -26,7 +27,7 @@ def yaml_files(folder: Path) -> dict[str, Path]:
 
 
 def presets(folders: Sequence[Path] = ()) -> dict[str, Path]:
-    """Presets by name. The user's folders, then ./experiments, hide shipped ones of that name."""
+    """Return the presets by name. `folders` hide ./experiments, which hides the shipped presets."""
     searched = [SHIPPED, Path("experiments")]
     for folder in reversed(folders):
         searched += [folder, *(folder / name for name in _PRESET_FOLDERS)]
@@ -34,24 +35,25 @@ def presets(folders: Sequence[Path] = ()) -> dict[str, Path]:
 
 
 def is_group(name: str, folders: Sequence[Path]) -> bool:
-    """A user's folder is a config group, unless it has the name of a key, as `out` may."""
+    """Return whether `name` is a shipped config group, or a subfolder of one of `folders`.
+
+    A subfolder that is named like a key, such as `out`, is no group.
+    """
     if name in (*GROUPS, *HYDRA_GROUPS):
         return True
-    reserved = {
-        "",
-        ".",
-        "..",
-        "hydra",
-        *_PRESET_FOLDERS,
-        *(key.partition(".")[0] for key in keys()),
-    }
-    return name.partition("/")[0] not in reserved - set(GROUPS) and any(
-        len(name) < 200 and (folder / name).is_dir() for folder in folders
-    )
+    if name.partition("/")[0] in _reserved_names() or len(name) >= 200:
+        return False
+    return any((folder / name).is_dir() for folder in folders)
+
+
+@cache
+def _reserved_names() -> frozenset[str]:
+    top_level_keys = {key.partition(".")[0] for key in keys()} - set(GROUPS)
+    return frozenset({"", ".", "..", "hydra", *_PRESET_FOLDERS, *top_level_keys})
 
 
 def implemented(group: str) -> dict[str, str]:
-    """The options that have code behind them, each with a description. None needs a YAML file."""
+    """Return a description of each option that has code. Such an option needs no YAML file."""
     if group == "strategy":
         found = {name: source.load().__doc__ or "" for name, source in strategy.shipped().items()}
         found |= {name: f"from {s.location}" for name, s in code.installed("strategies").items()}
@@ -64,17 +66,18 @@ def implemented(group: str) -> dict[str, str]:
 
 
 def option_files(group: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
-    """The user's files hide shipped ones of the same name."""
+    """Return a group's YAML files by option. A user's file hides a shipped one of the same name."""
     searched = [CONF, *reversed(folders)]
     return {name: path for folder in searched for name, path in yaml_files(folder / group).items()}
 
 
 def options(group: str, folders: Sequence[Path] = ()) -> dict[str, str]:
-    """A group's options. A shipped file's description is the comment on its first line."""
-    described = {
-        name: path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-        if path.is_relative_to(CONF)
-        else f"from {path}"
-        for name, path in option_files(group, folders).items()
-    }
-    return dict(sorted((implemented(group) | described).items()))
+    """Return a description of each of a group's options, by name."""
+    described = implemented(group)
+    for name, path in option_files(group, folders).items():
+        described[name] = _first_comment(path) if path.is_relative_to(CONF) else f"from {path}"
+    return dict(sorted(described.items()))
+
+
+def _first_comment(path: Path) -> str:
+    return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")

@@ -1,4 +1,4 @@
-"""Read a user's YAML file as plain data: bounded, strict about duplicates, and running nothing."""
+"""Read a user's YAML file as plain data. Its size is bounded, and nothing in it is run."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,8 @@ import yaml
 from runner.model import limits
 from runner.model.errors import UsageError, brief
 from runner.model.text import open_text
+
+GLOBAL = "_global_"  # Hydra's name for the package at the top of a config
 
 
 class _Loader(yaml.SafeLoader):
@@ -32,22 +34,22 @@ class Document(NamedTuple):
 
 
 def read(path: Path, may_be_empty: bool = False, bare_list: str | None = None) -> Document:
-    """A file that is one list counts as the value of the key `bare_list`."""
+    """Return the file's mapping. A file that is a list becomes the value of the key `bare_list`."""
     with open_text(path, limits.PRESET_BYTES) as file:
         text = file.read(limits.PRESET_BYTES + 1)
     if len(text) > limits.PRESET_BYTES:
         raise UsageError(f"{path} is larger than the limit of {limits.PRESET_BYTES >> 10} KiB")
     text = text.replace("\u00a0", " ")  # indentation pasted from a web page
     try:
-        _check_nesting(path, text)
+        _refuse_deep_nesting(path, text)
         nodes = [node for node in yaml.compose_all(text, _Loader) if node.value]
         if len(nodes) > 1:
             raise UsageError(f"{_at(path, nodes[1])}: a second document; a preset is one")
         if not nodes and may_be_empty:
-            return Document({}, None)
+            return Document({}, package=None)
         if not nodes:
             raise UsageError(f"{path} is empty")
-        _check_nodes(path, nodes[0])
+        _refuse_bad_nodes(path, nodes[0])
         _keep_tags_as_text(nodes[0])
         content = _Loader("").construct_document(nodes[0])
     except yaml.MarkedYAMLError as error:
@@ -55,25 +57,27 @@ def read(path: Path, may_be_empty: bool = False, bare_list: str | None = None) -
         tab = "'\\t'" in str(error.problem)
         problem = "a tab; YAML is indented with spaces" if tab else brief(error.problem, 200)
         raise UsageError(f"{path}, line {line}: {problem}") from None
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # explicit tags too
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+        # PyYAML raises the last three for a value that does not suit its tag, as in `!!int x`.
         raise UsageError(f"{path} is not valid YAML: {brief(error)}") from None
     if bare_list and isinstance(content, list):
         content = {bare_list: content}
     if not isinstance(content, dict):
         raise UsageError(f"{path} must hold keys and values, such as 'gpus: 8'")
-    package = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)", text[:2000])
-    return Document(content, package and package[1])
+    header = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)", text[:2000])
+    return Document(content, package=header[1] if header else None)
 
 
-def _keep_tags_as_text(node: yaml.Node, inside: bool = False) -> None:
-    """A tag such as 12.10 or `no` is a label, and neither a number nor a truth value."""
+def _keep_tags_as_text(node: yaml.Node, under_tags: bool = False) -> None:
+    """Under the key `tags`, read 12.10 and `no` as labels, and not as a number and a boolean."""
     if isinstance(node, yaml.MappingNode):
         for key, value in node.value:
-            _keep_tags_as_text(value, inside or key.value.lstrip("+").partition(".")[0] == "tags")
+            is_tags = key.value.lstrip("+").partition(".")[0] == "tags"
+            _keep_tags_as_text(value, under_tags or is_tags)
     elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            _keep_tags_as_text(item, inside)
-    elif inside and node.tag.endswith((":int", ":float", ":bool")):
+            _keep_tags_as_text(item, under_tags)
+    elif under_tags and node.tag.endswith((":int", ":float", ":bool")):
         node.tag = "tag:yaml.org,2002:str"
 
 
@@ -81,18 +85,21 @@ def _at(path: Path, node: yaml.Node) -> str:
     return f"{path}, line {node.start_mark.line + 1}"
 
 
-def _check_nesting(path: Path, text: str) -> None:
+def _refuse_deep_nesting(path: Path, text: str) -> None:
     depth = 0
     for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > limits.PRESET_DEPTH:
             raise UsageError(f"{path} is nested deeper than the limit of {limits.PRESET_DEPTH}")
 
 
-def _check_nodes(path: Path, root: yaml.Node) -> None:
-    """Walk with aliases expanded, which is where a small file can turn out to be huge."""
-    waiting, seen = [(root, 0)], 0
+def _refuse_bad_nodes(path: Path, root: yaml.Node) -> None:
+    """Visit every node with aliases expanded, since aliases can make a small file huge."""
+    waiting = [(root, 0)]  # each with its depth
+    seen = 0
     while waiting:
         node, depth = waiting.pop()
         seen += 1
@@ -104,11 +111,11 @@ def _check_nodes(path: Path, root: yaml.Node) -> None:
         if isinstance(node, yaml.SequenceNode):
             waiting += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
-            _check_keys(path, [key for key, _ in node.value])
+            _refuse_bad_keys(path, [key for key, _ in node.value])
             waiting += [(value, depth + 1) for _, value in node.value]
 
 
-def _check_keys(path: Path, keys: list[yaml.Node]) -> None:
+def _refuse_bad_keys(path: Path, keys: list[yaml.Node]) -> None:
     lines: dict[str, int] = {}
     for key in keys:
         if not isinstance(key.value, str):

@@ -1,4 +1,4 @@
-"""Hydra's flags, for the command line and the Python API."""
+"""Parse Hydra's flags, for the command line and the Python API."""
 
 import argparse
 from collections.abc import Sequence
@@ -30,7 +30,8 @@ class _Parser(argparse.ArgumentParser):
 def parse(arguments: Sequence[str]) -> Flags:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true")  # commas decide
+    # These are accepted and ignored: a comma in a value is enough to make a sweep.
+    parser.add_argument("--multirun", "-m", "--run", "-r", action="store_true")
     parser.add_argument("--config-dir", "-cd", type=Path, action="append", default=[])
     parser.add_argument("--config-path", "-cp", type=Path)
     parser.add_argument("--config-name", "-cn")
@@ -50,13 +51,16 @@ def parse(arguments: Sequence[str]) -> Flags:
         )
     if options.package and not options.cfg:
         raise UsageError("--package picks a part of what --cfg prints; add --cfg job")
-    path = options.config_path
+    folders, config_name = options.config_dir, options.config_name
+    if options.config_path:
+        folders = [options.config_path, *folders]
+        config_name = config_name or "config"
     return Flags(
-        [*options.overrides, *(f"out={name}" for name in options.out)],
-        [*([path] if path else []), *options.config_dir],
-        options.config_name or ("config" if path else None),
-        options.cfg,
-        options.package,
-        options.resolve,
-        options.info,
+        overrides=[*options.overrides, *(f"out={name}" for name in options.out)],
+        folders=folders,
+        config_name=config_name or None,
+        cfg=options.cfg,
+        package=options.package,
+        resolve=options.resolve,
+        info=options.info,
     )

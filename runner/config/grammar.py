@@ -1,9 +1,9 @@
-"""Values in Hydra's override grammar: `2,4,8`, `range(1,5)`, `interval(0,1)`, `[1,2]`."""
+"""Read and write values in Hydra's override grammar, such as `2,4,8`, `range(1,5)` and `[1,2]`."""
 
 import json
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -14,28 +14,29 @@ from hydra.errors import HydraException
 from runner.model import limits
 from runner.model.errors import UsageError, brief
 
+# Text of this form needs no quotes.
 _BARE = re.compile(r"(?!(?:true|false|null|inf|nan)$)[a-z][\w.-]*", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Text:
-    """The right-hand side of an override, as against a plain value from a YAML file."""
+    """The right-hand side of an override, in contrast to a plain value from a YAML file."""
 
     text: str
 
     @classmethod
-    def of(cls, *values: Any) -> "Text":
-        """One value, or a sweep over several."""
-        return cls(",".join(map(_spelled, values)))
+    def from_values(cls, *values: Any) -> "Text":
+        """Return the text of one value, or of a sweep over several."""
+        return cls(",".join(map(spelled, values)))
 
     def values(self, key: str) -> list[Any]:
-        """A sweep's values, an interval's ends, or the one value. A glob is returned as it is."""
+        """Return the one value, a sweep's values or an interval's ends. A glob stays a `Glob`."""
         text = self.text
         if len(text) > limits.ARGUMENT_LENGTH or _depth(text) > 64:
             raise UsageError(f"{key}={brief(text)} is too long or too deeply nested")
         if not text.strip():
             raise UsageError(f"{key}= has no value")
-        # These functions would expand a range whole.
+        # These functions would expand the whole range in memory, however long it is.
         if re.search(r"(sort|shuffle|int|float|str|bool)\s*\(.*range", text):
             raise UsageError(f"{key}={brief(text)}: write the range by itself")
         try:
@@ -60,22 +61,32 @@ class Text:
 
 @lru_cache(maxsize=4096)
 def parse(override: str) -> Override:
-    return OverridesParser.create().parse_override(override)
+    return _parser().parse_override(override)
+
+
+@cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
 
 
 def _depth(text: str) -> int:
+    """Return how deeply brackets are nested in `text`."""
     depth = deepest = 0
     for letter in text:
-        depth = max(0, depth + (letter in "[{(") - (letter in "]})"))
-        deepest = max(deepest, depth)
+        if letter in "[{(":
+            depth += 1
+            deepest = max(deepest, depth)
+        elif letter in "]})":
+            depth = max(0, depth - 1)
     return deepest
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
+    """Return the text that Hydra reads as `value`."""
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_spelled, value))}]"
+        return f"[{','.join(map(spelled, value))}]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{name}:{_spelled(item)}" for name, item in value.items()) + "}"
+        return "{" + ",".join(f"{name}:{spelled(item)}" for name, item in value.items()) + "}"
     if isinstance(value, float):
         return repr(value)
     if value is None or isinstance(value, int):

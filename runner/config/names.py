@@ -19,8 +19,8 @@ _RENAMED = {"hydra.run.dir": "out", "hydra.sweep.dir": "out"} | {
 }
 _MEANT = {"ranks": "gpus", "size": "sizes", "op": "operation", "output": "out", "nodes": "gpus"}
 _HYDRA = re.compile(r"hydra\.(mode|job\.name|(job\.config|launcher|sweeper)\.[\w.-]+)")
-# Launchers and sweepers also have settings that are shell commands, import paths or URLs. Those
-# are the ones that are missing here.
+# These settings are plain data, so a preset may hold them. The other settings of launchers and
+# sweepers are shell commands, import paths or URLs.
 _HYDRA_DATA = re.compile(
     r"""hydra\.(mode|job\.name|job\.config\..*
     |launcher\.(submitit_folder|timeout_min|[cg]pus_per_\w+|tasks_per_node|mem_\w+|nodes|name
@@ -33,7 +33,11 @@ _HYDRA_DATA = re.compile(
 
 
 def known_key(name: str, folders: Sequence[Path], trusted: bool) -> str:
-    """A `+` does not make an unknown key acceptable. `trusted` is the command line's word."""
+    """Return the key as the schema spells it, such as `env.NCCL_ALGO` for `NCCL_ALGO`.
+
+    An unknown key is refused, even if it was written with a `+`. A key that can run code must be
+    `trusted`, which means that it comes from the command line or from a file that is named there.
+    """
     name = _RENAMED.get(name, name)
     if LIBRARY_VARIABLE.fullmatch(name):
         return f"env.{name}"
@@ -47,6 +51,7 @@ def known_key(name: str, folders: Sequence[Path], trusted: bool) -> str:
 
 
 def unknown_key(name: str) -> UsageError:
+    """Return the error for an unknown key, with the key that was probably meant."""
     if name.startswith("tags."):
         return UsageError(f"'{brief(name)}': a tag's name is up to 60 letters, digits, _ and -")
     known = ["experiment", *GROUPS, *keys()]

@@ -1,4 +1,4 @@
-"""From `key=value` as people type it to overrides that Hydra takes."""
+"""Turn `key=value` as people type it into overrides that Hydra takes."""
 
 import re
 from collections.abc import Sequence
@@ -16,17 +16,19 @@ from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import GROUPS
 
-Settings = dict[str, Any]  # dotted key -> a plain value, or a `Text`
+Settings = dict[str, Any]  # by dotted key; each value is a plain value or a `Text`
 
-_PATHS = ("out", "function")  # in which commas and brackets mean nothing
-_MAPPINGS = ("env", "figure", "tags")
-_WHOLE = [axis.set_by for axis in axes.DECLARED.values() if (axis.key_type or axis.type) is int]
+_PATH_KEYS = ("out", "function")  # commas and brackets in their values have no special meaning
+_MAPPING_KEYS = ("env", "figure", "tags")
+_INTEGER_KEYS = [
+    axis.set_by for axis in axes.DECLARED.values() if (axis.key_type or axis.type) is int
+]
 _HYDRA_SYNTAX = re.compile(r"\s*(['\"]|(choice|glob|range|sort|shuffle)\()")
 
 
 @dataclass
 class CommandLine:
-    """What was typed. Only this may name code."""
+    """What the user typed. Only the command line may name code; a preset may not."""
 
     folders: Sequence[Path] = ()
     settings: dict[str, Text] = field(default_factory=dict)
@@ -46,8 +48,8 @@ class CommandLine:
                 typed.deleted.append(key)
             else:
                 typed.settings[key] = typed._with_files(key, as_text(key, text))
-        function, operation = (typed.settings.get(key) for key in ("function", "operation"))
-        if function and operation not in (None, Text("function")):
+        operation = typed.settings.get("operation")
+        if "function" in typed.settings and operation not in (None, Text("function")):
             raise UsageError("function= is an operation of its own; leave operation= out")
         return typed
 
@@ -57,57 +59,60 @@ class CommandLine:
         return [*catalog.options(group, self.folders), *self.sources(group)]
 
     def sources(self, key: str) -> dict[str, Source]:
-        """The Python files that were given for `key`, by name."""
-        return {name: source for (own, name), source in self.files.items() if own == key}
+        """Return the Python files that were given for `key`, by name."""
+        return {name: source for (given, name), source in self.files.items() if given == key}
 
     def values(self, key: str, text: Text) -> list[Any]:
-        """The values of a setting, with a group's options in their own spelling."""
+        """Return the values of a setting. A group's options get their standard spelling."""
         values = text.values(key)
-        if not (key == "experiment" or catalog.is_group(key, self.folders)):
-            if isinstance(values[0], Glob):
+        is_group = key == "experiment" or catalog.is_group(key, self.folders)
+        if isinstance(values[0], Glob):
+            if not is_group:
                 raise UsageError(f"{key}={brief(text.text)}: glob() is for config groups")
-            return [whole(key, value) for value in values]
-        if isinstance(values[0], Glob) and not (values := values[0].filter(self.options(key))):
-            raise UsageError(f"{key}={brief(text.text)} matches no option")
-        return [self.option(key, value) for value in values]
+            values = values[0].filter(self.options(key))
+            if not values:
+                raise UsageError(f"{key}={brief(text.text)} matches no option")
+        if is_group:
+            return [self.option(key, value) for value in values]
+        return [int_if_whole(key, value) for value in values]
 
     def option(self, group: str, name: Any) -> Any:
+        """Return an option of a shipped group in its standard spelling."""
         if group not in GROUPS or "${" in str(name) or name == "???":
             return name  # Hydra looks it up
         if str(name).endswith(".py"):
+            if group == "strategy":
+                raise UsageError(f"{group}={brief(name)}: code is taken only on the command line")
             raise UsageError(
-                f"{group}={brief(name)}: "
-                + (
-                    "code is taken only on the command line"
-                    if group == "strategy"
-                    else "only strategy=, operation= and function= take a file"
-                )
+                f"{group}={brief(name)}: only strategy=, operation= and function= take a file"
             )
         known = self.options(group)
         return name if name in known else choose(group, name, known)
 
     def override(self, key: str, text: Text) -> str:
-        """The setting in Hydra's spelling."""
-        if key in _WHOLE and text.text.startswith("interval("):
+        """Return the setting as Hydra spells it, with `+` or `++` in front where that is needed."""
+        if key in _INTEGER_KEYS and text.text.startswith("interval("):
             text = Text(f"int({text.text})")
         values = self.values(key, text)
-        if repr(values) != repr(text.values(key)) and "interval" not in text.text:
-            text = Text.of(*values)
+        is_respelled = repr(values) != repr(text.values(key))
+        if is_respelled and "interval" not in text.text:
+            text = Text.from_values(*values)
         if key in GROUPS or key in catalog.HYDRA_GROUPS:
             return f"{key}={text.text}"
         if catalog.is_group(key, self.folders):
             return f"+{key}={text.text}"
-        open_key = names.OPEN.fullmatch(key) or key in _MAPPINGS or ".additional_parameters" in key
-        return f"{'++' if open_key else ''}{key}={text.text}"
+        if names.OPEN.fullmatch(key) or key in _MAPPING_KEYS or ".additional_parameters" in key:
+            return f"++{key}={text.text}"
+        return f"{key}={text.text}"
 
     def _with_files(self, key: str, text: Text) -> Text:
-        """Read the Python files that `text` names. Strategies and operations go by their stems."""
+        """Read the Python files that `text` names. `strategy=a/star.py` becomes `strategy=star`."""
         if key == "function" and (path := text.values(key)[0]) is not None:
             self.files[key, path] = Source.of_file(key, path)
         if key not in ("strategy", "operation") or ".py" not in text.text:
             return text
         values = text.values(key)
-        return Text.of(
+        return Text.from_values(
             *(self._file(key, v, values) if str(v).endswith(".py") else v for v in values)
         )
 
@@ -129,33 +134,39 @@ class CommandLine:
 
 
 def as_text(key: str, text: str) -> Text:
-    """Paths, file names and tags need no quotes, whatever their alphabet and punctuation."""
-    if key in _PATHS or (key == "expect" and not text.lstrip().startswith(("[", "{"))):
+    """Return a typed value with the quotes that Hydra needs around paths, file names and tags."""
+    is_file_of_rules = key == "expect" and not text.lstrip().startswith(("[", "{"))
+    if key in _PATH_KEYS or is_file_of_rules:
         if not text:
             raise UsageError(f"{key}= has no value")
-        quoted = re.fullmatch(r"'[^']*'|\"[^\"]*\"|null", text)
-        return Text(text) if quoted else Text.of(path_value(text))
-    files = key in ("experiment", "matrix", "trace") or (
-        key in ("strategy", "operation") and ".py" in text
-    )
-    if (files or key.startswith("tags.")) and text.strip() and not _HYDRA_SYNTAX.match(text):
-        items = [item.strip() for item in re.split(r",(?![^{]*\})", text)]  # not inside ${...}
-        return Text.of(*(None if item == "null" else item for item in items))
+        if re.fullmatch(r"'[^']*'|\"[^\"]*\"|null", text):
+            return Text(text)
+        return Text.from_values(with_hydra_resolver(text))
+    names_code = key in ("strategy", "operation") and ".py" in text
+    is_free_text = names_code or key in ("experiment", "matrix", "trace") or key.startswith("tags.")
+    if is_free_text and text.strip() and not _HYDRA_SYNTAX.match(text):
+        # A comma separates the values of a sweep, except inside ${...}.
+        items = [item.strip() for item in re.split(r",(?![^{]*\})", text)]
+        return Text.from_values(*(None if item == "null" else item for item in items))
     return Text(" ".join(text.split()))
 
 
-def path_value(text: str) -> str:
-    """`hydra.run.dir` may say `${hydra.job.name}`, where a job's own key needs the resolver."""
-    return text.replace("${hydra.", "${hydra:")
+def with_hydra_resolver(path: str) -> str:
+    """Return `path` with `${hydra:job.name}` in place of `${hydra.job.name}`.
+
+    People write the second form in `hydra.run.dir`. That key becomes `out`, which needs the first.
+    """
+    return path.replace("${hydra.", "${hydra:")
 
 
-def whole(key: str, value: Any) -> Any:
-    """1e3 iterations are 1000, but a strategy's or a library's 2.0 stays as it is."""
+def int_if_whole(key: str, value: Any) -> Any:
+    """Return 1000 for `timing.iterations=1e3`. A strategy's or a library's 2.0 stays a float."""
     is_whole = isinstance(value, float) and value.is_integer()
     return int(value) if is_whole and not names.OPEN.fullmatch(key) else value
 
 
 def _not_an_override(word: str) -> str:
+    """Return the message for an argument without `=`."""
     if word in catalog.presets() or word.endswith((".yaml", ".yml")):
         return f"'{brief(word)}' is not key=value. Did you mean +experiment={brief(word)}?"
     if word.lower() in ("b", "kb", "mb", "gb", "kib", "mib", "gib"):

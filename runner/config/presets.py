@@ -13,19 +13,25 @@ from omegaconf import MISSING
 
 from runner.config import catalog, documents, names
 from runner.config.grammar import Text
-from runner.config.overrides import CommandLine, Settings, as_text, path_value, whole
+from runner.config.overrides import (
+    CommandLine,
+    Settings,
+    as_text,
+    int_if_whole,
+    with_hydra_resolver,
+)
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import GROUPS
 
 _NESTED = (*GROUPS, "straggler", "env", "tags", "figure", "figure.filter", "sweeper")
 _SWEEPS = ("sweeper.params", "hydra.sweeper.params")
-_INCLUDE = "/"  # in front of a key that is a config path from a defaults list
+_INCLUDE = "/"  # marks a key that is a config path from a defaults list, such as /site/lab
 _NO_EFFECT = ("description", "hydra.mode")
 
 
 def find(name: object, folders: Sequence[Path]) -> Path:
-    """The preset that a name or a path stands for."""
+    """Return the preset that a name or a path stands for."""
     text = str(name)
     known = catalog.presets(folders)
     if text in known:
@@ -49,7 +55,10 @@ def describe(path: Path) -> str:
 def load(
     path: Path, typed: CommandLine, within: tuple[Path, ...] = (), primary: bool = False
 ) -> list[Settings]:
-    """A preset's parts, each a sweep of its own. Most presets have one."""
+    """Return a preset's parts, each of which is a sweep. Most presets have one part.
+
+    `within` holds the presets that include this one. `primary` is for the file of --config-name.
+    """
     if path.resolve() in within or len(within) >= limits.PRESET_DEPTH:
         raise UsageError(f"{path} includes itself, or presets include each other too deeply")
     content = documents.read(path).content
@@ -59,24 +68,16 @@ def load(
             raise UsageError("parts must be a list of mappings")
         result: list[Settings] = []
         for part in parts:
-            layers, own = _layers(content, path, typed), _layers(part, path, typed)
-            if bases := [layer for layer in own if isinstance(layer, _Base)]:
-                # A part's own base replaces the preset's, and lies under the common keys.
-                layers = [*bases, *(layer for layer in layers if isinstance(layer, dict))]
-            layers += [layer for layer in own if isinstance(layer, dict)]
-            if primary and "experiment" in typed.settings:
-                layers = [layer for layer in layers if isinstance(layer, dict) or not layer.chosen]
-            stack: list[Settings] = [{}]
-            for layer in layers:
-                above = (
-                    [layer]
-                    if isinstance(layer, dict)
-                    else _included(layer, path, typed, within, primary)
-                )
-                if len(result) + len(stack) * len(above) > limits.JOBS:
+            overlaid: list[Settings] = [{}]  # several, once a layer has brought several parts
+            for layer in _layers_of_part(content, part, path, typed, primary):
+                if isinstance(layer, _Base):
+                    above = _included(layer, path, typed, within, primary)
+                else:
+                    above = [layer]
+                if len(result) + len(overlaid) * len(above) > limits.JOBS:
                     raise UsageError(f"more than the limit of {limits.JOBS} parts")
-                stack = [overlay(under, over) for under in stack for over in above]
-            result += stack
+                overlaid = [overlay(under, over) for under in overlaid for over in above]
+            result += overlaid
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     return result
@@ -87,57 +88,78 @@ def overlay(under: Settings, over: Settings) -> Settings:
 
 
 def without(settings: Settings, keys: Sequence[str]) -> Settings:
-    """`settings` without `keys`, and without the other keys that would override those."""
-    beaten = set(keys)
-    if "sweep" in beaten:
-        beaten |= {"sizes", "sweep.sizes", "sweep.cpu_sizes", "sweep.factor", "sweep.few_n"}
+    """Return `settings` without `keys`, and without the keys that would defeat them.
+
+    For example, `sweep=quick` would have no effect if a preset's `sizes` stayed.
+    """
+    dropped = set(keys)
+    if "sweep" in keys:
+        dropped |= {"sizes", "sweep.sizes", "sweep.cpu_sizes", "sweep.factor", "sweep.few_n"}
     if "sweep.sizes" in keys:
-        beaten |= {"sizes", "sweep.cpu_sizes"}
-    if "function" in beaten:
-        beaten |= {"operation"}
-    # Another launcher or sweeper has other settings.
-    replaced = tuple(
+        dropped |= {"sizes", "sweep.cpu_sizes"}
+    if "function" in keys:
+        dropped |= {"operation"}
+    # A launcher or sweeper that is replaced takes its settings with it.
+    dropped_prefixes = tuple(
         f"{group.replace('/', '.')}."
         for group in catalog.HYDRA_GROUPS
-        if group in beaten & settings.keys()
+        if group in keys and group in settings
     )
-    return {k: v for k, v in settings.items() if k not in beaten and not k.startswith(replaced)}
+    return {
+        key: value
+        for key, value in settings.items()
+        if key not in dropped and not key.startswith(dropped_prefixes)
+    }
 
 
 def plain_settings(content: dict[str, Any], typed: CommandLine, trusted: bool = False) -> Settings:
-    """Of a `# @package _global_` file or a preset, without its defaults list."""
-    return _settings(
-        {name: value for name, value in content.items() if name != "defaults"}, typed, trusted
-    )
+    """Return what a preset or a `# @package _global_` file sets, apart from its defaults list."""
+    inline: Settings = {}
+    swept: Settings = {}
+    content = {name: value for name, value in content.items() if name != "defaults"}
+    for name, value in _flatten(content, ""):
+        if name in _SWEEPS:
+            swept |= sweeps(value, typed)
+        elif name not in _NO_EFFECT and (name, value) != ("hydra.job.chdir", False):
+            is_empty = value in (None, {}, [])  # an empty value runs no code under any key
+            key = names.known_key(name, typed.folders, trusted or is_empty)
+            if key == "out" and isinstance(value, str):
+                value = with_hydra_resolver(value)
+            inline[key] = typed.option(key, int_if_whole(key, value))
+    return inline | swept
 
 
 def as_config(settings: Settings, typed: CommandLine) -> dict[str, Any]:
-    """The settings as the content of a Hydra config in the global package."""
+    """Return the settings as the content of a Hydra config in the global package."""
     config: dict[str, Any] = {}
     entries: list[Any] = ["_self_"]
-    overrides, sweeps = [], {}
+    overrides = []
+    params = {}
     for key, value in settings.items():
-        place = len(entries) if isinstance(value, _AfterSelf) else entries.index("_self_")
-        value = value.value if isinstance(value, _AfterSelf) else value
+        place = entries.index("_self_")
+        if isinstance(value, _AfterSelf):
+            place = len(entries)
+            value = value.value
         if value == MISSING:
             raise UsageError(f"the config leaves {key} open with ???. Give {key}=VALUE")
         if isinstance(value, Text):
             name, _, text = typed.override(key, value).partition("=")
-            sweeps[name] = text
+            params[name] = text
         elif key.startswith(_INCLUDE):
             entries.insert(place, value)
-        elif _is_own_group(key, typed):
+        elif _is_users_group(key, typed):
             entries.insert(place, {f"/{key}": value})
         elif key in (*GROUPS, *catalog.HYDRA_GROUPS):
             overrides.append({f"override /{key}": value})
         else:
-            _nested(config, key)[key.rpartition(".")[2]] = value
-    if sweeps:
-        _nested(config, "hydra.sweeper.params")["params"] = sweeps
+            _set_nested(config, key, value)
+    if params:
+        _set_nested(config, "hydra.sweeper.params", params)
     return {"defaults": [*entries, *overrides], **config}
 
 
 def sweeps(params: object, typed: CommandLine) -> dict[str, Text]:
+    """Return the sweeps that a config's `sweeper.params` holds, by key."""
     if not isinstance(params, dict):
         raise UsageError("sweeper.params must map keys to values, such as 'gpus: 2,4,8'")
     found = {}
@@ -147,8 +169,11 @@ def sweeps(params: object, typed: CommandLine) -> dict[str, Text]:
             raise UsageError(f"{key}: Hydra's own settings cannot be swept")
         if values == []:
             raise UsageError(f"sweeper.params.{key} has no value")
-        found[key] = Text.of(*values) if isinstance(values, list) else as_text(key, str(values))
-        typed.values(key, found[key])
+        if isinstance(values, list):
+            found[key] = Text.from_values(*values)
+        else:
+            found[key] = as_text(key, str(values))
+        typed.values(key, found[key])  # refuses bad values now, while the file's name is known
     return found
 
 
@@ -156,49 +181,70 @@ class _Base(NamedTuple):
     """A layer that is another preset, or several that are swept."""
 
     names: Sequence[Any]
-    chosen: bool  # as the option of the group `experiment`, and not by its path
+    chosen: bool  # True for `experiment: NAME`, and False for a bare NAME in a defaults list
 
 
 class _AfterSelf(NamedTuple):
-    """An entry that a defaults list has after `_self_`, so that it beats the file's own keys."""
+    """An entry that comes after `_self_` in a defaults list, and so overrides the file's keys."""
 
     value: Any
 
 
+def _layers_of_part(
+    content: dict[str, Any], part: dict[str, Any], path: Path, typed: CommandLine, primary: bool
+) -> list[Settings | _Base]:
+    """Return the layers of a preset's common `content` and of one of its parts, lowest first."""
+    layers = _layers(content, path, typed)
+    part_layers = _layers(part, path, typed)
+    if part_bases := [layer for layer in part_layers if isinstance(layer, _Base)]:
+        # The part's base replaces the preset's base, and lies under the common keys.
+        layers = [*part_bases, *(layer for layer in layers if not isinstance(layer, _Base))]
+    layers += [layer for layer in part_layers if not isinstance(layer, _Base)]
+    if primary and "experiment" in typed.settings:
+        # The command line's experiment replaces the one that the primary config chose.
+        return [layer for layer in layers if not (isinstance(layer, _Base) and layer.chosen)]
+    return layers
+
+
 def _layers(content: dict[str, Any], path: Path, typed: CommandLine) -> list[Settings | _Base]:
-    """What a file lays over each other, lowest first. `_self_` places its own keys."""
-    own, entries = plain_settings(content, typed), content.get("defaults", [])
+    """Return a file's layers, lowest first. `_self_` marks the place of the file's keys."""
+    settings = plain_settings(content, typed)
+    entries = content.get("defaults", [])
     if not isinstance(entries, list):
         raise UsageError("defaults must be a list, such as '- override /strategy: ring'")
     below: list[Settings | _Base] = []
     above: list[Settings | _Base] = []
     choices: Settings = {}
-    layers = below
+    after_self = False
     for entry in entries:
         if entry == "_self_":
-            layers = above
+            after_self = True
             continue
-        for layer in _entry(entry, path, typed):
-            if isinstance(layer, _Base):
-                layers.append(layer)
-            else:
+        for layer in _layers_of_entry(entry, path, typed):
+            if not isinstance(layer, _Base):
                 for key, value in layer.items():
-                    is_file = key.startswith(_INCLUDE) or _is_own_group(key, typed)
-                    choices[key] = _AfterSelf(value) if is_file and layers is above else value
-    if base := own.pop("experiment", None):
-        swept = typed.values("experiment", base) if isinstance(base, Text) else [base]
-        below.append(_Base(swept, chosen=True))
-    return [*below, choices | own, *above]
+                    is_file = key.startswith(_INCLUDE) or _is_users_group(key, typed)
+                    choices[key] = _AfterSelf(value) if is_file and after_self else value
+            elif after_self:
+                above.append(layer)
+            else:
+                below.append(layer)
+    if base := settings.pop("experiment", None):
+        base_names = typed.values("experiment", base) if isinstance(base, Text) else [base]
+        below.append(_Base(base_names, chosen=True))
+    return [*below, choices | settings, *above]
 
 
-def _entry(entry: Any, path: Path, typed: CommandLine) -> Iterator[Settings | _Base]:
-    """What one entry of the defaults list in `path` stands for."""
+def _layers_of_entry(entry: Any, path: Path, typed: CommandLine) -> Iterator[Settings | _Base]:
+    """Yield the layers that one entry of the defaults list in `path` stands for."""
     if "@" in str(entry):
         raise UsageError(f"defaults: {brief(entry)}: a group has one place; leave out `@`")
     if isinstance(entry, dict):
         for name, option in entry.items():
             yield _choice(str(name), option, typed)
-    elif catalog.is_group((name := str(entry).strip("/")).rpartition("/")[0], typed.folders):
+        return
+    name = str(entry).strip("/")
+    if catalog.is_group(name.rpartition("/")[0], typed.folders):
         if name.startswith("hydra"):
             raise UsageError(f"defaults: write {brief(entry)} as `override /GROUP: OPTION`")
         yield {_INCLUDE + name: _INCLUDE + name}
@@ -208,7 +254,9 @@ def _entry(entry: Any, path: Path, typed: CommandLine) -> Iterator[Settings | _B
 
 
 def _choice(name: str, option: Any, typed: CommandLine) -> Settings | _Base:
-    *keywords, group = name.replace("/", " /", name.startswith("override/")).split() or [""]
+    """Return the layer for an entry `name: option`, such as `override /strategy: ring`."""
+    words = re.sub(r"^override/", "override /", name).split()
+    *keywords, group = words or [""]
     group = group.strip("/")
     if group == "experiment":
         missing = "optional" in keywords and option not in typed.options(group)
@@ -223,47 +271,41 @@ def _choice(name: str, option: Any, typed: CommandLine) -> Settings | _Base:
     return {group: typed.option(group, option)}
 
 
-def _is_own_group(key: str, typed: CommandLine) -> bool:
+def _is_users_group(key: str, typed: CommandLine) -> bool:
     return key not in (*GROUPS, *catalog.HYDRA_GROUPS) and catalog.is_group(key, typed.folders)
 
 
 def _included(
     base: _Base, path: Path, typed: CommandLine, within: tuple[Path, ...], primary: bool
 ) -> list[Settings]:
+    """Return the parts of the presets that the preset in `path` builds on."""
     folders = typed.folders if path.parent == catalog.SHIPPED else [path.parent, *typed.folders]
     parts: list[Settings] = []
     for name in base.names:
         if name == MISSING:
             raise UsageError("it leaves experiment open with ???. Give experiment=NAME")
-        other = path if name is None else find(name, folders)
-        if name and other.resolve() == path.resolve():  # a user's `ring` builds on the shipped one
-            other = catalog.SHIPPED / f"{path.stem}.yaml"
-        if not other.is_file() or other.resolve() == path.resolve():
+        other = None if name is None else _base_file(name, path, folders)
+        if other is None:
             parts.append({})
             continue
         label = {"experiment": other.stem} if primary and base.chosen else {}
-        parts += [
-            part | label
-            for part in load(other, typed, (*within, path.resolve()), primary and not base.chosen)
-        ]
+        loaded = load(other, typed, (*within, path.resolve()), primary=primary and not base.chosen)
+        parts += [part | label for part in loaded]
     return parts
 
 
-def _settings(content: dict[str, Any], typed: CommandLine, trusted: bool) -> Settings:
-    inline: Settings = {}
-    swept: Settings = {}
-    for name, value in _flatten(content, ""):
-        if name in _SWEEPS:
-            swept |= sweeps(value, typed)
-        elif name not in _NO_EFFECT and (name, value) != ("hydra.job.chdir", False):
-            key = names.known_key(name, typed.folders, trusted or value in (None, {}, []))
-            if key == "out" and isinstance(value, str):
-                value = path_value(value)
-            inline[key] = typed.option(key, whole(key, value))
-    return inline | swept
+def _base_file(name: object, path: Path, folders: Sequence[Path]) -> Path | None:
+    """Return the preset that the preset in `path` means by `name`, or None if that is itself."""
+    other = find(name, folders)
+    if other.resolve() == path.resolve():  # a user's ring.yaml may build on the shipped `ring`
+        other = catalog.SHIPPED / f"{path.stem}.yaml"
+    if other.is_file() and other.resolve() != path.resolve():
+        return other
+    return None
 
 
 def _flatten(content: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yield each dotted key with its value. Sweeps, and mappings that are values, stay whole."""
     for key, value in content.items():
         name = f"{prefix}{key}"
         nested = name.lstrip("+") in _NESTED or name.startswith("hydra")
@@ -273,10 +315,11 @@ def _flatten(content: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _nested(config: dict[str, Any], key: str) -> dict[str, Any]:
-    """The mapping in `config` that holds a dotted key."""
-    for name in key.split(".")[:-1]:
+def _set_nested(config: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key, and add the mappings that lead to it."""
+    *parents, leaf = key.split(".")
+    for name in parents:
         config = config.setdefault(name, {})
         if not isinstance(config, dict):
             raise UsageError(f"{key} is set, and so is {name} as a whole")
-    return config
+    config[leaf] = value

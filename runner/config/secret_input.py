@@ -23,7 +23,8 @@ _ADVICE = "Export it in the environment instead: workers inherit that, and it is
 @contextmanager
 def moved_to_the_environment(arguments: Sequence[str]) -> Iterator[list[str]]:
     """Export the secret library settings among `arguments`, and yield the other arguments."""
-    others, exports = [], {}
+    others = []
+    exports = {}
     for argument in arguments:
         if secrets.masked(argument) == argument:
             others.append(argument)

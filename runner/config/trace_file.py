@@ -8,25 +8,25 @@ from runner.model.errors import UsageError
 from runner.model.job import Job, keys
 from runner.model.trace import REPLAY, Trace
 
-_THE_TRACES_OWN = ("dtype", "group", "group_size", "skew", "matrix")
+_DECIDED_BY_THE_TRACE = ("dtype", "group", "group_size", "skew", "matrix")
 
 
 def attach(job: Job, typed: CommandLine) -> None:
     if job.trace is None or job.operation != REPLAY:
         return
-    given = [key for key in _THE_TRACES_OWN if getattr(job, key) != keys()[key].default]
+    given = [key for key in _DECIDED_BY_THE_TRACE if getattr(job, key) != keys()[key].default]
     given += [key for key in typed.settings if key.partition(".")[0] == "sweep"]
     if given:
         raise UsageError(f"{given[0]} does not apply to a replay: the trace decides that")
     path = Path(job.trace).expanduser()
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    changed = tuple((file, file.stat().st_mtime_ns) for file in files if file.is_file())
-    job.traced = _read(path, changed)
+    modified = tuple((file, file.stat().st_mtime_ns) for file in files if file.is_file())
+    job.traced = _read(path, modified)
 
 
 @lru_cache(maxsize=16)
-def _read(path: Path, changed: object) -> Trace:
-    """Once for all jobs of a sweep, and again if a file has changed."""
+def _read(path: Path, modified: object) -> Trace:
+    """Read a trace once for all jobs. `modified` makes the cache miss after a file has changed."""
     from runner.results import traces  # needs NumPy
 
     return traces.of_one_job(path)

@@ -117,7 +117,7 @@ def _batches(
 
 def _sweep_config(composition: Composition, job: Job, out: Path) -> DictConfig:
     own = [each for each in composition.parts[0].fixed if each.startswith("hydra")]
-    folder = Text.of(str(out).replace("${", r"\${")).text
+    folder = Text.from_values(str(out).replace("${", r"\${")).text
     config = composition.load([*own, *job.overrides, f"hydra.sweep.dir={folder}"])
     sweeper = config.hydra.sweeper
     sweeper.params = None  # they are among the part's overrides

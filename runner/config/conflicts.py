@@ -1,0 +1,77 @@
+"""Refuse jobs that are each valid, but that cannot form one run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from runner.config.overrides import CommandLine
+from runner.model.errors import UsageError, hint
+from runner.model.job import Job, keys
+from runner.model.trace import NEEDS_A_TRACE, REPLAY
+from runner.schedules.strategy import Strategy
+
+_FOR_THE_WHOLE_RUN = ("resume", "report", "repeats", "duration", "objective")
+
+
+def refuse_differing_run_keys(jobs: Sequence[Job], searches: bool) -> None:
+    run_keys = [*_FOR_THE_WHOLE_RUN, "out"] if searches else _FOR_THE_WHOLE_RUN
+    for key in run_keys:
+        if len({getattr(job, key) for job in jobs}) > 1:
+            raise UsageError(f"{key} applies to the whole run, so it cannot differ between jobs")
+
+
+def refuse_unsuited_plugins(job: Job, has_launcher: bool, searches: bool) -> None:
+    """Refuse a Hydra launcher or sweeper that does not suit the job's duration or objective."""
+    if job.duration and (has_launcher or searches):
+        raise UsageError(
+            "duration repeats one run; leave out hydra/launcher and hydra/sweeper, and start "
+            "it with srun, mpirun or torchrun"
+        )
+    if searches and not job.objective:
+        raise UsageError("the sweeper needs a column to optimise, such as objective=time_s")
+    if job.objective and not searches:
+        raise UsageError("objective= needs a sweeper that searches: add hydra/sweeper=optuna")
+
+
+def require_trace_with_replay(jobs: Sequence[Job]) -> None:
+    """A trace needs a replay, and a run of nothing but replays needs a trace.
+
+    Among other operations, a replay without a trace is only an unsupported row.
+    """
+    replays = [job for job in jobs if job.operation == REPLAY and "operation" not in job.code]
+    has_trace = any(job.trace for job in jobs)
+    if has_trace and not replays:
+        raise UsageError("trace= needs +experiment=replay, and no other operation=")
+    if len(replays) == len(jobs) and not has_trace:
+        raise UsageError(NEEDS_A_TRACE)
+
+
+def refuse_unknown_strategy_arguments(jobs: Sequence[Job], typed: CommandLine) -> None:
+    """Refuse an argument that no strategy of the run takes.
+
+    `strategy=ring,hierarchical strategy.group=2` is valid, although `ring` has no `group`.
+    """
+    strategies = {Strategy(job.code["strategy"]) for job in jobs if "strategy" in job.code}
+    taken = {name for strategy in strategies for name in strategy.all_keywords()}
+    given = {name for job in jobs for name in job.strategy_arguments}
+    for name in given - taken:
+        if "strategy" in typed.settings and f"strategy.{name}" not in typed.settings:
+            continue  # it belongs to the preset's strategy, which the command line replaced
+        names = ", ".join(dict.fromkeys(job.strategy["name"] for job in jobs))
+        advice = hint(name, sorted(taken)) if taken else "It takes none."
+        raise UsageError(f"strategy.{name} is not a keyword argument of {names}. {advice}")
+
+
+def refuse_indistinguishable_jobs(jobs: Sequence[Job]) -> None:
+    """Refuse jobs that differ only in a key without a column, since they would share their rows."""
+    unsweepable = [name for name, key in keys().items() if not key.sweepable]
+    first_seen: dict[str, dict[str, Any]] = {}  # the unsweepable values, by all other values
+    for job in jobs:
+        others = job.flat()
+        values = {name: others.pop(name) for name in unsweepable}
+        expected = first_seen.setdefault(repr(others), values)
+        for name in unsweepable:
+            if values[name] != expected[name]:
+                raise UsageError(
+                    f"{name} cannot be swept: rows would not tell its values apart. "
+                    "Make a run for each"
+                )

@@ -1,0 +1,107 @@
+"""The configs that Hydra gets from memory: the parts of presets, and options without a file."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.config import catalog, presets
+from runner.config.documents import GLOBAL, Document
+from runner.config.overrides import CommandLine, Settings
+from runner.model import limits
+from runner.model.errors import UsageError, brief
+from runner.model.job import GROUPS
+
+
+class PresetPart(NamedTuple):
+    settings: Settings
+    option: str | None  # its name in the group `experiment`; None if the command has no preset
+
+
+class Configs(NamedTuple):
+    config_name: str  # of the primary config
+    documents: dict[str, Document]  # by config path, such as `experiment/ring`
+    parts: list[PresetPart]
+
+
+def configs_for(typed: CommandLine, config_name: str | None) -> Configs:
+    documents = _options_without_files(typed)
+    primary = _primary_file(config_name, typed) if config_name else None
+    primary_name = _option_name(primary.stem) if primary else "config"
+    if primary_name != "config":  # the file's keys reach Hydra through the parts
+        documents[primary_name] = Document({"defaults": ["config", "_self_"]}, package=None)
+
+    overlaid = _overlaid_parts(typed, primary)
+    parts = []
+    for number, part in enumerate(overlaid, 1):
+        label = brief(part.pop("experiment"), 200)
+        option = _option_name(label)
+        if len(overlaid) > 1:
+            option += f"-{number}"
+        settings = presets.without(part, [*typed.settings, *typed.deleted])
+        content = presets.as_config(settings, typed) | {"experiment": label.replace("${", r"\${")}
+        documents[f"experiment/{option}"] = Document(content, package=GLOBAL)
+        parts.append(PresetPart(settings, option))
+    if not parts:
+        parts.append(PresetPart(settings={}, option=None))
+    return Configs(primary_name, documents, parts)
+
+
+def refuse_too_many_jobs(count: int) -> None:
+    if count > limits.JOBS:
+        raise UsageError(f"the sweep has more jobs than the limit of {limits.JOBS}; split it")
+
+
+def _options_without_files(typed: CommandLine) -> dict[str, Document]:
+    """Return a config for each option that has code but no YAML file, such as a user's strategy."""
+    documents = {}
+    for group in GROUPS:
+        files = catalog.option_files(group, typed.folders)
+        for name in typed.options(group):
+            if name not in files:
+                documents[f"{group}/{name}"] = Document({"name": name}, package=None)
+    return documents
+
+
+def _overlaid_parts(typed: CommandLine, primary: Path | None) -> list[Settings]:
+    """Return the parts of the chosen presets, each laid over each part of the primary config.
+
+    The key `experiment` of a part holds the name of its preset.
+    """
+    under: list[Settings] = []
+    if primary:
+        for part in presets.load(primary, typed, primary=True):
+            under.append({"experiment": primary.stem} | part)
+    over: list[Settings] = []
+    if "experiment" in typed.settings:
+        for name in filter(None, typed.values("experiment", typed.settings["experiment"])):
+            path = presets.find(name, typed.folders)
+            over += [part | {"experiment": path.stem} for part in presets.load(path, typed)]
+            refuse_too_many_jobs(len(over) * max(len(under), 1))
+    if under and over:
+        parts = [presets.overlay(lower, upper) for lower in under for upper in over]
+    else:
+        parts = under + over
+    for key in typed.deleted:
+        if not any(key in part for part in parts):
+            raise UsageError(f"~{key}: no preset sets it, so there is nothing to take back")
+    return parts
+
+
+def _primary_file(name: str, typed: CommandLine) -> Path | None:
+    """Return the file that --config-name names, or None for the shipped config."""
+    stem = re.sub(r"\.ya?ml$", "", name)
+    folders = list(typed.folders)
+    if stem != "config":
+        folders.append(Path())
+    for folder in folders:
+        if path := catalog.yaml_files((folder / stem).parent).get(Path(stem).name):
+            return path
+    if stem != "config":
+        raise UsageError(
+            f"--config-name: there is no {brief(stem)}.yaml here or under --config-dir"
+        )
+    return None
+
+
+def _option_name(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)

@@ -21,14 +21,14 @@ from runner.model.units import counted
 
 
 def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
-    """One result for each folder. Jobs share one, unless `out` interpolates a key that is swept."""
+    """Yield a result for each folder. There is one, unless `out` interpolates a swept key."""
     composition = request.composition
     observer.swept = swept_axes(composition.jobs)
     by_folder: dict[str | None, list[Job]] = {}
     for job in composition.jobs:
         by_folder.setdefault(job.out, []).append(job)
     for out, jobs in by_folder.items():
-        run_record.check_out(jobs[0])
+        run_record.refuse_unusable_out(jobs[0])
         by_folder[out] = resume_checks.with_saved_launch(jobs)
     if composition.has_launcher or composition.searches:
         from runner.engine.hydra_sweep import sweep
@@ -38,13 +38,13 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
                 f"{pool.launcher} has started the ranks already; leave out hydra/launcher and "
                 "hydra/sweeper"
             )
-        pool.halt()  # each job has its own
-        sweep.check(composition)
+        pool.halt()  # each job starts a pool of its own
+        sweep.refuse_before_submitting(composition)
         for jobs in by_folder.values():
             yield sweep.run(request, jobs, observer)
         return
     processes = supervisor.survey(pool)
-    trust.check_every_node_has(composition.jobs, processes)
+    trust.require_on_every_node(composition.jobs, processes)
     plans = [Plan(jobs, processes, pool.launcher) for jobs in by_folder.values()]
     for plan, jobs in zip(plans, by_folder.values(), strict=True):
         yield _run_here(request, jobs, plan, processes, pool, observer)
@@ -68,12 +68,12 @@ def _run_here(
         )
         if jobs[0].resume:
             resume_checks.check_same_method(folder.path, jobs)
-        rows = {
-            row["point"]: row for row in resume.reopen(folder, plan.points, soak=bool(duration))
-        }
+        kept = resume.reopen(folder, plan.points, soak=bool(duration))
+        rows = {row["point"]: row for row in kept}
         environment.pop("lost", None)
         environment |= {"planned_points": len(plan.points), "finished": False}
-        environment |= {"duration_s": duration} if duration else {}
+        if duration:
+            environment["duration_s"] = duration
         run_record.write(folder, jobs, environment)
         statuses = Counter(row["status"] for row in rows.values())
         soak = Soak(duration or 0, environment.get("soaked_s"))
@@ -82,18 +82,20 @@ def _run_here(
             statuses[row["status"]] += 1
             observer.measured(row)
 
-        def record(**facts: object) -> None:
-            soaked = {"soaked_s": round(soak.seconds, 1)} if duration else {}
-            folder.write_environment(environment | soaked | facts)
+        def save_environment() -> None:
+            if duration:
+                environment["soaked_s"] = round(soak.seconds, 1)
+            folder.write_environment(environment)
 
         try:
             _announce(request, plan, rows, observer)
             loop = Loop(pool, folder, measured, machines)
             loop.measure(plan.jobs, rows)
-            for _ in soak.further_passes(loop, plan, rows, observer) if duration else ():
-                record()
+            if duration:
+                for _ in soak.further_passes(loop, plan, rows, observer):
+                    save_environment()
             environment["finished"] = soak.seconds >= soak.duration
-            record()
+            save_environment()
             pool.stop()
         except (KeyboardInterrupt, PoolError, OSError) as error:
             stopped = error
@@ -102,8 +104,10 @@ def _run_here(
         finally:
             observer.expect(0)
         lost = list(dict.fromkeys(pool.lost.values()))
+        if lost:
+            environment["lost"] = lost
         with suppress(OSError):
-            record(**{"lost": lost} if lost else {})
+            save_environment()
     host = machines[0].host if len(machines) > 1 else None
     return Finished(folder.path, statuses, stopped, lost=lost, host=host)
 

@@ -25,6 +25,7 @@ _RUN_BY_WORKERS = ("operation", "function")
 
 
 def of_command_line(arguments: Sequence[str]) -> Trusted:
+    """Return what this process will run for rank 0: what is installed here, or named here."""
     users_operations = list(code.installed("operations").values())
     functions: list[Source] = []
     settings: set[str] = set()
@@ -41,8 +42,9 @@ def of_command_line(arguments: Sequence[str]) -> Trusted:
     )
 
 
-def check_every_node_has(jobs: Sequence[Job], processes: Sequence[Process]) -> None:
+def require_on_every_node(jobs: Sequence[Job], processes: Sequence[Process]) -> None:
     """Refuse the run now if another process would refuse one of its tasks later."""
+    # The first of the processes that trust the same things stands for them all.
     distinct = {process.trusts: process for process in reversed(processes[1:])}
     for job in jobs:
         for process in distinct.values():
@@ -70,7 +72,10 @@ def _lacks_code(host: str, key: str, source: Source) -> str:
 
 
 def _each_that_parses(arguments: Sequence[str]) -> Iterator[CommandLine]:
-    """Rank 0 reports bad arguments. Here one may fail only because this node lacks a file."""
+    """Yield a command line for each valid override.
+
+    Rank 0 reports bad arguments. Here an override may also fail because this node lacks its file.
+    """
     with suppress(UsageError):
         for override in flags.parse(arguments).overrides:
             with suppress(UsageError):
@@ -78,6 +83,7 @@ def _each_that_parses(arguments: Sequence[str]) -> Iterator[CommandLine]:
 
 
 def _library_settings(typed: CommandLine) -> Iterator[str]:
+    """Yield the identity of each value that the command line gives to a library setting."""
     for key, text in typed.settings.items():
         if key.partition(".")[0] != "env":
             continue

@@ -1,4 +1,4 @@
-"""Merge the folders that launched jobs wrote into the sweep's one table."""
+"""Under a Hydra launcher each job writes a folder. Merge those into the sweep's one table."""
 
 import dataclasses
 import hashlib
@@ -18,34 +18,35 @@ from runner.model.job import Job
 from runner.results import folder as files
 from runner.results.folder import Folder
 
-_UNMERGED, _RECORD = Path("jobs", "unmerged"), "job.json"
+_UNMERGED = Path("jobs", "unmerged")
+_RECORD = "job.json"
 
 
 @dataclass
 class JobRecord:
-    """What a launched job says about itself, from when it has the machine."""
+    """What a job reports about itself. It is first saved when the job's turn on a node begins."""
 
     number: int
     overrides: list[str]
-    label: str  # its number, and the overrides that tell it from the other jobs
+    label: str  # the job's number, and the overrides that tell it from the other jobs
     host: str
-    planned: list[Row] = field(default_factory=list)  # those still missing at the end have failed
-    kept: dict[str, Row] = field(default_factory=dict)  # saved rows with all axes, by `identity`
+    planned: list[Row] = field(default_factory=list)  # a row that is missing at the end has failed
+    kept: dict[str, Row] = field(default_factory=dict)  # resumed rows, by `saved_row_digest`
     headline: str | None = None
-    unused: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)  # typed keys that apply to nothing in the job
     machine: dict[str, Any] = field(default_factory=dict)
-    failed_points: list[str] = field(default_factory=list)  # the first few, described
+    failed_points: list[str] = field(default_factory=list)  # a line for each of the first few
     failure: str | None = None
     ended: bool = False
 
     @classmethod
-    def of(
+    def for_new_job(
         cls, number: int, overrides: Sequence[str], swept: Collection[str], host: str = ""
     ) -> "JobRecord":
-        own = [text.lstrip("+") for text in overrides if text.partition("=")[0] in swept]
-        return cls(
-            number, list(overrides), f"job {number}" + (f" ({' '.join(own)})" if own else ""), host
-        )
+        label = f"job {number}"
+        if telling := [text.lstrip("+") for text in overrides if text.partition("=")[0] in swept]:
+            label += f" ({' '.join(telling)})"
+        return cls(number=number, overrides=list(overrides), label=label, host=host)
 
     def save(self, path: Path) -> None:
         with suppress(FileNotFoundError):  # a cancelled job may outlive its merged folder
@@ -53,13 +54,13 @@ class JobRecord:
 
     @classmethod
     def read(cls, path: Path) -> "JobRecord | None":
-        return (
-            cls(**json.loads((path / _RECORD).read_text())) if (path / _RECORD).exists() else None
-        )
+        if not (path / _RECORD).exists():
+            return None
+        return cls(**json.loads((path / _RECORD).read_text()))
 
 
 def job_folder(out: Path, overrides: Sequence[str]) -> Path:
-    """Named by the overrides, so that the same job always finds its own rows."""
+    """Return a job's folder. Its name follows from the overrides, so a rerun finds its rows."""
     return out / _UNMERGED / hashlib.sha256(repr(list(overrides)).encode()).hexdigest()[:16]
 
 
@@ -67,30 +68,38 @@ def job_folders(out: Path) -> list[Path]:
     return sorted((out / _UNMERGED).glob("*/"))
 
 
-def had_their_turn(out: Path, jobs: Sequence[list[str]]) -> list[list[str]]:
-    """After one job died and took the others with it: that one, and those that had ended.
+def finished_or_crashed(out: Path, jobs: Sequence[list[str]]) -> list[list[str]]:
+    """Return the jobs not to resubmit after joblib drops a batch, each as its overrides.
 
-    Jobs take turns, so it is the first that did not end. The next may have begun as it died.
+    These are the finished jobs and the one that crashed. Jobs take turns, so the one that crashed
+    is the earliest that did not end. The next job may have begun just as it died.
     """
     records = [(job, JobRecord.read(job_folder(out, job))) for job in jobs]
+    finished = [job for job, record in records if record and record.ended]
     cut_short = [job for job, record in records if record and not record.ended]
-    cut_short.sort(key=lambda job: (job_folder(out, job) / _RECORD).stat().st_mtime_ns)
-    return [job for job, record in records if record and record.ended] + cut_short[:1]
+    if not cut_short:
+        return finished
+    crashed = min(cut_short, key=lambda job: (job_folder(out, job) / _RECORD).stat().st_mtime_ns)
+    return [*finished, crashed]
 
 
-def row_for(job: Job | str) -> Row:
-    """Stands for a job whose points are not known. Without a job, its operation."""
-    row = dict.fromkeys(COLUMNS) | {"schema_version": SCHEMA_VERSION, "source": "busbench"}
-    if isinstance(job, str):
-        return row | {"operation": job}
-    collective = job.operation in (*COLLECTIVES, BARRIER.name)
-    row |= {"experiment": job.experiment, "operation": job.operation, "ranks": job.gpus}
-    row |= {"strategy": job.strategy["name"] if collective else None, "variant": job.variant}
+def row_for_operation(operation: str) -> Row:
+    """Return the row that stands for a job whose config is not yet validated."""
+    known = {"schema_version": SCHEMA_VERSION, "source": "busbench", "operation": operation}
+    return dict.fromkeys(COLUMNS) | known
+
+
+def row_for_job(job: Job) -> Row:
+    """Return the row that stands for a job whose points are not yet known."""
+    row = row_for_operation(job.operation)
+    row |= {"experiment": job.experiment, "ranks": job.gpus, "variant": job.variant}
+    if job.operation in (*COLLECTIVES, BARRIER.name):
+        row["strategy"] = job.strategy["name"]
     return row | axes.tag_cells(job.tags)
 
 
-def identity(row: Row) -> str:
-    """Of a saved row, which may lack an id."""
+def saved_row_digest(row: Row) -> str:
+    """Return a name for a saved row, which may lack a point id."""
     return hashlib.sha256(repr(row).encode()).hexdigest()[:16]
 
 
@@ -104,8 +113,8 @@ def merge_leftovers(folder: Folder) -> None:
 def merge(folder: Folder, failure: str | None = None) -> list[JobRecord]:
     """Move all jobs' rows, samples and logs into `folder`, in the jobs' order.
 
-    A point that is missing becomes an `error` row if its job failed. `failure` is the reason for
-    jobs that did not end by themselves; without it they count as interrupted.
+    A missing point becomes an `error` row if its job failed. A job that did not reach its end has
+    failed for the reason `failure`. Without that reason, the job counts as interrupted.
     """
     found = [
         (record, path) for path in job_folders(folder.path) if (record := JobRecord.read(path))
@@ -114,34 +123,43 @@ def merge(folder: Folder, failure: str | None = None) -> list[JobRecord]:
         return []
     found.sort(key=lambda pair: pair[0].number)
     saved = resume.Table.read(folder.path)
-    rows: dict[str, Row] = {}
-    completed: dict[str, Row] = {}
-    samples: list[Row] = []
-    failed: list[Row] = []
+    new_rows: dict[str, Row] = {}  # by point id
+    new_samples: list[Row] = []
+    resumed: dict[str, Row] = {}
+    errors: list[Row] = []
     for record, path in found:
-        completed |= record.kept
-        own = resume.Table.read(path)
-        fresh = {row["point"]: row for row in own.rows if row["point"] not in rows}
-        rows |= fresh
-        samples += [sample for sample in own.samples if sample["point"] in fresh]
-        if reason := record.failure or (None if record.ended else failure):
-            failed += [
-                row | {"status": "error", "reason": f"{record.label} failed: {reason}"}
-                for row in record.planned
-            ]
+        resumed |= record.kept
+        table = resume.Table.read(path)
+        fresh = {row["point"]: row for row in table.rows if row["point"] not in new_rows}
+        new_rows |= fresh
+        new_samples += [sample for sample in table.samples if sample["point"] in fresh]
+        errors += _error_rows(record, failure)
         if (path / files.LOG).exists():
             with open(folder.path / files.LOG, "ab") as log:
                 log.write((path / files.LOG).read_bytes())
-    saved.rows = [completed.get(identity(row), row) for row in saved.rows]
+
+    # The jobs have filled in the axes and ids that an older table lacks.
+    old_rows = [resumed.get(saved_row_digest(row), row) for row in saved.rows]
     done = {
-        row["point"] for row in saved.rows if row["point"] and row["status"] not in resume.RETRIED
+        row["point"] for row in old_rows if row["point"] and row["status"] not in resume.RETRIED
     }
-    failed = [row for row in failed if row["point"] not in rows and row["point"] not in done]
-    again = {*rows, *(row["point"] for row in failed if row["point"])}
-    kept = [
-        row for row in saved.rows if row["point"] not in again and not resume.stands_for_a_job(row)
+    errors = [row for row in errors if row["point"] not in new_rows and row["point"] not in done]
+    replaced = {*new_rows, *(row["point"] for row in errors if row["point"])}
+    old_rows = [
+        row for row in old_rows if row["point"] not in replaced and not resume.stands_for_a_job(row)
     ]
-    earlier = [sample for sample in saved.samples if sample["point"] not in again]
-    resume.rewrite(folder, [*kept, *rows.values(), *failed], [*earlier, *samples])
+    old_samples = [sample for sample in saved.samples if sample["point"] not in replaced]
+    resume.rewrite(folder, [*old_rows, *new_rows.values(), *errors], [*old_samples, *new_samples])
     shutil.rmtree(folder.path / _UNMERGED, ignore_errors=True)
     return [record for record, _ in found]
+
+
+def _error_rows(record: JobRecord, failure_if_cut_short: str | None) -> list[Row]:
+    """Return an `error` row for each planned point of a job that failed."""
+    reason = record.failure
+    if not reason and not record.ended:
+        reason = failure_if_cut_short
+    if not reason:
+        return []
+    error = {"status": "error", "reason": f"{record.label} failed: {reason}"}
+    return [row | error for row in record.planned]

@@ -14,11 +14,13 @@ from runner.model.text import decoded
 from runner.results import folder as files
 from runner.results.folder import Folder
 
-_FILE, _IMPORTS = "_sha256", "_imports"  # how the names of digests end in environment.json
+# The names of digests in environment.json end in these, as in `strategy_star_sha256`.
+_FILE = "_sha256"
+_IMPORTS = "_imports"
 
 
-def check_out(job: Job) -> None:
-    """Refuse a bad `out` before any time is spent."""
+def refuse_unusable_out(job: Job) -> None:
+    """Refuse an `out` that holds a run, unless the job resumes it. A resume needs an `out`."""
     if job.out is None:
         if job.resume:
             raise UsageError("resume=true needs out=FOLDER, the folder of the run to finish")
@@ -29,11 +31,10 @@ def check_out(job: Job) -> None:
 
 
 def open_folder(job: Job) -> Folder:
-    folder = Folder(
-        Path(job.out).expanduser() if job.out else files.new_path(job.experiment, "out=")
-    )
+    path = Path(job.out).expanduser() if job.out else files.new_path(job.experiment, "out=")
+    folder = Folder(path)
     try:
-        check_out(job)  # again, now that the folder is locked
+        refuse_unusable_out(job)  # again, now that the folder is locked
     except UsageError:
         folder.close()
         raise
@@ -41,37 +42,42 @@ def open_folder(job: Job) -> Folder:
 
 
 def machine_facts(machines: Iterable[Machine]) -> dict[str, Any]:
-    return of_nodes(map(dataclasses.asdict, machines))
+    return combined_node_facts(map(dataclasses.asdict, machines))
 
 
-def of_nodes(facts: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The first node's facts, with the others' under `other_nodes`."""
+def combined_node_facts(facts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Return the first node's facts, with those of the other nodes under `other_nodes`."""
     first, *others = facts
-    return first | ({"other_nodes": others} if others else {})
+    return first | {"other_nodes": others} if others else dict(first)
 
 
 def environment(
     folder: Folder, jobs: Sequence[Job], command: str, facts: dict[str, Any]
 ) -> dict[str, Any]:
-    """What environment.json is to hold. A resumed run adds what has changed to the first one's."""
+    """Return the content of environment.json. Refuse to resume with other code than before.
+
+    A resumed run keeps the first run's facts, and lists what has changed under `resumed`.
+    """
     now = {
         "command": decoded(command),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         **facts,
+        **_digests_of_code(jobs),
     }
-    now |= _digests_of_code(jobs)
     if not (folder.path / files.RESULTS).exists():
         return now
     from runner.results import saved
 
     earlier = saved.companion(folder.path / files.ENVIRONMENT)
     _refuse_changed_code(folder.path, earlier, now)
+    if not earlier:
+        return now
     changed = {name: value for name, value in now.items() if earlier.get(name) != value}
-    return now | earlier | {"resumed": [*earlier.get("resumed", []), changed]} if earlier else now
+    return now | earlier | {"resumed": [*earlier.get("resumed", []), changed]}
 
 
 def _digests_of_code(jobs: Sequence[Job]) -> dict[str, Any]:
-    """Of users' files and entry points, and of the modules that those import."""
+    """Return digests of users' files and entry points, and of the modules that they import."""
     used = {(key, source) for job in jobs for key, source in job.code.items()}
     digests: dict[str, Any] = {}
     for key, source in sorted(used, key=repr):
@@ -102,5 +108,6 @@ def _refuse_changed_code(path: Path, earlier: dict[str, Any], now: dict[str, Any
 
 
 def write(folder: Folder, jobs: Sequence[Job], environment: dict[str, Any]) -> None:
+    """Write environment.json and config.yaml, as a run does before it measures."""
     folder.write_environment(environment | {"finished": False})
     files.replace(folder.path / files.CONFIG, show.resolved(jobs).encode(errors="replace"))

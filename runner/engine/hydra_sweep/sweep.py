@@ -1,4 +1,4 @@
-"""Run a sweep through one of Hydra's launchers or sweepers, and end in one table all the same."""
+"""Run a sweep through one of Hydra's launchers or sweepers, and gather its rows in one table."""
 
 import os
 import re
@@ -8,20 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from runner.config import grammar, hydra_internals
 from runner.config.compose import Composition
-from runner.config.grammar import Text
 from runner.config.hydra_state import own_state, usage_errors
 from runner.engine.folder import merging, resume, resume_checks, run_record
 from runner.engine.folder.merging import JobRecord
 from runner.engine.hydra_sweep import workarounds
-from runner.engine.hydra_sweep.task import LaunchedJob
+from runner.engine.hydra_sweep.task import TaskFunction
 from runner.engine.measure.progress import Observer
 from runner.engine.measure.request import Finished, Request
 from runner.engine.plan.planning import Plan
@@ -39,30 +38,35 @@ _POLL_SECONDS = 1.0
 _BEST = "optimization_results.yaml"
 
 
-def check(composition: Composition) -> None:
-    """Refuse before anything is submitted what would fail on any node: a wrong strategy, say."""
+class _Submission(NamedTuple):
+    """Jobs that share the settings of their launcher."""
+
+    config: DictConfig
+    jobs: list[Job]
+
+
+def refuse_before_submitting(composition: Composition) -> None:
+    """Refuse what would fail on any node, such as a wrong strategy."""
     with own_state(), usage_errors():
-        batches = _batches(
-            composition, composition.jobs, Path(composition.jobs[0].out or "outputs").resolve()
-        )
-        for config, _ in batches:
-            workarounds.check(config)
-    if composition.searches and len(batches) > 1:
+        out = Path(composition.jobs[0].out or "outputs").resolve()
+        submissions = _submissions(composition, composition.jobs, out)
+        for submission in submissions:
+            workarounds.refuse_bad_settings(submission.config)
+    if composition.searches and len(submissions) > 1:
         raise UsageError("a launcher's setting cannot follow a key that the sweeper searches")
+    # Planning verifies the schedules. This machine's CPU stands in for the nodes.
     stand_in = [Process(host.survey())]
     for job in composition.jobs:
-        if job.gpus:  # otherwise the ranks depend on the node
-            trial = replace(job, device=Device("cpu"), repeats=1)
-            trial.numa_node = None
-            Plan([trial], stand_in)
-    workarounds.check_scheduler(config)
+        if job.gpus:  # otherwise the number of ranks depends on the node
+            Plan([replace(job, device=Device("cpu"), repeats=1, numa_node=None)], stand_in)
+    workarounds.require_scheduler(submissions[-1].config)
 
 
 def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
     composition = request.composition
     with closing(run_record.open_folder(jobs[0])) as folder:
         merging.merge_leftovers(folder)
-        environment = run_record.environment(folder, jobs, request.command, {})
+        environment = run_record.environment(folder, jobs, request.command, facts={})
         if not (folder.path / files.RESULTS).exists():
             folder.start()
         else:
@@ -70,10 +74,11 @@ def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
             resume_checks.check_same_jobs(folder.path, jobs, searched)
             resume_checks.check_same_method(folder.path, jobs)
         run_record.write(folder, jobs, environment)
-        stopped, failure = None, None
+        stopped = None
+        failure = None
         try:
-            with own_state(), _announcing(folder.path, observer):
-                _launch(composition, jobs, folder.path.resolve(), observer)
+            with own_state(), _announcing_ended_jobs(folder.path, observer):
+                _submit(composition, jobs, folder.path.resolve(), observer)
         except KeyboardInterrupt as interrupt:
             stopped = interrupt
         except Exception as error:  # each launcher and sweeper has exceptions of its own
@@ -83,16 +88,11 @@ def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
             observer.message(f"the launcher or sweeper reports: {failure}")
             if not composition.searches:
                 _record_unstarted(folder.path, _distinct(jobs), composition)
-        done = merging.merge(
-            folder, failure and f"it did not reach its end ({brief(failure, 120)})"
-        )
+        reason = f"it did not reach its end ({brief(failure, 120)})" if failure else None
+        records = merging.merge(folder, reason)
         environment.pop("planned_points", None)  # only the nodes know them
-        _record_jobs(folder, environment | {"finished": not stopped}, done)
-        for key in composition.typed.settings:
-            if (ran := [record for record in done if record.headline]) and all(
-                key in r.unused for r in ran
-            ):
-                observer.unused(key)
+        _record_jobs(folder, environment | {"finished": not stopped}, records)
+        _announce_unused_keys(composition, records, observer)
         if composition.searches and not (stopped or failure):
             _announce_best(folder.path, jobs[0], observer)
         rows = resume.Table.read(folder.path, samples=False).rows
@@ -100,25 +100,27 @@ def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
     return Finished(folder.path, statuses, stopped, failed=failure is not None)
 
 
-def _batches(
-    composition: Composition, jobs: Sequence[Job], out: Path
-) -> list[tuple[DictConfig, list[Job]]]:
-    """Jobs by the config that launches them, which differs with `gpus_per_node=${gpus}`."""
-    settings = f"{composition.hydra.launcher} {composition.hydra.job._get_node('name')}"
-    if not re.search(r"\$\{(?!hydra\.(sweep\.dir|job\.name)\})", settings):
-        return [(_sweep_config(composition, jobs[0], out), list(jobs))]
-    batches: dict[str, tuple[DictConfig, list[Job]]] = {}
+def _submissions(composition: Composition, jobs: Sequence[Job], out: Path) -> list[_Submission]:
+    """Group the jobs by their launcher's settings, which differ with `gpus_per_node=${gpus}`."""
+    unresolved_job = OmegaConf.to_container(composition.hydra.job)
+    assert isinstance(unresolved_job, dict)
+    settings = f"{composition.hydra.launcher} {unresolved_job['name']}"
+    may_differ = re.search(r"\$\{(?!hydra\.(sweep\.dir|job\.name)\})", settings)
+    if not may_differ:
+        return [_Submission(_sweep_config(composition, jobs[0], out), list(jobs))]
+    by_settings: dict[str, _Submission] = {}
     for job in jobs:
         config = _sweep_config(composition, job, out)
-        resolved = OmegaConf.to_container(config.hydra.launcher, resolve=True)
-        batches.setdefault(repr(resolved), (config, []))[1].append(job)
-    return list(batches.values())
+        resolved = repr(OmegaConf.to_container(config.hydra.launcher, resolve=True))
+        by_settings.setdefault(resolved, _Submission(config, jobs=[])).jobs.append(job)
+    return list(by_settings.values())
 
 
 def _sweep_config(composition: Composition, job: Job, out: Path) -> DictConfig:
-    own = [each for each in composition.parts[0].fixed if each.startswith("hydra")]
-    folder = Text.from_values(str(out).replace("${", r"\${")).text
-    config = composition.load([*own, *job.overrides, f"hydra.sweep.dir={folder}"])
+    """Return the config that the launcher and the sweeper get, with busbench's defaults."""
+    hydras = [each for each in composition.parts[0].fixed if each.startswith("hydra")]
+    folder = grammar.spelled(str(out).replace("${", r"\${"))
+    config = composition.load([*hydras, *job.overrides, f"hydra.sweep.dir={folder}"])
     sweeper = config.hydra.sweeper
     sweeper.params = None  # they are among the part's overrides
     if "direction" in sweeper and not composition.sets("hydra.sweeper.direction"):
@@ -132,70 +134,82 @@ def _sweep_config(composition: Composition, job: Job, out: Path) -> DictConfig:
     return config
 
 
-def _launch(composition: Composition, jobs: Sequence[Job], out: Path, observer: Observer) -> None:
-    batches = _batches(composition, _distinct(jobs), out)
-    config = batches[0][0]
-    name = config.hydra.runtime.choices["hydra/launcher"]
-    variables = {name: os.environ.get(name) for name in workarounds.changed_variables(config)}
-    numbers = {} if composition.searches else _numbers(composition)
-    task = LaunchedJob(composition.typed, composition.swept(), numbers, out, variables)
-    context = HydraContext(config_loader=composition.loader, callbacks=Callbacks(config))
+def _submit(composition: Composition, jobs: Sequence[Job], out: Path, observer: Observer) -> None:
+    """Hand the jobs to the sweeper or the launcher, and wait until they have ended."""
+    submissions = _submissions(composition, _distinct(jobs), out)
+    config = submissions[0].config
+    launcher_name = config.hydra.runtime.choices["hydra/launcher"]
+    task = TaskFunction(
+        typed=composition.typed,
+        swept=composition.swept(),
+        numbers={} if composition.searches else _job_numbers(composition),
+        out=out,
+        variables={name: os.environ.get(name) for name in workarounds.changed_variables(config)},
+    )
+    context = hydra_internals.plugin_context(composition.loader, config)
     if composition.searches:
-        observer.message(f"searching for the best {jobs[0].objective} with the {name} launcher")
+        objective = jobs[0].objective
+        observer.message(f"searching for the best {objective} with the {launcher_name} launcher")
         part = composition.parts[0]
+        preset = [each for each in part.fixed if not each.startswith("hydra")]
         sweeper = Plugins.instance().instantiate_sweeper(
             hydra_context=context, task_function=task, config=config
         )
         with workarounds.all_jobs_ending(config), workarounds.grid_ending_quietly(config):
-            sweeper.sweep(
-                [*(each for each in part.fixed if not each.startswith("hydra")), *part.overrides]
-            )
-        return
-    total = sum(len(own) for _, own in batches)
-    observer.message(f"launching {counted(total, 'job')} with {name}; each says where it ran")
-    launched, failures = 0, []
-    for config, own in batches:
+            sweeper.sweep([*preset, *part.overrides])
+    else:
+        total = counted(sum(len(submission.jobs) for submission in submissions), "job")
+        observer.message(f"launching {total} with {launcher_name}; each says where it ran")
+        _submit_in_batches(submissions, context, task)
+
+
+def _submit_in_batches(
+    submissions: Sequence[_Submission], context: HydraContext, task: TaskFunction
+) -> None:
+    """Run every job, even after one has failed. Then raise the launcher's first error."""
+    submitted = 0
+    errors = []
+    for config, jobs in submissions:
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
-        waiting = [job.overrides for job in own]
+        waiting = [job.overrides for job in jobs]
         while batch := waiting[: config.hydra.sweeper.max_batch_size or None]:
             try:
                 with workarounds.all_jobs_ending(config):
-                    launcher.launch(batch, initial_job_idx=launched)
+                    launcher.launch(batch, initial_job_idx=submitted)
             except Exception as error:
-                failures.append(error)
+                errors.append(error)
                 if workarounds.abandons_jobs(config):
-                    batch = merging.had_their_turn(out, batch) or batch
-            waiting, launched = (
-                [each for each in waiting if each not in batch],
-                launched + len(batch),
-            )
-    if failures:
-        raise failures[0]
+                    batch = merging.finished_or_crashed(task.out, batch) or batch
+            waiting = [overrides for overrides in waiting if overrides not in batch]
+            submitted += len(batch)
+    if errors:
+        raise errors[0]
 
 
-def _numbers(composition: Composition) -> dict[tuple[str, ...], int]:
+def _job_numbers(composition: Composition) -> dict[tuple[str, ...], int]:
     return {tuple(job.overrides): number for number, job in enumerate(composition.jobs)}
 
 
 def _distinct(jobs: Sequence[Job]) -> list[Job]:
-    """Without the jobs that differ only in an argument that their strategy does not take."""
+    """Keep one of the jobs that differ only in an argument that their strategy does not take."""
     first: dict[str, Job] = {}
     for job in jobs:
-        first.setdefault(_identity(job), job)
+        first.setdefault(repr(_effective_config(job)), job)
     return list(first.values())
 
 
-def _identity(job: Job) -> str:
+def _effective_config(job: Job) -> dict[str, Any]:
     strategy = job.code.get("strategy")
     taken = Strategy(strategy).all_keywords() if strategy else set()
     arguments = {name: value for name, value in job.strategy.items() if name in (*taken, "name")}
-    return repr(job.config() | {"strategy": arguments})
+    return job.config() | {"strategy": arguments}
 
 
 @contextmanager
-def _announcing(out: Path, observer: Observer) -> Iterator[None]:
-    """Say of each job that it has ended, while the launcher blocks this thread."""
-    over, seen = threading.Event(), set[Path]()
+def _announcing_ended_jobs(out: Path, observer: Observer) -> Iterator[None]:
+    """Announce each job as it ends. A second thread does so, since the launcher blocks this one."""
+    over = threading.Event()
+    seen: set[Path] = set()
 
     def look() -> None:
         for path in merging.job_folders(out):
@@ -221,22 +235,36 @@ def _announcing(out: Path, observer: Observer) -> Iterator[None]:
 
 
 def _record_unstarted(out: Path, jobs: Sequence[Job], composition: Composition) -> None:
-    numbers, swept = _numbers(composition), composition.swept()
+    """Write a record for each job that never began, so that the merge gives it an `error` row."""
+    numbers = _job_numbers(composition)
+    swept = composition.swept()
     for job in jobs:
         path = merging.job_folder(out, job.overrides)
         if not JobRecord.read(path):
-            record = JobRecord.of(numbers[tuple(job.overrides)], job.overrides, swept)
-            record.planned = [merging.row_for(job)]
+            record = JobRecord.for_new_job(numbers[tuple(job.overrides)], job.overrides, swept)
+            record.planned = [merging.row_for_job(job)]
             path.mkdir(parents=True, exist_ok=True)
             record.save(path)
 
 
-def _record_jobs(folder: Folder, environment: dict[str, Any], done: Sequence[JobRecord]) -> None:
-    """The machines are the jobs' and not this one, which may be a login node."""
-    machines = {record.host: record.machine for record in done if record.machine}
-    facts = run_record.of_nodes(machines.values()) if machines else {}
-    jobs = [{"number": r.number, "host": r.host, "overrides": r.overrides} for r in done]
+def _record_jobs(folder: Folder, environment: dict[str, Any], records: Sequence[JobRecord]) -> None:
+    """Write environment.json with the jobs' machines. This machine may be only a login node."""
+    machines = {record.host: record.machine for record in records if record.machine}
+    facts = run_record.combined_node_facts(machines.values()) if machines else {}
+    jobs = [
+        {"number": record.number, "host": record.host, "overrides": record.overrides}
+        for record in records
+    ]
     folder.write_environment(facts | environment | {"jobs": [*environment.get("jobs", []), *jobs]})
+
+
+def _announce_unused_keys(
+    composition: Composition, records: Sequence[JobRecord], observer: Observer
+) -> None:
+    planned = [record for record in records if record.headline]
+    for key in composition.typed.settings:
+        if planned and all(key in record.unused for record in planned):
+            observer.unused(key)
 
 
 def _announce_best(out: Path, job: Job, observer: Observer) -> None:

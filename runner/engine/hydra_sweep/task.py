@@ -1,4 +1,4 @@
-"""One job as a launcher runs it, perhaps on another node, into a folder of its own."""
+"""Run one job for a Hydra launcher, perhaps on another node, into a folder of its own."""
 
 import errno
 import os
@@ -38,41 +38,36 @@ class TrialFailed(Exception):
 
 
 @dataclass(frozen=True)
-class LaunchedJob:
-    """Hydra's task function. Launchers pickle it, and with it the user's Python files."""
+class TaskFunction:
+    """Hydra calls this for each job. Launchers pickle it, and with it the user's Python files."""
 
     typed: CommandLine
-    swept: Collection[str]
-    numbers: Mapping[tuple[str, ...], int]  # by overrides; a launcher counts only its own batch
+    swept: Collection[str]  # the keys that tell the jobs apart
+    # Each job's number, by its overrides. A launcher numbers only the jobs of one batch.
+    numbers: Mapping[tuple[str, ...], int]
     out: Path
-    variables: Mapping[str, str | None]  # put back, where the launcher changes them
+    # The user's values of the variables that the launcher changes. None means unset.
+    variables: Mapping[str, str | None]
 
     def __call__(self, config: DictConfig) -> float | None:
-        hydra = HydraConfig.get()
-        for name, value in self.variables.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
-        overrides = cast(list[str], OmegaConf.to_container(hydra.overrides.task))  # unresolved
-        with read_write(hydra.job):  # type: ignore[arg-type]
-            hydra.job.num = self.numbers.get(tuple(overrides), hydra.job.num)
-        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-        record = JobRecord.of(hydra.job.num, overrides, self.swept, host)
+        """Run the job, and return its objective if a sweeper searches."""
+        self._restore_variables()
+        record = self._new_record()
         path = merging.job_folder(self.out, record.overrides)
         rows: list[Row] = []
         with _machine_to_itself(), closing(Folder(path, wait=True)) as folder:
-            record.planned = [merging.row_for(str(config.operation))]
+            record.planned = [merging.row_for_operation(str(config.operation))]
             try:
                 with usage_errors():
                     job = validate.validated_job(config, self.typed, validate.InputFiles())
-                record.planned = [merging.row_for(job)]
+                record.planned = [merging.row_for_job(job)]
                 record.save(path)
                 rows = self._measure(job, record, folder)
-                record.failed_points = [describe(r) for r in rows if r["status"] in FAILED][:5]
+                failed = [row for row in rows if row["status"] in FAILED]
+                record.failed_points = [describe(row) for row in failed[:5]]
             except Exception as error:
-                expected = isinstance(error, UsageError | PoolError)
-                record.failure = brief(
-                    secrets.scrubbed(str(error) if expected else repr(error)), 400
-                )
+                text = str(error) if isinstance(error, UsageError | PoolError) else repr(error)
+                record.failure = brief(secrets.scrubbed(text), 400)
             record.ended = True
             record.save(path)
         if not config.objective:
@@ -81,29 +76,45 @@ class LaunchedJob:
             raise TrialFailed(f"not every point of {record.label} has {config.objective}")
         return statistics.geometric_mean(row[str(job.objective)] for row in rows)
 
+    def _restore_variables(self) -> None:
+        for name, value in self.variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    def _new_record(self) -> JobRecord:
+        """Return the current job's record, and give `${hydra:job.num}` the job's number."""
+        hydra = HydraConfig.get()
+        overrides = cast(list[str], OmegaConf.to_container(hydra.overrides.task))  # unresolved
+        with read_write(hydra.job):  # type: ignore[arg-type]
+            hydra.job.num = self.numbers.get(tuple(overrides), hydra.job.num)
+        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        return JobRecord.for_new_job(hydra.job.num, overrides, self.swept, host)
+
     def _measure(self, job: Job, record: JobRecord, folder: Folder) -> list[Row]:
-        """The rows of the job's points. One that the sweep's table has is not measured again."""
+        """Return a row for each of the job's points. Rows in the sweep's table are reused."""
         pool = Pool()
         try:
             processes = supervisor.survey(pool)
             plan = Plan([job], processes)
             table = resume.Table.read(self.out)
             planned = {name: point.columns() for name, point in plan.points.items()}
-            for saved, row in zip(
-                table.rows, resume.match(table, list(planned.values())), strict=True
-            ):
+            matched = resume.match(table, list(planned.values()))
+            for saved, row in zip(table.rows, matched, strict=True):
                 if row and table.is_finished(saved):
-                    record.kept[merging.identity(saved)] = row
+                    record.kept[merging.saved_row_digest(saved)] = row
             rows = {row["point"]: row for row in record.kept.values()}
             record.planned = [
                 row | {"point": name} for name, row in planned.items() if name not in rows
             ]
-            record.headline, record.unused = plan.headline(), plan.unused(self.typed.settings)
+            record.headline = plan.headline()
+            record.unused = plan.unused(self.typed.settings)
             record.machine = run_record.machine_facts([processes[0].machine])
             record.save(folder.path)
             # Slurm may requeue a job, and a sweeper may ask for the same one twice.
             rows |= {row["point"]: row for row in resume.reopen(folder, plan.points, strict=False)}
-            Loop(pool, folder, lambda row: None).measure(plan.jobs, rows)
+            Loop(pool, folder, show=lambda row: None).measure(plan.jobs, rows)
         finally:
             pool.halt()
         return [rows[name] for name in plan.points]
@@ -111,7 +122,7 @@ class LaunchedJob:
 
 @contextmanager
 def _machine_to_itself() -> Iterator[None]:
-    """Wait until no other launched job runs on this machine.
+    """Wait until no other job of a Hydra launcher runs on this machine.
 
     Jobs on different GPUs would still share cores, host memory and PCIe, so they take turns too.
     """

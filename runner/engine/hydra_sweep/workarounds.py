@@ -1,10 +1,9 @@
-"""What Hydra's launchers need from us beyond Hydra's own interface."""
+"""Guard against the limits and the quirks of Hydra's launchers and sweepers."""
 
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -14,11 +13,15 @@ from runner.model.errors import UsageError, brief
 
 # joblib divides the cores between its workers through these.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS")
-_OWN_TARGETS = ("launcher._target_", "sweeper._target_", "sweeper.sampler._target_")
+# These name the classes of the plug-ins themselves. Any other `_target_` is refused.
+_PLUGIN_TARGETS = ("launcher._target_", "sweeper._target_", "sweeper.sampler._target_")
 
 
-def check(config: DictConfig) -> None:
-    """On resolved values, since an interpolation can bring in anything."""
+def refuse_bad_settings(config: DictConfig) -> None:
+    """Refuse settings of the launcher and the sweeper that cannot work, or that are not safe.
+
+    The values are resolved first, since an interpolation can bring in anything.
+    """
     launcher = config.hydra.launcher
     for key in ("nodes", "tasks_per_node"):
         if launcher.get(key, 1) != 1:
@@ -33,7 +36,7 @@ def check(config: DictConfig) -> None:
         for name in ("launcher", "sweeper")
     }
     for key, value in _leaves(nodes, ""):
-        if key.endswith("_target_") and key not in _OWN_TARGETS:
+        if key.endswith("_target_") and key not in _PLUGIN_TARGETS:
             raise UsageError(f"hydra.{key} is refused; a config cannot run code")
         if secrets.masked(str(value)) != str(value):
             raise secret_input.refusal(f"hydra.{key}")
@@ -43,33 +46,33 @@ def check(config: DictConfig) -> None:
             )
 
 
-def check_scheduler(config: DictConfig) -> None:
-    if _is(config, "SlurmLauncher") and not shutil.which("sbatch"):
+def require_scheduler(config: DictConfig) -> None:
+    if _launcher_is(config, "SlurmLauncher") and not shutil.which("sbatch"):
         raise UsageError("there is no sbatch here. Submit from a Slurm node, or use submitit_local")
 
 
 def changed_variables(config: DictConfig) -> tuple[str, ...]:
-    """Variables that the launcher sets unasked, and that would change what is measured."""
-    if _is(config, "JoblibLauncher"):
+    """Return the variables that the launcher sets unasked, and that would change the results."""
+    if _launcher_is(config, "JoblibLauncher"):
         return _THREAD_LIMITS
-    if _is(config, "LocalLauncher") and config.hydra.launcher.gpus_per_node is None:
+    if _launcher_is(config, "LocalLauncher") and config.hydra.launcher.gpus_per_node is None:
         return ("CUDA_VISIBLE_DEVICES",)  # it would hide all GPUs
     return ()
 
 
 def abandons_jobs(config: DictConfig) -> bool:
-    """joblib drops the rest of a batch when one of its processes dies."""
-    return _is(config, "JoblibLauncher")
+    """Return whether the launcher drops the rest of a batch when one of its processes dies."""
+    return _launcher_is(config, "JoblibLauncher")
 
 
 @contextmanager
 def all_jobs_ending(config: DictConfig) -> Iterator[None]:
-    """submitit's launcher raises at the first job that died, while the others still run.
+    """Leave the block only when all of submitit's jobs have ended, or cancel them after Ctrl-C.
 
-    It does not hand out its jobs, so they are noted as they are submitted. They are then awaited,
-    or after Ctrl-C cancelled.
+    submitit's launcher raises at the first job that died, while the others still run. It does not
+    hand out its jobs, so they are noted as they are submitted.
     """
-    if not (_is(config, "LocalLauncher") or _is(config, "SlurmLauncher")):
+    if not (_launcher_is(config, "LocalLauncher") or _launcher_is(config, "SlurmLauncher")):
         yield
         return
     import submitit
@@ -83,7 +86,7 @@ def all_jobs_ending(config: DictConfig) -> Iterator[None]:
             return submitted
 
     try:
-        with patch.object(submitit, "AutoExecutor", Noting):
+        with _attribute_replaced(submitit, "AutoExecutor", Noting):
             try:
                 yield
             except Exception:
@@ -97,24 +100,41 @@ def all_jobs_ending(config: DictConfig) -> Iterator[None]:
         raise
 
 
-def grid_ending_quietly(config: DictConfig) -> AbstractContextManager[Any]:
-    """Optuna's grid ends by stopping the study, which under Hydra raises if the last trial failed.
+@contextmanager
+def grid_ending_quietly(config: DictConfig) -> Iterator[None]:
+    """Keep Optuna's grid from stopping its study, which raises if the last trial has failed.
 
-    The sweeper counts the grid's trials itself.
+    The search ends all the same, because Hydra's sweeper counts the grid's trials itself.
     """
-    is_grid = str(OmegaConf.select(config, "hydra.sweeper.sampler._target_")).endswith(
-        "GridSampler"
-    )
-    return patch("optuna.Study.stop") if is_grid else nullcontext()
+    sampler = OmegaConf.select(config, "hydra.sweeper.sampler._target_")
+    if not str(sampler).endswith("GridSampler"):
+        yield
+        return
+    import optuna
+
+    with _attribute_replaced(optuna.Study, "stop", lambda study: None):
+        yield
 
 
-def _is(config: DictConfig, name: str) -> bool:
-    return bool(config.hydra.launcher._target_.endswith(f".{name}"))
+@contextmanager
+def _attribute_replaced(owner: object, name: str, replacement: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _launcher_is(config: DictConfig, class_name: str) -> bool:
+    return bool(config.hydra.launcher._target_.endswith(f".{class_name}"))
 
 
 def _leaves(node: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(node, dict | list):
-        for name, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from _leaves(child, f"{key}.{name}".lstrip("."))
-    else:
+    """Yield each plain value in nested mappings and lists, with its dotted key."""
+    if not isinstance(node, dict | list):
         yield key, node
+        return
+    children = node.items() if isinstance(node, dict) else enumerate(node)
+    for name, child in children:
+        yield from _leaves(child, f"{key}.{name}".lstrip("."))

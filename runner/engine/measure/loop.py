@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from runner.engine.plan.planning import PlannedJob, Round
+from runner.engine.plan.planning import PlannedJob, PointsByGroup
+from runner.harness.protocol.rows import Outcome
 from runner.harness.supervisor import supervisor
 from runner.harness.supervisor.pool import Pool
 from runner.model import groups
@@ -22,26 +23,18 @@ class Loop:
     folder: files.Folder
     show: Callable[[Row], None]
     machines: Sequence[Machine] = ()
-    _clean_log_bytes: int = 0
+    _clean_log_bytes: int = 0  # the start of workers.log that is known to hold no secret
 
     def measure(
         self, jobs: Iterable[PlannedJob], rows: dict[str, Row], deadline: float = math.inf
     ) -> None:
-        """Add what `rows`, which is by id, lacks to it and to the folder.
+        """Measure the points whose ids `rows` lacks. Add their rows to `rows` and to the folder.
 
-        After `deadline` (`time.monotonic`) no further point is waited for.
+        After `deadline`, which is a time of `time.monotonic`, no further point is waited for.
         """
         log = self.folder.path.resolve() / files.LOG
-        batches = (
-            outcomes
-            for planned in jobs
-            for together in self._rounds(planned, rows)
-            for outcomes in supervisor.supervise(
-                self.pool, [planned.task(points, str(log)) for points in _missing(together, rows)]
-            )
-        )
         try:
-            for outcomes in batches:
+            for outcomes in self._outcomes(jobs, rows, str(log)):
                 if new := [each for each in outcomes if each.row["point"] not in rows]:
                     samples = (sample for each in new for sample in each.samples)
                     self.folder.append([each.row for each in new], samples)
@@ -53,27 +46,42 @@ class Loop:
         finally:
             self._clean_log_bytes = worker_log.scrub(log, self._clean_log_bytes)
 
-    def _rounds(self, planned: PlannedJob, rows: dict[str, Row]) -> Iterator[Round]:
-        """The job's rounds, and those that their results call for."""
-        for together in planned.rounds:
-            yield together
-            for _ in range(planned.job.refine if planned.operation.refine else 0):
-                yield (more := [_refined(planned, points, rows) for points in together])
-                together = [[*old, *new] for old, new in zip(together, more, strict=True)]
+    def _outcomes(
+        self, jobs: Iterable[PlannedJob], rows: dict[str, Row], log: str
+    ) -> Iterator[Sequence[Outcome]]:
+        for planned in jobs:
+            for round_ in self._rounds(planned, rows):
+                tasks = [planned.task(points, log) for points in _still_to_run(round_, rows)]
+                yield from supervisor.supervise(self.pool, tasks)
+
+    def _rounds(self, planned: PlannedJob, rows: dict[str, Row]) -> Iterator[PointsByGroup]:
+        """Yield the job's rounds, and the further rounds that their results call for."""
+        refinements = planned.job.refine if planned.operation.refine else 0
+        for round_ in planned.rounds:
+            yield round_
+            so_far = round_
+            for _ in range(refinements):
+                more = [_refined(planned, points, rows) for points in so_far]
+                yield more
+                so_far = [old + new for old, new in zip(so_far, more, strict=True)]
         if planned.job.retest and planned.topology.group == groups.NODE_PAIRS:
             from runner.engine.measure import retest
 
-            yield from ([points] for points in retest.slow_pairs(planned, rows, self.machines))
+            for points in retest.slow_pairs(planned, rows, self.machines):
+                yield [points]  # a round with this pair alone
 
 
-def _missing(together: Round, rows: dict[str, Row]) -> Round:
-    """Groups that have their row run again beside one that lacks it, to give it their load."""
-    steps = {n for points in together for n, point in enumerate(points) if point.id not in rows}
-    return [[point for n, point in enumerate(points) if n in steps] for points in together]
+def _still_to_run(round_: PointsByGroup, rows: dict[str, Row]) -> PointsByGroup:
+    """Return each group's points at the steps where any group lacks a row.
+
+    A group that has its row runs again too, so that the others are measured under the same load.
+    """
+    steps = {step for points in round_ for step, point in enumerate(points) if point.id not in rows}
+    return [[point for step, point in enumerate(points) if step in steps] for points in round_]
 
 
 def _refined(planned: PlannedJob, points: list[Point], rows: dict[str, Row]) -> list[Point]:
-    """The further points that the operation asks for, on the same ranks and in the same repeat."""
+    """Return the further points that the operation asks for, on the same ranks and repeat."""
     assert planned.operation.refine
     job = planned.operation.refine(planned.job, [rows[point.id] for point in points])
     more = planned.operation.plan(job, points[0].topology) if job else ()

@@ -7,11 +7,14 @@ from runner.model.columns import Row
 from runner.model.job import Job
 from runner.model.units import format_number, format_size, format_time
 
-_ALWAYS_SHOWN = "operation variant strategy transfer ranks src dst group streams requested_bytes n"
+_ALWAYS_SHOWN = {
+    *("operation", "variant", "strategy", "transfer", "ranks", "src", "dst", "group"),
+    *("streams", "requested_bytes", "n"),
+}
 
 
 class Observer:
-    """Hears how a run goes. This one ignores it all."""
+    """Is told how a run goes. This base class ignores everything."""
 
     swept: Sequence[str] = ()  # the axes to name in each line, besides the usual ones
 
@@ -22,7 +25,7 @@ class Observer:
         """A key on the command line applies to nothing in the run."""
 
     def expect(self, points: int) -> None:
-        """Measuring starts, or with 0 has ended."""
+        """So many points are about to be measured. 0 means that measuring has ended."""
 
     def measured(self, row: Row) -> None:
         pass
@@ -32,39 +35,63 @@ def unused_key(key: str) -> str:
     return f"{key} does not apply to anything in this run, and has no effect"
 
 
-def _group(row: Row) -> str:
-    if row["group"] in groups.OF_NODES:
-        return f"on {row['host_names'].replace(' ', ' + ')}" + " alone" * bool(row["alone"])
-    return f"{row['group']} {row['group_index']}"
-
-
 def swept_axes(jobs: Sequence[Job]) -> list[str]:
-    """Those that the jobs of one operation set differently, and that a line would not show."""
-    first: dict[str, dict[str, object]] = {}
-    found: set[str | None] = {"repeat"} if jobs[0].repeats > 1 else set()
+    """Return the axes that differ between jobs of one operation, and that a line would not show."""
+    swept: set[str | None] = {"repeat"} if jobs[0].repeats > 1 else set()
+    first_by_operation: dict[str, dict[str, object]] = {}
     for job in jobs:
-        own = job.flat()
-        other = first.setdefault(job.operation, own)
-        keys = (key.removesuffix(".name") for key in own | other if own.get(key) != other.get(key))
-        found |= {"placement" if key == "device" else axes.set_by(key) for key in keys}
-    return [name for name in axes.DECLARED if name in found - {*_ALWAYS_SHOWN.split()}]
+        config = job.flat()
+        first = first_by_operation.setdefault(job.operation, config)
+        for key in config | first:
+            if config.get(key) != first.get(key):
+                swept.add(_axis_set_by(key))
+    return [name for name in axes.DECLARED if name in swept and name not in _ALWAYS_SHOWN]
+
+
+def _axis_set_by(key: str) -> str | None:
+    key = key.removesuffix(".name")
+    return "placement" if key == "device" else axes.set_by(key)
 
 
 def describe(row: Row, swept: Sequence[str] = ()) -> str:
-    """A finished point in one line."""
+    """Return one line for a finished point, such as `all_reduce ring x8 1 MiB: 52.0 µs`."""
+    return f"{' '.join(_words_for_point(row, swept))}: {_result(row)}"
+
+
+def _words_for_point(row: Row, swept: Sequence[str]) -> list[str]:
     names = ("operation", "variant", "strategy", "strategy_params", "transfer")
     words = [row[name] for name in names if row[name]]
-    words += ["once"] * (row["launch"] == "once" and "launch" not in swept)
+    if row["launch"] == "once" and "launch" not in swept:
+        words.append("once")
     words += [axes.find(axis).text(row[axis]) for axis in swept if row[axis] is not None]
     words += [axes.find(tag).text(row[tag]) for tag in axes.tags(row)]
-    words += [f"{row['src']}>{row['dst']}"] if row["src"] else [f"x{row['ranks']}"] * (not row["n"])
-    words += [_group(row)] if row["group"] else []
-    words += [f"{row['streams']} streams"] if (row["streams"] or 1) > 1 else []
-    size = row["size_bytes"] or row["requested_bytes"]
-    words += [f"n={row['n']:,}"] if row["n"] else [format_size(size)] if size else []
+    if row["src"]:
+        words.append(f"{row['src']}>{row['dst']}")
+    elif not row["n"]:
+        words.append(f"x{row['ranks']}")
+    if row["group"] in groups.OF_NODES:
+        words.append(f"on {row['host_names'].replace(' ', ' + ')}")
+        if row["alone"]:
+            words.append("alone")
+    elif row["group"]:
+        words.append(f"{row['group']} {row['group_index']}")
+    if (row["streams"] or 1) > 1:
+        words.append(f"{row['streams']} streams")
+    if row["n"]:
+        words.append(f"n={row['n']:,}")
+    elif size := row["size_bytes"] or row["requested_bytes"]:
+        words.append(format_size(size))
+    return words
+
+
+def _result(row: Row) -> str:
     if row["status"] != "ok":
-        return f"{' '.join(words)}: {row['status']}: {row['reason']}"
-    rate = f", {format_number(row['algbw_gb_s'])} GB/s" if row["algbw_gb_s"] else ""
-    rate += f", {row['hidden_share']:.0%} hidden" if row["overlap"] else ""
-    chosen = " ".join(filter(None, [row["nccl_algo"], row["nccl_proto"]]))
-    return f"{' '.join(words)}: {format_time(row['time_s'])}{rate}" + f" ({chosen})" * bool(chosen)
+        return f"{row['status']}: {row['reason']}"
+    text = format_time(row["time_s"])
+    if row["algbw_gb_s"]:
+        text += f", {format_number(row['algbw_gb_s'])} GB/s"
+    if row["overlap"]:
+        text += f", {row['hidden_share']:.0%} hidden"
+    if nccl_choice := " ".join(filter(None, [row["nccl_algo"], row["nccl_proto"]])):
+        text += f" ({nccl_choice})"
+    return text

@@ -14,7 +14,7 @@ from runner.model.columns import exit_code
 @dataclass(frozen=True)
 class Request:
     composition: Composition
-    command: str  # repeats the run, into a new folder
+    command: str  # a shell command that repeats the run in a new folder
 
     @classmethod
     def of(
@@ -22,7 +22,8 @@ class Request:
     ) -> "Request":
         words = [word for word in overrides if not word.lstrip("+").startswith(("out=", "resume="))]
         words += [f"--config-dir={folder}" for folder in folders]
-        words += [f"--config-name={config_name}"] if config_name else []
+        if config_name:
+            words.append(f"--config-name={config_name}")
         composition = Composition(
             overrides, [folder.expanduser() for folder in folders], config_name
         )
@@ -30,19 +31,20 @@ class Request:
 
     @property
     def is_judged(self) -> bool:
+        """Whether the run ends with a verdict."""
         return any(job.rules or job.verdict for job in self.composition.jobs)
 
 
 @dataclass(frozen=True)
 class Finished:
-    """One result folder. `stopped` is what ended the run early, for the caller to raise."""
+    """How the run into one result folder ended."""
 
     folder: Path
-    statuses: Counter[str]  # of its rows
-    stopped: BaseException | None = None
-    failed: bool = False  # a launcher or sweeper did, whatever the rows say
-    lost: Sequence[str] = ()  # nodes
-    host: str | None = None  # that the folder is on, in a job of several nodes
+    statuses: Counter[str]  # how many rows have each status
+    stopped: BaseException | None = None  # what ended the run early; the caller raises it
+    failed: bool = False  # a Hydra launcher or sweeper failed, whatever the rows say
+    lost: Sequence[str] = ()  # the names of the nodes that were lost
+    host: str | None = None  # the node that holds the folder, if the run had several nodes
 
     @property
     def exit_code(self) -> int:

@@ -12,10 +12,12 @@ from runner.model.units import format_duration
 
 
 class Soak:
-    def __init__(self, duration: float, before: object) -> None:
-        """`before` is the seconds that an interrupted soak had run."""
+    def __init__(self, duration: float, seconds_before: object) -> None:
+        """`seconds_before` is how long a resumed soak has run, as environment.json says."""
         self.duration = duration
-        self._began = time.monotonic() - (before if isinstance(before, int | float) else 0)
+        self._began = time.monotonic()
+        if isinstance(seconds_before, int | float):
+            self._began -= seconds_before
 
     @property
     def seconds(self) -> float:
@@ -24,18 +26,19 @@ class Soak:
     def further_passes(
         self, loop: Loop, plan: Plan, rows: dict[str, Row], observer: Observer
     ) -> Iterator[None]:
-        """Yields after each. `rows` are those so far, and are emptied.
+        """Measure pass after pass, and yield after each. `rows` then holds only that pass's rows.
 
-        It ends early when a node is lost, or when a pass has measured nothing.
+        The soak ends early when a node is lost, or when a pass has measured nothing.
         """
-        for repeat in count(max(row["repeat"] or 0 for row in rows.values()) + 1):
-            ran = any(row["status"] in ("ok", "wrong") for row in rows.values())
-            if self.seconds >= self.duration or loop.pool.lost or not ran:
+        last_repeat = max(row["repeat"] or 0 for row in rows.values())
+        for repeat in count(last_repeat + 1):
+            measured_any = any(row["status"] in ("ok", "wrong") for row in rows.values())
+            if self.seconds >= self.duration or loop.pool.lost or not measured_any:
                 return
             rows.clear()
             so_far = f"{format_duration(self.seconds)} of {format_duration(self.duration)}"
             observer.message(f"pass {repeat + 1}, after {so_far}")
             observer.expect(len(plan.points))
             jobs = (planned.in_repeat(repeat) for planned in plan.jobs)
-            loop.measure(jobs, rows, self._began + self.duration)
+            loop.measure(jobs, rows, deadline=self._began + self.duration)
             yield

@@ -11,7 +11,7 @@ from runner.model.point import Point
 from runner.model.topology import Process, Topology
 
 
-def check(points: Iterable[Point], processes: Sequence[Process]) -> None:
+def refuse_confined_gpus(points: Iterable[Point], processes: Sequence[Process]) -> None:
     topologies = {id(point.topology): point.topology for point in points if _uses_peers(point)}
     for topology in topologies.values():
         for name, ranks in zip(topology.host_names, topology.nodes, strict=True):
@@ -25,7 +25,7 @@ def check(points: Iterable[Point], processes: Sequence[Process]) -> None:
 
 
 def _uses_peers(point: Point) -> bool:
-    """Whether the point's processes would reach into each other's GPUs."""
+    """Return whether the point's processes would reach into each other's GPUs."""
     if point.refused or point.placement == "cpu":
         return False
     switched_off = "NCCL_P2P_DISABLE=1" in (getattr(point, "library_env", None) or "").split()
@@ -33,11 +33,14 @@ def _uses_peers(point: Point) -> bool:
 
 
 def _is_confined(topology: Topology, ranks: Sequence[int], processes: Sequence[Process]) -> bool:
-    """Whether any of these ranks, which share a node, cannot open another one's GPU."""
-    own = [processes[topology.members[rank]] for rank in ranks]
-    used = [p.machine.gpus[topology.gpu(rank)].uuid for p, rank in zip(own, ranks, strict=True)]
+    """Return whether any of these ranks, which share a node, cannot open another rank's GPU."""
+    on_node = [processes[topology.members[rank]] for rank in ranks]
+    used = [
+        process.machine.gpus[topology.gpu(rank)].uuid
+        for process, rank in zip(on_node, ranks, strict=True)
+    ]
     # Where the driver's list lacks a process's own GPU, as under MIG or ROCm, it tells nothing.
     return any(
         uuid in process.permitted_gpus and not process.permitted_gpus.issuperset(used)
-        for process, uuid in zip(own, used, strict=True)
+        for process, uuid in zip(on_node, used, strict=True)
     )

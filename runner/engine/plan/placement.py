@@ -1,8 +1,9 @@
-"""Place a job's ranks on the devices that there are, group by group."""
+"""Place a job's ranks on the available devices, group by group."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from runner.harness.multinode import launcher_env
 from runner.model import groups, limits
@@ -13,79 +14,116 @@ from runner.model.operation import Operation
 from runner.model.topology import Process, Topology
 from runner.model.units import counted
 
-Round = list[Topology]  # groups that run at once
-
 
 def place(
     job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None
-) -> list[Round]:
-    nodes = _nodes(processes)
-    on_cpu = _on_cpu(job, processes)
+) -> list[list[Topology]]:
+    """Return, for each round, the topologies of the groups that run at once in it."""
+    on_cpu = _runs_on_cpu(job, processes)
     if not operation.spans_hosts:
-        named = job.group == groups.NODE or len(nodes) > 1
-        # Under a launcher, `gpus` may be meant for the run's collectives.
-        wanted = None if launcher and job.gpus == len(processes) and len(nodes) > 1 else job.gpus
-        found = []
-        for index, name in enumerate(sorted(nodes)):
-            ranks, seen_by = _as_if_started_there(wanted, operation, processes, nodes[name])
-            node = _topology(job, ranks, seen_by, on_cpu)
-            found.append(replace(node, group=groups.NODE, group_index=index) if named else node)
-        return [found]
-    if not launcher:
-        processes = _as_if_started_there(job.gpus, operation, processes, (0,))[0]
-        nodes = _nodes(processes)
-    elif job.gpus not in (None, len(processes)):
-        checks = "its count of nodes and of processes on each"
-        if launcher == launcher_env.TORCHRUN:
-            checks += ", and that all nodes use one rendezvous address"
-        raise UsageError(
-            f"gpus={job.gpus} was asked for; {launcher} started {counted(len(processes), 'rank')} "
-            f"on {counted(len(nodes), 'node')}. Check {checks}; or leave gpus out"
-        )
-    whole = _topology(job, processes, range(len(processes)), on_cpu, bool(launcher))
+        return [_one_group_per_node(job, operation, processes, launcher, on_cpu)]
+    if launcher:
+        _require_launched_ranks(job, processes, launcher)
+    else:
+        processes, _ = _ranks_on_node(job.gpus, operation, processes, node=(0,))
+    whole = _topology(job, processes, range(len(processes)), on_cpu, launched=bool(launcher))
     if job.group == groups.ALL:
         return [[whole]]
-    rounds: list[Round] = []
-    index = 0
-    listed = [job.members] if job.members else None
-    for members in listed or groups.rounds(job.group, nodes, job.group_size, job.rounds):
-        sharing = Counter(node for own in members for node in {processes[m].node for m in own})
-        rounds.append([])
-        for own in members:
-            part = _topology(job, [processes[m] for m in own], own, on_cpu, bool(launcher))
-            cores = max(1, part.machine.cores // sharing[processes[own[0]].node])
-            # A GPU that another group is using too is shared all the same.
-            placement = "shared" if whole.placement == "shared" else part.placement
-            part = replace(part, machine=replace(part.machine, cores=cores), placement=placement)
-            rounds[-1].append(replace(part, group=job.group, group_index=index))
-            index += 1
-    return rounds or [[replace(whole, group=job.group, group_index=0)]]
+    # One node makes no pair. Planning then gives the whole job's points as unsupported rows.
+    return _grouped(job, whole, processes) or [[replace(whole, group=job.group, group_index=0)]]
+
+
+def _one_group_per_node(
+    job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None, on_cpu: bool
+) -> list[Topology]:
+    """Place an operation that stays within a node, such as a copy, on every node."""
+    nodes = _nodes(processes)
+    wanted = job.gpus
+    if launcher and len(nodes) > 1 and job.gpus == len(processes):
+        wanted = None  # `gpus` counts all nodes' ranks, so it is meant for the run's collectives
+    topologies = []
+    for index, name in enumerate(sorted(nodes)):
+        ranks, seen_by = _ranks_on_node(wanted, operation, processes, nodes[name])
+        topology = _topology(job, ranks, seen_by, on_cpu, launched=False)
+        if job.group == groups.NODE or len(nodes) > 1:
+            topology = replace(topology, group=groups.NODE, group_index=index)
+        topologies.append(topology)
+    return topologies
+
+
+def _require_launched_ranks(job: Job, processes: Sequence[Process], launcher: str) -> None:
+    """Refuse a `gpus` that is not the number of processes that the launcher started."""
+    if job.gpus in (None, len(processes)):
+        return
+    advice = "its count of nodes and of processes on each"
+    if launcher == launcher_env.TORCHRUN:
+        advice += ", and that all nodes use one rendezvous address"
+    raise UsageError(
+        f"gpus={job.gpus} was asked for; {launcher} started {counted(len(processes), 'rank')} "
+        f"on {counted(len(_nodes(processes)), 'node')}. Check {advice}; or leave gpus out"
+    )
+
+
+def _grouped(job: Job, whole: Topology, processes: Sequence[Process]) -> list[list[Topology]]:
+    """Divide all of the job's ranks into its groups, round by round."""
+    rounds: Sequence[Sequence[groups.Ranks]]
+    if job.members:  # a replay lists its groups
+        rounds = [job.members]
+    else:
+        rounds = groups.rounds(job.group, _nodes(processes), job.group_size, job.rounds)
+    indices = count()
+    placed = []
+    for round_ in rounds:
+        groups_on_node: Counter[int] = Counter()
+        for members in round_:
+            groups_on_node.update({processes[member].node for member in members})
+        topologies = []
+        for members in round_:
+            ranks = [processes[member] for member in members]
+            topology = _topology(job, ranks, members, whole.on_cpu, whole.launched)
+            cores = max(1, topology.machine.cores // groups_on_node[ranks[0].node])
+            topologies.append(
+                replace(
+                    topology,
+                    machine=replace(topology.machine, cores=cores),
+                    # A GPU that another group uses too counts as shared.
+                    placement="shared" if whole.placement == "shared" else topology.placement,
+                    group=job.group,
+                    group_index=next(indices),
+                )
+            )
+        placed.append(topologies)
+    return placed
 
 
 def _nodes(processes: Sequence[Process]) -> dict[str, tuple[int, ...]]:
-    """Each node's processes, under the name that the first of them gives it."""
+    """Return the ranks on each node, by the host name that the node's first process reports."""
     by_number = defaultdict(list)
     for rank, process in enumerate(processes):
         by_number[process.node].append(rank)
-    return {processes[own[0]].machine.host: tuple(own) for own in by_number.values()}
+    return {processes[ranks[0]].machine.host: tuple(ranks) for ranks in by_number.values()}
 
 
-def _on_cpu(job: Job, processes: Sequence[Process]) -> bool:
+def _runs_on_cpu(job: Job, processes: Sequence[Process]) -> bool:
     wanted = job.device.name
-    bare = next((process.machine for process in processes if not process.machine.gpus), None)
-    if bare and wanted not in ("cpu", "auto"):
-        where = f"on {bare.host}, " * (len(processes) > 1)
+    without_gpu = next((process.machine for process in processes if not process.machine.gpus), None)
+    if without_gpu and wanted not in ("cpu", "auto"):
+        where = f"on {without_gpu.host}, " if len(processes) > 1 else ""
         raise UsageError(
-            f"device={wanted} needs a GPU, and {where}{bare.no_gpu}. Or use device=cpu"
+            f"device={wanted} needs a GPU, and {where}{without_gpu.no_gpu}. Or use device=cpu"
         )
-    return wanted == "cpu" or bool(bare)
+    return wanted == "cpu" or without_gpu is not None
 
 
-def _as_if_started_there(
+def _ranks_on_node(
     ranks: int | None, operation: Operation, processes: Sequence[Process], node: Sequence[int]
 ) -> tuple[list[Process], list[int]]:
-    """Ranks on the GPUs that a node's processes see, and for each the process that sees it."""
-    seen: dict[str, tuple[int, int]] = {}
+    """Deal ranks to the GPUs that the processes in `node` see.
+
+    Return a process for each rank, as if a launcher had started one there. Also return, for each
+    rank, the number of the real process that sees its GPU.
+    """
+    seen: dict[str, tuple[int, int]] = {}  # for each GPU, a process and the GPU's index in it
     for member in node:
         for index, gpu in enumerate(processes[member].machine.gpus):
             seen.setdefault(gpu.uuid, (member, index))
@@ -101,25 +139,29 @@ def _as_if_started_there(
 
 
 def _topology(
-    job: Job,
-    processes: Sequence[Process],
-    members: Sequence[int],
-    on_cpu: bool,
-    launched: bool = False,
+    job: Job, processes: Sequence[Process], members: Sequence[int], on_cpu: bool, launched: bool
 ) -> Topology:
-    """`processes` has an entry for each rank."""
-    for key, rank in (("root", job.root), ("src", job.src), ("dst", job.dst)):
-        _check_rank(key, rank, len(processes))
-    _check_rank("straggler.rank", job.straggler.rank, len(processes))
-    machine, nodes = processes[0].machine, _nodes(processes)
+    """Return one group's topology. `processes` and `members` have an entry for each rank."""
+    _refuse_unknown_ranks(job, len(processes))
+    machine = processes[0].machine
     if job.numa_node not in (None, *machine.numa_nodes):
         raise UsageError(
             f"numa_node={job.numa_node}: the nodes with memory are {machine.numa_nodes}"
         )
-    where = tuple(nodes.values()), tuple(nodes)
+    nodes = _nodes(processes)
+    without_gpus = Topology(
+        machine=machine,
+        placement="cpu",
+        gpus=(None,) * len(processes),
+        nodes=tuple(nodes.values()),
+        host_names=tuple(nodes),
+        hardware=machine.cpu,
+        launched=launched,
+        members=tuple(members),
+    )
     if on_cpu:
-        no_gpus = (None,) * len(processes)
-        return Topology(machine, "cpu", no_gpus, *where, machine.cpu, launched, tuple(members))
+        return without_gpus
+
     indices = tuple(process.local_rank % len(process.machine.gpus) for process in processes)
     used = [process.machine.gpus[index] for process, index in zip(processes, indices, strict=True)]
     distinct = len({gpu.uuid for gpu in used})
@@ -128,14 +170,19 @@ def _topology(
             f"device=cuda needs a GPU for each of {len(processes)} ranks and found {distinct}. "
             f"Use gpus={distinct}, or device=cuda_shared to let ranks share"
         )
-    placement = "dedicated" if distinct == len(processes) else "shared"
-    hardware = hardware_name(gpu.name for gpu in used)
-    views = tuple(process.machine for process in processes) if len(nodes) == 1 else ()
-    differ = len({tuple(gpu.uuid for gpu in view.gpus) for view in views}) > 1
-    topology = Topology(machine, placement, indices, *where, hardware, launched, tuple(members))
-    return replace(topology, views=views) if differ else topology
+    machines = tuple(process.machine for process in processes)
+    see_different_gpus = len({tuple(gpu.uuid for gpu in each.gpus) for each in machines}) > 1
+    return replace(
+        without_gpus,
+        placement="dedicated" if distinct == len(processes) else "shared",
+        gpus=indices,
+        hardware=hardware_name(gpu.name for gpu in used),
+        views=machines if len(nodes) == 1 and see_different_gpus else (),
+    )
 
 
-def _check_rank(key: str, rank: int | None, ranks: int) -> None:
-    if rank is not None and rank >= ranks:
-        raise UsageError(f"{key}={rank} is not one of the ranks 0 to {ranks - 1}")
+def _refuse_unknown_ranks(job: Job, ranks: int) -> None:
+    named = {"root": job.root, "src": job.src, "dst": job.dst, "straggler.rank": job.straggler.rank}
+    for key, rank in named.items():
+        if rank is not None and rank >= ranks:
+            raise UsageError(f"{key}={rank} is not one of the ranks 0 to {ranks - 1}")

@@ -15,29 +15,34 @@ from runner.model.point import Point
 from runner.model.topology import CAVEATS, Process, Topology
 from runner.model.units import counted
 
-_FOR_GROUPS = {
+_KINDS_OF_GROUP_BY_KEY = {  # each of these keys applies only to some kinds of group
     "group_size": groups.SIZED,
     "rounds": [groups.NODE_PAIRS],
     "retest": [groups.NODE_PAIRS],
 }
 
 
-Round = list[list[Point]]  # the points of each group that runs in it
+PointsByGroup = list[list[Point]]  # one round: the points of each group that runs in it
 
 
 @dataclass(frozen=True)
 class PlannedJob:
     job: Job
     operation: Operation
-    rounds: list[Round]
+    rounds: list[PointsByGroup]
 
     @property
     def points(self) -> list[Point]:
-        return [point for together in self.rounds for points in together for point in points]
+        return [point for round_ in self.rounds for points in round_ for point in points]
+
+    @property
+    def topologies(self) -> list[Topology]:
+        """The topology of each group, in all rounds."""
+        return [points[0].topology for round_ in self.rounds for points in round_]
 
     @property
     def topology(self) -> Topology:
-        """The first group's."""
+        """The topology of the first group."""
         return self.rounds[0][0][0].topology
 
     def task(self, points: list[Point], log: str | None = None) -> Task:
@@ -55,137 +60,154 @@ class PlannedJob:
 
     def in_repeat(self, repeat: int) -> "PlannedJob":
         rounds = [
-            [[point.replace(repeat=repeat) for point in points] for points in together]
-            for together in self.rounds
+            [[point.replace(repeat=repeat) for point in points] for points in round_]
+            for round_ in self.rounds
         ]
         return replace(self, rounds=rounds)
 
 
 class Plan:
-    """Jobs in order, and their points by id: several jobs may ask for the same one."""
+    """A run's jobs in order, and their points by id. Several jobs may ask for the same point."""
 
     def __init__(
         self, jobs: Sequence[Job], processes: Sequence[Process], launcher: str | None = None
     ) -> None:
         self.jobs: list[PlannedJob] = []
         self.points: dict[str, Point] = {}
-        self.processes, self.launcher = processes, launcher
-        self._asked = 0
-        parts = [
-            (part, operation)
-            for job, operation in zip(jobs, map(operations.of, jobs), strict=True)
-            for part in operation.split(job, processes, bool(launcher))
-        ]
+        self.processes = processes
+        self.launcher = launcher
+        self._points_asked_for = 0
+        parts = []
+        for job in jobs:
+            operation = operations.of(job)
+            parts += [(part, operation) for part in operation.split(job, processes, bool(launcher))]
         for repeat in range(jobs[0].repeats):  # whole passes, so that drift shows between repeats
             for job, operation in parts:
                 rounds = [
-                    [self._registered(_points(job, operation, own), repeat) for own in together]
-                    for together in place(job, operation, processes, launcher)
+                    [self._registered(_points(job, operation, each), repeat) for each in topologies]
+                    for topologies in place(job, operation, processes, launcher)
                 ]
                 self.jobs.append(PlannedJob(job, operation, rounds))
-        confinement.check(self.points.values(), processes)
+        confinement.refuse_confined_gpus(self.points.values(), processes)
 
     def headline(self) -> str:
-        """States every placement, as the first line of output must."""
-        parts = []
-        every = [own[0].topology for job in self.jobs for each in job.rounds for own in each]
-        for placement in dict.fromkeys(topology.placement for topology in every):
-            topologies = [topology for topology in every if topology.placement == placement]
-            counts = sorted({topology.ranks for topology in topologies})
-            ranks = ", ".join([*map(str, counts[:-1]), counted(counts[-1], "rank")])
-            where = {
-                "cpu": "on the CPU",
-                "shared": "sharing GPUs",
-                "dedicated": "with GPUs to themselves" if counts[-1] > 1 else "on a GPU",
-            }
-            nodes = len({name for topology in topologies for name in topology.host_names})
-            hosts = f" on {nodes} hosts" if nodes > 1 else ""
-            caveat = f"; {CAVEATS[placement]}" if placement in CAVEATS else ""
-            parts.append(
-                f"placement {placement}: {ranks} {where[placement]} "
-                f"({topologies[0].hardware}){hosts}{caveat}"
-            )
+        """Return the first line of the output, which must state every placement."""
+        by_placement: dict[str, list[Topology]] = {}
+        for planned in self.jobs:
+            for topology in planned.topologies:
+                by_placement.setdefault(topology.placement, []).append(topology)
+        parts = [_placement_text(placement, each) for placement, each in by_placement.items()]
         names = ", ".join(dict.fromkeys(planned.job.experiment for planned in self.jobs))
         return f"{names}: {' | '.join(parts)}"
 
     def remarks(self) -> list[str]:
-        """What the user should know before reading the numbers."""
-        reasons = (point.reason for point in self.points.values() if not point.refused)
-        found = list(dict.fromkeys(reason for reason in reasons if reason))
+        """Return what the user should know before reading the numbers."""
+        found = [point.reason for point in self._running_points() if point.reason]
         machines = [process.machine for process in self.processes]
-        bare = next((machine for machine in machines if not machine.gpus), None)
+        no_gpu = next((machine for machine in machines if not machine.gpus), None)
         automatic = any(planned.job.device.name == "auto" for planned in self.jobs)
-        if bare and automatic and any(machine.gpus for machine in machines):
-            found.append(f"all ranks run on the CPU, since on {bare.host} {bare.no_gpu}")
+        if no_gpu and automatic and any(machine.gpus for machine in machines):
+            found.append(f"all ranks run on the CPU, since on {no_gpu.host} {no_gpu.no_gpu}")
+
         gpus = len({gpu.uuid for machine in machines for gpu in machine.gpus})
-        spans = any(planned.operation.spans_hosts for planned in self.jobs)
-        if self.launcher and spans and len(machines) < gpus:
+        spans_hosts = any(planned.operation.spans_hosts for planned in self.jobs)
+        if self.launcher and spans_hosts and len(machines) < gpus:
             found.append(
                 f"{self.launcher} started {counted(len(machines), 'rank')} for {gpus} GPUs; "
                 "collectives use the others only with a process for each"
             )
+
         nodes = len({process.node for process in self.processes})
+        rounds_for_all_pairs = nodes if nodes % 2 else nodes - 1
         for job in (planned.job for planned in self.jobs):
-            if job.group == groups.NODE_PAIRS and (job.rounds or nodes) < nodes - 1 + nodes % 2:
+            if job.group == groups.NODE_PAIRS and job.rounds and job.rounds < rounds_for_all_pairs:
                 found.append(
                     f"with rounds={job.rounds}, each node meets that many of the {nodes - 1} others"
                 )
         return list(dict.fromkeys(found))
 
     def unused(self, keys: Iterable[str]) -> list[str]:
-        """Those of `keys` that nothing in the run uses."""
-        running = [point for point in self.points.values() if not point.refused]
+        """Return the keys among `keys` that nothing in the run uses."""
+        running = self._running_points()
+        if not running:
+            return []
+        return [key for key in keys if not self._uses(key, running)]
 
-        def is_used(key: str) -> bool:
-            group, _, name = key.partition(".")
-            if group == "strategy" and name:
-                given = (getattr(point, "strategy_params", None) or "" for point in running)
-                return any(f" {name}=" in f" {text}" for text in given)
-            if key in ("graph", "in_place"):
-                asked = any(getattr(planned.job, key) for planned in self.jobs)
-                return not asked or any(getattr(point, key) for point in self.points.values())
-            if key == "buffers":
-                asked = any(planned.job.buffers != "plain" for planned in self.jobs)
-                return not asked or any(getattr(point, key, None) for point in self.points.values())
-            if key == "group":
-                return all(
-                    planned.job.group in (groups.ALL, planned.topology.group)
-                    for planned in self.jobs
-                ) or any(planned.operation.spans_hosts for planned in self.jobs)
-            if key in _FOR_GROUPS:
-                return any(point.group in _FOR_GROUPS[key] for point in running)
-            if key in ("launch", "overlap"):  # it may be what a point was refused for
-                return any(getattr(point, key, None) for point in self.points.values())
-            column = axes.set_by(key)
-            return not column or any(getattr(point, column, None) is not None for point in running)
+    def _running_points(self) -> list[Point]:
+        return [point for point in self.points.values() if not point.refused]
 
-        return [key for key in keys if running and not is_used(key)]
+    def _uses(self, key: str, running: Sequence[Point]) -> bool:
+        """Return whether the key has an effect. A key that asks for nothing counts as used."""
+        jobs = [planned.job for planned in self.jobs]
+        if key.startswith("strategy."):
+            argument = key.removeprefix("strategy.")
+            given = (getattr(point, "strategy_params", None) or "" for point in running)
+            return any(f" {argument}=" in f" {text}" for text in given)
+        if key in ("graph", "in_place"):
+            return not any(getattr(job, key) for job in jobs) or self._any_point_has(key)
+        if key == "buffers":
+            return all(job.buffers == "plain" for job in jobs) or self._any_point_has(key)
+        if key in ("launch", "overlap"):
+            return self._any_point_has(key)
+        if key == "group":
+            if any(planned.operation.spans_hosts for planned in self.jobs):
+                return True
+            return all(each.job.group in (groups.ALL, each.topology.group) for each in self.jobs)
+        if key in _KINDS_OF_GROUP_BY_KEY:
+            return any(point.group in _KINDS_OF_GROUP_BY_KEY[key] for point in running)
+        column = axes.set_by(key)
+        return not column or any(getattr(point, column, None) is not None for point in running)
+
+    def _any_point_has(self, axis: str) -> bool:
+        """Refused points count too, since the axis may be the reason for the refusal."""
+        return any(getattr(point, axis, None) for point in self.points.values())
 
     def _registered(self, points: Iterable[Point], repeat: int) -> list[Point]:
+        """Add the points to the plan and return them. An earlier point of the same id wins."""
         listed = []
         for point in points:
             point = point.replace(repeat=repeat) if repeat else point
             listed.append(self.points.setdefault(point.id, point))
-            self._asked += 1
-            if self._asked > limits.POINTS:
+            self._points_asked_for += 1
+            if self._points_asked_for > limits.POINTS:
                 raise UsageError(
                     f"the run has more points than the limit of {limits.POINTS:,}; split it"
                 )
         return listed
 
 
+def _placement_text(placement: str, topologies: Sequence[Topology]) -> str:
+    """Return a part of the headline, such as `placement dedicated: 1 rank on a GPU (H100)`."""
+    *fewer, most = sorted({topology.ranks for topology in topologies})
+    ranks = ", ".join([*map(str, fewer), counted(most, "rank")])
+    where = {
+        "cpu": "on the CPU",
+        "shared": "sharing GPUs",
+        "dedicated": "with GPUs to themselves" if most > 1 else "on a GPU",
+    }
+    text = f"placement {placement}: {ranks} {where[placement]} ({topologies[0].hardware})"
+    hosts = len({name for topology in topologies for name in topology.host_names})
+    if hosts > 1:
+        text += f" on {hosts} hosts"
+    if placement in CAVEATS:
+        text += f"; {CAVEATS[placement]}"
+    return text
+
+
 def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
     for point in operation.plan(job, topology):
         point = point.replace(family=operation.family)
-        point = _beside(point, job.overlap) if job.overlap and operation.overlaps else point
+        if job.overlap and operation.overlaps:
+            point = _beside_computation(point, job.overlap)
         yield point.refuse(_why_not_here(point))
 
 
-def _beside(point: Point, computation: str) -> Point:
-    point, variables = point.replace(overlap=computation), point.topology.machine.variables
+def _beside_computation(point: Point, computation: str) -> Point:
+    point = point.replace(overlap=computation)
     if point.timing != "steady" or point.straggler_delay_s:
         return point.refuse(f"overlap={computation} needs timing=steady, and no straggler")
-    one_queue = {**variables, **point.variables}.get("CUDA_DEVICE_MAX_CONNECTIONS") == "1"
+    variables = {**point.topology.machine.variables, **point.variables}
+    one_queue = variables.get("CUDA_DEVICE_MAX_CONNECTIONS") == "1"
     if one_queue and point.placement != "cpu":
         return point.remark("with CUDA_DEVICE_MAX_CONNECTIONS=1 both share one hardware queue")
     return point
@@ -195,8 +217,8 @@ def _why_not_here(point: Point) -> str | None:
     topology = point.topology
     if topology.group == groups.NODE_PAIRS and point.hosts < 2:
         return "a pair of nodes needs two or more, under srun, mpirun or torchrun"
-    hidden = topology.views and not point.process_per_rank
-    if hidden and len({topology.members[rank] for rank in point.used_ranks}) > 1:
+    sees_only_some_gpus = topology.views and not point.process_per_rank
+    if sees_only_some_gpus and len({topology.members[rank] for rank in point.used_ranks}) > 1:
         return (
             "this is one process, and each task sees only its own GPUs; let all see the "
             "node's, as with --gpus-per-node in place of --gpus-per-task"

@@ -196,4 +196,4 @@ def test_a_job_that_began_as_another_died_is_launched_again(tmp_path):
         path.mkdir(parents=True)
         merging.JobRecord(0, [name], name, "host", ended=name == "ended").save(path)
         os.utime(path / "job.json", (moment, moment))
-    assert merging.had_their_turn(tmp_path, jobs) == [["ended"], ["died"]]
+    assert merging.finished_or_crashed(tmp_path, jobs) == [["ended"], ["died"]]

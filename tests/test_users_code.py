@@ -8,8 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from runner import UsageError
+from runner.config.compose import Composition
+from runner.engine import trust
+from runner.model import code
 from runner.model.code import Source
-from tests.helpers.support import BRIEFLY, DOCS, busbench, column, environment
+from runner.model.topology import Process
+from runner.operations import user
+from tests.helpers.machines import machine
+from tests.helpers.support import BRIEFLY, DOCS, busbench, column, environment, plan
 
 IMPORTS = "from runner.schedule import *\n"
 ALL_REDUCE = """
@@ -104,10 +111,6 @@ def test_it_is_plotted_and_its_file_is_recorded(paper):
 def test_a_broken_or_wrong_strategy_is_refused_with_its_reason(
     write, tmp_path, monkeypatch, source, message
 ):
-    from runner import UsageError
-    from tests.helpers.machines import machine
-    from tests.helpers.support import plan
-
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError) as refusal:
         plan(f"strategy={write('mine.py', IMPORTS + source)}", machine=machine())
@@ -126,20 +129,27 @@ def test_a_wrong_strategy_stops_the_whole_sweep_before_it_starts(run, write):
 
 
 @pytest.mark.parametrize(
-    "argument", ["strategy=a/ring.py", "strategy=a/mine.py,b/mine.py", "operation=a/tour.py"]
+    "argument",
+    [
+        "strategy=ring,a/ring.py",
+        "strategy=a/ring.py,Ring",
+        "strategy=a/mine.py,b/mine.py",
+        "operation=a/tour.py,tour",
+        "operation=h2d,a/host_to_device.py",
+    ],
 )
 def test_two_things_of_one_name_are_refused(call, write, argument):
-    for name in ("a/ring.py", "a/mine.py", "b/mine.py", "a/tour.py"):
+    for name in ("a/ring.py", "a/mine.py", "b/mine.py", "a/tour.py", "a/host_to_device.py"):
         write(name, "")
     result = call(argument)
     assert (result.code, "Rename the file" in result.err) == (2, True)
 
 
 def test_an_edited_strategy_is_not_resumed(run, write):
-    for remark, code in (("", 0), ("# edited", 2)):
+    for remark, exit_code in (("", 0), ("# edited", 2)):
         write("mine.py", (DOCS / "star.py").read_text() + remark)
         result = run("strategy=mine.py", "sizes=64", "resume=true")
-        assert (result.code, len(result.rows)) == (code, 1)
+        assert (result.code, len(result.rows)) == (exit_code, 1)
 
 
 WAYS_TO_IMPORT = {
@@ -273,3 +283,64 @@ def test_a_file_keeps_a_name_that_busbench_has_too(run, call, write):
     assert (reduced["strategy"], reduced["executor"]) == ("nccl", "local")
     assert (filled["operation"], filled["strategy"]) == ("gather", "")
     assert "Rename the file" in call("operation=gather,gather.py").err
+    assert "leave auto out" in call("strategy=nccl.py,auto").err
+
+
+def test_a_file_hides_a_shipped_strategy_and_its_arguments_and_the_rows_say_so(run, write):
+    write("hierarchical.py", (DOCS / "star.py").read_text())
+    result = run("strategy=hierarchical.py,ring", "sizes=64")
+    mine, shipped = result.ok_rows()
+    assert (mine["strategy"], mine["strategy_params"], shipped["reason"]) == (
+        "hierarchical",
+        "",
+        "",
+    )
+    assert mine["reason"] == "strategy=hierarchical is the user's own, and not busbench's"
+    assert f"note: {mine['reason']}" in result.out + result.err
+
+
+def test_a_file_hides_any_shipped_operation(run, call, write):
+    names = ["all_reduce", "tour", "memcpy", "function", "replay"]
+    files = [write(f"{name}.py", (DOCS / "fill.py").read_text()) for name in names]
+    rows = run(f"operation={','.join(files)}", "sizes=64", "report=true").ok_rows()
+    assert column(rows, "operation") == names
+    assert {(row["ranks"], row["family"]) for row in rows} == {("1", "operations")}
+    assert "Rename yours" in call("operation=function.py", "function=tour.py").err
+
+
+@pytest.mark.parametrize("key, name", [("strategy", "ring"), ("operation", "memcpy")])
+def test_a_users_code_and_the_shipped_code_of_its_name_do_not_resume_each_other(
+    run, write, key, name
+):
+    file = write(f"{name}.py", (DOCS / ("star.py" if key == "strategy" else "fill.py")).read_text())
+    for first, second, message in ((file, name, "of your own"), (name, file, "of busbench's")):
+        command = "sizes=64", "resume=true", f"out=after_{first}"
+        assert run(f"{key}={first}", *command).code == 0
+        assert run(f"{key}={first}", *command).code == 0
+        refused = run(f"{key}={second}", *command)
+        assert (refused.code, f"holds results {message} {key}={name}" in refused.err) == (2, True)
+
+
+def test_a_follower_runs_the_users_operation_in_place_of_the_shipped_one(write, tmp_path):
+    argument = f"operation={tmp_path / write('memcpy.py', (DOCS / 'fill.py').read_text())}"
+    (planned,) = plan(argument, "sizes=64", machine=machine()).jobs
+    trusted = trust.of_command_line([argument])
+    assert trusted.operations["memcpy"] is planned.operation.prepare is user.prepare
+
+    shipped_jobs = Composition(["operation=memcpy"]).jobs
+    processes = [Process(machine()), Process(machine(), trusts=trusted.identities)]
+    with pytest.raises(UsageError, match="hides busbench's operation=memcpy"):
+        trust.require_on_every_node(shipped_jobs, processes)
+
+
+def test_an_entry_point_hides_a_shipped_name_but_no_other_of_the_users(
+    write, tmp_path, monkeypatch
+):
+    star = write("star.py", (DOCS / "star.py").read_text())
+    offered = {"ring": ["runner.schedules.strategies.tree"], "star": ["ours.a", "theirs.b"]}
+    monkeypatch.setattr(code, "entry_points", lambda group: offered if "strat" in group else {})
+    (job,) = Composition([]).jobs
+    assert (job.code["strategy"].location, job.hiding) == (offered["ring"][0], ["strategy"])
+    for value, advice in (("star", "Rename one entry point"), (tmp_path / star, "Rename the file")):
+        with pytest.raises(UsageError, match=advice):
+            Composition([f"strategy={value}"])

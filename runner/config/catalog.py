@@ -75,7 +75,10 @@ def options(group: str, folders: Sequence[Path] = ()) -> dict[str, str]:
     """Return a description of each of a group's options, by name."""
     described = implemented(group)
     for name, path in option_files(group, folders).items():
-        described[name] = _first_comment(path) if path.is_relative_to(CONF) else f"from {path}"
+        if not path.is_relative_to(CONF):
+            described[name] = f"from {path}"
+        elif not (group == "strategy" and name in code.installed("strategies")):
+            described[name] = _first_comment(path)
     return dict(sorted(described.items()))
 
 

@@ -203,6 +203,7 @@ class Composition:
         in_memory.refuse_too_many_jobs(len(self.jobs) * self.jobs[0].repeats)
         conflicts.refuse_unsuited_plugins(self.jobs[0], self.has_launcher, self.searches)
         conflicts.require_trace_with_replay(self.jobs)
+        conflicts.refuse_auto_beside_hidden_library(self.jobs)
         conflicts.refuse_unknown_strategy_arguments(self.jobs, self.typed)
 
 

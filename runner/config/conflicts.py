@@ -7,7 +7,7 @@ from runner.config.overrides import CommandLine
 from runner.model.errors import UsageError, hint
 from runner.model.job import Job, keys
 from runner.model.trace import NEEDS_A_TRACE, REPLAY
-from runner.schedules.strategy import Strategy
+from runner.schedules.strategy import AUTO, LIBRARIES, Strategy
 
 _FOR_THE_WHOLE_RUN = ("resume", "report", "repeats", "duration", "objective")
 
@@ -59,6 +59,18 @@ def refuse_unknown_strategy_arguments(jobs: Sequence[Job], typed: CommandLine) -
         names = ", ".join(dict.fromkeys(job.strategy["name"] for job in jobs))
         advice = hint(name, sorted(taken)) if taken else "It takes none."
         raise UsageError(f"strategy.{name} is not a keyword argument of {names}. {advice}")
+
+
+def refuse_auto_beside_hidden_library(jobs: Sequence[Job]) -> None:
+    """The rows of `strategy=auto` say `nccl` or `library`, as those of a user's nccl.py would."""
+    if not any(job.strategy["name"] == AUTO and "strategy" not in job.code for job in jobs):
+        return
+    for job in jobs:
+        if "strategy" in job.hiding and job.strategy["name"] in LIBRARIES:
+            raise UsageError(
+                f"strategy=auto may choose busbench's {job.strategy['name']}, and rows would not "
+                f"tell that from {job.code['strategy'].location}. Rename yours, or leave auto out"
+            )
 
 
 def refuse_indistinguishable_jobs(jobs: Sequence[Job]) -> None:

@@ -56,8 +56,10 @@ def _options_without_files(typed: CommandLine) -> dict[str, Document]:
     documents = {}
     for group in GROUPS:
         files = catalog.option_files(group, typed.folders)
+        users = typed.users_sources(group)
         for name in typed.options(group):
-            if name not in files:
+            # A user's hierarchical.py must not get the arguments in the shipped hierarchical.yaml.
+            if name not in files or (name in users and files[name].is_relative_to(catalog.CONF)):
                 documents[f"{group}/{name}"] = Document({"name": name}, package=None)
     return documents
 

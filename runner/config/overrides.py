@@ -8,8 +8,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Glob
 
-from runner import operations
-from runner.config import catalog, names
+from runner.config import catalog, names, users_code
 from runner.config.grammar import Text
 from runner.model import axes, code
 from runner.model.code import Source
@@ -62,6 +61,12 @@ class CommandLine:
         """Return the Python files that were given for `key`, by name."""
         return {name: source for (given, name), source in self.files.items() if given == key}
 
+    def users_sources(self, key: str) -> dict[str, Source]:
+        """Return the user's strategies or operations by name: entry points and given files."""
+        if key not in users_code.ENTRY_POINT_GROUPS:
+            return {}
+        return users_code.installed(key) | self.sources(key)
+
     def values(self, key: str, text: Text) -> list[Any]:
         """Return the values of a setting. A group's options get their standard spelling."""
         values = text.values(key)
@@ -107,30 +112,18 @@ class CommandLine:
 
     def _with_files(self, key: str, text: Text) -> Text:
         """Read the Python files that `text` names. `strategy=a/star.py` becomes `strategy=star`."""
+        # A key that is given again replaces its earlier value, and with it that value's files.
+        self.files = {given: source for given, source in self.files.items() if given[0] != key}
         if key == "function" and (path := text.values(key)[0]) is not None:
             self.files[key, path] = Source.of_file(key, path)
         if key not in ("strategy", "operation") or ".py" not in text.text:
             return text
         values = text.values(key)
+        files = users_code.files_by_name(key, values)
+        self.files |= {(key, name): source for name, source in files.items()}
         return Text.from_values(
-            *(self._file(key, v, values) if str(v).endswith(".py") else v for v in values)
+            *(code.name_of_file(value) if users_code.is_file(value) else value for value in values)
         )
-
-    def _file(self, key: str, path: str, beside: Sequence[Any]) -> str:
-        source = Source.of_file(key, path)
-        taken = (
-            [*catalog.yaml_files(catalog.CONF / key), *catalog.implemented(key)]
-            if key == "strategy"
-            else [*operations.known(), *code.installed("operations")]
-        )
-        hides = source.name in code.HIDEABLE and source.name not in beside
-        clashes = source.name in taken and not hides
-        if clashes or self.files.setdefault((key, source.name), source) != source:
-            raise UsageError(
-                f"{key}={brief(path, 200)}: rows name it by the file's stem, and there already is "
-                f"{key}={source.name}. Rename the file"
-            )
-        return source.name
 
 
 def as_text(key: str, text: str) -> Text:

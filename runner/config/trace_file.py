@@ -12,7 +12,7 @@ _DECIDED_BY_THE_TRACE = ("dtype", "group", "group_size", "skew", "matrix")
 
 
 def attach(job: Job, typed: CommandLine) -> None:
-    if job.trace is None or job.operation != REPLAY:
+    if job.trace is None or job.operation != REPLAY or "operation" in job.code:
         return
     given = [key for key in _DECIDED_BY_THE_TRACE if getattr(job, key) != keys()[key].default]
     given += [key for key in typed.settings if key.partition(".")[0] == "sweep"]

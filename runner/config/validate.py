@@ -17,9 +17,10 @@ from runner.config import (
     names,
     secret_input,
     trace_file,
+    users_code,
 )
 from runner.config.overrides import CommandLine
-from runner.model import axes, code, groups, limits, secrets, variables
+from runner.model import axes, groups, limits, secrets, variables
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
@@ -28,7 +29,6 @@ from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.schedules import strategy
 
-_OPERATION_ALIASES = {"h2d": "host_to_device", "d2h": "device_to_host", "d2d": "device_to_device"}
 _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 
 
@@ -52,8 +52,9 @@ def validated_job(composed: DictConfig, typed: CommandLine, files: InputFiles) -
     job.duration = _duration(config)
     job.expect = _written_rules(config, files)
     job.rules = expectations.parse(job.expect)
-    _options(job, typed)
-    _operation(job, typed)
+    _require_implemented_options(job)
+    _settle_strategy(job, typed)
+    _settle_operation(job, typed)
     trace_file.attach(job, typed)
     if job.matrix is not None:
         job.traffic = files.matrix(Path(job.matrix).expanduser())
@@ -141,62 +142,74 @@ def _written_figures(config: Config) -> list[Any]:
     return figures
 
 
-def _options(job: Job, typed: CommandLine) -> None:
-    """An option's YAML file holds settings. The name in it must be one that has code."""
+def _require_implemented_options(job: Job) -> None:
+    """An option's YAML file holds only settings, so the `name` in it must be one that has code."""
     for group in ("device", "transfer", "executor", "timing"):
-        known = [*catalog.implemented(group), "auto"] if catalog.implemented(group) else []
-        node = getattr(job, group)
-        node.name = _implemented(group, node.name, known or list(catalog.option_files(group)))
-    sources = _sources(
-        "strategy", job.strategy.get("name"), strategy.shipped(), code.installed("strategies")
-    )
-    sources |= typed.sources("strategy")
+        if implemented := catalog.implemented(group):
+            known = [*implemented, "auto"]
+        else:
+            known = list(catalog.option_files(group))
+        _require_implemented(group, getattr(job, group).name, known)
+
+
+def _settle_strategy(job: Job, typed: CommandLine) -> None:
+    """Give the job its strategy's code. A library's collective has none."""
     for argument, value in job.strategy_arguments.items():
         if secrets.is_secret_member(argument, str(value)):
             raise secret_input.refusal(f"strategy.{argument}")
-    name = job.strategy["name"] = _implemented(
-        "strategy", job.strategy.get("name"), [*sources, *strategy.LIBRARIES]
-    )
-    if name in sources:
+    users = typed.users_sources("strategy")
+    sources = strategy.shipped() | users
+    _require_implemented("strategy", job.strategy.get("name"), [*sources, *strategy.LIBRARIES])
+    name = job.strategy["name"]
+    if name in users:
+        _use_users_code(job, "strategy", users[name])
+    elif name in sources:
         job.code["strategy"] = sources[name]
-        strategy.Strategy(sources[name]).functions()  # a broken file is refused now
+    if "strategy" in job.code:
+        strategy.Strategy(job.code["strategy"]).functions()  # refuses a broken file now
 
 
-def _implemented(group: str, name: object, known: list[str]) -> str:
-    if str(name).endswith(".py"):
+def _use_users_code(job: Job, key: str, source: Source) -> None:
+    users_code.refuse_installed_twice(key, source.name)
+    job.code[key] = source
+    if source.name in users_code.shipped_names(key):
+        job.hiding.append(key)
+
+
+def _require_implemented(group: str, name: object, known: list[str]) -> None:
+    if users_code.is_file(name):
         raise UsageError(f"{group}.name {_ONLY_TYPED}")
     if name not in known:
         raise UsageError(
             f"there is no code for the {group} '{brief(name)}': a YAML file holds only "
             f"settings. Its `name` must be one of {', '.join(known)}"
         )
-    return str(name)
 
 
-def _sources(key: str, name: object, shipped: Any, installed: dict[str, Source]) -> dict[str, Any]:
-    if name in list(shipped) and name in installed and name not in code.HIDEABLE:
-        raise UsageError(
-            f"{key}={name} is both busbench's own and {installed[str(name)].location}'s. "
-            "Rename that entry point"
-        )
-    return {**shipped, **installed}
-
-
-def _operation(job: Job, typed: CommandLine) -> None:
-    if job.operation.endswith(".py"):
+def _settle_operation(job: Job, typed: CommandLine) -> None:
+    """Give the job's operation and variant their standard spellings, and find any user's code."""
+    if users_code.is_file(job.operation):
         raise UsageError(f"operation={brief(job.operation)} {_ONLY_TYPED}")
-    known = _sources("operation", job.operation, operations.known(), code.installed("operations"))
-    known |= typed.sources("operation")
+    users = typed.users_sources("operation")
+    known = list({**operations.known(), **users})
     if job.operation not in known:
-        job.operation = choose("operation", job.operation, known, _OPERATION_ALIASES)
+        job.operation = choose("operation", job.operation, known, users_code.OPERATION_ALIASES)
     if job.function is not None:
-        if (source := typed.files.get(("function", job.function))) is None:
+        source = typed.files.get(("function", job.function))
+        if source is None:
             raise UsageError(f"function {_ONLY_TYPED}")
-        job.operation, job.function, job.code["function"] = "function", source.location, source
+        if "function" in users:
+            raise UsageError(
+                f"function= needs busbench's operation=function, which "
+                f"{users['function'].location} hides. Rename yours"
+            )
+        job.operation = "function"
+        job.function = source.location
+        job.code["function"] = source
+    elif job.operation in users:
+        _use_users_code(job, "operation", users[job.operation])
     elif job.operation == "function":
         raise UsageError("operation=function needs function=FILE.py")
-    elif isinstance(known[job.operation], Source):
-        job.code["operation"] = known[job.operation]
     variants = operations.of(job).variants
     if job.variant is not None:
         if not variants:
@@ -211,7 +224,7 @@ def _sizes(config: Config, job: Job) -> list[int] | None:
     """
     if config.sizes is not None:
         return parse_sizes(config.sizes, config.sweep.factor)
-    collective = COLLECTIVES.get(job.operation)
+    collective = None if "operation" in job.code else COLLECTIVES.get(job.operation)
     if job.traffic and collective and collective.uneven and _is_default(config.sweep):
         return parse_sizes(job.traffic.mean)
     return None

@@ -51,6 +51,11 @@ def require_on_every_node(jobs: Sequence[Job], processes: Sequence[Process]) -> 
             for key in _RUN_BY_WORKERS:
                 if key in job.code and job.code[key].identity not in process.trusts:
                     raise UsageError(_lacks_code(process.machine.host, key, job.code[key]))
+            if _hides_operation(process, job):
+                raise UsageError(
+                    f"on {process.machine.host}, an entry point hides busbench's "
+                    f"operation={job.operation}. Install its package on every node, or on none"
+                )
             for name, value in job.env.items():
                 is_typed = setting_identity(name, value) in process.trusts
                 if not (is_typed or variables.is_harmless(name, value)):
@@ -59,6 +64,14 @@ def require_on_every_node(jobs: Sequence[Job], processes: Sequence[Process]) -> 
                         "not take it from rank 0. Write its value out on the command line, as "
                         f"{name}={brief(value)}, or export it for every process"
                     )
+
+
+def _hides_operation(process: Process, job: Job) -> bool:
+    """Return whether the process would run a user's code for the job's shipped operation."""
+    if "operation" in job.code:
+        return False
+    others = process.trusts - {source.identity for source in job.code.values()}
+    return any(code.name_in_identity(identity) == job.operation for identity in others)
 
 
 def _lacks_code(host: str, key: str, source: Source) -> str:

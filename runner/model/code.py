@@ -15,21 +15,17 @@ from typing import Any
 from runner.model import imports, limits, secrets
 from runner.model.errors import Unsupported, UsageError, brief
 
-# Users' files and entry points could have these names before busbench did, and so keep them.
-HIDEABLE = {"nccl", "auto", "gather", "scatter", "barrier", "all_to_all_v"}
-HIDEABLE |= {"host_device_latency", "device_to_device_latency", "replay"}
-
 
 class Source:
-    """A file's text is read once, so an edit during the run changes nothing.
+    """Where some code is. A file's text is read once, so an edit during the run changes nothing.
 
-    This is no dataclass on purpose: msgspec would build one from a message, text and all.
+    This must not be a dataclass: msgspec would then build one from a message, including its text.
     """
 
     def __init__(self, name: str, location: str, text: bytes | None = None) -> None:
         self.name = name
         self.location = location  # a module's name, or the file's path
-        self.text = text
+        self.text = text  # None for a module
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and vars(self) == vars(other)
@@ -50,7 +46,7 @@ class Source:
                 raise UsageError(
                     f"{path} is larger than the limit of {limits.CODE_BYTES >> 20} MiB"
                 )
-            return cls(brief(path.stem), str(path.resolve()), path.read_bytes())
+            return cls(name_of_file(name), str(path.resolve()), path.read_bytes())
         except OSError as error:
             raise UsageError(f"cannot read {brief(path, 200)}: {error.strerror}") from None
 
@@ -60,14 +56,14 @@ class Source:
 
     @property
     def identity(self) -> str:
-        """The same on every node that has this code, wherever a file of it lies there."""
+        """A text that is the same on every node that has this code, whatever its path there."""
         return f"{self.name} {self.sha256 or self.location}"
 
     def load(self) -> Any:
         return _load(self)
 
     def imported_modules(self) -> dict[str, str]:
-        """A digest for each module that this code imports. For an entry point, also its own."""
+        """Return a digest for each module that this code imports, and for an entry point's own."""
         if self.text is None:
             return imports.digests([self.location.partition(":")[0]])
         _let_import_neighbours(self)
@@ -89,9 +85,10 @@ class Source:
             raise UsageError(f"{error.filename or self.location}{line}: {error.msg}") from None
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
-            own = [frame for frame in frames if self._holds(frame.filename)]
-            where = f"{own[-1].filename}, line {own[-1].lineno}" if own else self.location
-            what = brief(secrets.scrubbed(str(error)), 300)  # a secret that is cut is not found
+            inside = [frame for frame in frames if self._holds(frame.filename)]
+            where = f"{inside[-1].filename}, line {inside[-1].lineno}" if inside else self.location
+            # Scrub before shortening, since half of a secret would not be recognised.
+            what = brief(secrets.scrubbed(str(error)), 300)
             raise UsageError(f"{where}: {type(error).__name__}: {what}") from error
 
     def _holds(self, filename: str) -> bool:
@@ -101,7 +98,17 @@ class Source:
         )
 
 
-# The user's modules that each file loaded. They include those that it imports by a call.
+def name_of_file(path: str) -> str:
+    """Return the name that rows give to a user's file: `star` for `code/star.py`."""
+    return brief(Path(path).stem)
+
+
+def name_in_identity(identity: str) -> str:
+    """Return the name of the source that has this `Source.identity`."""
+    return identity.rpartition(" ")[0]
+
+
+# The user's modules that were loaded while each file ran, even through `importlib`.
 _LOADED_WITH: dict[Source, set[str]] = {}
 
 
@@ -127,7 +134,15 @@ def _let_import_neighbours(source: Source) -> None:
 
 
 @cache
+def entry_points(group: str) -> dict[str, list[str]]:
+    """Return the modules that installed packages offer under each name in `busbench.GROUP`."""
+    modules: dict[str, list[str]] = {}
+    for entry in metadata.entry_points(group=f"busbench.{group}"):
+        if entry.value not in modules.setdefault(entry.name, []):
+            modules[entry.name].append(entry.value)
+    return modules
+
+
 def installed(group: str) -> dict[str, Source]:
-    """What installed packages offer as the entry points `busbench.GROUP`, not yet imported."""
-    entries = metadata.entry_points(group=f"busbench.{group}")
-    return {entry.name: Source(entry.name, entry.value) for entry in entries}
+    """Return the entry points in `busbench.GROUP` by name, without importing them."""
+    return {name: Source(name, modules[-1]) for name, modules in entry_points(group).items()}

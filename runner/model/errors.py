@@ -19,14 +19,14 @@ class InputWarning(UserWarning):
 
 
 def brief(value: object, limit: int = 80) -> str:
-    """One printable line of at most `limit` characters, for quoting input in a message."""
+    """Return one printable line of at most `limit` characters, to quote input in a message."""
     text = " ".join(secrets.masked(str(value)[: 4 * limit]).split())
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def hint(word: str, options: Iterable[str]) -> str:
-    """The nearest valid spelling of `word`, and the options where they are few."""
+    """Return the nearest valid spelling of `word`, and list the options if they are few."""
     known = list(options)
     near = get_close_matches(word[:100].lower(), known, n=1, cutoff=0.6)
     parts = [f"Did you mean {near[0]}?"] if near else []
@@ -38,12 +38,26 @@ def hint(word: str, options: Iterable[str]) -> str:
 def choose(
     what: str, word: object, options: Iterable[str], aliases: Mapping[str, str] | None = None
 ) -> str:
-    """The option that `word` names, whatever its case, hyphens and underscores."""
+    """Return the option that `word` names. Refuse a word that names none."""
     known = list(options)
-    for spelling, option in [*((option, option) for option in known), *(aliases or {}).items()]:
-        if _bare(spelling) == _bare(str(word)):
+    option = named_option(word, known, aliases)
+    if option is None:
+        raise UsageError(f"unknown {what} '{brief(word)}'. {hint(str(word), known)}")
+    return option
+
+
+def named_option(
+    word: object, options: Iterable[str], aliases: Mapping[str, str] | None = None
+) -> str | None:
+    """Return the option that `word` names, whatever its case, hyphens and underscores."""
+    wanted = _bare(str(word))
+    for option in options:
+        if _bare(option) == wanted:
             return option
-    raise UsageError(f"unknown {what} '{brief(word)}'. {hint(str(word), known)}")
+    for alias, option in (aliases or {}).items():
+        if _bare(alias) == wanted:
+            return option
+    return None
 
 
 def _bare(word: str) -> str:

@@ -207,6 +207,8 @@ class Job(Config):
     figure_specs: list[FigureSpec] = field(default_factory=list)
 
     code: dict[str, Source] = field(default_factory=dict)  # by key: strategy, operation, function
+    # The keys, among strategy and operation, whose code is a user's under a shipped name.
+    hiding: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)  # Hydra composes the job from these
     traffic: Matrix | None = None  # the content of the file that `matrix` names
     traced: Trace | None = None  # the content of the files that `trace` names

@@ -93,7 +93,7 @@ def row_for_job(job: Job) -> Row:
     """Return the row that stands for a job whose points are not yet known."""
     row = row_for_operation(job.operation)
     row |= {"experiment": job.experiment, "ranks": job.gpus, "variant": job.variant}
-    if job.operation in (*COLLECTIVES, BARRIER.name):
+    if job.operation in (*COLLECTIVES, BARRIER.name) and "operation" not in job.code:
         row["strategy"] = job.strategy["name"]
     return row | axes.tag_cells(job.tags)
 

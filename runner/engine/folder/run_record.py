@@ -6,13 +6,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from runner.config import show
+from runner.config import show, users_code
+from runner.engine.folder import resume
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.machine import Machine
 from runner.model.text import decoded
 from runner.results import folder as files
 from runner.results.folder import Folder
+from runner.schedules.strategy import AUTO, LIBRARY, NCCL
 
 # The names of digests in environment.json end in these, as in `strategy_star_sha256`.
 _FILE = "_sha256"
@@ -70,6 +72,7 @@ def environment(
 
     earlier = saved.companion(folder.path / files.ENVIRONMENT)
     _refuse_changed_code(folder.path, earlier, now)
+    _refuse_changed_owner(folder.path, jobs, earlier)
     if not earlier:
         return now
     changed = {name: value for name, value in now.items() if earlier.get(name) != value}
@@ -105,6 +108,49 @@ def _refuse_changed_code(path: Path, earlier: dict[str, Any], now: dict[str, Any
                         f"{path} holds results from before an edit of the module {module}, which "
                         f"the {key} uses. Undo the edit, or name another out"
                     )
+
+
+def _refuse_changed_owner(path: Path, jobs: Sequence[Job], earlier: dict[str, Any]) -> None:
+    """Refuse to mix the rows of a user's ring.py with those of the shipped `ring`, in either order.
+
+    Rows of both have the same ids. Only the user's code leaves digests in environment.json.
+    """
+    shipped: set[tuple[str, str]] = set()
+    hidden: set[tuple[str, str]] = set()
+    for job in jobs:
+        for key, name in _named_code(job):
+            if key in job.hiding:
+                hidden.add((key, name))
+            elif name in users_code.shipped_names(key):
+                shipped.add((key, name))
+
+    def was_users(key: str, name: str) -> bool:
+        return f"{key}_{name}{_FILE}" in earlier or f"{key}_{name}{_IMPORTS}" in earlier
+
+    for key, name in sorted(shipped):
+        if was_users(key, name):
+            raise UsageError(
+                f"{path} holds results of your own {key}={name}, and this command runs "
+                "busbench's. Repeat the first command, or name another out"
+            )
+    for key, name in sorted(hidden):
+        if not was_users(key, name) and _has_rows_of(path, key, name):
+            raise UsageError(
+                f"{path} holds results of busbench's {key}={name}, and this command runs your "
+                "own. Repeat the first command, or name another out"
+            )
+
+
+def _named_code(job: Job) -> list[tuple[str, str]]:
+    """Return the operation and the strategies that the job's rows may name, each with its key."""
+    strategies = [job.strategy["name"]]
+    if job.strategy["name"] == AUTO and "strategy" not in job.code:
+        strategies = [LIBRARY, NCCL]
+    return [("operation", job.operation), *(("strategy", name) for name in strategies)]
+
+
+def _has_rows_of(path: Path, column: str, name: str) -> bool:
+    return any(row[column] == name for row in resume.Table.read(path, samples=False).rows)
 
 
 def write(folder: Folder, jobs: Sequence[Job], environment: dict[str, Any]) -> None:

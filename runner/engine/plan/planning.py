@@ -7,7 +7,7 @@ from runner import operations
 from runner.engine.plan import confinement
 from runner.engine.plan.placement import place
 from runner.harness.protocol.messages import Task
-from runner.model import axes, groups, limits
+from runner.model import axes, families, groups, limits
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.operation import Operation
@@ -197,9 +197,23 @@ def _placement_text(placement: str, topologies: Sequence[Topology]) -> str:
 def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
     for point in operation.plan(job, topology):
         point = point.replace(family=operation.family)
+        if job.hiding:
+            point = _marked_as_users(point, job)
         if job.overlap and operation.overlaps:
             point = _beside_computation(point, job.overlap)
         yield point.refuse(_why_not_here(point))
+
+
+def _marked_as_users(point: Point, job: Job) -> Point:
+    """Say in the point's row that a shipped name stands for the user's code there."""
+    for key in job.hiding:
+        source = job.code[key]
+        if getattr(point, key, None) == source.name:  # a copy has no strategy, for example
+            point = point.remark(f"{key}={source.name} is the user's own, and not busbench's")
+    if "operation" in job.hiding and point.family is None:
+        # Without a family, the row would get that of the shipped operation.
+        point = point.replace(family=families.OPERATIONS)
+    return point
 
 
 def _beside_computation(point: Point, computation: str) -> Point:

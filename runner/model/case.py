@@ -14,22 +14,22 @@ if TYPE_CHECKING:
 class Case:
     """A point made ready to run. It neither times nor prints.
 
-    With a `device`, `call` may return early if all its work, on any GPU, ends before the next
-    thing queued on that device's current stream.
+    With a `device`, `call` may return before its work is done. All of that work, on any GPU, must
+    then end before the next thing that is queued on the device's current stream begins.
     """
 
     call: Callable[[], object]
     nbytes: int
-    poison: Callable[[], object] | None = None  # make outputs wrong and inputs right
-    check: Callable[[], int] | None = None  # wrong elements, of the ranks in this process
+    poison: Callable[[], object] | None = None  # makes the outputs wrong and the inputs right
+    check: Callable[[], int] | None = None  # counts the wrong elements of this process's ranks
     flops: float = 0
     bus_factor: float | None = None
     device: torch.device | None = None
-    launches: int | None = None  # queued by a call; None if it waits for the GPU itself
-    repeatable: bool = True  # False if a call feeds on the last one's result
+    launches: int | None = None  # how many a call queues; None if it waits for the GPU itself
+    repeatable: bool = True  # False if a call takes the previous call's result as its input
     once: bool = False  # only the first call is of interest
-    streams: Sequence[torch.cuda.Stream] = ()  # others that `call` queues work on, and never joins
+    streams: Sequence[torch.cuda.Stream] = ()  # other streams that `call` uses and never joins
     batch: Callable[[int], Callable[[], object]] | None = None  # makes a graph of so many calls
-    repetitions: int = 1  # within a call, of what the row's time is for
-    columns: Mapping[str, object] = field(default_factory=dict)  # what only preparing could tell
+    repetitions: int = 1  # how often a call repeats the work that the row's time is for
+    columns: Mapping[str, object] = field(default_factory=dict)  # known only after preparing
     remark: str | None = None

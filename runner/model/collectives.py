@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 ALIGNMENT = 16  # bytes
-BUCKETED = ("all_reduce", "all_gather", "reduce_scatter")  # a job can send these in fewer calls
+BUCKETED = ("all_reduce", "all_gather", "reduce_scatter")  # training can merge calls of these
 
 # A block of a rank's output: the ranks whose inputs it combines, and which block of those inputs.
 Block = tuple[Sequence[int], int]
@@ -12,7 +12,7 @@ Block = tuple[Sequence[int], int]
 
 @dataclass(frozen=True)
 class Collective:
-    """Buffers are made of equal blocks: one, or one for each rank if the collective is `split`."""
+    """A collective's buffers consist of equal blocks: one for each rank if `split`, or else one."""
 
     name: str
     about: str
@@ -29,18 +29,26 @@ class Collective:
         return ranks if self.split else 1
 
     def block_length(self, nbytes: int, ranks: int, itemsize: int) -> int:
-        """Elements in a block. As in nccl-tests, a rank's share is rounded down to 16 bytes."""
+        """Return a block's elements. As in nccl-tests, a share is rounded down to 16 bytes."""
         if self.split:
             return nbytes // ranks // ALIGNMENT * ALIGNMENT // itemsize
         return nbytes // itemsize
 
     def in_place_offsets(self, rank: int, ranks: int, root: int) -> tuple[int, int]:
-        """The blocks at which input and output start in their common buffer, as NCCL has it."""
-        inputs, outputs = self.takes(rank, ranks, root), len(self.gives(rank, ranks, root))
-        return rank * (0 < inputs < outputs), rank * (0 < outputs < inputs)
+        """Return the blocks at which input and output start in their common buffer.
+
+        As in NCCL, the smaller of the two lies at this rank's block of the larger.
+        """
+        inputs = self.takes(rank, ranks, root)
+        outputs = len(self.gives(rank, ranks, root))
+        if 0 < inputs < outputs:
+            return rank, 0
+        if 0 < outputs < inputs:
+            return 0, rank
+        return 0, 0
 
 
-# It has no buffers, so it is no schedule and not among the others.
+# A barrier has no buffers and so no schedule, which is why it is not in COLLECTIVES.
 BARRIER = Collective(
     "barrier",
     "no rank goes on before all have come",
@@ -92,7 +100,7 @@ COLLECTIVES = {
             "broadcast",
             "every rank ends with the root's buffer",
             bus_factor=lambda n: 1.0,
-            takes=lambda rank, n, root: int(rank == root),
+            takes=lambda rank, n, root: 1 if rank == root else 0,
             gives=lambda rank, n, root: [([root], 0)],
             rooted=True,
         ),
@@ -118,7 +126,7 @@ COLLECTIVES = {
             "scatter",
             "rank i ends with the root's slice i",
             bus_factor=lambda n: (n - 1) / n,
-            takes=lambda rank, n, root: n * (rank == root),
+            takes=lambda rank, n, root: n if rank == root else 0,
             gives=lambda rank, n, root: [([root], rank)],
             split=True,
             rooted=True,

@@ -1,4 +1,4 @@
-"""How many ranks one element of the test data can vouch for. The planner needs it without torch.
+"""How many ranks one element of the test data can vouch for. The planner uses this without torch.
 
 At each element some ranks are *witnesses*: they hold values that differ from every other rank's,
 and that the result cannot lose, double or swap without changing. Ranks take turns at this.
@@ -8,7 +8,7 @@ import math
 
 from runner.model.dtypes import FLOAT8
 
-# Whole numbers up to these are exact. 255 is left to poison bytes with.
+# Whole numbers up to these are exact. uint8 stops at 254, since 255 is the poison.
 _EXACT = {"bfloat16": 256, "float16": 2048, "int8": 127, "uint8": 254}
 _EXACT |= {"float8_e4m3": 16, "float8_e5m2": 8}
 # With more ranks, a mean overflows a byte on the way, or 1 / ranks is no normal float8.
@@ -28,15 +28,21 @@ def why_unchecked(ranks: int, dtype: str, reduce_op: str | None) -> str | None:
 
 
 def witnesses(ranks: int, dtype: str, reduce_op: str) -> int:
+    """Return how many ranks are witnesses at one element."""
     if reduce_op in ("min", "max") or (dtype in FLOAT8 and reduce_op != "sum"):
         return 1
     if reduce_op == "prod":  # 3 * 5 * 7 is exact in every other dtype
         return min(ranks, 3)
-    return next((k for k in range(ranks, 0, -1) if band(k, ranks, dtype, reduce_op) >= 2), 1)
+    for count in range(ranks, 0, -1):
+        if band(count, ranks, dtype, reduce_op) >= 2:
+            return count
+    return 1
 
 
 def band(count: int, ranks: int, dtype: str, reduce_op: str) -> int:
-    """Witness j of a sum draws from (j * band, (j + 1) * band], so that no two are equal.
+    """Return how many values each of `count` witnesses of a sum can choose from.
+
+    Witness j draws from (j * band, (j + 1) * band], so that no two are equal.
 
     The total, with its largest term doubled, must stay exact. In a floating-point mean a change
     of 1 must also stand out from the rounding of the result and the tolerance together.
@@ -50,17 +56,22 @@ def band(count: int, ranks: int, dtype: str, reduce_op: str) -> int:
 
 
 def tolerance(ranks: int, dtype: str, reduce_op: str | None) -> float:
-    """Only a floating-point mean is inexact, and in float8 not even that, given powers of two."""
-    return _rounding(witnesses(ranks, dtype, "avg"), dtype) if reduce_op == "avg" else 0.0
+    """Return the relative error that a correct result may have.
+
+    Only a floating-point mean is inexact. In float8 it is exact too, as its data are powers of two.
+    """
+    if reduce_op != "avg":
+        return 0.0
+    return _rounding(witnesses(ranks, dtype, "avg"), dtype)
 
 
 def _rounding(count: int, dtype: str) -> float:
-    """A relative bound for `count` terms that are each scaled before they are added, as by NCCL."""
+    """Return the relative error of `count` terms that are scaled and then added, as NCCL does."""
     return _EPSILON.get(dtype, 0) * (count + 3) / 2
 
 
 def elements_needed(ranks: int, dtype: str, reduce_op: str | None) -> int:
-    """In a buffer this long, any lost, doubled or replaced rank changes the result."""
+    """Return a length that is enough to expose any lost, doubled or replaced rank."""
     if reduce_op is None:
         return 1 if ranks <= largest_value("uint8" if dtype in FLOAT8 else dtype) else 2
     return math.ceil(ranks / witnesses(ranks, dtype, reduce_op))

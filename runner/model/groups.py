@@ -17,34 +17,45 @@ Ranks = tuple[int, ...]
 def rounds(
     kind: str, nodes: Mapping[str, Ranks], size: int | None = None, most: int | None = None
 ) -> list[list[Ranks]]:
-    """`nodes` has each node's ranks. Only `node_pairs` takes more than one round, up to `most`."""
+    """Return the groups of each round. `nodes` has each node's ranks, by the node's name.
+
+    Only `node_pairs` takes more than one round, and `most` limits their number. `size` is the
+    number of ranks in a `block` or a `stride`.
+    """
     everyone = tuple(sorted(rank for ranks in nodes.values() for rank in ranks))
     if kind == NODE:
         return [[nodes[name] for name in sorted(nodes)]]
-    if kind == RAIL:
-        places = range(max(map(len, nodes.values())))
-        return [[tuple(own[at] for own in nodes.values() if at < len(own)) for at in places]]
+    if kind == RAIL:  # rail i has the i-th rank of each node
+        rails = range(max(map(len, nodes.values())))
+        return [[tuple(ranks[i] for ranks in nodes.values() if i < len(ranks)) for i in rails]]
     if kind == NODE_PAIRS:
         return [[nodes[a] + nodes[b] for a, b in pairs] for pairs in pairings(sorted(nodes), most)]
     if kind == ALL:
         return [[everyone]]
     assert size
-    count, left = divmod(len(everyone), size)
-    if left:
+    count, remainder = divmod(len(everyone), size)
+    if remainder:
         raise UsageError(f"group_size={size} does not divide {counted(len(everyone), 'rank')}")
     if kind == "block":
-        return [[everyone[number * size :][:size] for number in range(count)]]
+        return [[everyone[first : first + size] for first in range(0, len(everyone), size)]]
     return [[everyone[number::count] for number in range(count)]]
 
 
 def pairings(names: Sequence[str], most: int | None = None) -> list[list[tuple[str, str]]]:
-    """A round-robin tournament, by the circle method. With an odd count each name rests once.
+    """Return the rounds of a tournament in which each name meets every other once.
 
-    A sample of `most` rounds is the same in every run. Names are shuffled for it, since those
-    that follow each other tend to share a switch.
+    This is the circle method: the first name keeps its seat, and the others move on by one seat in
+    each round. With an odd number of names, each rests in one round.
+
+    A sample of `most` rounds is the same in every run. The names are shuffled for it, since nodes
+    with consecutive names tend to share a switch.
     """
-    circle: list[str | None] = [*names, *[None] * (len(names) % 2)]
-    turns: Sequence[int] = range(len(circle) - 1 if len(names) > 1 else 0)
+    if len(names) < 2:
+        return []
+    circle: list[str | None] = list(names)
+    if len(circle) % 2:
+        circle.append(None)  # the name that faces this empty seat rests
+    turns: Sequence[int] = range(len(circle) - 1)
     if most and most < len(turns):
         chance = random.Random(0)
         chance.shuffle(circle)

@@ -1,4 +1,4 @@
-"""The modules that a user's code imports, each with a digest, so that a resume notices an edit."""
+"""Find and hash the modules that a user's code imports, so that a resume notices an edit."""
 
 import ast
 import hashlib
@@ -15,19 +15,21 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def digests(names: Iterable[str]) -> dict[str, str]:
-    """A digest for each of these modules, and for each module that they import in turn.
+    """Return a digest for each of these modules, and for each module that they import in turn.
 
     Nothing is run, so this also finds an import inside a function that only workers will call.
-    An installed package counts as a whole, and what it imports from other packages does not.
+    An installed package gets one digest for all its files, and its imports are not followed.
     """
     found: dict[str, str] = {}
-    waiting, seen = list(names), set[str]()
+    waiting = list(names)
+    seen: set[str] = set()
     while waiting:
         name = waiting.pop()
         if name in seen:
             continue
         seen.add(name)
-        outermost, parent = name.partition(".")[0], name.rpartition(".")[0]
+        outermost = name.partition(".")[0]
+        parent = name.rpartition(".")[0]
         if parent:  # importing a.b runs a too
             waiting.append(parent)
         if outermost in _LIBRARIES or not (spec := _find(name)):
@@ -44,7 +46,7 @@ def digests(names: Iterable[str]) -> dict[str, str]:
 
 
 def imported_by(text: bytes, package: str = "") -> Iterator[str]:
-    """The names in a module's import statements. In `from a import b`, `a.b` may be a module."""
+    """Yield the names that a module imports. `from a import b` gives `a.b`, a possible module."""
     with suppress(SyntaxError, ValueError):  # whoever imports the module reports that
         for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.Import):
@@ -60,7 +62,7 @@ def is_on_the_path(name: str) -> bool:
 
 
 def loaded_own_modules() -> set[str]:
-    """The modules in this process that are neither installed nor Python's own."""
+    """Return the loaded modules that are neither installed nor in the standard library."""
     modules = list(sys.modules.items())
     files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules}
     return {
@@ -73,8 +75,8 @@ def loaded_own_modules() -> set[str]:
 
 
 def _find(name: str) -> machinery.ModuleSpec | None:
-    """Unlike `util.find_spec`, this does not import the packages that hold the module."""
-    parent, _, own = name.rpartition(".")
+    """Find a module. Unlike `util.find_spec`, this does not import the packages that hold it."""
+    parent, _, leaf = name.rpartition(".")
     if not parent:
         with suppress(ValueError):  # it is loaded, but not from a file
             return util.find_spec(name)
@@ -82,13 +84,14 @@ def _find(name: str) -> machinery.ModuleSpec | None:
     package = _find(parent)
     if package is None or package.submodule_search_locations is None:
         return None
-    return machinery.PathFinder.find_spec(own, list(package.submodule_search_locations))
+    return machinery.PathFinder.find_spec(leaf, list(package.submodule_search_locations))
 
 
 def _places(spec: machinery.ModuleSpec) -> list[Path]:
-    """A package's folders, or a module's file."""
-    files = [spec.origin] if spec.has_location and spec.origin else []
-    return [Path(place) for place in spec.submodule_search_locations or files]
+    """Return a package's folders, or a module's file."""
+    if spec.submodule_search_locations:
+        return [Path(folder) for folder in spec.submodule_search_locations]
+    return [Path(spec.origin)] if spec.has_location and spec.origin else []
 
 
 def _is_installed(spec: machinery.ModuleSpec) -> bool:

@@ -6,16 +6,16 @@ from typing import Any
 
 
 def paths(stem: str) -> list[str]:
-    """Of those whose file name starts with `stem`."""
+    """Return the paths of the loaded libraries whose file names start with `stem`."""
     lines = Path("/proc/self/maps").read_text().splitlines()
     return list(dict.fromkeys(line.split(maxsplit=5)[5] for line in lines if f"/{stem}" in line))
 
 
 def nccl_function(*names: str) -> Any:
-    """A function of the NCCL or RCCL that is in use, by any of its names. None if it has none.
+    """Return the function of the NCCL or RCCL in use that has one of these names, or None.
 
     With a newer NCCL in LD_PRELOAD, PyTorch's own is loaded too, but never called. So the search
-    starts where the dynamic linker's does.
+    starts with the process's global symbols, as the dynamic linker's search does.
     """
     for path in (None, *paths("libnccl.so"), *paths("librccl.so")):
         for name in names:

@@ -12,7 +12,7 @@ _MOST_PEERS = 8  # CUDA's limit for a GPU that is not on an NVSwitch
 
 
 class Path(IntEnum):
-    """How two GPUs reach each other, best first."""
+    """How two GPUs reach each other. A lower value is a better path."""
 
     DIRECT = 0  # NVLink, or a link of which nothing is known
     PCIE = 1  # a read must wait for its answer, so writes are faster
@@ -57,7 +57,7 @@ class Card:
     @property
     def text(self) -> str:
         rate = f"at {self.gb_s * 8:g} Gb/s ({self.gb_s:g} GB/s)" if self.gb_s else "of unknown rate"
-        return f"{self.kind} {rate if self.up else 'that is down'}"
+        return f"{self.kind} {rate}" if self.up else f"{self.kind} that is down"
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Machine:
     versions: dict[str, str]
     variables: dict[str, str]
     gpus: list[Gpu] = field(default_factory=list)
-    no_gpu: str | None = None  # why there is none, and what to do
+    no_gpu: str | None = None  # why the machine has no GPU, and what to do about it
     no_triton: str | None = None
     backends: list[str] = field(default_factory=list)
     closed_numa_nodes: list[int] = field(default_factory=list)  # a container allows no memory there
@@ -83,15 +83,22 @@ class Machine:
         return "rocm" in self.versions
 
     def fastest_cards(self) -> list[Card]:
-        """Those that a library would use: the fastest RDMA ports of one kind, or else one card."""
-        working = [card for card in self.cards if card.gb_s]
-        if not (rdma := [card for card in working if card.kind != ETHERNET]):
-            return sorted(working, key=lambda card: card.gb_s or 0)[-1:]
-        alike = ([c for c in rdma if (c.kind, c.gb_s) == (card.kind, card.gb_s)] for card in rdma)
-        return max(alike, key=lambda cards: sum(card.gb_s or 0 for card in cards))
+        """Return the cards that a library would use.
+
+        These are the RDMA ports of one kind and rate that have the highest total rate. Without
+        RDMA, it is the fastest card.
+        """
+        rated = [card for card in self.cards if card.gb_s]
+        rdma = [card for card in rated if card.kind != ETHERNET]
+        if not rdma:
+            return [max(reversed(rated), key=lambda card: card.gb_s or 0)] if rated else []
+        alike = defaultdict(list)
+        for card in rdma:
+            alike[card.kind, card.gb_s].append(card)
+        return max(alike.values(), key=lambda cards: sum(card.gb_s or 0 for card in cards))
 
     def nearest_node(self, gpu: int) -> int | None:
-        """The GPU's NUMA node, if memory can be put there."""
+        """Return the GPU's NUMA node, if memory can be put there."""
         node = self.gpus[gpu].numa_node
         return None if node in self.closed_numa_nodes else node
 
@@ -101,52 +108,61 @@ class Machine:
             return Path.NONE
         if gpu == peer or _nvlink_gb_s(near, far) or not (near.pcie_gb_s and far.pcie_gb_s):
             return Path.DIRECT
-        places = (near.host_bridge, far.host_bridge), (near.numa_node, far.numa_node)
-        apart = any(None not in pair and pair[0] != pair[1] for pair in places)
-        return Path.HOST_BRIDGES if apart else Path.PCIE
+        other_bridge = _known_to_differ(near.host_bridge, far.host_bridge)
+        other_socket = _known_to_differ(near.numa_node, far.numa_node)
+        return Path.HOST_BRIDGES if other_bridge or other_socket else Path.PCIE
 
     def can_address(self, gpu: int, peer: int) -> bool:
         return gpu == peer or peer in self.gpus[gpu].peers
 
     def why_too_many_peers(self, pairs: Iterable[Sequence[int]]) -> str | None:
-        """The reason why these pairs of GPUs cannot all address each other at once, if any."""
+        """Return why these pairs of GPUs cannot all address each other at once, or None."""
         peers = defaultdict(set)
         for one, other in pairs:
             if one != other:
                 peers[one].add(other)
                 peers[other].add(one)
-        for index, own in sorted(peers.items()):
+        for index, needed in sorted(peers.items()):
             gpu = self.gpus[index]
-            if len(own) > _MOST_PEERS and gpu.pcie_gb_s and SWITCH not in gpu.nvlink_gb_s:
+            if len(needed) > _MOST_PEERS and gpu.pcie_gb_s and SWITCH not in gpu.nvlink_gb_s:
                 return (
-                    f"GPU {index} would need {len(own)} peers, and without an NVSwitch it can have "
-                    f"{_MOST_PEERS}"
+                    f"GPU {index} would need {len(needed)} peers, and without an NVSwitch it can "
+                    f"have {_MOST_PEERS}"
                 )
         return None
 
     def link_gb_s(self, gpu: int, peer: int | None) -> float | None:
-        """The nominal one-way rate from a GPU to another, or to the host (`peer` None)."""
+        """Return the nominal one-way rate from a GPU to a peer, or to the host for `peer=None`."""
         near = self.gpus[gpu]
         if peer is None:
             return near.c2c_gb_s or near.pcie_gb_s
         if peer == gpu:
             return None
         far = self.gpus[peer]
-        both = near.pcie_gb_s and far.pcie_gb_s and min(near.pcie_gb_s, far.pcie_gb_s)
-        return _nvlink_gb_s(near, far) or both or None
+        if nvlink := _nvlink_gb_s(near, far):
+            return nvlink
+        if near.pcie_gb_s and far.pcie_gb_s:
+            return min(near.pcie_gb_s, far.pcie_gb_s)
+        return None
+
+
+def _known_to_differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other
 
 
 def _nvlink_gb_s(near: Gpu, far: Gpu) -> float | None:
-    switched = far.nvlink_gb_s.get(SWITCH) and near.nvlink_gb_s.get(SWITCH)
-    return near.nvlink_gb_s.get(far.bus_id or "") or switched
+    """Return the rate of a direct NVLink, or else of the path through a switch that both are on."""
+    if direct := near.nvlink_gb_s.get(far.bus_id or ""):
+        return direct
+    return near.nvlink_gb_s.get(SWITCH) if far.nvlink_gb_s.get(SWITCH) else None
 
 
 def hardware_name(models: Iterable[str]) -> str:
-    """The `hardware` column, spelt alike in measured and imported rows."""
+    """Return the `hardware` column, which is spelt alike in measured and imported rows."""
     return " + ".join(dict.fromkeys(models))
 
 
 def nccl_version(code: int) -> str:
-    """NCCL's version code has had two digits for the minor version since 2.9."""
+    """Return `2.27.3` for 22703. Before NCCL 2.9, the code had one digit for the minor version."""
     major, rest = divmod(code, 10_000 if code >= 10_000 else 1000)
     return f"{major}.{rest // 100}.{rest % 100}"

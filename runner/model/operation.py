@@ -28,8 +28,8 @@ class Operation:
     default_ranks: Callable[[int], int] = lambda gpus: max(gpus, 1)
     spans_hosts: bool = False
     overlaps: bool = False  # it can run beside computation
-    # From a job, its processes and whether a launcher started them, jobs that each need groups
-    # of their own.
+    # Splits a job into jobs that each need other groups of ranks. It takes the job, the processes,
+    # and whether a launcher started them.
     split: Callable[[Job, Sequence[Process], bool], list[Job]] = lambda job, *_: [job]
-    # From a job's rows so far, a job for further points that are worth measuring, if any.
+    # Takes a job and its rows so far. Returns a job for further points worth measuring, or None.
     refine: Callable[[Job, Sequence[Row]], Job | None] | None = None

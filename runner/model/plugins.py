@@ -9,7 +9,7 @@ from typing import Any
 
 @cache
 def collect(package: str, attribute: str) -> dict[str, Any]:
-    """The records that `package`'s modules list under `attribute`, by name."""
+    """Return the records that `package`'s modules list under `attribute`, by name."""
     return {
         record.name: record
         for module in pkgutil.iter_modules(import_module(package).__path__)

@@ -1,4 +1,4 @@
-"""A point is one row to be: everything that will run, with no `auto` left in it."""
+"""A point describes one measurement, which becomes one row. No `auto` is left in it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,16 +47,15 @@ class Point:
     straggler_delay_s: float | None = None
     link_gb_s: float | None = None
     repeat: int = 0
-    other_axes: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # and other columns; also attributes
+    # The columns that have no field, such as tags. `point.NAME` reads these too.
+    other_axes: Mapping[str, Any] = field(default_factory=dict)
     process_per_rank: bool = False
-    reason: str | None = None
-    refused: bool = False
+    reason: str | None = None  # why the point is refused, or else the remarks on it
+    refused: bool = False  # it does not run, and its row is `unsupported`
 
     @classmethod
     def of(cls, job: Job, topology: Topology, **fields: Any) -> Self:
-        """A point of `job`, with the common axes filled in."""
+        """Return a point of `job`, with the common axes filled in."""
         hosts = len(topology.host_names)
         common: dict[str, Any] = {
             "experiment": job.experiment,
@@ -85,18 +84,21 @@ class Point:
         return replace(self, **changes)
 
     def refuse(self, reason: str | None) -> Self:
-        """This point as an `unsupported` row, unless there is no reason or it already is one."""
-        return self if self.refused or not reason else self.replace(reason=reason, refused=True)
+        """Return the point as refused for `reason`. None changes nothing; a first refusal stays."""
+        if self.refused or not reason:
+            return self
+        return self.replace(reason=reason, refused=True)
 
     def remark(self, text: str) -> Self:
-        """With one more thing that its row's `reason` says, if the point runs."""
-        joined = f"{self.reason}; {text}" if self.reason else text
-        return self if self.refused else self.replace(reason=joined)
+        """Return the point with `text` added to its row's `reason`, unless it is refused."""
+        if self.refused:
+            return self
+        return self.replace(reason=f"{self.reason}; {text}" if self.reason else text)
 
     def columns(self) -> Row:
-        """The point's row, before anything is measured."""
-        own = {name: vars(self).get(name) for name in COLUMNS}
-        return own | dict(self.other_axes) | {"schema_version": SCHEMA_VERSION}
+        """Return the point's row, before anything is measured."""
+        cells = {name: vars(self).get(name) for name in COLUMNS}
+        return cells | dict(self.other_axes) | {"schema_version": SCHEMA_VERSION}
 
     @cached_property
     def id(self) -> str:
@@ -108,23 +110,23 @@ class Point:
 
     @property
     def used_ranks(self) -> Sequence[int]:
-        """Those whose devices it needs."""
+        """The ranks whose devices the point needs."""
         return range(self.ranks)
 
     @property
     def workers(self) -> tuple[int, ...]:
-        """The job's processes that run it."""
+        """The numbers of the processes that run the point."""
         members = self.topology.members
         return members if self.process_per_rank else (members[self.used_ranks[0]],)
 
     @property
     def through_torch(self) -> bool:
-        """False if it opens a communicator of its own, and needs none of torch.distributed's."""
+        """False if the point opens a communicator itself, and not through torch.distributed."""
         return True
 
     @property
     def variables(self) -> Mapping[str, str]:
-        """What its workers set in their environment before CUDA starts."""
+        """The environment variables that the point's workers set before CUDA starts."""
         return {}
 
     if not TYPE_CHECKING:  # so that a misspelt field is still a type error

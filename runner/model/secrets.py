@@ -31,7 +31,8 @@ _SECRET_VALUE = re.compile(
 # A value that starts with $ only says where the secret is, and null unsets a setting.
 _ASSIGNMENT = re.compile(
     r"""(?:(?<![\w./])|(?<=env\.))([A-Z][A-Z0-9_]*)=(?!["']?\$|null\b)"""
-    r"""(?=('[^']*'|"[^"]*"|\S+))"""  # only looked at, since it may hold more: --export=A=1,B=2
+    # The value is not consumed, since it may hold further assignments, as in --export=A=1,B=2.
+    r"""(?=('[^']*'|"[^"]*"|\S+))"""
 )
 _NAMES_A_PLACE = re.compile(r"(?i)_(?:DIR|PATH|FILE|SOCK)$")
 _SWITCH_OR_SMALL_NUMBER = re.compile(r"(?i)\d{1,3}|y|n|yes|no|on|off|true|false")
@@ -39,7 +40,7 @@ _SHORTEST_TO_SEARCH_FOR = 6  # characters; a shorter value would be found in inn
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a variable is a secret, by its name or by the form of its value."""
+    """Return whether a variable is a secret, by its name or by the form of its value."""
     if _SECRET_VALUE.search(value):
         return True
     if _NAMES_A_PLACE.search(name) or _SWITCH_OR_SMALL_NUMBER.fullmatch(value):
@@ -50,13 +51,14 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def is_secret_member(name: str, value: str) -> bool:
-    """For a tag or a JSON member, whose name counts only if it is in capitals like a variable's."""
+    """Return whether a tag or a JSON member is a secret. Only a name in capitals counts."""
     return is_secret(name if name.isupper() else "", value)
 
 
 def masked(text: str) -> str:
     """Hide the secrets that `text` itself gives away, such as the value in `HF_TOKEN=abc`."""
-    parts, done = [], 0
+    parts = []
+    done = 0  # `parts` covers the text up to here
     for assignment in _ASSIGNMENT.finditer(text):
         name, value = assignment.groups()
         if assignment.start() >= done and is_secret(name, value):
@@ -77,7 +79,7 @@ def masked_json(node: Any, name: str = "") -> Any:
 
 
 def exported() -> list[str]:
-    """The values of this process's secret variables, longest first. A file's path is left out."""
+    """Return the values of this process's secret variables, longest first, except for paths."""
     values = {
         line  # output is searched line by line, and a private key has many
         for name, value in os.environ.items()
@@ -89,7 +91,9 @@ def exported() -> list[str]:
 
 
 def scrubbed(text: str, values: list[str] | None = None) -> str:
-    """For what other code printed or raised: also hide the values that `exported` returns."""
-    for value in exported() if values is None else values:
+    """Hide the secrets in what other code printed or raised, including the `exported` values."""
+    if values is None:
+        values = exported()
+    for value in values:
         text = text.replace(value, HIDDEN)
     return masked(text)

@@ -1,4 +1,4 @@
-"""Sizes, counts and durations as people type them: `1MiB`, `[4K,1e6]`, `1KiB..1GiB`, `2h`."""
+"""Parse sizes, counts and durations as people type them: `[4K,1e6]`, `1KiB..1GiB` or `2h`."""
 
 import re
 from decimal import Decimal
@@ -9,7 +9,7 @@ from runner.model.errors import UsageError, brief, hint
 _QUANTITY = re.compile(
     r"\+?(\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:e([+-]?\d{1,3}))?\s*([a-z]*)", re.ASCII
 )
-_POWERS = dict(zip("kmgt", (1, 2, 3, 4), strict=True))
+_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 _BYTE_UNITS = {"": 1, "b": 1, "bytes": 1} | {
     letter + suffix: base**power
     for letter, power in _POWERS.items()
@@ -20,23 +20,23 @@ _SPELLINGS = {
     "bytes": ("B", "KiB", "MiB", "GiB", "KB", "MB", "GB", "K", "M", "G"),
     "count": ("K", "M", "G"),
 }
-
+_EXAMPLES = {"bytes": "1MiB, [4KiB,1MiB] or 1KiB..1GiB", "count": "1000, [1e3,1e6] or 1e3..30M"}
 
 _SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(sec|min|[smhd]) ?", re.ASCII)
 
 
 class TooMany(UsageError):
-    """Well written, but past the limit."""
+    """The text is valid, but stands for more values than the limit."""
 
 
 def parse_sizes(value: object, factor: float = 4, key: str = "sizes") -> list[int]:
-    """Bytes, ascending and without repeats. A bare K, M or G is binary."""
+    """Return bytes, ascending and without repeats. A bare K, M or G is binary."""
     return _parse(value, factor, key, "bytes")
 
 
 def parse_counts(value: object, factor: float = 4, key: str = "n") -> list[int]:
-    """Element counts, ascending and without repeats. K, M and G are decimal."""
+    """Return element counts, ascending and without repeats. K, M and G are decimal."""
     return _parse(value, factor, key, "count")
 
 
@@ -65,9 +65,7 @@ def _items(value: object) -> list[str]:
 
 def _quantity(text: str, kind: str) -> int:
     text = " ".join(text.split())
-    example = (
-        "1MiB, [4KiB,1MiB] or 1KiB..1GiB" if kind == "bytes" else "1000, [1e3,1e6] or 1e3..30M"
-    )
+    example = _EXAMPLES[kind]
     if text.startswith("-"):
         raise UsageError(f"'{brief(text)}' is negative. Write, for example, {example}")
     if len(text) > 64 or not (match := _QUANTITY.fullmatch(text.lower())):
@@ -87,6 +85,7 @@ def _quantity(text: str, kind: str) -> int:
 
 
 def _span(first: int, last: int, factor: float, text: str) -> list[int]:
+    """Return `first`, its multiples by powers of `factor` that lie below `last`, and `last`."""
     if first > last:
         low, high = (end.strip() for end in reversed(text.split("..", 1)))
         raise UsageError(f"the range runs backwards. Did you mean {low}..{high}?")
@@ -97,9 +96,10 @@ def _span(first: int, last: int, factor: float, text: str) -> list[int]:
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, from `90s`, `1h30m` or a bare number of them."""
+    """Return the seconds in `90s`, `1h30m` or a bare number of seconds."""
     text = str(value).strip().lower()
-    text += "s" * bool(re.fullmatch(r"[\d.]+", text))
+    if re.fullmatch(r"[\d.]+", text):
+        text += "s"
     seconds = sum(float(count) * _SECONDS[unit] for count, unit in _SPAN.findall(text))
     if _SPAN.sub("", text) or not seconds:
         raise UsageError(f"duration={brief(value)} is not a time such as 90s, 30m, 2h or 1h30m")

@@ -22,15 +22,15 @@ class Process:
     machine: Machine
     node: int = 0
     local_rank: int = 0
-    address: str | None = None  # from which it reaches the job's store
+    address: str | None = None  # the network address from which it reaches the launcher's store
     # The GPUs that the driver shows it. Slurm's control groups narrow this list, while
     # CUDA_VISIBLE_DEVICES narrows only the machine's.
     permitted_gpus: frozenset[str] = frozenset()
-    trusts: frozenset[str] = frozenset()  # users' code and library settings, by their identities
+    trusts: frozenset[str] = frozenset()  # the identities of the code and settings it accepts
 
 
 def of_nodes(processes: Iterable[Process]) -> list[Machine]:
-    """Each node's machine, with every GPU that one of its processes sees."""
+    """Return each node's machine, with every GPU that one of its processes sees."""
     found: dict[int, Machine] = {}
     for process in processes:
         machine = found.setdefault(process.node, process.machine)
@@ -42,7 +42,7 @@ def of_nodes(processes: Iterable[Process]) -> list[Machine]:
 
 @dataclass(frozen=True)
 class Topology:
-    """Of one group. Its ranks count from 0."""
+    """Where the ranks of one group are. Within the group, ranks count from 0."""
 
     machine: Machine  # rank 0's
     placement: str
@@ -66,8 +66,10 @@ class Topology:
 
     @property
     def ranks_on_a_gpu(self) -> int:
-        """On the one that has the most. A launcher may show each process its own GPU as GPU 0."""
-        return 1 if self.placement == "dedicated" else max(Counter(self.gpus).values())
+        """The most ranks that share one GPU."""
+        if self.placement == "dedicated":
+            return 1  # `gpus` may still repeat: a launcher can show each process its GPU as GPU 0
+        return max(Counter(self.gpus).values())
 
     @property
     def capability(self) -> float:
@@ -90,11 +92,11 @@ class Topology:
         return index
 
     def machine_of(self, rank: int) -> Machine:
-        """On one node: the machine whose GPUs `gpu(rank)` counts."""
+        """Return the machine whose GPUs `gpu(rank)` counts. The group must be on one node."""
         return self.views[rank] if self.views else self.machine
 
     def name(self, rank: int) -> str:
-        """For messages. Where it could be on several nodes, with its own."""
+        """Return the rank's name for messages, with its node if that is not obvious."""
         if not (self.group or len(self.nodes) > 1):
             return f"rank {rank}"
         return f"rank {rank} of {self.node_of(rank)}"
@@ -104,19 +106,19 @@ class Topology:
         return next(name for name, ranks in nodes if rank in ranks)
 
     def needs_gpu(self) -> str | None:
-        """The reason why GPU work cannot run here, if it cannot."""
+        """Return why GPU work cannot run here, or None if it can."""
         if self.on_cpu:
             return f"needs a GPU: {self.machine.no_gpu or 'leave out device=cpu'}"
         return None
 
     def no_graph_across(self, ranks: Iterable[int]) -> str | None:
-        """The reason why one graph cannot hold work on these ranks' GPUs, if it cannot."""
+        """Return why one graph cannot hold work on these ranks' GPUs, or None if it can."""
         if self.machine.rocm and len({self.gpus[rank] for rank in ranks}) > 1:
             return "ROCm would run a graph across GPUs on the queues of one; leave out graph=true"
         return None
 
     def numa_node(self, job: Job, rank: int) -> int | None:
-        """Where host memory for copies from and to `rank` belongs."""
+        """Return the NUMA node for the host memory of copies from and to `rank`."""
         if self.on_cpu:
             return None
         nearest = self.machine_of(rank).nearest_node(self.gpu(rank))

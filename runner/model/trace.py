@@ -1,9 +1,10 @@
-"""What a training job's traces come to: its distinct collectives, and the groups they ran in."""
+"""A summary of a training job's traces: its distinct collectives, and the groups they ran in."""
 
 import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from runner.model import limits
@@ -18,32 +19,49 @@ _TEXT = re.compile(r"(?:(\d+)-(\d+)(?::([1-9]\d*))?|(\d+(?:,\d+)*)) of ([1-9]\d*
 
 @dataclass(frozen=True)
 class JobGroup:
-    """One of a job's process groups. Where like ones tile the job, the first stands for them."""
+    """A process group of a training job.
+
+    Where groups of one shape tile all ranks, as 0-7 and 8-15 do, the first stands for all of them.
+    """
 
     members: Ranks
-    world: int
+    world: int  # the number of ranks in the training job
 
     @classmethod
     def of(cls, members: Ranks, world: int) -> Self:
+        """Return the group that stands for the one with these members."""
         group = cls(members, world)
-        return cls(tuple(rank - members[0] for rank in members), world) if group.tiles else group
+        if group.tiles:
+            return cls(tuple(rank - members[0] for rank in members), world)
+        return group
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
+        """Return the group that `str` writes as `text`, or None if the text is no group."""
         found = _TEXT.fullmatch(text)
-        if not found or max(int(found[5]), int(found[2] or 0)) > limits.TRACED_RANKS:
+        if not found:
             return None
         first, last, stride, listed, world = found.groups()
-        spaced = () if listed else range(int(first), int(last) + 1, int(stride or 1))
-        members = tuple(spaced or map(int, filter(None, (listed or "").split(","))))
-        return cls(members, int(world)) if members and max(members) < int(world) else None
+        if max(int(world), int(last or 0)) > limits.TRACED_RANKS:
+            return None
+        if listed:
+            members = tuple(map(int, listed.split(",")))
+        else:
+            members = tuple(range(int(first), int(last) + 1, int(stride or 1)))
+        if not members or max(members) >= int(world):
+            return None
+        return cls(members, int(world))
 
     def __str__(self) -> str:
-        """The column `job_group`, with a range as Slurm writes one: `0-56:8 of 64`."""
-        first, last, stride = self.members[0], self.members[-1], self.stride
-        if stride and first != last:
-            return f"{first}-{last}{f':{stride}' * (stride > 1)} of {self.world}"
-        return f"{','.join(map(str, self.members))} of {self.world}"
+        """Return the column `job_group`, with a range as Slurm writes one: `0-56:8 of 64`."""
+        first, last = self.members[0], self.members[-1]
+        if not self.stride or first == last:
+            ranks = ",".join(map(str, self.members))
+        elif self.stride == 1:
+            ranks = f"{first}-{last}"
+        else:
+            ranks = f"{first}-{last}:{self.stride}"
+        return f"{ranks} of {self.world}"
 
     @property
     def size(self) -> int:
@@ -51,13 +69,17 @@ class JobGroup:
 
     @cached_property
     def stride(self) -> int | None:
-        """The distance between its ranks, if that is even."""
-        distances = {b - a for a, b in zip(self.members, self.members[1:], strict=False)} or {1}
-        return min(distances) if len(distances) == 1 and min(distances) > 0 else None
+        """The distance between neighbouring members, if they ascend in equal steps."""
+        distances = {after - before for before, after in pairwise(self.members)}
+        if not distances:  # a single rank
+            return 1
+        if len(distances) == 1 and min(distances) > 0:
+            return min(distances)
+        return None
 
     @property
     def tiles(self) -> bool:
-        """Whether it is one dimension of a mesh of all ranks."""
+        """Whether the group is one dimension of a mesh of all ranks."""
         if not self.stride:
             return False
         span = self.stride * self.size
@@ -67,10 +89,12 @@ class JobGroup:
     def kind(self) -> str:
         if self.size == self.world:
             return ALL
-        return "listed" if not self.tiles else "block" if self.stride == 1 else "stride"
+        if not self.tiles:
+            return "listed"
+        return "block" if self.stride == 1 else "stride"
 
     def siblings(self) -> tuple[Ranks, ...]:
-        """Itself, and the other groups of its dimension."""
+        """Return the members of this group and of every other group of its dimension."""
         if not (self.tiles and self.stride):
             return (self.members,)
         span = self.stride * self.size
@@ -78,33 +102,37 @@ class JobGroup:
         return tuple(tuple(range(first, first + span, self.stride)) for first in firsts)
 
     def resized(self, world: int) -> "JobGroup":
-        """In a job of another size. The outermost dimension takes up the change, as far as it can.
+        """Return the matching group of a training job that has `world` ranks.
 
-        Data parallelism is usually that one, while a model's own groups keep their size.
+        The outermost dimension takes up the change as far as it can. That is usually the one of
+        data parallelism, so the groups that divide the model keep their size.
         """
         if world == self.world:
             return self
         stride = self.stride if self.tiles and self.stride else 1
         divisors = [number for number in range(1, world + 1) if world % number == 0]
-        if stride * self.size == self.world:
+        is_outermost = stride * self.size == self.world
+        if is_outermost:
             stride = max(d for d in divisors if d <= max(1, min(stride, world // 2)))
             size = world // stride
         else:
-            least = divisors[:2][-1] if self.size > 1 else 1  # so that something still moves
+            least = 1
+            if self.size > 1 and world > 1:
+                least = divisors[1]  # two ranks or more, so that data still moves
             size = max(d for d in divisors if d <= max(self.size, least))
             stride = max(d for d in divisors if d <= stride and world // size % d == 0)
         return JobGroup(tuple(range(0, size * stride, stride)), world)
 
 
 class Times(NamedTuple):
-    """Seconds a call, over all calls on all ranks. They include the wait for late ranks."""
+    """Seconds per call, over all calls on all ranks. They include the wait for late ranks."""
 
     least: float
     p25: float
     median: float
     p75: float
     most: float
-    charged: float  # the mean, with time in several calls at once divided among those
+    charged: float  # the mean, after time that several calls share is divided among them
     samples: int
 
 
@@ -116,13 +144,13 @@ class Traced:
     dtype: str | None
     nbytes: int  # the whole buffer, as nccl-tests counts
     group: JobGroup
-    groups: tuple[Ranks, ...]  # the siblings, but for those that are known not to issue it
+    groups: tuple[Ranks, ...]  # the group's siblings, except any known not to call it
     occurrences: int  # on each rank
     backend: str
     times: Times | None = None
     counts: Counts | None = None  # of a typical call of an uneven all-to-all
     late_rank: int | None = None
-    late_s: float | None = None  # that the others wait for it in a call; None if it cannot be told
+    late_s: float | None = None  # how long the others wait for the late rank; None if unknown
     remark: str | None = None
 
 
@@ -132,23 +160,23 @@ class Trace:
     world: int
     collectives: tuple[Traced, ...]
     gpu: str | None = None
-    steps: int | None = None  # that the profiler marked
+    steps: int | None = None  # how many training steps the profiler marked
     step_s: float | None = None
 
     @cached_property
     def name(self) -> str:
-        """The column's text. A new recording gets another, so its rows do not pass for the old."""
+        """The `trace` column. Its digest keeps the rows of a new recording apart from old ones."""
         return f"{self.stem}-{hashlib.sha256(repr(self.collectives).encode()).hexdigest()[:6]}"
 
     def columns(self, traced: Traced) -> Row:
-        """What a row says of the job, whether it is imported, replayed or predicted."""
+        """Return what an imported, replayed or predicted row says about the training job."""
         times = traced.times
         return {
             "trace": self.name,
             "job_group": str(traced.group),
             "occurrences": traced.occurrences,
-            "job_time_s": times and times.median,
-            "job_total_s": times and times.charged * traced.occurrences,
+            "job_time_s": times.median if times else None,
+            "job_total_s": times.charged * traced.occurrences if times else None,
             "job_steps": self.steps,
             "job_step_s": self.step_s,
             "job_hardware": "CPU" if traced.backend == "gloo" else self.gpu,

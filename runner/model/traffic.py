@@ -1,4 +1,4 @@
-"""What each rank sends to each in an uneven all-to-all: by a skew, or by a matrix."""
+"""What each rank sends to each other rank in an uneven all-to-all, from a skew or a matrix."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class Matrix:
 
     @cached_property
     def name(self) -> str:
-        """The column's text. An edited file gets another, so its rows do not pass for the old."""
+        """The `matrix` column. Its digest keeps the rows of an edited file apart from old ones."""
         return f"{self.stem}-{hashlib.sha256(repr(self.rows).encode()).hexdigest()[:6]}"
 
     @cached_property
@@ -27,25 +27,25 @@ class Matrix:
         return max(1, round(sum(map(sum, self.rows)) / len(self.rows)))
 
     def scaled(self, size: int) -> Counts:
-        """So that the average rank sends `size` bytes."""
+        """Return the counts, scaled so that the average rank sends `size` bytes."""
         scale = 1 if size == self.mean else size * len(self.rows) / sum(map(sum, self.rows))
         return [[_aligned(cell * scale) for cell in row] for row in self.rows]
 
 
 def skewed(skew: float, ranks: int, size: int) -> Counts:
-    """Zipf's law, as for popular experts: every rank sends rank j a share of 1 / (j + 1)**skew."""
+    """Return counts by Zipf's law, as for popular experts: rank j's share is 1 / (j + 1)**skew."""
     shares = [(rank + 1) ** -skew for rank in range(ranks)]
     total = sum(shares)
     return [[_aligned(size * share / total) for share in shares]] * ranks
 
 
 def mean(counts: Counts) -> int:
-    """What the average rank sends."""
+    """Return the bytes that the average rank sends."""
     return sum(map(sum, counts)) // len(counts)
 
 
 def busiest(counts: Counts) -> int:
-    """The most that any rank sends or receives. Bus bandwidth counts that, as in nccl-tests."""
+    """Return the most that a rank sends or receives. Bus bandwidth counts it, as in nccl-tests."""
     return max(*map(sum, counts), *map(sum, zip(*counts, strict=True)))
 
 

@@ -1,4 +1,4 @@
-"""Quantities as people read them."""
+"""Write quantities as people read them."""
 
 import math
 
@@ -7,17 +7,20 @@ _DECIMAL = (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("KB", 10**3))
 
 
 def format_number(value: float, digits: int = 3) -> str:
-    """`digits` significant digits, in plain notation."""
+    """Return `value` with `digits` significant digits, and without an exponent."""
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     rounded = float(f"{value:.{digits}g}")
-    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
+    exponent = math.floor(math.log10(abs(rounded)))
+    decimals = max(0, digits - 1 - exponent)
+    return f"{value:.{decimals}f}"
 
 
 def format_size(nbytes: float) -> str:
-    """`4 KiB`, or `1 GB` for a size that is round only in decimal."""
+    """Return `4 KiB`, or `1 GB` for a size that is round only in decimal."""
     if nbytes % (1 << 20):
         for unit, scale in _DECIMAL:
+            # A multiple of 128 of these units, such as 128 KB (125 KiB), counts as binary.
             if nbytes >= scale and nbytes % scale == 0 and nbytes // scale % 128:
                 return f"{nbytes / scale:g} {unit}"
     for unit, scale in _BINARY:
@@ -28,13 +31,13 @@ def format_size(nbytes: float) -> str:
 
 def format_time(seconds: float, digits: int = 3) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= 0.9995 * scale:
+        if seconds >= 0.9995 * scale:  # from here on, the next smaller unit would round to 1000
             return f"{format_number(seconds / scale, digits)} {unit}"
     return f"{format_number(seconds * 1e9, digits)} ns"
 
 
 def format_duration(seconds: float) -> str:
-    """`40 s`, `3 min 20 s` or `2 h 5 min`."""
+    """Return `40 s`, `3 min 20 s` or `2 h 5 min`."""
     minutes, whole = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     parts = [(hours, "h"), (minutes, "min"), (0 if hours else whole, "s")]
@@ -42,4 +45,5 @@ def format_duration(seconds: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return `1 rank` or `2,048 ranks`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

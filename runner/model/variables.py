@@ -12,13 +12,13 @@ _ALLOWED = re.compile(
     r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_(DEVICE_ORDER|DEVICE_MAX_CONNECTIONS|LAUNCH_BLOCKING)"
     r"|CUDA_MODULE_LOADING|TRITON_INTERPRET|NVIDIA_TF32_OVERRIDE"
 )
-# Such a setting has a library load code, run a command, or read or write a file.
+# A setting with such a name makes a library load code, run a command, or read or write a file.
 _NAMES_A_FILE = re.compile(
     r"PLUGIN|_FILE|_PATH|_DIR(?!ECT_)|_LIB|_SO(?!CKET_)"
     r"|_CMD|_COMMAND|_DEST|_MAIL|_MODULE|_CERT"
 )
 _NUMBER_OR_SWITCH = re.compile(r"(?i)-?[0-9.]+[kmg]?b?|y|n|yes|no|on|off|true|false|auto|inf")
-# Their values are words that choose among what a library has already.
+# The values of these settings are words that choose among a library's built-in features.
 _CHOICES = frozenset(
     """
     NCCL_ALGO NCCL_PROTO NCCL_SYM_KERNEL NCCL_CTA_POLICY NCCL_LAUNCH_MODE NCCL_P2P_LEVEL
@@ -33,13 +33,14 @@ def names_a_file(name: str) -> bool:
 
 
 def is_harmless(name: str, value: str | None) -> bool:
-    """Whether a setting is known to name no file or code, so that it may come from anyone."""
+    """Return whether a setting is known to name no file or code, so that anyone may send it."""
     if not LIBRARY_VARIABLE.fullmatch(name) or names_a_file(name):
         return False
     return value is None or name in _CHOICES or bool(_NUMBER_OR_SWITCH.fullmatch(value))
 
 
 def allowed(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that are saved with the results."""
     return {
         name: value
         for name, value in sorted(variables.items())

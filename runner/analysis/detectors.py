@@ -17,8 +17,8 @@ Detector = Callable[[PooledResults], Iterable[Finding]]
 _FEATURES = ("health", "training", "prediction", "performance")
 # Among findings of one level, a page lists those of these detectors first, and in this order.
 _FIRST = (
-    "health.failures",
     "health.completeness",
+    "health.failures",
     "health.soak",
     "health.telemetry",
     "health.stragglers",

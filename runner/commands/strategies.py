@@ -14,7 +14,7 @@ from runner.schedules.strategy import LIBRARIES, Strategy, shipped
 def strategy_named(name: str) -> Strategy:
     if name.endswith(".py"):
         return Strategy(Source.of_file("strategy", name))
-    known = code.installed("strategies") | shipped()
+    known = shipped() | code.installed("strategies")
     if name in LIBRARIES and name not in known:
         raise UsageError(f"{name} is no schedule: its steps are the library's own")
     return Strategy(known[choose("strategy", name, known)])

@@ -30,7 +30,7 @@ _MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over node
 def document(overview: Overview) -> Document:
     results, findings = overview.results, overview.summary.findings
     table = results.rows
-    faults = fault_tables.tables_of_causes("Failures by cause", of_type(findings, Failures))
+    faults = fault_tables.tables_of_causes("Failures by cause", of_type(findings, Failures), table)
     if overview.nodes is not None:
         faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
     leading = [*training.tables(findings), *prediction.tables_of_totals(table)]
@@ -52,7 +52,9 @@ def document(overview: Overview) -> Document:
         table_files=[*leading, *in_the_files, *others],
         unmeasured=[
             *fault_tables.tables_of_failed_rows(table),
-            *fault_tables.tables_of_causes("Unsupported points", of_type(findings, Unsupported)),
+            *fault_tables.tables_of_causes(
+                "Unsupported points", of_type(findings, Unsupported), table
+            ),
         ],
         environments=results.saved.environments,
     )

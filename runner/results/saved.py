@@ -50,7 +50,7 @@ class Saved:
         """The table with the columns `FOLDER` and `NODES`, which say where each row is from."""
         folders = self._folders()
         hosts = {
-            label: brief(facts["host"], 255)
+            label: brief(facts["host"], 255).replace(" ", "_")  # a space would part two names
             for label, facts in self.environments.items()
             if "host" in facts
         }

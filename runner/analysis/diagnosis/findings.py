@@ -22,6 +22,7 @@ class Part:
     kind: Literal["node", "GPU", "rank", "group"]
     node: str | None = None  # that it is, or is in
     rank: int | None = None
+    local_name: str | None = None  # within its node: `GPU 3`
 
     @classmethod
     def of_node(cls, name: str) -> Self:
@@ -82,7 +83,7 @@ class Slowness(Finding):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SlowPart(Slowness):
     part: Part
-    on_a_map: bool = False  # whether a heat map is small enough to pick it out
+    on_a_map: bool = False  # whether the first heat map shows it
 
     heading = "Slow parts"
 

@@ -31,7 +31,7 @@ def node_table(
     failed = failures.rows_pointing_at(row_kinds.failed(rows), known_bad=failing)
     table = pd.DataFrame(index=pd.Index(names)).join(_pair_shares(diagnosis, slow_nodes, groups))
     table = table.assign(
-        alone=pd.Series(diagnosis.shares_alone, dtype=float),
+        alone=pd.Series(_shares_alone(diagnosis), dtype=float),
         slow_links=[links[node] for node in names],
         misses=[missed[node] for node in names],
         failures=[failed[node] for node in names],
@@ -67,8 +67,18 @@ def _slow_parts(diagnosis: Diagnosis) -> dict[str, str | None]:
         if part.kind == "node":
             found[part.name] = None
         elif part.node:
-            found.setdefault(part.node, f"{part.kind} {part.rank}")
+            found.setdefault(part.node, part.local_name)
     return found
+
+
+def _shares_alone(diagnosis: Diagnosis) -> dict[str, float]:
+    """Return each node's lowest share within itself: as a whole, or that of its slow GPU."""
+    shares = dict(diagnosis.shares_alone)
+    for suspect in diagnosis.suspects.values():
+        node = suspect.part.node
+        if node and suspect.part.kind == "GPU":
+            shares[node] = min(suspect.share, shares.get(node, suspect.share))
+    return shares
 
 
 def _group_numbers(diagnosis: Diagnosis) -> dict[str, int]:

@@ -23,6 +23,7 @@ from runner.analysis.health.failures import Failures
 from runner.model.errors import UsageError
 
 MOST_NOT_RUN = 10_000
+_MOST_MAPPED_NODES = 48  # in a larger heat map, one node cannot be picked out
 
 Key = TypeVar("Key", bound=Hashable)
 Slow = TypeVar("Slow", bound=Slowness)
@@ -41,6 +42,10 @@ class Matrix:
     baseline: float
     failed: set[tuple[str, str]]
     has_finding: bool
+
+    def shows(self, part: Part) -> bool:
+        can_be_read = not self.of_nodes or len(self.ends) <= _MOST_MAPPED_NODES
+        return self.has_finding and can_be_read and part.name in self.ends
 
 
 class FailedRun(NamedTuple):
@@ -110,14 +115,15 @@ class Diagnosis:
 
     def slow_findings(self) -> list[Slowness]:
         """Return the slow parts, the splits and the slow links, each worst first."""
+        first_map = next(iter(self.matrices_worst_first()), None)
+        suspects = [
+            replace(found, on_a_map=bool(first_map and first_map.shows(found.part)))
+            for found in self.suspects.values()
+        ]
         links = [
             replace(link, undecided=self.undecided.get(ends)) for ends, link in self.links.items()
         ]
-        return [
-            *_worst_first(self.suspects.values()),
-            *_worst_first(self.splits.values()),
-            *_worst_first(links),
-        ]
+        return [*_worst_first(suspects), *_worst_first(self.splits.values()), *_worst_first(links)]
 
     def limits(self) -> list[Finding]:
         """Return what the diagnosis could not judge."""
@@ -135,7 +141,11 @@ class Diagnosis:
 
     def matrices_worst_first(self) -> list[Matrix]:
         """Return the first finding's matrix, then the others with findings, then the rest."""
-        slow = self.slow_findings()
+        slow = [
+            *_worst_first(self.suspects.values()),
+            *_worst_first(self.splits.values()),
+            *_worst_first(self.links.values()),
+        ]
         worst_test = slow[0].test if slow else None
         return sorted(self.matrices, key=lambda m: (not m.has_finding, m.test is not worst_test))
 

@@ -99,11 +99,12 @@ def _devices(
     hosts = nodes.split(machine[NODES].iloc[0])
 
     def part_of(rank: str) -> Part:
-        name = names_in_the_log.get(rank, prefix + rank)
+        number = int(rank) if rank.isdecimal() else None
+        if name := names_in_the_log.get(rank):
+            host, _, local_name = name.partition(" ")  # an import saves it as `HOST GPU NUMBER`
+            return Part(name, kind, node=host, rank=number, local_name=local_name)
         node = hosts[0] if len(hosts) == 1 else None
-        if rank in names_in_the_log:  # saved as `HOST GPU NUMBER`
-            node = name.partition(" ")[0]
-        return Part(name, kind, node, int(rank) if rank.isdecimal() else None)
+        return Part(prefix + rank, kind, node=node, rank=number, local_name=f"{kind} {rank}")
 
     return part_of
 
@@ -177,9 +178,13 @@ def _rank_of(row: Row, rank: int) -> Part:
     hosts = nodes.split(row[NODES])
     if row["group"] in groups.OF_NODES and hosts and row["ranks"] % len(hosts) == 0:
         place, local_rank = divmod(rank, row["ranks"] // len(hosts))
-        return Part(f"{hosts[place]} rank {local_rank}", "rank", hosts[place], local_rank)
+        node, name = hosts[place], f"rank {local_rank}"
+        return Part(f"{node} {name}", "rank", node=node, rank=local_rank, local_name=name)
     group = f"{row['group']} {row['group_index']} " if row["group"] else ""
-    return Part(f"{group}rank {rank}", "rank", hosts[0] if len(hosts) == 1 else None, rank)
+    name = f"{group}rank {rank}"
+    return Part(
+        name, "rank", node=hosts[0] if len(hosts) == 1 else None, rank=rank, local_name=name
+    )
 
 
 def _failed_runs(failed: pd.DataFrame) -> list[FailedRun]:

@@ -16,8 +16,6 @@ from runner.analysis.diagnosis.result import MOST_NOT_RUN, Diagnosis, Matrix, na
 from runner.analysis.diagnosis.tiers import Mask
 from runner.analysis.table import grouping, nodes, pairs, row_kinds
 
-_MOST_MAPPED_NODES = 48  # in a larger heat map, one node cannot be picked out
-
 Pair = tuple[str, str]
 
 
@@ -178,7 +176,6 @@ class _Reading:
                 part=self.parts[end],
                 slow_pairs=int(is_slow.sum()),
                 pairs=int(measured[end].sum()),
-                on_a_map=not self.of_nodes or len(self.parts) <= _MOST_MAPPED_NODES,
                 **where(self.parts[end]) | fields,
             )
             self.diagnosis.add_suspect(found)

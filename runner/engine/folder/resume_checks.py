@@ -39,7 +39,7 @@ def with_saved_launch(jobs: list[Job]) -> list[Job]:
     return jobs
 
 
-def check_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -> None:
+def require_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -> None:
     """Refuse a resumed sweep that lacks one of the saved jobs.
 
     With a Hydra launcher only the nodes know the points, so the jobs are compared instead.
@@ -56,7 +56,7 @@ def check_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str]) -
             )
 
 
-def check_same_method(out: Path, jobs: Sequence[Job]) -> None:
+def require_same_method(out: Path, jobs: Sequence[Job]) -> None:
     """Refuse other timing counts. Rows do not record them, so one curve would mix two methods."""
     rows = Table.read(out, samples=False).rows
     measured = {row["experiment"] for row in rows if row["status"] == "ok"}

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from runner.analysis.acceptance.limits import limits_of
 from runner.analysis.diagnosis import cohorts
 from runner.analysis.table.scatter import SLOW
-from runner.config import expectations
 from runner.engine.plan.planning import PlannedJob
 from runner.model.columns import Row
 from runner.model.machine import Machine
@@ -32,7 +31,7 @@ def slow_pairs(
     slow = table[(usual / times < SLOW) & (sizes >= sizes.max() / cohorts.LARGE)]
     names = [*slow.sort_values("time_s", ascending=False)["host_names"]]
     if planned.job.expect or planned.job.verdict:
-        rules = {"": expectations.parse(planned.job.expect)}
+        rules = {"": planned.job.rules}
         known = {"": {machine.host: machine for machine in machines}}
         limits, _ = limits_of(saved.Saved(table, {}).located, rules, known)
         missing_a_limit = table.index.isin(limits["row"][limits["missed"]])

@@ -67,6 +67,7 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         columns = trace.columns(traced)
         if not is_traced:
             columns = {name: columns[name] for name in _OF_A_BUCKET}
+        assert job.gpus  # `split` has set it
         if job.gpus != trace.world:
             columns["resized_ranks"] = job.gpus
             change = "shrunk" if job.gpus < trace.world else "grown"

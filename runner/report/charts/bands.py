@@ -62,6 +62,9 @@ def banded(
     gathered = pooling.gathered(rows, axes, placed, least_nodes, _LEAST_PATHS)
     if not gathered.is_pooled.any():
         return Bands(rows, spread, [])
+    if (gathered.is_pooled & rows["src"].isna()).any():
+        # All panels share one legend, so once any curve's nodes are a band, no curve names its own.
+        gathered = pooling.gathered(rows, axes, placed, 1, _LEAST_PATHS)
     # A member that is in several logs of one folder counts once.
     of_a_member = grouping.codes(gathered.rows, [*axes, *SIZE_AXES, pooling.MEMBER])
     firsts = grouping.first_rows(of_a_member)
@@ -69,10 +72,12 @@ def banded(
     rows = _merged(gathered.rows, of_a_member, measure)
 
     points = grouping.codes(rows, [*axes, *SIZE_AXES])
+    if points.max() + 1 == len(rows):  # each member ran other sizes
+        return Bands(rows, spread, [])
     outlier, names = _outliers(rows, each_member, points, grouping.codes(rows, axes))
-    pooled = np.flatnonzero(gathered.is_pooled.iloc[firsts])
-    nouns = "s or ".join(dict.fromkeys(each_member[at].noun for at in pooled))
-    note = f"median and range of {members.how_many(np.bincount(points), nouns)}"
+    counts = np.bincount(points)
+    nouns = dict.fromkeys(each_member[at].noun for at in np.flatnonzero(counts[points] > 1))
+    note = f"median and range of {members.how_many(counts, 's or '.join(nouns))}"
     if names:
         note += ", outliers apart"
     if runs:

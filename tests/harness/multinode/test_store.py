@@ -182,7 +182,7 @@ def check(*arguments, at_the_other_node=None):
     jobs = [job.job for job in plan(*arguments, machine=None, processes=launched_on("ab")).jobs]
     own = trust.of_command_line(arguments if at_the_other_node is None else at_the_other_node)
     first, *_, last = launched_on("ab")
-    trust.check_every_node_has(jobs, [first, Process(last.machine, trusts=own.identities)])
+    trust.require_on_every_node(jobs, [first, Process(last.machine, trusts=own.identities)])
 
 
 @pytest.mark.parametrize(

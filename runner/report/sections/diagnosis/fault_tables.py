@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from runner.analysis.health.failures import Cause
-from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table import grouping, nodes, row_kinds
 from runner.model.axes import SIZE_AXES
 from runner.model.errors import brief
 from runner.model.wording import joined
@@ -46,14 +46,15 @@ def table_of_nodes(found: pd.DataFrame) -> Table:
     return Table("Nodes", not_empty(columns), key=note)
 
 
-def tables_of_causes(title: str, causes: Sequence[Cause]) -> list[Table]:
+def tables_of_causes(title: str, causes: Sequence[Cause], table: pd.DataFrame) -> list[Table]:
     if not causes:
         return []
+    has_nodes = len(nodes.names(table)) > 1
     columns = [
         numbers("rows", [len(cause.rows) for cause in causes], "{:,}".format),
         Column("status", [cause.status for cause in causes]),
         Column("cause", [brief(cause.reason, 1000) for cause in causes]),
-        Column("nodes (rows)", [joined(cause.counted_nodes(), 8) for cause in causes]),
+        Column("nodes (rows)", [joined(cause.counted_nodes(), 8) for cause in causes if has_nodes]),
         Column("first", [cause.first for cause in causes]),
     ]
     return [Table(title, not_empty(columns))]

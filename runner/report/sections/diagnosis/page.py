@@ -26,7 +26,7 @@ def document(diagnosis: Diagnosis, saved: Saved) -> Document:
         f"No finding among {diagnosis.compared:,} pairs, links, nodes and per-rank points. "
         "That compares like with like: `check` says whether the rates are right."
     )
-    faults = fault_tables.tables_of_causes("Failures by cause", diagnosis.failures)
+    faults = fault_tables.tables_of_causes("Failures by cause", diagnosis.failures, table)
     if nodes.is_cluster(table):
         faults.insert(0, fault_tables.table_of_nodes(node_table(table, diagnosis)))
     return Document(

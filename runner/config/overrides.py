@@ -128,7 +128,9 @@ class CommandLine:
 
 def as_text(key: str, text: str) -> Text:
     """Return a typed value with the quotes that Hydra needs around paths, file names and tags."""
-    is_file_of_rules = key == "expect" and not text.lstrip().startswith(("[", "{"))
+    if key == "expect" and text.lstrip().startswith("{"):
+        text = f"[{text}]"  # one rule
+    is_file_of_rules = key == "expect" and not text.lstrip().startswith("[")
     if key in _PATH_KEYS or is_file_of_rules:
         if not text:
             raise UsageError(f"{key}= has no value")

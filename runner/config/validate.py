@@ -66,7 +66,8 @@ def validated_job(composed: DictConfig, typed: CommandLine, files: InputFiles) -
         job.env[name] = _library_setting(name, value, typed)
     job.tags = {name: _tag(name, value) for name, value in config.tags.items() if value is not None}
     job.figures = _written_figures(config)
-    job.figure_specs = [FigureSpec.parse(figure) for figure in job.figures]
+    for figure in job.figures:
+        FigureSpec.parse(figure)  # a bad one is refused before anything is measured
     return job
 
 

@@ -13,7 +13,6 @@ from runner.model import axes, limits
 from runner.model.code import Source
 from runner.model.columns import METRICS
 from runner.model.expectation import Expectation
-from runner.model.figure.spec import FigureSpec
 from runner.model.groups import Ranks
 from runner.model.keys import Key, key
 from runner.model.trace import Trace, Traced
@@ -200,11 +199,10 @@ class Job(Config):
     env: dict[str, str | None] = field(default_factory=dict)  # None unsets a variable
     tags: dict[str, str] = field(default_factory=dict)
 
-    # config.yaml saves rules and figures as they were written, so a job holds both forms.
+    # config.yaml saves rules and figures as they were written. A report draws the saved figures.
     expect: list[dict[str, object]] = field(default_factory=list)
     rules: list[Expectation] = field(default_factory=list)
     figures: list[dict[str, object]] = field(default_factory=list)
-    figure_specs: list[FigureSpec] = field(default_factory=list)
 
     code: dict[str, Source] = field(default_factory=dict)  # by key: strategy, operation, function
     # The keys, among strategy and operation, whose code is a user's under a shipped name.

@@ -1,6 +1,6 @@
 """A user's operation: a file or an entry point with `prepare(point, context)`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -42,8 +42,8 @@ def operation(source: Source) -> Operation:
         if distributed:
             point = point.replace(executor="distributed", process_per_rank=True)
             point = libraries.on_library(point, job)
-        chosen = [job.variant] if job.variant else variants
-        for variant in chosen or [None]:
+        chosen: Sequence[str | None] = [job.variant] if job.variant or not variants else variants
+        for variant in chosen:
             for size in topology.sizes(job):
                 yield point.replace(variant=variant, requested_bytes=size, size_bytes=size)
 

@@ -35,12 +35,11 @@ def test_mypy_refuses_a_misspelt_key_and_a_wrong_type():
     assert printed.count("Incompatible types in assignment") == 2
 
 
-def test_values_are_parsed_and_the_config_keeps_rules_and_figures_as_written():
-    rule = "expect=[{min:{busbw:400}}]"
+@pytest.mark.parametrize("rule", ["expect=[{min:{busbw:400}}]", "expect={min:{busbw:400}}"])
+def test_values_are_parsed_and_the_config_keeps_rules_and_figures_as_written(rule):
     (job,) = Composition(["sizes=1K..4K", "n=1k", "duration=2m", rule, "figure.x=gpus"]).jobs
     assert (job.sizes, job.n, job.duration) == ([1024, 4096], [1000], 120.0)
     assert job.rules[0].limits == (("busbw_gb_s", "min", 400.0),)
-    assert job.figure_specs[0].x == "ranks"
     assert job.config()["expect"] == [{"min": {"busbw": 400}}]
     assert job.config()["figures"] == [{"x": "gpus"}]
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from runner.engine.plan.planning import PlannedJob, PointsByGroup
-from runner.harness.protocol.rows import Outcome
 from runner.harness.supervisor import supervisor
 from runner.harness.supervisor.pool import Pool
+from runner.harness.supervisor.rows import Outcome
 from runner.model import groups
 from runner.model.columns import Row
 from runner.model.machine import Machine

@@ -11,8 +11,8 @@ from runner.gpu.program import Call, Program, on
 from runner.operations.offload.workload import Problem
 from runner.operations.transfers import relay
 from runner.operations.transfers.memory import host_bytes
-from runner.operations.transfers.modes.staged import DEPTH
 from runner.operations.transfers.relay import Chunk, dma
+from runner.operations.transfers.relay_sizes import DEPTH
 
 # A chunk moves about so many bytes, and a round trip has at most so many chunks.
 _PINNED_CHUNK_BYTES = 4 << 20

@@ -10,7 +10,7 @@ import torch
 from runner.gpu import runtime
 from runner.gpu.program import Call, Stream, run_all
 from runner.operations.transfers.memory import host_bytes
-from runner.operations.transfers.modes.staged import CHUNK, DEPTH, DOWNLOAD_DEPTH
+from runner.operations.transfers.relay_sizes import CHUNK, DEPTH, DOWNLOAD_DEPTH
 
 _LEAST_CHUNK = 1 << 20
 _ROW = 16 << 10  # bytes; `index_select` would hand longer rows to `copy_`

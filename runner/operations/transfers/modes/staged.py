@@ -5,14 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from runner.operations.transfers.modes import TransferMode
+from runner.operations.transfers.relay_sizes import CHUNK, DEPTH, DOWNLOAD_DEPTH
 
 if TYPE_CHECKING:
     from runner.gpu.program import Program, Stream
     from runner.operations.transfers.copy import Copy
-
-DEPTH = 3  # one buffer with the CPU, one with the DMA engine, one waiting between them
-DOWNLOAD_DEPTH = 8
-CHUNK = 8 << 20
 
 
 def queue_copy(program: Program, copy: Copy, streams: list[Stream]) -> None:

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from matplotlib.figure import Figure
 
 import runner
 from runner.model.errors import InputWarning
-from tests.helpers.support import DOCS, SAMPLES, made_up
+from tests.helpers.support import DOCS, SAMPLES, environment, made_up, save
 
 
 @pytest.fixture(scope="module")
@@ -126,3 +128,36 @@ def test_import_compare_and_diagnose(tmp_path):
         if a != b
     ]
     assert runner.diagnose(pd.DataFrame(pairs))["slow"] == ["GPU 2"]
+
+
+def test_report_writes_the_page_and_returns_its_findings(tmp_path):
+    rows = [made_up(seconds=len(name), strategy=name, mine=1) for name in ("ring", "naive")]
+    table = pd.DataFrame(rows)
+    made = runner.report(table[:1], tmp_path / "out", y="mine", name="own", style="paper")
+    assert made["page"] == str(tmp_path / "out" / "report.html")
+    assert made["headline"] == "No fault found in 1 measured point."
+    assert [finding["code"] for finding in made["findings"]] == ["single_size"]
+    assert (tmp_path / "out" / "figures" / "own.caption.txt").exists()
+    with pytest.raises(runner.UsageError, match="Did you mean series"):
+        runner.report(table, tmp_path / "out", serie="strategy")
+
+
+def test_report_stays_the_function_once_the_package_of_that_name_is_imported():
+    source = "import runner, runner.report.results_page; assert callable(runner.report)"
+    subprocess.run([sys.executable, "-c", source], env=environment(), check=True)
+
+
+def test_predict_returns_what_the_command_writes(call, tmp_path):
+    rows = [
+        made_up(size, nodes * 1e-5 + size / 1e11, hosts=nodes, ranks=8 * nodes, strategy="ring")
+        for nodes in (2, 4)
+        for size in (1 << 10, 1 << 20, 1 << 30)
+    ]
+    call("predict", save(tmp_path / "runs", rows), "--nodes", "8,16", "--sizes=1MiB", "--out", "a")
+    table = runner.predict(
+        pd.DataFrame(rows), nodes=np.array([8, 16]), sizes="1MiB", out=tmp_path / "b", report=False
+    )
+    assert list(table["hosts"]) == [8, 16]
+    assert list(table["time_s"]) == list(runner.load(tmp_path / "a")["time_s"])
+    with pytest.raises(runner.UsageError, match="takes no arguments"):
+        runner.predict(tmp_path / "runs", nodes=8, strategy="ring", arguments={"group": 2})

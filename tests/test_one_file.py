@@ -1,4 +1,4 @@
-"""In a copy of the source: one declaration for an axis, and one file for each other addition."""
+"""In a copy of the source: an axis or a measure is one declaration, and all else is one file."""
 
 import shutil
 
@@ -7,7 +7,16 @@ import pytest
 from tests.helpers.support import BRIEFLY, DOCS, ROOT, busbench, column, read_rows
 
 AXIS = '    Axis("batch", int, label="batch {}", key=Key(None, "made up"), common=True),\n'
+MEASURE = '    _time("wait_s", "wait", "Wait", "waited"),\n'
 FILES = {
+    "analysis/health/waits.py": """
+from runner.analysis.findings.finding import Finding, Level
+class Wait(Finding):
+    code, level, heading = "wait", Level.WARNING, "Waits"
+    text = property(lambda self: f"It waits {self.measured:g} s.")
+def detect(results):
+    return [Wait(measured=seconds) for seconds in results.typical["wait_s"].dropna().unique()]
+""",
     "schedules/strategies/star.py": (DOCS / "star.py").read_text(),
     "operations/nothing.py": """
 from runner.model.case import Case
@@ -16,7 +25,7 @@ from runner.model.point import Point
 def plan(job, topology):
     return [Point.of(job, topology, requested_bytes=8, size_bytes=8)]
 def prepare(point, context):
-    return Case(int, 8 * (point.batch or 1), check=int)
+    return Case(int, 8 * (point.batch or 1), check=int, columns={"wait_s": 0.25})
 OPERATIONS = [Operation("nothing", "made up", plan, prepare)]
 """,
     "operations/collectives/executors/again.py": """
@@ -58,6 +67,9 @@ def extended(tmp_path_factory):
         (folder / "runner" / name).write_text(source)
     axes = folder / "runner" / "model" / "axes.py"
     axes.write_text(axes.read_text().replace('    Axis("hardware"', AXIS + '    Axis("hardware"'))
+    measures = folder / "runner" / "model" / "measures.py"
+    last = '    _time("time_alone_s"'
+    measures.write_text(measures.read_text().replace(last, MEASURE + last))
     return folder
 
 
@@ -66,16 +78,20 @@ def test_each_addition_is_listed(extended):
     assert all(f"\n  {name} " in listed for name in ("batch", "star", "nothing", "again", "twice"))
 
 
-def test_an_axis_gives_its_key_column_id_and_label_and_older_folders_still_resume(
+def test_an_axis_a_measure_and_a_detector_take_effect_and_older_folders_still_resume(
     extended, tmp_path
 ):
     out = f"out={tmp_path}/out"
     assert busbench(*BRIEFLY, "sizes=64", out, cwd=tmp_path).code == 0
     (before,) = read_rows(tmp_path / "out")
     sweep = "sizes=64", "batch=null,2", "operation=all_reduce,nothing", "resume=true", "report=true"
-    assert busbench(*BRIEFLY, *sweep, out, cwd=extended).code == 0
+    uses_the_measure = "expect=[{max:{wait_s:1}}]", "figure.y=wait_s"
+    result = busbench(*BRIEFLY, *sweep, *uses_the_measure, out, cwd=extended)
+    assert result.code == 0
+    assert all(text in result.out for text in ("waited", "It waits 0.25 s.", "Pass: 2 rows"))
+    assert "Wait" in (tmp_path / "out" / "figures" / "figure_1.svg").read_text()
     rows = read_rows(tmp_path / "out")
-    assert rows[0] == before | {"batch": ""} and len(set(column(rows, "point"))) == 4
+    assert rows[0] == before | {"batch": "", "wait_s": ""} and len(set(column(rows, "point"))) == 4
     assert [(row["batch"], row["size_bytes"]) for row in rows] == [
         ("", "64"),
         ("", "8"),

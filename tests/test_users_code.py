@@ -304,7 +304,7 @@ def test_a_file_hides_any_shipped_operation(run, call, write):
     files = [write(f"{name}.py", (DOCS / "fill.py").read_text()) for name in names]
     rows = run(f"operation={','.join(files)}", "sizes=64", "report=true").ok_rows()
     assert column(rows, "operation") == names
-    assert {(row["ranks"], row["family"]) for row in rows} == {("1", "operations")}
+    assert {(row["ranks"], row["operation_family"]) for row in rows} == {("1", "operations")}
     assert "Rename yours" in call("operation=function.py", "function=tour.py").err
 
 

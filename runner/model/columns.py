@@ -84,7 +84,6 @@ SAMPLE_COLUMNS: dict[str, type] = {
 }
 
 RATES = tuple(name for name, measure in MEASURES.items() if measure.is_rate)
-METRICS = tuple(MEASURES)
 
 
 def exit_code(statuses: Iterable[str], traced: bool = False) -> int:

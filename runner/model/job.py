@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from runner.model import axes, limits
 from runner.model.code import Source
-from runner.model.columns import METRICS
 from runner.model.expectation import Expectation
 from runner.model.groups import Ranks
 from runner.model.keys import Key, key
+from runner.model.measures import MEASURE_ALIASES, MEASURES
 from runner.model.trace import Trace, Traced
 from runner.model.traffic import Matrix
 
@@ -171,7 +171,10 @@ class Config(_AxisKeys):
     expect: Any = key(list, "limits that decide a pass or a fail: rules, or a YAML file of them")
     verdict: bool = key(False, "end with diagnose and check, and exit with 1 on what they find")
     objective: str | None = key(
-        None, "the column that hydra/sweeper=optuna optimises", choices=METRICS
+        None,
+        "the column that hydra/sweeper=optuna optimises",
+        choices=MEASURES,
+        aliases=MEASURE_ALIASES,
     )
     out: str | None = key(None, "the result folder (default: a new one under outputs/)")
     resume: bool = key(False, "measure only what `out` still lacks")

@@ -27,6 +27,7 @@ from runner.engine.plan.planning import Plan
 from runner.machine import host
 from runner.model.errors import UsageError, brief
 from runner.model.job import Device, Job
+from runner.model.measures import MEASURES
 from runner.model.topology import Process
 from runner.model.units import counted
 from runner.results import folder as files
@@ -124,7 +125,9 @@ def _sweep_config(composition: Composition, job: Job, out: Path) -> DictConfig:
     sweeper = config.hydra.sweeper
     sweeper.params = None  # they are among the part's overrides
     if "direction" in sweeper and not composition.sets("hydra.sweeper.direction"):
-        sweeper.direction = "minimize" if str(job.objective).startswith("time") else "maximize"
+        sweeper.direction = (
+            "maximize" if MEASURES[str(job.objective)].more_is_better else "minimize"
+        )
     if (
         "max_failure_rate" in sweeper
         and not sweeper.max_failure_rate

@@ -1,0 +1,80 @@
+"""Folders of earlier releases, and rows of other tools, in today's shape."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import runner
+from runner import operations
+from runner.machine import host
+from runner.results.saved import from_rows
+from tests.helpers.support import DOCS, SAMPLES, column, made_up, read_rows
+
+BEFORE_FAMILIES = SAMPLES / "before_families"
+
+
+def test_a_folder_from_before_families_opens_whole_and_keeps_its_verdict():
+    table = runner.load(BEFORE_FAMILIES)
+    saved = pd.read_csv(BEFORE_FAMILIES / "results.csv")
+    assert set(saved.columns) < set(table.columns)
+    assert list(table["time_s"].dropna()) == list(saved["time_s"].dropna())
+    assert list(table["operation_family"]) == ["collectives"] * 2 + ["memcpy"] * 6
+    before = json.loads((BEFORE_FAMILIES / "check.json").read_text())
+    assert before.items() <= runner.check(BEFORE_FAMILIES).items()
+
+
+def test_a_folder_from_before_families_resumes_and_compares(call, tmp_path):
+    shutil.copytree(BEFORE_FAMILIES, tmp_path / "out")
+    table = pd.read_csv(BEFORE_FAMILIES / "results.csv", dtype=str, keep_default_na=False)
+    cpu = json.loads((BEFORE_FAMILIES / "environment.json").read_text())["cpu"]
+    table["hardware"] = table["hardware"].replace(cpu, host.survey().cpu)
+    table.drop(index=1).to_csv(tmp_path / "out" / "results.csv", index=False)
+    preset = f"+experiment={BEFORE_FAMILIES}/preset.yaml"
+    result = call(preset, "report=false", "out=out", "resume=true")
+    assert (result.code, "7 rows kept, 1 to measure" in result.out) == (0, True), result
+    assert column(result.rows, "time_s")[0] == column(read_rows(BEFORE_FAMILIES), "time_s")[0]
+    compared = runner.compare(BEFORE_FAMILIES, tmp_path / "out")
+    assert compared["ratio"].notna().sum() == len(compared) == 6
+
+
+@pytest.mark.parametrize("name", [name for name in operations.known() if name != "replay"])
+def test_an_older_row_gets_the_family_that_its_operation_declares(name):
+    declared = operations.known()[name].family
+    row = made_up(operation=name, strategy=None, n=10 if declared == "offload" else None)
+    assert declared and list(from_rows([row])["operation_family"]) == [declared]
+
+
+@pytest.mark.parametrize(
+    "log, families",
+    [("nccl.log", {"collectives"}), ("bandwidthTest.txt", {"copies"})],
+)
+def test_imported_rows_get_a_family(log, families, tmp_path):
+    table = runner.import_logs(SAMPLES / log, out=tmp_path / "out", report=False)
+    assert set(table["operation_family"]) == families
+
+
+def test_an_imported_latency_test_is_one():
+    row = made_up(operation="rdma_write_latency", strategy=None, source="perftest")
+    assert list(from_rows([row])["operation_family"]) == ["latency"]
+
+
+@pytest.mark.parametrize(
+    "declaration, family, has_rates",
+    [("", "operations", True), ('FAMILY = "latency"', "latency", False)],
+)
+def test_a_users_operation_has_the_family_that_it_declares_whatever_its_name(
+    run, write, declaration, family, has_rates
+):
+    file = write("fill_latency.py", f"{(DOCS / 'fill.py').read_text()}\n{declaration}\n")
+    folder = run(f"operation={file}", "sizes=[4KiB,8KiB]").folder
+    assert set(runner.load(folder)["operation_family"]) == {family}
+    runner.report(folder)
+    assert (folder / "figures" / "bandwidth.png").exists() == has_rates
+
+
+def test_a_misspelt_family_is_refused(run, write):
+    file = write("mine.py", f"{(DOCS / 'fill.py').read_text()}\nFAMILY = 'latencies'\n")
+    result = run(f"operation={file}")
+    assert (result.code, "Did you mean latency?" in result.err) == (2, True)

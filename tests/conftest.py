@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 from runner.cli import nodes
 from runner.cli.exits import guarded
 from runner.cli.main import _dispatch
+from runner.report.html import document
 from tests.helpers import in_process, support, virtual
 
 # For tests that measure in this process. Workers set the first for themselves.
@@ -21,6 +23,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     import torch
 
+    gc.freeze()  # or each full collection would walk all of torch, pandas and matplotlib again
     for item in items:
         for marker, needed in (("gpu", 1), ("multi_gpu", 2)):
             if item.get_closest_marker(marker) and torch.cuda.device_count() < needed:
@@ -64,10 +67,12 @@ def kept_pool():
 
 
 @pytest.fixture
-def call(tmp_path, monkeypatch, capsys, kept_pool):
+def call(request, tmp_path, monkeypatch, capsys, kept_pool):
     """The command in this process. All calls share one zygote, so torch is imported only once."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(nodes, "Pool", lambda: kept_pool)
+    if not request.node.get_closest_marker("figure_files"):  # saving is most of a report's time
+        monkeypatch.setattr(document, "save", lambda *_: b"")
 
     def dispatch(*arguments):
         with in_process.users_modules_forgotten(tmp_path):

@@ -217,6 +217,7 @@ def test_an_installed_package_counts_as_a_whole(write, tmp_path, monkeypatch):
     assert list(before) == ["ours"] and entry_point.imported_modules() != before
 
 
+@pytest.mark.figure_files
 def test_users_operations_are_checked_and_timed(run, write):
     operations = f"operation={DOCS}/fill.py,{write('mine.py', ALL_REDUCE)}"
     result = run(operations, "sizes=1KiB", "dtype=int32", "report=true")

@@ -245,7 +245,9 @@ def set_by(key: str) -> str | None:
 
 
 def tags(columns: Iterable[object]) -> list[str]:
-    return [name for name in columns if isinstance(name, str) and TAG.fullmatch(name)]
+    # This runs for every point, and the test of the prefix spares nearly all matches.
+    candidates = [name for name in columns if isinstance(name, str) and name[:4] == "tag_"]
+    return [name for name in candidates if TAG.fullmatch(name)]
 
 
 def is_tag_name(name: str) -> bool:

@@ -11,6 +11,7 @@ from runner.model.job import Job
 from runner.model.topology import Topology
 
 _COMMON = [axis for axis in axes.DECLARED.values() if axis.common]
+_EMPTY_ROW: Row = dict.fromkeys(COLUMNS) | {"schema_version": SCHEMA_VERSION}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,8 +98,8 @@ class Point:
 
     def columns(self) -> Row:
         """Return the point's row, before anything is measured."""
-        cells = {name: vars(self).get(name) for name in COLUMNS}
-        return cells | dict(self.other_axes) | {"schema_version": SCHEMA_VERSION}
+        own = {name: value for name, value in vars(self).items() if name in COLUMNS}
+        return {**_EMPTY_ROW, **own, **self.other_axes}
 
     @cached_property
     def id(self) -> str:

@@ -220,8 +220,13 @@ def from_rows(rows: Sequence[Row]) -> pd.DataFrame:
 
 
 def to_rows(table: pd.DataFrame) -> list[Row]:
-    plain = table.astype(object).where(table.notna(), None)
-    return [dict(zip(plain.columns, row, strict=True)) for row in plain.to_numpy().tolist()]
+    """Return the rows as dicts of plain values, with None for an empty cell."""
+    if table.empty:
+        return []
+    names = list(table.columns)
+    empty: Any = None
+    columns = [cells.to_numpy(object, na_value=empty).tolist() for _, cells in table.items()]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _labelled(paths: Sequence[Path]) -> dict[str, Path]:

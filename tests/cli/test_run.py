@@ -49,6 +49,7 @@ def test_the_headline_command(cli, tmp_path):
     assert not any(b"hunter2" in content for content in files.values())
 
 
+@pytest.mark.figure_files
 def test_a_sweep_merges_its_jobs_and_compares_them(run):
     result = run("+experiment=allreduce", "gpus=2,4", "sizes=[4KiB,64KiB]", "report=true")
     assert len(result.ok_rows()) == 16

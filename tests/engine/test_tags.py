@@ -19,6 +19,7 @@ def test_a_tag_is_a_column_of_text(tagged):
     assert (list(table["tag_Driver"][1:3]), set(table["repeat"])) == (["570.10", "=1+1"], {0})
 
 
+@pytest.mark.figure_files
 def test_a_tag_is_an_axis_in_figures_and_tables(tagged, call, tmp_path):
     figure = runner.plot(runner.load(tagged.folder))
     assert [line.get_label() for line in figure.axes[0].lines] == ["Driver=570.10", "Driver==1+1"]

@@ -3,11 +3,14 @@ import time
 from functools import partial
 from itertools import permutations
 
+import pytest
+
 from runner.operations.copies import background
 from tests.helpers import faults
 from tests.helpers.support import column, wait_until
 
 
+@pytest.mark.figure_files
 def test_the_pair_matrix_runs_between_cpu_ranks(run):
     result = run("+experiment=p2p", "gpus=3", "sizes=100001", "report=true")
     rows = result.ok_rows()
@@ -23,6 +26,7 @@ def test_a_copy_that_does_nothing_is_wrong(run, patched):
     assert column(rows, "wrong") == ["1000", "1000"]
 
 
+@pytest.mark.figure_files
 def test_the_tour(run):
     result = run("+experiment=tour", "sizes=1MiB", "report=true")
     steps = column(result.rows, "variant")

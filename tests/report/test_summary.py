@@ -114,7 +114,7 @@ def test_each_gpu_has_its_own_fastest_numa_node(tmp_path):
         for gpu in range(4)
         for node in range(2)
     ]
-    assert page_of(tmp_path, lines_by_heading(rows).summary)["Fastest"] == [
+    assert lines_by_heading(page_of(tmp_path, rows).summary)["Fastest"] == [
         f"host_to_device, to {gpu}: NUMA node {gpu // 2} is fastest at 1 MiB (by 2.00×)."
         for gpu in range(4)
     ]

@@ -64,6 +64,7 @@ def test_an_imported_latency_test_is_one():
     "declaration, family, has_rates",
     [("", "operations", True), ('FAMILY = "latency"', "latency", False)],
 )
+@pytest.mark.figure_files
 def test_a_users_operation_has_the_family_that_it_declares_whatever_its_name(
     run, write, declaration, family, has_rates
 ):

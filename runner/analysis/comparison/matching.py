@@ -110,9 +110,7 @@ def _keys(base: pd.DataFrame, new: pd.DataFrame, axes: list[str], ignored: list[
     keys = [axis for axis in axes if axis not in loose]
     # One machine may stand against another, but several on one side are never pooled.
     for axis in (*_OF_THE_MACHINE, *_NOT_IN_LOGS, "trace"):
-        if axis in (*keys, *ignored):
-            continue
-        if any(grouping.distinguishing(side, [axis], keys) for side in (base, new)):
+        if axis not in (*keys, *ignored) and _varies_at_a_point(axis, [base, new], keys):
             keys.append(axis)
     for axis in BY_SIZE:
         if axis not in ignored and _varies_at_a_point(axis, [base, new], [*keys, *SIZE_AXES]):
@@ -123,7 +121,12 @@ def _keys(base: pd.DataFrame, new: pd.DataFrame, axes: list[str], ignored: list[
 def _varies_at_a_point(
     axis: str, sides: Sequence[pd.DataFrame], point: Sequence[str] = ("key",)
 ) -> bool:
-    return any(grouping.count(side, [*point, axis]) > grouping.count(side, point) for side in sides)
+    """Whether some side has rows that agree in the axes `point`, and differ in `axis`."""
+    return any(
+        grouping.varying(side, [axis])
+        and grouping.count(side, [*point, axis]) > grouping.count(side, point)
+        for side in sides
+    )
 
 
 def _with_lacking_axes_filled(
@@ -135,7 +138,7 @@ def _with_lacking_axes_filled(
     filled = []
     for table, lacks, other in zip(tables, lacking, reversed(tables), strict=True):
         parts = [table[:0]]
-        for positions in grouping.groups(lacks, keys):
+        for positions in grouping.groups(lacks, [key for key in keys if key not in shared]):
             missing = [key for key in keys if lacks[key].iloc[positions[0]]]
             rows = table.iloc[positions]
             parts.append(upgrade.rows_for_each_value(rows, missing, shared, other))

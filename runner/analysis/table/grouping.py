@@ -107,9 +107,12 @@ def distinguishing(
     implies its executor, but a reader must see that the `ring` beside it ran on another one.
     """
     chosen: list[str] = []
+    candidates = varying(table, [axis for axis in axes if axis not in given])
+    if not candidates:
+        return chosen
     known = codes(table, given)
     known_at_first = codes(table, [axis for axis in given if axis != "strategy_params"])
-    for axis in varying(table, [axis for axis in axes if axis not in given]):
+    for axis in candidates:
         says_what_ran = axis in _ALWAYS_NAMED or (axis in BY_SIZE and table[axis].nunique() > 1)
         against = known_at_first if says_what_ran else known
         values = _numbered(table[axis])

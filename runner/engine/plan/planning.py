@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from runner import operations
 from runner.engine.plan import confinement
@@ -164,16 +165,16 @@ class Plan:
 
     def _registered(self, points: Iterable[Point], repeat: int) -> list[Point]:
         """Add the points to the plan and return them. An earlier point of the same id wins."""
-        listed = []
-        for point in points:
-            point = point.replace(repeat=repeat) if repeat else point
-            listed.append(self.points.setdefault(point.id, point))
-            self._points_asked_for += 1
-            if self._points_asked_for > limits.POINTS:
-                raise UsageError(
-                    f"the run has more points than the limit of {limits.POINTS:,}; split it"
-                )
-        return listed
+        room = limits.POINTS - self._points_asked_for
+        listed = list(islice(points, room + 1))
+        if len(listed) > room:
+            raise UsageError(
+                f"the run has more points than the limit of {limits.POINTS:,}; split it"
+            )
+        self._points_asked_for += len(listed)
+        if repeat:
+            listed = [point.replace(repeat=repeat) for point in listed]
+        return [self.points.setdefault(point.id, point) for point in listed]
 
 
 def _placement_text(placement: str, topologies: Sequence[Topology]) -> str:

@@ -39,6 +39,7 @@ def compared(call, tmp_path):
     return compare
 
 
+@pytest.mark.figure_files
 def test_each_verdict(compared):
     factors = [1.3, 0.7, 1.02, 1.3, 1]
     new = [run_of(np.multiply(factors, [1, 1, 1, wobble, 1])) for wobble in (0.7, 1, 1.4)]

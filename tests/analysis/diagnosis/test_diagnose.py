@@ -58,6 +58,7 @@ def matrix(slowness, gpus):
     ]
 
 
+@pytest.mark.figure_files
 def test_a_messy_cluster_with_one_bad_node(diagnosed, tmp_path):
     special = {(0, 4): None, (4, 7): None, (4, 9): 1, (1, 2): 2, (6, 8): 3, (2, 5): None}
     code, found = diagnosed(cluster(lambda a, b: special.get((a, b), 4 if 4 in (a, b) else 1)))

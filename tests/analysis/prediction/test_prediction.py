@@ -163,6 +163,7 @@ def test_a_prediction_never_passes_for_a_measurement(predict, call, tmp_path):
         assert {(line.get_ls(), max(line.get_xdata())) for line in lines} == {("-", 8), ("--", 64)}
 
 
+@pytest.mark.figure_files
 def test_a_jobs_time_at_each_scale(predict, tmp_path):
     step = [collective("allreduce", 1 << 18, range(8))] * 3  # within a node, at any scale
     step += [collective("_allgather_base", 1 << 22, range(16), returned=1 << 26)]

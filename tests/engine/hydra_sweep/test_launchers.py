@@ -55,6 +55,7 @@ def long(*values):
 
 
 @pytest.mark.parametrize("launcher", long("joblib", "submitit_local", "submitit_slurm"))
+@pytest.mark.figure_files
 def test_a_sweep_ends_in_the_same_table_and_report_though_a_job_fails(
     launched, run, write, launcher
 ):

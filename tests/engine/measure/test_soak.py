@@ -107,6 +107,7 @@ def test_drift_and_dips(tmp_path, rate, words):
     assert [words in warning for warning in warnings] == [True] * bool(words), warnings
 
 
+@pytest.mark.figure_files
 def test_the_report_has_every_wrong_value_with_its_time(tmp_path, call):
     folder = soaked(tmp_path, lambda minute: 1, wrong=(5, 41))
     assert call("report", folder).code == 1

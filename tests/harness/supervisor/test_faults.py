@@ -77,6 +77,7 @@ def test_each_kind_of_fault_costs_one_point_and_names_rank_and_stage(run, patche
 
 
 @pytest.mark.long
+@pytest.mark.figure_files
 def test_a_hang_at_start_up_and_a_sweep_that_still_ends_in_figures(run, patched):
     variables = patched(faults.at_start_up(HANG, 1, "ring"))
     result = run(*SWEEP, "executor=distributed", "timeout=3", "report=true", env=variables)

@@ -102,6 +102,7 @@ def test_a_split_figure_loses_no_line():
         runner.plot(from_rows(rows), facets="ranks", style="paper", size=(3.3, 2.4))
 
 
+@pytest.mark.figure_files
 def test_a_papers_files(call, tmp_path, monkeypatch):
     def output(command):
         return subprocess.check_output([command, folder / "custom.pdf"], text=True)

@@ -10,6 +10,7 @@ from runner.model.point import Point
 # A rank that dies makes its peers fail, and their reports can arrive first. Wait this many
 # seconds for the report of the death itself.
 _GRACE = 0.6
+_GRACE_ON_GPUS = 5.0  # a killed process closes its sockets first, and frees its GPU long after
 
 
 class Failure(NamedTuple):
@@ -33,7 +34,15 @@ class Watch:
 
     def begin(self) -> None:
         """Set the deadline for the next point."""
-        self._deadline = time.monotonic() + (_GRACE if self._failures else self._timeout)
+        self._deadline = time.monotonic() + (self._grace() if self._failures else self._timeout)
+
+    def _grace(self) -> float:
+        """Return the seconds to wait, after a failure, for the report of what caused it."""
+        has_death = any(failed.died for _, failed in self._failures)
+        a_death_may_follow = not has_death and len(self._failures) < len(self.workers)
+        if a_death_may_follow and self._point.placement != "cpu":
+            return _GRACE_ON_GPUS
+        return _GRACE
 
     def hear(self, worker: int, body: object) -> None:
         if self._given_up:
@@ -42,7 +51,7 @@ class Watch:
         advanced = True
         if isinstance(body, Failed):
             self._failures.append((rank, body))
-            self._deadline = min(self._deadline, time.monotonic() + _GRACE)
+            self._deadline = min(self._deadline, time.monotonic() + self._grace())
         elif isinstance(body, Progress):
             advanced = body.ticks != self._progress[rank].ticks
             self._progress[rank] = body

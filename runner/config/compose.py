@@ -63,8 +63,8 @@ class Composition:
         for folder in folders:
             if not (len(str(folder)) < 4000 and folder.is_dir()):
                 raise UsageError(f"--config-dir: there is no folder {brief(folder, 200)}")
-        self.typed = CommandLine.parse(overrides, [folder.resolve() for folder in folders])
-        configs = in_memory.configs_for(self.typed, config_name)
+        self.command_line = CommandLine.parse(overrides, [folder.resolve() for folder in folders])
+        configs = in_memory.configs_for(self.command_line, config_name)
         self.config_name = configs.config_name
         self.jobs: list[Job] = []
         self._bases: dict[tuple[str, ...], _Base] = {}  # by the overrides that choose options
@@ -73,7 +73,7 @@ class Composition:
 
         jobs_by_part = []
         with own_state(), usage_errors():
-            self.loader = search_path.loader(self.typed, configs.documents)
+            self.loader = search_path.loader(self.command_line, configs.documents)
             self.parts = [self._part(part) for part in configs.parts]
             self._refuse_conflicting_parts()
             for part in self.parts:
@@ -107,7 +107,7 @@ class Composition:
 
     def sets(self, key: str) -> bool:
         """Return whether the command line or a preset gives `key`."""
-        return key in self.typed.settings or any(key in part.settings for part in self.parts)
+        return key in self.command_line.settings or any(key in part.settings for part in self.parts)
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """Return Hydra's config for a sweep with these overrides. Call it within `own_state`."""
@@ -116,10 +116,10 @@ class Composition:
         return config
 
     def _part(self, preset: in_memory.PresetPart) -> Part:
-        typed_keys = [key for key in self.typed.settings if key != "experiment"]
+        typed_keys = [key for key in self.command_line.settings if key != "experiment"]
         fixed, given = [], []
         for key in typed_keys:
-            override = self.typed.override(key, self.typed.settings[key])
+            override = self.command_line.override(key, self.command_line.settings[key])
             if key.startswith("hydra"):
                 fixed.append(override)
             else:
@@ -133,7 +133,7 @@ class Composition:
         ]
         config = self._base([*fixed, *unswept_choices]).whole
         sweeps = presets.without(self._presets_sweeps(config, [*fixed, *given]), typed_keys)
-        swept = [self.typed.override(key, text) for key, text in sweeps.items()]
+        swept = [self.command_line.override(key, text) for key, text in sweeps.items()]
         return Part(config=config, fixed=fixed, overrides=swept + given, settings=preset.settings)
 
     def _presets_sweeps(self, config: DictConfig, all_overrides: list[str]) -> dict[str, Text]:
@@ -145,7 +145,7 @@ class Composition:
             whole = self.load(all_overrides)
             hydra_internals.make_current(whole)
             params = whole.hydra.sweeper.params
-        return presets.sweeps(OmegaConf.to_container(params, resolve=True), self.typed)
+        return presets.sweeps(OmegaConf.to_container(params, resolve=True), self.command_line)
 
     def _expanded(self, part: Part) -> list[list[str]]:
         """Return the overrides of each of the part's jobs."""
@@ -169,7 +169,7 @@ class Composition:
         hydra_internals.apply_overrides(config, values)
         _describe_job_to_hydra(base.whole, [*part.fixed, *overrides], number)
         OmegaConf.copy_cache(self._resolver_cache, config)
-        job = validate.validated_job(config, self.typed, self._files)
+        job = validate.validated_job(config, self.command_line, self._files)
         OmegaConf.copy_cache(config, self._resolver_cache)
         preset = [override for override in part.fixed if override.startswith("+experiment")]
         job.overrides = [*preset, *overrides]
@@ -177,7 +177,7 @@ class Composition:
 
     def _is_choice(self, override: str) -> bool:
         """Return whether the override chooses a group's option, as `strategy=tree` does."""
-        return catalog.is_group(override.partition("=")[0].lstrip("+"), self.typed.folders)
+        return catalog.is_group(override.partition("=")[0].lstrip("+"), self.command_line.folders)
 
     def _base(self, choices: list[str]) -> _Base:
         key = tuple(choices)
@@ -204,7 +204,7 @@ class Composition:
         conflicts.refuse_unsuited_plugins(self.jobs[0], self.has_launcher, self.searches)
         conflicts.require_trace_with_replay(self.jobs)
         conflicts.refuse_auto_beside_hidden_library(self.jobs)
-        conflicts.refuse_unknown_strategy_arguments(self.jobs, self.typed)
+        conflicts.refuse_unknown_strategy_arguments(self.jobs, self.command_line)
 
 
 def _samples_of_search(part: Part) -> list[list[str]]:

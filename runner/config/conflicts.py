@@ -45,7 +45,7 @@ def require_trace_with_replay(jobs: Sequence[Job]) -> None:
         raise UsageError(NEEDS_A_TRACE)
 
 
-def refuse_unknown_strategy_arguments(jobs: Sequence[Job], typed: CommandLine) -> None:
+def refuse_unknown_strategy_arguments(jobs: Sequence[Job], command_line: CommandLine) -> None:
     """Refuse an argument that no strategy of the run takes.
 
     `strategy=ring,hierarchical strategy.group=2` is valid, although `ring` has no `group`.
@@ -54,7 +54,7 @@ def refuse_unknown_strategy_arguments(jobs: Sequence[Job], typed: CommandLine) -
     taken = {name for strategy in strategies for name in strategy.all_keywords()}
     given = {name for job in jobs for name in job.strategy_arguments}
     for name in given - taken:
-        if "strategy" in typed.settings and f"strategy.{name}" not in typed.settings:
+        if "strategy" in command_line.settings and f"strategy.{name}" not in command_line.settings:
             continue  # it belongs to the preset's strategy, which the command line replaced
         names = ", ".join(dict.fromkeys(job.strategy["name"] for job in jobs))
         advice = hint(name, sorted(taken)) if taken else "It takes none."

@@ -11,13 +11,14 @@ from runner.model.errors import UsageError, brief, choose
 from runner.model.expectation import Expectation
 from runner.model.figure.selectors import conditions_in
 from runner.model.measures import MEASURE_ALIASES, MEASURES
+from runner.model.paths import with_home
 
 _EXAMPLE = "{where: {operation: all_reduce, size: 8GiB}, min: {busbw_gb_s: 400}}"
 
 
 def read(path: Path) -> list[Any]:
     """Return a file's rules as they were written, if they are sound. The file may be a preset."""
-    content = documents.read(path.expanduser(), bare_list="expect").content
+    content = documents.read(with_home(path), bare_list="expect").content
     parts = content["parts"] if isinstance(content.get("parts"), list) else []
     given = [
         part["expect"]

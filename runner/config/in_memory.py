@@ -23,22 +23,24 @@ class Configs(NamedTuple):
     parts: list[PresetPart]
 
 
-def configs_for(typed: CommandLine, config_name: str | None) -> Configs:
-    documents = _options_without_files(typed)
-    primary = _primary_file(config_name, typed) if config_name else None
+def configs_for(command_line: CommandLine, config_name: str | None) -> Configs:
+    documents = _options_without_files(command_line)
+    primary = _primary_file(config_name, command_line) if config_name else None
     primary_name = _option_name(primary.stem) if primary else "config"
     if primary_name != "config":  # the file's keys reach Hydra through the parts
         documents[primary_name] = Document({"defaults": ["config", "_self_"]}, package=None)
 
-    overlaid = _overlaid_parts(typed, primary)
+    overlaid = _overlaid_parts(command_line, primary)
     parts = []
     for number, part in enumerate(overlaid, 1):
         label = brief(part.pop("experiment"), 200)
         option = _option_name(label)
         if len(overlaid) > 1:
             option += f"-{number}"
-        settings = presets.without(part, [*typed.settings, *typed.deleted])
-        content = presets.as_config(settings, typed) | {"experiment": label.replace("${", r"\${")}
+        settings = presets.without(part, [*command_line.settings, *command_line.deleted])
+        content = presets.as_config(settings, command_line) | {
+            "experiment": label.replace("${", r"\${")
+        }
         documents[f"experiment/{option}"] = Document(content, package=GLOBAL)
         parts.append(PresetPart(settings, option))
     if not parts:
@@ -51,48 +53,50 @@ def refuse_too_many_jobs(count: int) -> None:
         raise UsageError(f"the sweep has more jobs than the limit of {limits.JOBS}; split it")
 
 
-def _options_without_files(typed: CommandLine) -> dict[str, Document]:
+def _options_without_files(command_line: CommandLine) -> dict[str, Document]:
     """Return a config for each option that has code but no YAML file, such as a user's strategy."""
     documents = {}
     for group in GROUPS:
-        files = catalog.option_files(group, typed.folders)
-        users = typed.users_sources(group)
-        for name in typed.options(group):
+        files = catalog.option_files(group, command_line.folders)
+        users = command_line.users_sources(group)
+        for name in command_line.options(group):
             # A user's hierarchical.py must not get the arguments in the shipped hierarchical.yaml.
             if name not in files or (name in users and files[name].is_relative_to(catalog.CONF)):
                 documents[f"{group}/{name}"] = Document({"name": name}, package=None)
     return documents
 
 
-def _overlaid_parts(typed: CommandLine, primary: Path | None) -> list[Settings]:
+def _overlaid_parts(command_line: CommandLine, primary: Path | None) -> list[Settings]:
     """Return the parts of the chosen presets, each laid over each part of the primary config.
 
     The key `experiment` of a part holds the name of its preset.
     """
     under: list[Settings] = []
     if primary:
-        for part in presets.load(primary, typed, primary=True):
+        for part in presets.load(primary, command_line, primary=True):
             under.append({"experiment": primary.stem} | part)
     over: list[Settings] = []
-    if "experiment" in typed.settings:
-        for name in filter(None, typed.values("experiment", typed.settings["experiment"])):
-            path = presets.find(name, typed.folders)
-            over += [part | {"experiment": path.stem} for part in presets.load(path, typed)]
+    if "experiment" in command_line.settings:
+        for name in filter(
+            None, command_line.values("experiment", command_line.settings["experiment"])
+        ):
+            path = presets.find(name, command_line.folders)
+            over += [part | {"experiment": path.stem} for part in presets.load(path, command_line)]
             refuse_too_many_jobs(len(over) * max(len(under), 1))
     if under and over:
         parts = [presets.overlay(lower, upper) for lower in under for upper in over]
     else:
         parts = under + over
-    for key in typed.deleted:
+    for key in command_line.deleted:
         if not any(key in part for part in parts):
             raise UsageError(f"~{key}: no preset sets it, so there is nothing to take back")
     return parts
 
 
-def _primary_file(name: str, typed: CommandLine) -> Path | None:
+def _primary_file(name: str, command_line: CommandLine) -> Path | None:
     """Return the file that --config-name names, or None for the shipped config."""
     stem = re.sub(r"\.ya?ml$", "", name)
-    folders = list(typed.folders)
+    folders = list(command_line.folders)
     if stem != "config":
         folders.append(Path())
     for folder in folders:

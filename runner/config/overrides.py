@@ -36,7 +36,7 @@ class CommandLine:
 
     @classmethod
     def parse(cls, arguments: Sequence[str], folders: Sequence[Path] = ()) -> "CommandLine":
-        typed = cls(folders)
+        command_line = cls(folders)
         for argument in arguments:
             name, equals, text = argument.partition("=")
             name = re.sub(r"^hydra\.sweeper\.params\.\+*", "", name.strip().lstrip("+"))
@@ -44,13 +44,13 @@ class CommandLine:
                 raise UsageError(_not_an_override(argument))
             key = names.known_key(name.removeprefix("~"), folders, trusted=True)
             if name.startswith("~"):
-                typed.deleted.append(key)
+                command_line.deleted.append(key)
             else:
-                typed.settings[key] = typed._with_files(key, as_text(key, text))
-        operation = typed.settings.get("operation")
-        if "function" in typed.settings and operation not in (None, Text("function")):
+                command_line.settings[key] = command_line._with_files(key, as_text(key, text))
+        operation = command_line.settings.get("operation")
+        if "function" in command_line.settings and operation not in (None, Text("function")):
             raise UsageError("function= is an operation of its own; leave operation= out")
-        return typed
+        return command_line
 
     def options(self, group: str) -> list[str]:
         if group == "experiment":

@@ -23,6 +23,7 @@ from runner.config.overrides import (
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose
 from runner.model.job import GROUPS
+from runner.model.paths import with_home
 
 _NESTED = (*GROUPS, "straggler", "env", "tags", "figure", "figure.filter", "sweeper")
 _SWEEPS = ("sweeper.params", "hydra.sweeper.params")
@@ -38,7 +39,7 @@ def find(name: object, folders: Sequence[Path]) -> Path:
         return known[text]
     for candidate in (text, f"{text}.yaml", f"{text}.yml"):
         for folder in (Path(), *(folder / "experiment" for folder in folders), *folders):
-            if len(candidate) < 255 and (path := folder / Path(candidate).expanduser()).is_file():
+            if len(candidate) < 255 and (path := folder / with_home(candidate)).is_file():
                 return path
     if "/" in text:
         raise UsageError(f"there is no preset file {brief(text, 200)}")
@@ -53,7 +54,7 @@ def describe(path: Path) -> str:
 
 
 def load(
-    path: Path, typed: CommandLine, within: tuple[Path, ...] = (), primary: bool = False
+    path: Path, command_line: CommandLine, within: tuple[Path, ...] = (), primary: bool = False
 ) -> list[Settings]:
     """Return a preset's parts, each of which is a sweep. Most presets have one part.
 
@@ -69,9 +70,9 @@ def load(
         result: list[Settings] = []
         for part in parts:
             overlaid: list[Settings] = [{}]  # several, once a layer has brought several parts
-            for layer in _layers_of_part(content, part, path, typed, primary):
+            for layer in _layers_of_part(content, part, path, command_line, primary):
                 if isinstance(layer, _Base):
-                    above = _included(layer, path, typed, within, primary)
+                    above = _included(layer, path, command_line, within, primary)
                 else:
                     above = [layer]
                 if len(result) + len(overlaid) * len(above) > limits.JOBS:
@@ -112,24 +113,26 @@ def without(settings: Settings, keys: Sequence[str]) -> Settings:
     }
 
 
-def plain_settings(content: dict[str, Any], typed: CommandLine, trusted: bool = False) -> Settings:
+def plain_settings(
+    content: dict[str, Any], command_line: CommandLine, trusted: bool = False
+) -> Settings:
     """Return what a preset or a `# @package _global_` file sets, apart from its defaults list."""
     inline: Settings = {}
     swept: Settings = {}
     content = {name: value for name, value in content.items() if name != "defaults"}
     for name, value in _flatten(content, ""):
         if name in _SWEEPS:
-            swept |= sweeps(value, typed)
+            swept |= sweeps(value, command_line)
         elif name not in _NO_EFFECT and (name, value) != ("hydra.job.chdir", False):
             is_empty = value in (None, {}, [])  # an empty value runs no code under any key
-            key = names.known_key(name, typed.folders, trusted or is_empty)
+            key = names.known_key(name, command_line.folders, trusted or is_empty)
             if key == "out" and isinstance(value, str):
                 value = with_hydra_resolver(value)
-            inline[key] = typed.option(key, int_if_whole(key, value))
+            inline[key] = command_line.option(key, int_if_whole(key, value))
     return inline | swept
 
 
-def as_config(settings: Settings, typed: CommandLine) -> dict[str, Any]:
+def as_config(settings: Settings, command_line: CommandLine) -> dict[str, Any]:
     """Return the settings as the content of a Hydra config in the global package."""
     config: dict[str, Any] = {}
     entries: list[Any] = ["_self_"]
@@ -143,11 +146,11 @@ def as_config(settings: Settings, typed: CommandLine) -> dict[str, Any]:
         if value == MISSING:
             raise UsageError(f"the config leaves {key} open with ???. Give {key}=VALUE")
         if isinstance(value, Text):
-            name, _, text = typed.override(key, value).partition("=")
+            name, _, text = command_line.override(key, value).partition("=")
             params[name] = text
         elif key.startswith(_INCLUDE):
             entries.insert(place, value)
-        elif _is_users_group(key, typed):
+        elif _is_users_group(key, command_line):
             entries.insert(place, {f"/{key}": value})
         elif key in (*GROUPS, *catalog.HYDRA_GROUPS):
             overrides.append({f"override /{key}": value})
@@ -158,13 +161,13 @@ def as_config(settings: Settings, typed: CommandLine) -> dict[str, Any]:
     return {"defaults": [*entries, *overrides], **config}
 
 
-def sweeps(params: object, typed: CommandLine) -> dict[str, Text]:
+def sweeps(params: object, command_line: CommandLine) -> dict[str, Text]:
     """Return the sweeps that a config's `sweeper.params` holds, by key."""
     if not isinstance(params, dict):
         raise UsageError("sweeper.params must map keys to values, such as 'gpus: 2,4,8'")
     found = {}
     for name, values in _flatten(params, ""):
-        key = names.known_key(name.lstrip("+"), typed.folders, trusted=False)
+        key = names.known_key(name.lstrip("+"), command_line.folders, trusted=False)
         if key.startswith("hydra"):
             raise UsageError(f"{key}: Hydra's own settings cannot be swept")
         if values == []:
@@ -173,7 +176,9 @@ def sweeps(params: object, typed: CommandLine) -> dict[str, Text]:
             found[key] = Text.from_values(*values)
         else:
             found[key] = as_text(key, str(values))
-        typed.values(key, found[key])  # refuses bad values now, while the file's name is known
+        command_line.values(
+            key, found[key]
+        )  # refuses bad values now, while the file's name is known
     return found
 
 
@@ -181,7 +186,7 @@ class _Base(NamedTuple):
     """A layer that is another preset, or several that are swept."""
 
     names: Sequence[Any]
-    chosen: bool  # True for `experiment: NAME`, and False for a bare NAME in a defaults list
+    is_experiment: bool  # named as `experiment: NAME`, and not as a bare NAME in a defaults list
 
 
 class _AfterSelf(NamedTuple):
@@ -191,24 +196,30 @@ class _AfterSelf(NamedTuple):
 
 
 def _layers_of_part(
-    content: dict[str, Any], part: dict[str, Any], path: Path, typed: CommandLine, primary: bool
+    content: dict[str, Any],
+    part: dict[str, Any],
+    path: Path,
+    command_line: CommandLine,
+    primary: bool,
 ) -> list[Settings | _Base]:
     """Return the layers of a preset's common `content` and of one of its parts, lowest first."""
-    layers = _layers(content, path, typed)
-    part_layers = _layers(part, path, typed)
+    layers = _layers(content, path, command_line)
+    part_layers = _layers(part, path, command_line)
     if part_bases := [layer for layer in part_layers if isinstance(layer, _Base)]:
         # The part's base replaces the preset's base, and lies under the common keys.
         layers = [*part_bases, *(layer for layer in layers if not isinstance(layer, _Base))]
     layers += [layer for layer in part_layers if not isinstance(layer, _Base)]
-    if primary and "experiment" in typed.settings:
+    if primary and "experiment" in command_line.settings:
         # The command line's experiment replaces the one that the primary config chose.
-        return [layer for layer in layers if not (isinstance(layer, _Base) and layer.chosen)]
+        return [layer for layer in layers if not (isinstance(layer, _Base) and layer.is_experiment)]
     return layers
 
 
-def _layers(content: dict[str, Any], path: Path, typed: CommandLine) -> list[Settings | _Base]:
+def _layers(
+    content: dict[str, Any], path: Path, command_line: CommandLine
+) -> list[Settings | _Base]:
     """Return a file's layers, lowest first. `_self_` marks the place of the file's keys."""
-    settings = plain_settings(content, typed)
+    settings = plain_settings(content, command_line)
     entries = content.get("defaults", [])
     if not isinstance(entries, list):
         raise UsageError("defaults must be a list, such as '- override /strategy: ring'")
@@ -220,66 +231,80 @@ def _layers(content: dict[str, Any], path: Path, typed: CommandLine) -> list[Set
         if entry == "_self_":
             after_self = True
             continue
-        for layer in _layers_of_entry(entry, path, typed):
+        for layer in _layers_of_entry(entry, path, command_line):
             if not isinstance(layer, _Base):
                 for key, value in layer.items():
-                    is_file = key.startswith(_INCLUDE) or _is_users_group(key, typed)
+                    is_file = key.startswith(_INCLUDE) or _is_users_group(key, command_line)
                     choices[key] = _AfterSelf(value) if is_file and after_self else value
             elif after_self:
                 above.append(layer)
             else:
                 below.append(layer)
     if base := settings.pop("experiment", None):
-        base_names = typed.values("experiment", base) if isinstance(base, Text) else [base]
-        below.append(_Base(base_names, chosen=True))
+        base_names = command_line.values("experiment", base) if isinstance(base, Text) else [base]
+        below.append(_Base(base_names, is_experiment=True))
     return [*below, choices | settings, *above]
 
 
-def _layers_of_entry(entry: Any, path: Path, typed: CommandLine) -> Iterator[Settings | _Base]:
+def _layers_of_entry(
+    entry: Any, path: Path, command_line: CommandLine
+) -> Iterator[Settings | _Base]:
     """Yield the layers that one entry of the defaults list in `path` stands for."""
     if "@" in str(entry):
         raise UsageError(f"defaults: {brief(entry)}: a group has one place; leave out `@`")
     if isinstance(entry, dict):
         for name, option in entry.items():
-            yield _choice(str(name), option, typed)
+            yield _choice(str(name), option, command_line)
         return
     name = str(entry).strip("/")
-    if catalog.is_group(name.rpartition("/")[0], typed.folders):
+    if catalog.is_group(name.rpartition("/")[0], command_line.folders):
         if name.startswith("hydra"):
             raise UsageError(f"defaults: write {brief(entry)} as `override /GROUP: OPTION`")
         yield {_INCLUDE + name: _INCLUDE + name}
-    elif name != "config" or "config" in catalog.presets([path.parent, *typed.folders]):
-        yield _Base([re.sub(r"^/?experiment/", "", str(entry))], chosen=False)
-    # Otherwise it is the shipped config, on which every run builds anyway.
+        return
+    # Every run builds on the shipped `config` anyway. But a user's preset may have that name.
+    if name == "config" and name not in catalog.presets([path.parent, *command_line.folders]):
+        return
+    yield _Base([re.sub(r"^/?experiment/", "", str(entry))], is_experiment=False)
 
 
-def _choice(name: str, option: Any, typed: CommandLine) -> Settings | _Base:
+def _choice(name: str, option: Any, command_line: CommandLine) -> Settings | _Base:
     """Return the layer for an entry `name: option`, such as `override /strategy: ring`."""
     words = re.sub(r"^override/", "override /", name).split()
     *keywords, group = words or [""]
     group = group.strip("/")
+    if isinstance(option, list | dict) and (group == "hydra" or "optional" in keywords):
+        raise UsageError(f"defaults: {brief(name)} takes one option, not {brief(option)}")
     if group == "experiment":
-        missing = "optional" in keywords and option not in typed.options(group)
-        return _Base([None if missing else option], chosen=True)
-    if "optional" in keywords and option not in catalog.options(group, typed.folders):
+        missing = "optional" in keywords and option not in command_line.options(group)
+        return _Base([None if missing else option], is_experiment=True)
+    if "optional" in keywords and option not in catalog.options(group, command_line.folders):
         return {}
-    if group == "hydra" and (file := catalog.option_files(group, typed.folders).get(option)):
-        return plain_settings({"hydra": documents.read(file, may_be_empty=True).content}, typed)
-    if not catalog.is_group(group, typed.folders):
+    if group == "hydra" and (file := catalog.option_files(group, command_line.folders).get(option)):
+        return plain_settings(
+            {"hydra": documents.read(file, may_be_empty=True).content}, command_line
+        )
+    if not catalog.is_group(group, command_line.folders):
         group = choose("config group", group, (*GROUPS, "experiment", *catalog.HYDRA_GROUPS))
-        return _choice(group, option, typed)
-    return {group: typed.option(group, option)}
+        return _choice(group, option, command_line)
+    return {group: command_line.option(group, option)}
 
 
-def _is_users_group(key: str, typed: CommandLine) -> bool:
-    return key not in (*GROUPS, *catalog.HYDRA_GROUPS) and catalog.is_group(key, typed.folders)
+def _is_users_group(key: str, command_line: CommandLine) -> bool:
+    return key not in (*GROUPS, *catalog.HYDRA_GROUPS) and catalog.is_group(
+        key, command_line.folders
+    )
 
 
 def _included(
-    base: _Base, path: Path, typed: CommandLine, within: tuple[Path, ...], primary: bool
+    base: _Base, path: Path, command_line: CommandLine, within: tuple[Path, ...], primary: bool
 ) -> list[Settings]:
     """Return the parts of the presets that the preset in `path` builds on."""
-    folders = typed.folders if path.parent == catalog.SHIPPED else [path.parent, *typed.folders]
+    folders = (
+        command_line.folders
+        if path.parent == catalog.SHIPPED
+        else [path.parent, *command_line.folders]
+    )
     parts: list[Settings] = []
     for name in base.names:
         if name == MISSING:
@@ -288,8 +313,14 @@ def _included(
         if other is None:
             parts.append({})
             continue
-        label = {"experiment": other.stem} if primary and base.chosen else {}
-        loaded = load(other, typed, (*within, path.resolve()), primary=primary and not base.chosen)
+        # The primary config's experiment names the run. A file that it only includes is part of it.
+        label = {"experiment": other.stem} if primary and base.is_experiment else {}
+        loaded = load(
+            other,
+            command_line,
+            (*within, path.resolve()),
+            primary=primary and not base.is_experiment,
+        )
         parts += [part | label for part in loaded]
     return parts
 

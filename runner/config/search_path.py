@@ -17,10 +17,10 @@ from runner.model.errors import UsageError
 from runner.model.job import GROUPS
 
 
-def loader(typed: CommandLine, in_memory: dict[str, Document]) -> ConfigLoader:
+def loader(command_line: CommandLine, in_memory: dict[str, Document]) -> ConfigLoader:
     """Return Hydra's loader for a command. `in_memory` holds configs by their config paths."""
     Plugins.instance()  # finds the installed launchers and sweepers, which store their options
-    users_folders = [_UsersFolder(folder, typed) for folder in typed.folders]
+    users_folders = [_UsersFolder(folder, command_line) for folder in command_line.folders]
     return hydra_internals.new_loader(catalog.CONF, [_InMemory(in_memory), *users_folders])
 
 
@@ -58,10 +58,10 @@ class _InMemory(_DocumentSource):
 class _UsersFolder(_DocumentSource):
     """The options under a --config-dir. They are read like presets, so they run no code."""
 
-    def __init__(self, folder: Path, typed: CommandLine) -> None:
+    def __init__(self, folder: Path, command_line: CommandLine) -> None:
         super().__init__("command-line", str(folder.resolve()))
         self.folder = folder.resolve()
-        self.typed = typed
+        self.command_line = command_line
 
     def is_group(self, config_path: str) -> bool:
         if config_path and not catalog.is_group(config_path, [self.folder]):
@@ -97,14 +97,16 @@ class _UsersFolder(_DocumentSource):
             raise UsageError(f"a config's package is its group or {GLOBAL}, and cannot be moved")
         # A launcher's or sweeper's file may hold commands if the command line chose the plug-in.
         plugin_group = "/".join(group.split("/")[:2])
-        trusted = group in catalog.HYDRA_GROUPS and plugin_group in self.typed.settings
+        trusted = group in catalog.HYDRA_GROUPS and plugin_group in self.command_line.settings
         content.pop("description", None)
 
         if package == GLOBAL or group not in (*GROUPS, *catalog.HYDRA_GROUPS):
             return Document(self._in_global_package(content, trusted), package=GLOBAL)
         settings = {name: value for name, value in content.items() if name != "defaults"}
         if group in catalog.HYDRA_GROUPS:
-            presets.plain_settings({group_package: settings}, self.typed, trusted)  # may refuse
+            presets.plain_settings(
+                {group_package: settings}, self.command_line, trusted
+            )  # may refuse
             return Document(content, package=None)
         for name in settings:
             names.known_key(f"{group}.{name}", folders=(), trusted=False)  # may refuse
@@ -114,7 +116,9 @@ class _UsersFolder(_DocumentSource):
 
     def _in_global_package(self, content: dict[str, Any], trusted: bool) -> dict[str, Any]:
         """Return the content with each choice, such as `strategy: tree`, in its defaults list."""
-        config = presets.as_config(presets.plain_settings(content, self.typed, trusted), self.typed)
+        config = presets.as_config(
+            presets.plain_settings(content, self.command_line, trusted), self.command_line
+        )
         listed = content.get("defaults", [])
         if not isinstance(listed, list):
             raise UsageError("defaults must be a list")

@@ -6,6 +6,7 @@ from pathlib import Path
 from runner.config.overrides import CommandLine
 from runner.model.errors import UsageError
 from runner.model.job import Job, keys
+from runner.model.paths import with_home
 from runner.model.trace import REPLAY, Trace
 
 _DECIDED_BY_THE_TRACE = ("dtype", "group", "group_size", "skew", "matrix")
@@ -18,7 +19,7 @@ def attach(job: Job, typed: CommandLine) -> None:
     given += [key for key in typed.settings if key.partition(".")[0] == "sweep"]
     if given:
         raise UsageError(f"{given[0]} does not apply to a replay: the trace decides that")
-    path = Path(job.trace).expanduser()
+    path = with_home(job.trace)
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     modified = tuple((file, file.stat().st_mtime_ns) for file in files if file.is_file())
     job.traced = _read(path, modified)

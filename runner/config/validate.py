@@ -26,6 +26,7 @@ from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
 from runner.model.figure.spec import FigureSpec
 from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
+from runner.model.paths import with_home
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.schedules import strategy
 
@@ -44,7 +45,7 @@ class InputFiles:
         self.rules = cache(expectations.read)
 
 
-def validated_job(composed: DictConfig, typed: CommandLine, files: InputFiles) -> Job:
+def validated_job(composed: DictConfig, command_line: CommandLine, files: InputFiles) -> Job:
     config = _resolved(composed)  # first, so that an interpolation brings in nothing unvalidated
     _standardise_keys(config)
     _refuse_conflicting_keys(config)
@@ -53,17 +54,17 @@ def validated_job(composed: DictConfig, typed: CommandLine, files: InputFiles) -
     job.expect = _written_rules(config, files)
     job.rules = expectations.parse(job.expect)
     _require_implemented_options(job)
-    _settle_strategy(job, typed)
-    _settle_operation(job, typed)
-    trace_file.attach(job, typed)
+    _settle_strategy(job, command_line)
+    _settle_operation(job, command_line)
+    trace_file.attach(job, command_line)
     if job.matrix is not None:
-        job.traffic = files.matrix(Path(job.matrix).expanduser())
+        job.traffic = files.matrix(with_home(job.matrix))
     if config.n is not None:
         job.n = parse_counts(config.n, config.sweep.factor)
     job.sizes = _sizes(config, job)
-    job.sweep = _parsed_sweep(config.sweep, typed)
+    job.sweep = _parsed_sweep(config.sweep, command_line)
     for name, value in sorted(config.env.items()):
-        job.env[name] = _library_setting(name, value, typed)
+        job.env[name] = _library_setting(name, value, command_line)
     job.tags = {name: _tag(name, value) for name, value in config.tags.items() if value is not None}
     job.figures = _written_figures(config)
     for figure in job.figures:
@@ -153,12 +154,12 @@ def _require_implemented_options(job: Job) -> None:
         _require_implemented(group, getattr(job, group).name, known)
 
 
-def _settle_strategy(job: Job, typed: CommandLine) -> None:
+def _settle_strategy(job: Job, command_line: CommandLine) -> None:
     """Give the job its strategy's code. A library's collective has none."""
     for argument, value in job.strategy_arguments.items():
         if secrets.is_secret_member(argument, str(value)):
             raise secret_input.refusal(f"strategy.{argument}")
-    users = typed.users_sources("strategy")
+    users = command_line.users_sources("strategy")
     sources = strategy.shipped() | users
     _require_implemented("strategy", job.strategy.get("name"), [*sources, *strategy.LIBRARIES])
     name = job.strategy["name"]
@@ -187,16 +188,16 @@ def _require_implemented(group: str, name: object, known: list[str]) -> None:
         )
 
 
-def _settle_operation(job: Job, typed: CommandLine) -> None:
+def _settle_operation(job: Job, command_line: CommandLine) -> None:
     """Give the job's operation and variant their standard spellings, and find any user's code."""
     if users_code.is_file(job.operation):
         raise UsageError(f"operation={brief(job.operation)} {_ONLY_TYPED}")
-    users = typed.users_sources("operation")
+    users = command_line.users_sources("operation")
     known = list({**operations.known(), **users})
     if job.operation not in known:
         job.operation = choose("operation", job.operation, known, users_code.OPERATION_ALIASES)
     if job.function is not None:
-        source = typed.files.get(("function", job.function))
+        source = command_line.files.get(("function", job.function))
         if source is None:
             raise UsageError(f"function {_ONLY_TYPED}")
         if "function" in users:
@@ -236,12 +237,12 @@ def _is_default(sweep: Sweep) -> bool:
     return all(getattr(sweep, name) == value for name, value in default.items())
 
 
-def _parsed_sweep(sweep: Sweep, typed: CommandLine) -> ParsedSweep:
+def _parsed_sweep(sweep: Sweep, command_line: CommandLine) -> ParsedSweep:
     def parsed(key: str, written: object) -> list[int] | TooManySizes:
         try:
             return parse_sizes(written, sweep.factor, key)
         except TooMany as error:
-            if key in typed.settings:
+            if key in command_line.settings:
                 raise
             return TooManySizes(written, str(error))
 
@@ -254,7 +255,7 @@ def _parsed_sweep(sweep: Sweep, typed: CommandLine) -> ParsedSweep:
     )
 
 
-def _library_setting(name: str, value: object, typed: CommandLine) -> str | None:
+def _library_setting(name: str, value: object, command_line: CommandLine) -> str | None:
     if not variables.LIBRARY_VARIABLE.fullmatch(name):
         raise UsageError(
             f"env.{brief(name)} is not a library setting. Names are in capitals and start with "
@@ -262,7 +263,9 @@ def _library_setting(name: str, value: object, typed: CommandLine) -> str | None
         )
     if value is not None and secrets.is_secret(name, str(value)):
         raise secret_input.refusal(f"env.{name}")
-    was_typed = f"env.{name}" in typed.settings or f"{name}:" in str(typed.settings.get("env"))
+    was_typed = f"env.{name}" in command_line.settings or f"{name}:" in str(
+        command_line.settings.get("env")
+    )
     if variables.names_a_file(name) and not was_typed:
         raise UsageError(f"env.{name} {_ONLY_TYPED}")
     if isinstance(value, dict | list) or not str(value).isprintable():

@@ -116,7 +116,7 @@ def _announce(request: Request, plan: Plan, rows: Mapping[str, Row], observer: O
     observer.message(plan.headline())
     for remark in plan.remarks():
         observer.message(f"note: {remark}")
-    for key in plan.unused(request.composition.typed.settings):
+    for key in plan.unused(request.composition.command_line.settings):
         observer.unused(key)
     missing = len(plan.points.keys() - rows.keys())
     if rows:

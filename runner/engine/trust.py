@@ -29,10 +29,10 @@ def of_command_line(arguments: Sequence[str]) -> Trusted:
     users_operations = list(code.installed("operations").values())
     functions: list[Source] = []
     settings: set[str] = set()
-    for typed in _each_that_parses(arguments):
-        users_operations += typed.sources("operation").values()
-        functions += typed.sources("function").values()
-        settings.update(_library_settings(typed))
+    for command_line in _each_that_parses(arguments):
+        users_operations += command_line.sources("operation").values()
+        functions += command_line.sources("function").values()
+        settings.update(_library_settings(command_line))
     prepares = {name: operation.prepare for name, operation in operations.known().items()}
     prepares |= {source.name: user.prepare for source in users_operations}
     return Trusted(
@@ -95,14 +95,14 @@ def _each_that_parses(arguments: Sequence[str]) -> Iterator[CommandLine]:
                 yield CommandLine.parse([override])
 
 
-def _library_settings(typed: CommandLine) -> Iterator[str]:
+def _library_settings(command_line: CommandLine) -> Iterator[str]:
     """Yield the identity of each value that the command line gives to a library setting."""
-    for key, text in typed.settings.items():
+    for key, text in command_line.settings.items():
         if key.partition(".")[0] != "env":
             continue
         # A value that refers to another key cannot be resolved here, and so is not trusted.
         with suppress(UsageError, OmegaConfBaseException):
-            for value in typed.values(key, text):
+            for value in command_line.values(key, text):
                 given = value if key == "env" else {key.removeprefix("env."): value}
                 if isinstance(given, dict):
                     for name, resolved in OmegaConf.create(given).items():

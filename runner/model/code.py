@@ -14,6 +14,7 @@ from typing import Any
 
 from runner.model import imports, limits, secrets
 from runner.model.errors import Unsupported, UsageError, brief
+from runner.model.paths import with_home
 
 
 class Source:
@@ -38,7 +39,7 @@ class Source:
 
     @classmethod
     def of_file(cls, key: str, name: str) -> "Source":
-        path = Path(name).expanduser()
+        path = with_home(name)
         try:
             if not path.is_file():
                 raise UsageError(f"{key}={brief(name, 200)}: there is no such file")

@@ -57,6 +57,7 @@ sizes: [4KiB, 1e6]
         ("transfer=mine.py", "take a file"),
         ("tags.a.b=1", "a tag's name"),
         ("out=${hydra:job.id}", "only once a job runs"),
+        ("matrix=\\~nobody_of_that_name/m.csv", "nobody_of_that_name"),
         ("~gpus", "nothing to take back"),
         ("--config-name nothing", "there is no nothing.yaml"),
         ("--cfg job -p timings", "has no timings"),
@@ -86,9 +87,9 @@ def test_bad_arguments(call, tmp_path, arguments, message):
         ("out=file/x", "Not a directory"),
     ],
 )
-def test_what_the_machine_refuses(cli, tmp_path, argument, message):
+def test_what_the_machine_refuses(call, tmp_path, argument, message):
     (tmp_path / "file").write_text("mine")
-    result = cli("+experiment=ring", argument)
+    result = call("+experiment=ring", argument)
     assert (result.code, result.out, message in result.err) == (2, "", True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
@@ -134,6 +135,9 @@ def test_presets_as_people_save_them(config, tmp_path, name, content):
             "line 3: _target_",
         ),
         ("defaults:\n  - override /hydra/launcher: x\n", "Could not find 'hydra/launcher/x'"),
+        ("defaults: [{optional /strategy: [ring, tree]}]", "takes one option"),
+        ("defaults: [{hydra: [a]}]", "takes one option"),
+        ("experiment: ~nobody_of_that_name/base.yaml", "there is no preset file"),
         ("defaults:\n  - override /strategie: x\n", "unknown config group"),
         ("gpus: !!python/object/apply:os.system [touch ran]\n", "line 1"),
         ("function: mine.py\n", "only on the command line"),

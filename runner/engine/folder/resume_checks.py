@@ -8,6 +8,7 @@ from typing import Any
 from runner.engine.folder.resume import Table
 from runner.model.errors import UsageError, brief
 from runner.model.job import Job, flattened, keys
+from runner.model.paths import with_home
 from runner.results import folder as files
 
 _NOT_IN_ROWS = (
@@ -24,7 +25,7 @@ def with_saved_launch(jobs: list[Job]) -> list[Job]:
     """Return the jobs with `launch=per_step` for `auto`, if the resumed run began that way."""
     if not (jobs[0].resume and jobs[0].out):
         return jobs
-    out = Path(jobs[0].out).expanduser()
+    out = with_home(jobs[0].out)
     saved = {job["launch"] for job in _saved_jobs(out) if "timing.name" in job}
     jobs = [copy(job) for job in jobs]
     if saved == {"per_step"} and all(job.launch == "auto" for job in jobs):

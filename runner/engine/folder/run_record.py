@@ -11,6 +11,7 @@ from runner.engine.folder import resume
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.machine import Machine
+from runner.model.paths import with_home
 from runner.model.text import decoded
 from runner.results import folder as files
 from runner.results.folder import Folder
@@ -28,12 +29,12 @@ def refuse_unusable_out(job: Job) -> None:
             raise UsageError("resume=true needs out=FOLDER, the folder of the run to finish")
     elif not job.resume:
         files.refuse_if_used(
-            Path(job.out).expanduser(), "Add resume=true to finish that run, or name another out"
+            with_home(job.out), "Add resume=true to finish that run, or name another out"
         )
 
 
 def open_folder(job: Job) -> Folder:
-    path = Path(job.out).expanduser() if job.out else files.new_path(job.experiment, "out=")
+    path = with_home(job.out) if job.out else files.new_path(job.experiment, "out=")
     folder = Folder(path)
     try:
         refuse_unusable_out(job)  # again, now that the folder is locked

@@ -143,7 +143,7 @@ def _submit(composition: Composition, jobs: Sequence[Job], out: Path, observer: 
     config = submissions[0].config
     launcher_name = config.hydra.runtime.choices["hydra/launcher"]
     task = TaskFunction(
-        typed=composition.typed,
+        command_line=composition.command_line,
         swept=composition.swept(),
         numbers={} if composition.searches else _job_numbers(composition),
         out=out,
@@ -265,7 +265,7 @@ def _announce_unused_keys(
     composition: Composition, records: Sequence[JobRecord], observer: Observer
 ) -> None:
     planned = [record for record in records if record.headline]
-    for key in composition.typed.settings:
+    for key in composition.command_line.settings:
         if planned and all(key in record.unused for record in planned):
             observer.unused(key)
 

@@ -41,7 +41,7 @@ class TrialFailed(Exception):
 class TaskFunction:
     """Hydra calls this for each job. Launchers pickle it, and with it the user's Python files."""
 
-    typed: CommandLine
+    command_line: CommandLine
     swept: Collection[str]  # the keys that tell the jobs apart
     # Each job's number, by its overrides. A launcher numbers only the jobs of one batch.
     numbers: Mapping[tuple[str, ...], int]
@@ -59,7 +59,7 @@ class TaskFunction:
             record.planned = [merging.row_for_operation(str(config.operation))]
             try:
                 with usage_errors():
-                    job = validate.validated_job(config, self.typed, validate.InputFiles())
+                    job = validate.validated_job(config, self.command_line, validate.InputFiles())
                 record.planned = [merging.row_for_job(job)]
                 record.save(path)
                 rows = self._measure(job, record, folder)
@@ -109,7 +109,7 @@ class TaskFunction:
                 row | {"point": name} for name, row in planned.items() if name not in rows
             ]
             record.headline = plan.headline()
-            record.unused = plan.unused(self.typed.settings)
+            record.unused = plan.unused(self.command_line.settings)
             record.machine = run_record.machine_facts([processes[0].machine])
             record.save(folder.path)
             # Slurm may requeue a job, and a sweeper may ask for the same one twice.

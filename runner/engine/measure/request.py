@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.config.compose import Composition
 from runner.harness.multinode import launcher_env
 from runner.model.columns import exit_code
+from runner.model.paths import with_home
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,7 @@ class Request:
         words += [f"--config-dir={folder}" for folder in folders]
         if config_name:
             words.append(f"--config-name={config_name}")
-        composition = Composition(
-            overrides, [folder.expanduser() for folder in folders], config_name
-        )
+        composition = Composition(overrides, [with_home(folder) for folder in folders], config_name)
         return cls(composition, f"{launcher_env.command()} -m runner {shlex.join(words)}")
 
     @property

@@ -9,6 +9,7 @@ import matplotlib
 import matplotlib.style
 
 from runner.model.errors import InputWarning, UsageError, brief
+from runner.model.paths import with_home
 from runner.model.text import open_text
 
 Settings = dict[Any, Any]
@@ -31,7 +32,7 @@ def settings_of(name: str) -> Settings:
     library = matplotlib.style.library
     if name in library:
         return dict(library[name])
-    return _read(Path(name).expanduser())
+    return _read(with_home(name))
 
 
 def warn_of_overridden_settings(name: str) -> None:

@@ -15,7 +15,7 @@ from runner.model.axes import tags
 from runner.model.collectives import BARRIER, COLLECTIVES
 from runner.model.columns import COLUMNS, PREDICTED
 
-# These are objects, since pandas is slow to look a type up by its name.
+# Instances and not names, since pandas is slow to look a type up by its name.
 DTYPES: dict[type, Any] = {
     str: pd.StringDtype(na_value=np.nan),
     int: pd.Int64Dtype(),
@@ -51,11 +51,14 @@ def with_every_column(table: pd.DataFrame) -> pd.DataFrame:
 
 def with_derived_cells(table: pd.DataFrame) -> pd.DataFrame:
     """Fill the empty cells that follow from others. The table must have every column."""
-    has_size = table["n"].isna() & (table["size_bytes"].fillna(0) > 0)
+    # Offload rows are sized by a problem size, `n`.
+    is_sized_in_bytes = table["n"].isna() & (table["size_bytes"].fillna(0) > 0)
     return table.assign(
         # Points are told apart by the size that was asked for. By default it is the size that ran.
-        requested_bytes=table["requested_bytes"].fillna(table["size_bytes"].where(has_size)),
-        # Only predictions have an interval, whatever has become of their `source`.
+        requested_bytes=table["requested_bytes"].fillna(
+            table["size_bytes"].where(is_sized_in_bytes)
+        ),
+        # A row with an interval is a prediction, even if its `source` says otherwise.
         source=table["source"].mask(table["time_low_s"].notna(), PREDICTED),
         operation_family=families_of(table),
     )
@@ -69,15 +72,17 @@ def families_of(table: pd.DataFrame) -> "pd.Series[str]":
     declared = table["operation_family"].where(table["operation_family"].isin(families.ALL))
     if declared.notna().all():
         return declared
-    # Our importers end the names of OSU's and perftest's many latency tests in this way.
     is_imported = table["source"].fillna("busbench") != "busbench"
-    holds = {
+    condition_by_family = {  # the first that holds decides
         families.OFFLOAD: table["n"].notna(),
         families.COLLECTIVES: table["busbw_gb_s"].notna(),
+        # Our importers give this ending to OSU's and perftest's many latency tests.
         families.LATENCY: is_imported & table["operation"].str.endswith("_latency"),
         families.COPIES: table["src"].notna(),
     }
-    by_columns = np.select(list(holds.values()), list(holds), families.OPERATIONS)
+    by_columns = np.select(
+        list(condition_by_family.values()), list(condition_by_family), families.OPERATIONS
+    )
     by_name = table["operation"].map(_FAMILY_OF_OPERATION).astype("str")
     return declared.fillna(by_name).fillna(pd.Series(by_columns, table.index, "str"))
 
@@ -112,7 +117,7 @@ def with_planned_axes(
     """Give a saved row the planned point's value in each axis that its table had no column for."""
     row = row | {axis: planned.get(axis) for axis in missing}
     if "overlap" in missing and not row["compute_s"]:
-        row["overlap"] = None  # it was measured alone, whatever is asked for now
+        row["overlap"] = None  # it ran without computation, whatever is asked for now
     return row
 
 

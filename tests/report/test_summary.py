@@ -97,7 +97,7 @@ def test_a_cluster_run_pools_its_paths_and_retests_and_names_who_misses_a_limit(
     found = overview(folder)
     page = results_page.document(found)
     assert found.results.rows["alone"].sum() == 4
-    assert page.summary.headline == "Fail: 3 missed limits, on n001."
+    assert page.summary.headline == "Fail: 3 missed limits. At fault: n001."
     copies, pairs = lines_by_heading(page.summary)["Single sizes"]
     assert "the median of 32 paths" in copies and "NUMA" not in copies
     assert re.search(r"the median of 6 pairs \(worst 3[34]\d GB/s", pairs)

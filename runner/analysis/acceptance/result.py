@@ -41,17 +41,19 @@ class CheckResult:
     def verdict(self) -> str:
         if any(finding.level is Level.FAULT for finding in self.findings):
             return FAIL
+        # Rows have a `route` if they crossed a link. Others need no limit for a pass.
         a_link_is_unchecked = any(found.route for found in of_type(self.findings, NoReference))
         if a_link_is_unchecked or not self.checked_rows:
             return NO_REFERENCE
         return PASS
 
-    def drain(self) -> list[str]:
+    def nodes_to_drain(self) -> list[str]:
         """Return the nodes that the misses and the failed rows point at, without their partners.
 
-        A node that fails by itself is named. Of the other pairs that fail, the node that is in the
-        most is named, and so on, while any node is in two. A lone pair does not tell which of its
-        ends is at fault, and a miss of a larger run points at no node.
+        A node that fails by itself is named. Then the node that is in the most failing pairs is
+        named, or all of them on a tie, and its pairs are dropped. That repeats until no node is in
+        two failing pairs: a lone pair does not tell which of its ends is at fault. A miss of a
+        larger run points at no node.
         """
         at_fault = [*self.misses, *of_type(self.findings, FailedRow)]
         places = {frozenset(found.nodes) for found in at_fault if 0 < len(found.nodes) <= 2}
@@ -74,12 +76,12 @@ class CheckResult:
             return f"No reference, so no pass: {lack}. Give `expect:` rules."
         counts = {noun: len(of_type(self.findings, kind)) for kind, noun in _FAULTS.items()}
         faults = joined([counted(count, noun) for noun, count in counts.items() if count], 4)
-        if nodes := self.drain():
-            return f"Fail: {faults}, on {joined(nodes, 6)}."
+        if nodes := self.nodes_to_drain():
+            return f"Fail: {faults}. At fault: {joined(nodes, 6)}."
         return f"Fail: {faults}."
 
     def lines(self) -> Iterator[str]:
-        """Yield every finding for a terminal, with the worst nearest to the verdict at the end."""
+        """Yield every finding for a terminal. Faults come last, so that they stay on the screen."""
         yield from texts(of_type(self.findings, NoReference))
         yield from texts(of_type(self.findings, NodesDiffer))
         yield from (f"Warning: {text}" for text in self._warnings())
@@ -119,6 +121,6 @@ class CheckResult:
             "no_reference": [rows.clause for rows in of_type(self.findings, NoReference)],
             "differences": [found.difference._asdict() for found in differing],
             "warnings": self._warnings(),
-            "drain": self.drain(),
+            "drain": self.nodes_to_drain(),
             "findings": [finding.as_json() for finding in self.findings],
         }

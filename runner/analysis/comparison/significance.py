@@ -54,7 +54,7 @@ class _Evidence(NamedTuple):
     """What the tests show. Each field has a value for each point."""
 
     by_means: "pd.Series[int]"  # the direction that the two sides' means show
-    by_any_run: "pd.Series[int]"  # the same, or else the direction that a best run shows
+    by_means_or_best_run: "pd.Series[int]"  # if the means show none, a best run's direction
     by_curve: "pd.Series[int]"  # the direction of the point's whole curve
     has_one_run: "pd.Series[bool]"  # on either side
     may_be_chance: "pd.Series[bool]"  # the direction needs other points to agree, and none do
@@ -89,8 +89,10 @@ def judge(
     new_is_slower_at_best = direction_between(base.runs, _best_runs(new_runs)) > 0
     base_is_slower_at_best = direction_between(_best_runs(base_runs), new.runs) < 0
     by_best_run = new_is_slower_at_best.astype(int) - base_is_slower_at_best.astype(int)
-    by_any_run = by_means.where(by_means != 0, by_best_run)
-    by_any_run = by_any_run.where(by_any_run == np.sign(changes["change"]), 0)
+    by_means_or_best_run = by_means.where(by_means != 0, by_best_run)
+    by_means_or_best_run = by_means_or_best_run.where(
+        by_means_or_best_run == np.sign(changes["change"]), 0
+    )
 
     base_means = base.fast_runs.groupby("key")["time"].mean()
     by_curve = direction_between(
@@ -98,16 +100,19 @@ def judge(
         _curves_as_points(new.fast_runs, long_curves, base_means, changes["noise"]),
     )
 
-    # One run proves little, and neither does a change that blips could have made.
+    # One run proves little, and neither does a change that blips (lone slow runs) could have made.
     has_one_run = (base.counts == 1) | (new.counts == 1)
-    needs_agreement = (has_one_run | _is_like_a_blip(changes, base, new)) & (by_any_run != 0)
-    stands_alone = has_one_run & _is_large_for_a_single_size(changes, curves, criteria)
+    needs_agreement = (has_one_run | _is_like_a_blip(changes, base, new)) & (
+        by_means_or_best_run != 0
+    )
+    is_exempt = has_one_run & _is_large_for_a_single_size(changes, curves, criteria)
     evidence = _Evidence(
         by_means=by_means,
-        by_any_run=by_any_run,
+        by_means_or_best_run=by_means_or_best_run,
         by_curve=curves.map(by_curve),
         has_one_run=has_one_run,
-        may_be_chance=needs_agreement & ~(_other_points_agree(by_any_run, points) | stands_alone),
+        may_be_chance=needs_agreement
+        & ~(_other_points_agree(by_means_or_best_run, points) | is_exempt),
     )
     return _columns(changes, evidence, base, new, criteria.limit)
 
@@ -142,10 +147,10 @@ def _verdicts_and_reasons(
     beyond_threshold = change.abs() > limit
     beyond_noise = change.abs() > changes["margin"]
     shown_by_means = (evidence.by_means != 0) & ~may_be_chance
-    shown_by_best_run = (evidence.by_any_run != 0) & ~may_be_chance
+    shown_by_best_run = (evidence.by_means_or_best_run != 0) & ~may_be_chance
     shown_by_curve = beyond_threshold & (evidence.by_curve == np.sign(change))
-    # These are two one-sided tests. The whole passes only if all points do, so the tests need no
-    # correction for their number.
+    # This is an equivalence test (two one-sided tests). A comparison is "the same" only if every
+    # point is, so these tests need no correction for their number.
     is_equivalent = change.abs() + changes["one_sided_margin"] <= limit
 
     changed = np.where(change > 0, "slower", "faster")
@@ -158,6 +163,7 @@ def _verdicts_and_reasons(
         (may_be_chance, unclear, "no larger than its curve's blips, and no other size agrees"),
         (is_erratic, unclear, ""),  # the caller adds a description
         (is_equivalent, "same", "shown to be within the threshold"),
+        # Only the allowance for the host's speed can have kept this change from being shown.
         (beyond_threshold & beyond_noise, unclear, "the host's speed changed too"),
         (beyond_threshold, unclear, "beyond the threshold, but within the noise"),
     ]

@@ -1,4 +1,4 @@
-"""Cohorts: rows that may be held against each other, with one rate for each pair, GPU or node."""
+"""Cohorts: rows that may be compared with each other, with one rate for each pair, GPU or node."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,9 @@ from runner.model.measures import GB_S, MEASURES
 from runner.model.units import format_number, format_size
 from runner.model.wording import span
 
-_SLOW_WITHOUT_LINKS = 0.5  # between CPU ranks or on a shared GPU, where caches matter more
+# CPU ranks, and ranks on a shared GPU, scatter with the caches. They are slow only below this share
+# of the expected rate.
+_SLOW_WITHOUT_LINKS = 0.5
 LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 _LATENCY_BOUND = 1 << 20  # bytes
 _LEAST_SUBJECTS = 3
@@ -66,7 +68,7 @@ def cohorts(
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & ~row_kinds.is_latency(rows)]
     if len(rows) < _LEAST_SUBJECTS:
         return
-    named = grouping.distinguishing(rows, like, ["operation", "ranks"])
+    label_axes = grouping.distinguishing(rows, like, ["operation", "ranks"])
     for positions in grouping.groups(rows, like):
         if len(positions) < _LEAST_SUBJECTS:
             continue
@@ -75,9 +77,10 @@ def cohorts(
         subjects = grouping.codes(alike, subject)
         last_size = sizes.groupby(subjects).transform("max")
         # A slow subject's run often ends early, so the median subject decides what is large.
-        usual_last_size = last_size.groupby(subjects).first().quantile(interpolation="higher")
+        usual_last_size = last_size.groupby(subjects).first().quantile(0.5, interpolation="higher")
         least_large = float(usual_last_size) / LARGE
-        # A subject that ended below the large sizes is compared at its last size.
+        # A subject that ended early is still judged if it reached 1 MiB. Its last size is then kept
+        # for every subject, so that there is something to compare it with.
         can_be_judged = last_size >= min(least_large, _LATENCY_BOUND)
         is_used = (sizes >= least_large) | sizes.isin(last_size[can_be_judged])
         used = alike[can_be_judged & is_used]
@@ -86,7 +89,7 @@ def cohorts(
             continue
         left_out = alike.loc[~can_be_judged, subject].drop_duplicates().to_numpy()
         yield Cohort(
-            test=_test(used, named, sizes[sizes >= least_large]),
+            test=_test(used, label_axes, sizes[sizes >= least_large]),
             rows=used,
             rates=rates,
             limits=_limits(used),
@@ -100,27 +103,27 @@ def _log_rates(
     """Return each subject's median rate over the large sizes.
 
     Where a subject lacks a size, median polish estimates it from the subject's other sizes and
-    from the other subjects.
+    from the other subjects. Its grid has a row for each subject, and a column for each size.
     """
     subjects = grouping.codes(rows, subject)
-    cells = grouping.codes(rows, ["requested_bytes", *paths])
+    columns = grouping.codes(rows, ["requested_bytes", *paths])
     rate = rows["size_bytes"].astype(float) / rows["time_s"] / 1e9
     bus_factor = (rows["busbw_gb_s"] / rows["algbw_gb_s"]).median()
     if bus_factor > 0:
         rate *= bus_factor
     # A subject that is in several runs has several rows in a cell, which pool as repeats do.
-    places = grouping.codes(rows, [*subject, "requested_bytes", *paths])
-    firsts = grouping.first_rows(places)
-    pooled = pooling.pooled_values(rate, places, MEASURES["algbw_gb_s"])
-    grid = np.full((subjects.max() + 1, cells.max() + 1), np.nan)
-    grid[subjects[firsts], cells[firsts]] = np.log(np.asarray(pooled))
+    cells = grouping.codes(rows, [*subject, "requested_bytes", *paths])
+    firsts = grouping.first_rows(cells)
+    pooled = pooling.pooled_values(rate, cells, MEASURES["algbw_gb_s"])
+    grid = np.full((subjects.max() + 1, columns.max() + 1), np.nan)
+    grid[subjects[firsts], columns[firsts]] = np.log(np.asarray(pooled))
 
     of_each_subject = np.zeros((len(grid), 1))
     for _ in range(2):
-        of_each_cell = np.nanmedian(grid - of_each_subject, axis=0)
-        of_each_subject = np.nanmedian(grid - of_each_cell, axis=1, keepdims=True)
-    filled = np.where(np.isnan(grid), of_each_subject + of_each_cell, grid)
-    is_large = (rows["requested_bytes"] >= least_large).groupby(cells).first().to_numpy(bool)
+        of_each_column = np.nanmedian(grid - of_each_subject, axis=0)
+        of_each_subject = np.nanmedian(grid - of_each_column, axis=1, keepdims=True)
+    filled = np.where(np.isnan(grid), of_each_subject + of_each_column, grid)
+    is_large = (rows["requested_bytes"] >= least_large).groupby(columns).first().to_numpy(bool)
     medians = pd.Series(np.median(filled[:, is_large], axis=1)[subjects], rows.index)
     return medians.groupby([rows[name] for name in subject]).first()
 
@@ -131,10 +134,10 @@ def _limits(rows: pd.DataFrame) -> Limits:
     return Limits(np.log(slow), scatter.of_samples(rows).median())
 
 
-def _test(rows: pd.DataFrame, named: list[str], large_sizes: "pd.Series[float]") -> Test:
-    axes = ["operation", *(axis for axis in named if axis != "link_gb_s"), "ranks"]
+def _test(rows: pd.DataFrame, label_axes: list[str], large_sizes: "pd.Series[float]") -> Test:
+    axes = ["operation", *(axis for axis in label_axes if axis != "link_gb_s"), "ranks"]
     parts = [grouping.labels(rows[:1], axes)[0]]
-    if "link_gb_s" in named and (nominal := rows["link_gb_s"].max()) > 0:
+    if "link_gb_s" in label_axes and (nominal := rows["link_gb_s"].max()) > 0:
         parts.append(f"{format_number(nominal)} GB/s links")
     parts.append(span(map(format_size, [large_sizes.min(), large_sizes.max()])))
     if row_kinds.rate_column(rows) == "busbw_gb_s":

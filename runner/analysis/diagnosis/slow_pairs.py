@@ -61,7 +61,7 @@ def _search(
         directed[sources, destinations] = cohort.rates
         slower_way = np.fmin(directed, directed.T)
         for fit in pair_model.fit(slower_way, cohort.limits, tiers_by_design=not of_nodes):
-            has_finding = _Reading(diagnosis, cohort, fit, parts, of_nodes).add_findings()
+            has_finding = _FitToFindings(diagnosis, cohort, fit, parts, of_nodes).add_findings()
             shown = np.where(np.isnan(fit.rates), np.nan, slower_way if of_nodes else directed)
             matrix = Matrix(
                 test=cohort.test,
@@ -138,8 +138,8 @@ def _nominal_rates(rows: pd.DataFrame) -> "pd.Series[float]":
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """Reads one fit. In a fit, an end is its place in `parts`."""
+class _FitToFindings:
+    """Turns one fit into findings. A pair's *end* is a node's or GPU's index in `parts`."""
 
     diagnosis: Diagnosis
     cohort: Cohort
@@ -159,7 +159,8 @@ class _Reading:
         self._add_slow_ends()
         self._add_links(links)
         self._add_undecided(links)
-        # Groups of GPUs that are alike in size are sockets or bridges. A slow GPU leaves its group.
+        # Groups of GPUs of equal size are normal: they are sockets or bridges. So a machine is
+        # split only if the sizes differ, and no slow GPU explains that by having left its group.
         is_uneven = len({len(group) for group in fit.groups}) > 1 and not fit.slow
         is_split = len(fit.groups) > 1 and (self.of_nodes or is_uneven)
         if is_split:
@@ -202,13 +203,17 @@ class _Reading:
     def _add_undecided(self, links: Mask) -> None:
         """Find the ends that have no fast pair, but too few pairs with healthy ends to be named."""
         fit, measured = self.fit, self._measured
-        as_expected = np.delete(measured & ~links, list(fit.slow), axis=1).any(axis=1)
-        is_doubtful = measured.any(axis=1) & ~fit.proven & ~as_expected
-        is_doubtful[[*fit.slow, *fit.flaky]] = False
-        slow_pairs = _pairs_in(links & (is_doubtful | is_doubtful[:, None]))
-        lone_ends = [[int(end)] for end in np.flatnonzero(is_doubtful & ~links.any(axis=1))]
+        normal_pairs = measured & ~links
+        has_normal_pair_with_healthy_end = np.delete(normal_pairs, list(fit.slow), axis=1).any(
+            axis=1
+        )
+        was_measured = measured.any(axis=1)
+        is_undecided = was_measured & ~fit.proven & ~has_normal_pair_with_healthy_end
+        is_undecided[[*fit.slow, *fit.flaky]] = False
+        slow_pairs = _pairs_in(links & (is_undecided | is_undecided[:, None]))
+        lone_ends = [[int(end)] for end in np.flatnonzero(is_undecided & ~links.any(axis=1))]
         for subject in [*slow_pairs, *lone_ends]:
-            doubtful = [end for end in subject if is_doubtful[end]]
+            doubtful = [end for end in subject if is_undecided[end]]
             new_partners = np.flatnonzero(fit.proven & ~measured[doubtful].any(axis=0))
             ends = tuple(self.parts[end] for end in subject)
             self.diagnosis.undecided[names_of(ends)] = Undecided(
@@ -235,8 +240,9 @@ class _Reading:
 
     def _add_remarks(self) -> None:
         fit, test = self.fit, self.cohort.test.name
-        is_lucky = (fit.rates > fit.baseline - self.cohort.limits.slow) & (len(fit.groups) == 1)
-        self.cohort.record_baseline(self.diagnosis, fit.baseline, self._pair_names(is_lucky))
+        far_above = fit.baseline + abs(self.cohort.limits.slow)  # these are logarithms
+        is_much_faster = (fit.rates > far_above) & (len(fit.groups) == 1)
+        self.cohort.record_baseline(self.diagnosis, fit.baseline, self._pair_names(is_much_faster))
         doubtful = self._pair_names(fit.doubtful)
         self.diagnosis.add_remark(remarks.WithinTheScatter(names=doubtful, test=test))
         without = [self.parts[end] for end in np.flatnonzero(~self._measured.any(axis=1))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self, TypeVar
 
-MOST_LEADING = 10  # findings at the top of a page
+MOST_LEADING = 10  # a page leads with at most this many findings
 
 
 class Level(IntEnum):
@@ -30,7 +30,7 @@ class Finding(ABC):
     measured: float | None = None
     expected: float | None = None
     unit: str | None = None  # of `measured` and `expected`
-    since: str | None = None  # in ISO 8601
+    since: str | None = None  # when the problem began, in ISO 8601
 
     @property
     @abstractmethod
@@ -44,7 +44,10 @@ class Finding(ABC):
     @property
     @abstractmethod
     def heading(self) -> str:
-        """The section of a page that lists it. One class makes each section's headline."""
+        """The title of the page's section that lists it.
+
+        All findings under one heading must inherit the same `headline`.
+        """
 
     @property
     @abstractmethod

@@ -1,7 +1,8 @@
 """The one pooling of rows, from which all findings, tables and figures are made.
 
 First a point's repeats become one row. Then the same point on many nodes, pairs, groups or paths
-becomes one row. Either way the row has the median time, and these further columns:
+becomes one row; those are the point's *members*. Either way the row has the median time, and these
+further columns:
 
     runs                    how many repeats it stands for
     members, member         how many members it stands for, and the word for one: `pair`
@@ -28,7 +29,7 @@ from runner.results.saved import FOLDER, NODES, Saved
 
 SIZES = (*SIZE_AXES, "size_bytes")
 MEMBER = "pooling:member"  # in `Gathered.rows`: a number for each member
-_LEAST_MEMBERS = 3  # two are read side by side
+_LEAST_MEMBERS = 3  # with only two members, a table shows both
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def over_members(points: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Gathered:
-    """Rows in which the members that are to be pooled have lost their names."""
+    """Rows in which those to be pooled have blank nodes and paths, and so match each other."""
 
     rows: pd.DataFrame  # with the column `MEMBER`
     is_pooled: "pd.Series[bool]"
@@ -129,7 +130,7 @@ def gathered(
     pooled_axes = _axes_to_pool_over(kept_apart)
     numbers = pd.Series(grouping.codes(rows, pooled_axes), rows.index)
     rows = rows.assign(**{MEMBER: numbers})
-    if not numbers.any():
+    if numbers.nunique() < 2:
         return Gathered(rows, is_pooled=pd.Series(False, rows.index))
 
     unnamed = _without_names(rows, axes, pooled_axes, kept_apart)
@@ -164,7 +165,7 @@ def _without_names(
         columns["run"] = rows[FOLDER] if has_folders else emptied("run")
     if "src" in pooled_axes:
         # A path's NUMA node follows from its GPU, and so goes with the GPU's number. But paths
-        # that were measured from several NUMA nodes stay apart, since each has its own nearest.
+        # that were measured from several NUMA nodes stay apart, since near and far GPUs differ.
         paths = grouping.codes(rows, [a for a in axes if a not in ("numa_node", *PROVENANCE)])
         swept = rows["numa_node"].groupby(paths).transform("nunique") > 1
         columns |= {end: rows[end].where(swept, members.with_any_rank(rows[end])) for end in ENDS}
@@ -191,9 +192,11 @@ def merged(rows: pd.DataFrame, points: Positions) -> pd.DataFrame:
     for name, share, wider in (("time_p25_s", 0.25, np.fmin), ("time_p75_s", 0.75, np.fmax)):
         among_rows = times.quantile(share).where(several).to_numpy()
         columns[name] = wider(np.asarray(columns.get(name, np.nan), float), among_rows)
-    return first.assign(
-        **columns, fastest_s=times.min().to_numpy(), slowest_s=times.max().to_numpy()
-    )
+    for name, extreme in (("fastest_s", times.min()), ("slowest_s", times.max())):
+        columns[name] = np.where(
+            several, extreme, first.get(name, extreme)
+        )  # one row keeps its own
+    return first.assign(**columns)
 
 
 def pooled_values(values: "pd.Series[Any]", points: Positions, measure: Measure) -> Any:
@@ -202,6 +205,6 @@ def pooled_values(values: "pd.Series[Any]", points: Positions, measure: Measure)
         return values.groupby(points).min().array
     if measure.pooled is Pooled.GREATEST:
         return values.groupby(points).max().array
-    if measure.pooled is Pooled.AT_THE_MEDIAN_TIME:
+    if measure.pooled is Pooled.AT_THE_MEDIAN_TIME:  # not the median rate, if the count is even
         return (1 / (1 / values).groupby(points).median()).array
     return values.groupby(points).median().array

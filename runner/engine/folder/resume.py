@@ -16,8 +16,8 @@ from runner.results import folder as files
 from runner.results.folder import Folder
 
 RETRIED = ("error", "timeout")
-_ALONG_A_CURVE = (*axes.BY_SIZE, "alone")
-_OF_THE_NODES = (*axes.LOCATION, "hosts", "ranks", "hardware", "alone")
+_VARY_ALONG_A_CURVE = (*axes.BY_SIZE, "alone")
+_VARY_WITH_THE_NODES = (*axes.LOCATION, "hosts", "ranks", "hardware", "alone")
 
 
 @dataclass
@@ -37,8 +37,10 @@ class Table:
 
         table = reading.read_results(path / files.RESULTS)
         result = cls(saved.to_rows(table), [], table.attrs[reading.RECORDED])
-        if "point" in result.recorded and _unterminated(path / files.RESULTS):
-            result.rows[-1:] = [row for row in result.rows[-1:] if row["point"] == point_id(row)]
+        if result.rows and "point" in result.recorded and _unterminated(path / files.RESULTS):
+            last = result.rows[-1]
+            if last["point"] != point_id(last):  # the id is a hash of the axes, so a cut shows
+                result.rows.pop()
         if samples and (path / files.SAMPLES).exists():
             result.samples = saved.to_rows(reading.read_samples(path / files.SAMPLES))
         return result
@@ -47,9 +49,10 @@ class Table:
         """Return False for a row that failed in a way worth retrying, or that lost samples."""
         if row["status"] != "ok" or not row["point"]:
             return row["status"] not in RETRIED
-        ranks = row["ranks"] or 1
-        last_rank = max(self._counts[row["point"], None], self._counts[row["point"], ranks - 1])
-        return bool(last_rank >= (row["samples"] or 0))
+        # Samples are written rank by rank. Those that were not kept by rank have the rank None.
+        last_rank = (row["ranks"] or 1) - 1
+        saved_samples = max(self._counts[row["point"], rank] for rank in (None, last_rank))
+        return bool(saved_samples >= (row["samples"] or 0))
 
     @cached_property
     def _counts(self) -> Counter[tuple[str, int | None]]:
@@ -67,7 +70,7 @@ def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row 
 
     An axis that the table has no column for matches any value, and takes the planned point's value.
     So does `group_index` in a group of nodes, since it changes when a node is left out or comes
-    back. In a `soak`, a row may have any `repeat`.
+    back. In a `soak`, a row may have any `repeat`. The same work on other nodes is kept as it is.
     """
     if not table.rows:
         return []
@@ -78,28 +81,29 @@ def match(table: Table, planned: Sequence[Row], soak: bool = False) -> list[Row 
     missing = [axis for axis in (*every, "requested_bytes") if axis not in table.recorded]
     size = "requested_bytes" if "requested_bytes" in table.recorded else "size_bytes"
 
-    def curve(row: Row, but: Collection[str] = ()) -> tuple[str, ...]:
-        but = (*but, "group_index") if row["group"] in groups.OF_NODES else but
-        return tuple(cell(row.get(axis)) for axis in known if axis not in but)
+    def key(row: Row, ignoring: Collection[str] = ()) -> tuple[str, ...]:
+        if row["group"] in groups.OF_NODES:
+            ignoring = (*ignoring, "group_index")
+        return tuple(cell(row.get(axis)) for axis in known if axis not in ignoring)
 
     def on_any_nodes(row: Row) -> tuple[object, ...]:
         ranks_a_node = (row["ranks"] or 1) / (row["hosts"] or 1)
-        return curve(row, (*axes.BY_SIZE, *_OF_THE_NODES)), ranks_a_node
+        return key(row, (*axes.BY_SIZE, *_VARY_WITH_THE_NODES)), ranks_a_node
 
-    curves = {curve(row, _ALONG_A_CURVE): row for row in reversed(planned)}
+    curves = {key(row, _VARY_ALONG_A_CURVE): row for row in reversed(planned)}
     names_nodes = any(row["host_names"] for row in table.rows)
-    elsewhere = {on_any_nodes(row) for row in planned} if names_nodes else set()
+    planned_on_any_nodes = {on_any_nodes(row) for row in planned} if names_nodes else set()
     waiting: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in planned:
-        waiting[curve(row), row["n"] or row[size]].append(row)
+        waiting[key(row), row["n"] or row[size]].append(row)
     matched: list[Row | None] = []
     taken_over = [*missing, "group_index"]
     for row in table.rows:
-        if candidates := waiting[curve(row), row["n"] or row[size]]:
+        if candidates := waiting[key(row), row["n"] or row[size]]:
             row = upgrade.with_planned_axes(row, candidates.pop(0), taken_over)
-        elif near := curves.get(curve(row, _ALONG_A_CURVE)):  # a size that is not asked for now
+        elif near := curves.get(key(row, _VARY_ALONG_A_CURVE)):  # a size that is not asked for now
             row = upgrade.with_planned_axes(row, near, [a for a in taken_over if a in every])
-        elif on_any_nodes(row) not in elsewhere:
+        elif on_any_nodes(row) not in planned_on_any_nodes:
             matched.append(None)
             continue
         matched.append(row | {"point": point_id(row)})
@@ -121,9 +125,11 @@ def reopen(
     for saved, row in zip(table.rows, match(table, planned, soak), strict=True):
         if strict and row is None and not stands_for_a_job(saved):
             raise _another_run(folder.path, saved, planned, table.recorded)
-        # A failure that cannot be retried stays, unless it was on a node that is left out now.
-        stays = row and row["point"] not in points and nodes.issuperset(_nodes(row))
-        if row and (table.is_finished(saved) or stays):
+        if row is None:
+            continue
+        # An unfinished row stays if this run will not measure it again, unless its node is gone.
+        is_not_planned = row["point"] not in points and nodes.issuperset(_nodes(row))
+        if table.is_finished(saved) or is_not_planned:
             kept.append(row)
             renamed[saved["point"] or row["point"]] = row["point"]
     samples = [s | {"point": renamed[s["point"]]} for s in table.samples if s["point"] in renamed]

@@ -1,7 +1,7 @@
 """Pool a figure's rows into lines with bands, and find the members that stand apart from a band.
 
 The pooling is that of the tables, so a line has the very number that a table gives. The rows come
-with `y`, `low` and `high`. They leave with `outlier`, which is empty unless the row is drawn apart.
+with `y`, `low` and `high`. They leave with `outlier`, which is an outlier's name, or empty.
 """
 
 from collections import Counter
@@ -24,8 +24,8 @@ from runner.results.saved import FOLDER
 
 OTHER_OUTLIERS = "other outliers"
 SCALES = ("ranks", "hosts")
-_LEAST_NODES = 5  # in a band; fewer are drawn apart
-_LEAST_PATHS = 9  # so that one node's eight GPUs are drawn apart
+_LEAST_NODES = 5  # in a band; fewer get a line each
+_LEAST_PATHS = 9  # so that one node's eight GPUs get a line each
 _MOST_NAMED = 4  # outliers in the legend
 _MOST_LISTED = 6  # further outliers in the footer
 _MODIFIED_Z = 3.5 / QUARTILE  # Iglewicz and Hoaglin's limit, in median absolute deviations
@@ -46,7 +46,7 @@ def banded(
     rows: pd.DataFrame, axes: list[str], x: str, measure: Measure, placed: Collection[str]
 ) -> Bands:
     """`axes` tell the rows' curves apart. Those that the user `placed` are never pooled over."""
-    if "alone" not in placed:
+    if "alone" not in placed:  # the axis that marks a pair's second measurement, by itself
         rows = pairs.after_retests(rows)
     if x in SCALES and "run" not in placed:
         rows = _with_runs_joined(rows, x)
@@ -77,7 +77,8 @@ def banded(
     outlier, names = _outliers(rows, each_member, points, grouping.codes(rows, axes))
     counts = np.bincount(points)
     nouns = dict.fromkeys(each_member[at].noun for at in np.flatnonzero(counts[points] > 1))
-    note = f"median and range of {members.how_many(counts, 's or '.join(nouns))}"
+    noun = "s or ".join(nouns)  # `how_many` adds the last s, as in "nodes or pairs"
+    note = f"median and range of {members.how_many(counts, noun)}"
     if names:
         note += ", outliers apart"
     if runs:
@@ -96,7 +97,8 @@ def _with_runs_joined(rows: pd.DataFrame, x: str) -> pd.DataFrame:
 
     Folders stay apart only if they measured the same thing, as before and after a change do.
     """
-    if FOLDER in rows and grouping.distinguishing(rows, [FOLDER], [*LOCATION, x]):
+    folders_overlap = FOLDER in rows and grouping.distinguishing(rows, [FOLDER], [*LOCATION, x])
+    if folders_overlap:
         return rows.assign(run=rows[FOLDER])
     return rows.assign(run=pd.Series(None, rows.index, "str"), **{FOLDER: ""})
 
@@ -146,8 +148,9 @@ def _outliers(
 ) -> tuple[grouping.Labels, list[str]]:
     """Return each row's name as an outlier, which is mostly empty, and the names, worst first.
 
-    A member is judged by its median distance from the others over each third of its curve. So one
-    slow point is noise, and a fall at large sizes is not.
+    A curve's points are cut into thirds by their typical time, and a member is judged by its median
+    distance from the others in each. So on a long curve one slow point is noise, and a fall at the
+    large sizes is not.
     """
     numbers, distinct = pd.factorize(pd.Series([member.ends for member in each_member]))
     frame = pd.DataFrame({"curve": curves, "member": numbers})

@@ -105,3 +105,10 @@ def test_groups_are_numbered_by_first_appearance_and_empty_cells_are_alike(rows)
     table = from_rows([made_up(**dict(zip(axes, row, strict=True))) for row in rows])
     distinct = list(dict.fromkeys(rows))
     assert list(grouping.codes(table, axes)) == [distinct.index(row) for row in rows]
+
+
+def test_a_point_of_one_node_keeps_the_range_of_its_repeats():
+    shared = [made_up(1, host_names=node) for node in "abc"]
+    own = [made_up(2, seconds, host_names="a", repeat=n) for n, seconds in enumerate([1, 2, 3])]
+    row = PooledResults(from_table(from_rows(shared + own))).typical.iloc[-1]
+    assert (row["fastest_s"], row["time_s"], row["slowest_s"]) == (1, 2, 3)

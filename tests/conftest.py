@@ -46,22 +46,26 @@ def cli(request, tmp_path):
 def run(request, cli):
     """A brief run into out/, without a report. Its workers are always real processes.
 
-    The command itself runs in this process, unless it needs a GPU, variables or a launcher.
+    The command itself runs in this process, unless it needs a GPU, a launcher, or other variables
+    than those of `patched`.
     """
 
     def briefly(*arguments, **options):
         arguments = *support.BRIEFLY, "out=out", *arguments
-        needs_its_own_process = options or any("hydra/" in str(each) for each in arguments)
-        if needs_its_own_process or wants_gpus(request):
+        patch = options.get("env")
+        is_only_patched = isinstance(patch, Patch) and len(options) == 1
+        has_launcher = any("hydra/" in str(each) for each in arguments)
+        if (options and not is_only_patched) or has_launcher or wants_gpus(request):
             return cli(*arguments, **options)
-        return request.getfixturevalue("call")(*arguments)
+        with request.getfixturevalue("kept_pool").patched(patch.source if patch else ""):
+            return request.getfixturevalue("call")(*arguments)
 
     return briefly
 
 
 @pytest.fixture(scope="session")
-def kept_pool():
-    pool = in_process.KeptPool()
+def kept_pool(tmp_path_factory):
+    pool = in_process.KeptPool(tmp_path_factory.mktemp("zygote"))
     yield pool
     pool.halt()
 
@@ -104,6 +108,14 @@ def write(tmp_path):
     return written
 
 
+class Patch(dict):
+    """The variables that plant `source` in a real command's workers."""
+
+    def __init__(self, source, folder):
+        super().__init__(PYTHONPATH=str(folder))
+        self.source = source
+
+
 @pytest.fixture
 def patched(tmp_path):
     """Variables under which `source` runs in the process that workers are forked from."""
@@ -114,7 +126,7 @@ def patched(tmp_path):
         guard = "import sys\nif 'zygote' in ' '.join(sys.orig_argv):\n"
         (folder / "sitecustomize.py").write_text(f"{guard}    import busbench_patch\n")
         (folder / "busbench_patch.py").write_text(source)
-        return {"PYTHONPATH": str(folder)}
+        return Patch(source, folder)
 
     return variables
 

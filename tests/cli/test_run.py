@@ -160,13 +160,13 @@ def test_an_ascii_locale_keeps_users_text(cli, tmp_path):
     assert column(read_rows(tmp_path / "größe"), "tag_rack") == ["süd"]
 
 
-def test_each_command_advises_its_own_way_to_name_a_folder(call, cli, tmp_path):
+def test_each_command_advises_its_own_way_to_name_a_folder(call, tmp_path):
     (tmp_path / "outputs").touch()
     save(tmp_path / "a", [made_up()])
     save(tmp_path / "b", [made_up()])
     for arguments in ("compare a b", "report a b", f"import {SAMPLES}/nccl.log"):
         assert call(*arguments.split()).err.endswith("Name a folder with --out\n")
-    assert cli("sizes=1KiB").err.endswith("Name a folder with out=\n")
+    assert call("sizes=1KiB").err.endswith("Name a folder with out=\n")
 
 
 def test_the_limit_on_sizes_holds_only_for_the_range_that_runs():

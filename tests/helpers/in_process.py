@@ -11,9 +11,36 @@ from runner.operations import user
 from runner.operations.collectives import packing
 from tests.helpers.support import ROOT, environment
 
+_UNTOUCHED = environment()  # the variables as they were before any test changed them
+
+# Each worker of a kept zygote runs the file `patch.py` as soon as it is forked.
+_PATCH_EACH_WORKER = """
+import os, pathlib
+zygote = os.getpid()
+def patch():
+    if os.getppid() == zygote:
+        exec(pathlib.Path(__file__).with_name("patch.py").read_text(), {})
+os.register_at_fork(after_in_child=patch)
+"""
+
 
 class KeptPool(Pool):
     """Keeps its zygote from one command to the next. Like `cli`'s, it sees no GPU."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._patch = folder / "patch.py"
+        self._patch.touch()
+        (folder / "sitecustomize.py").write_text(_PATCH_EACH_WORKER)
+        self._variables = _UNTOUCHED | {"PYTHONPATH": f"{folder}:{_UNTOUCHED['PYTHONPATH']}"}
+
+    @contextlib.contextmanager
+    def patched(self, source):
+        self._patch.write_text(source)
+        try:
+            yield
+        finally:
+            self._patch.write_text("")
 
     def warm(self):
         """Most commands of the tests end before they need a worker."""
@@ -25,8 +52,6 @@ class KeptPool(Pool):
     def _spawn(self):
         with mock.patch.dict(os.environ, self._variables, clear=True), contextlib.chdir(ROOT):
             super()._spawn()
-
-    _variables = environment()  # as they were before any test changed them
 
 
 @contextlib.contextmanager

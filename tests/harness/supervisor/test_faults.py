@@ -164,7 +164,7 @@ def test_resuming_retries_failed_points_and_keeps_the_old_table(run, patched):
     assert read_rows(result.folder, "results.before-resume-1.csv") == before
 
 
-def test_a_full_disk_leaves_whole_rows(run, cli):
+def test_a_full_disk_leaves_whole_rows(run, call):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
 
@@ -173,7 +173,7 @@ def test_a_full_disk_leaves_whole_rows(run, cli):
     assert (result.code, "File too large" in result.err) == (1, True)
     assert len(result.rows) == result.out.count(" GB/s") > 5
     assert all(len(row["point"]) == 15 for row in result.rows)
-    assert cli("report", "out").code == 0
+    assert call("report", "out").code == 0
 
 
 def test_what_cannot_fit_is_refused_before_it_is_allocated(run):

@@ -12,19 +12,17 @@ from tests.helpers.support import column, read_rows
 SLOW = "time.sleep(0.003); case.call(); print('called')"
 
 
-def test_fixed_counts_are_kept_and_time_is_per_call(cli, patched):
+def test_fixed_counts_are_kept_and_time_is_per_call(run, patched):
     counts = "timing.warmup=3", "timing.iterations=7", "timing.samples=4"
-    result = cli(
-        *counts, "sizes=1024", "out=out", "report=false", env=patched(faults.in_call(SLOW, 0, 1024))
-    )
+    result = run(*counts, "sizes=1024", env=patched(faults.in_call(SLOW, 0, 1024)))
     (row,) = result.ok_rows()
     assert (row["samples"], row["calls"]) == ("4", "7")
     assert (result.folder / "workers.log").read_text().count("called") == 1 + 3 + 4 * 7 + 1
     assert 0.003 <= float(row["time_min_s"]) < 0.003 * 7
 
 
-def test_a_sample_is_the_slowest_ranks_and_time_is_their_median(cli):
-    result = cli(
+def test_a_sample_is_the_slowest_ranks_and_time_is_their_median(call):
+    result = call(
         "executor=mapped", "sizes=64KiB", "timing=steady,call,device", "out=out", "report=false"
     )
     assert column(result.rows, "status") == ["ok", "ok", "unsupported"]
@@ -92,19 +90,19 @@ def test_memory_is_bound_to_a_numa_node_only_inside_the_block(monkeypatch):
     assert f"bind:{node}" not in policies()
 
 
-def test_many_short_samples_count_as_progress(cli):
-    cli("sizes=4KiB", "timing.samples=1000", "timeout=2", "out=out", "report=false").ok_rows()
+def test_many_short_samples_count_as_progress(call):
+    call("sizes=4KiB", "timing.samples=1000", "timeout=2", "out=out", "report=false").ok_rows()
 
 
 # Calls 10 to 29 do nothing. Later calls cover that up, unless the outputs are poisoned.
 NOW_AND_THEN = "case.__dict__['n'] = n = vars(case).get('n', 0) + 1; 10 <= n < 30 or case.call()"
 
 
-def test_a_fault_that_comes_now_and_then_needs_check_every(run, cli, patched):
+def test_a_fault_that_comes_now_and_then_needs_check_every(run, patched):
     common = "sizes=1KiB", "timing.warmup=0", "timing.iterations=4", "timing.samples=10"
     variables = patched(faults.in_call(NOW_AND_THEN, 0, 1024))
     assert column(run(*common, env=variables).ok_rows(), "checks") == ["2"]
-    result = cli(*common, "check_every=2", "report=false", "out=often", env=variables)
+    result = run(*common, "check_every=2", "out=often", env=variables)
     (row,) = read_rows(result.folder.with_name("often"))
     assert (result.code, row["status"], row["wrong"], row["time_s"]) == (1, "wrong", "512", "")
 

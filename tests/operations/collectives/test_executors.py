@@ -116,8 +116,9 @@ def test_library_settings_are_set_in_the_workers_and_recorded(run, patched):
     assert (log.count("Ring"), log.count("Tree"), log.count(" lo")) == (2, 2, 4)
 
 
-def test_a_straggler_is_paid_for_by_all_and_named(cli):
-    result = cli(
+@pytest.mark.figure_files
+def test_a_straggler_is_paid_for_by_all_and_named(call):
+    result = call(
         "+experiment=straggler",
         "gpus=3",
         "straggler.rank=1",

@@ -83,8 +83,9 @@ def test_nccls_tuning_lines_are_spelt_as_one_would_export_them(line, columns):
     assert tuple(nccl_log.parse(f"a:1:1 [0] NCCL INFO AllReduce {line}\n").values()) == columns
 
 
-def test_a_barrier_has_a_time_and_no_size(cli):
-    result = cli("operation=barrier", "strategy=auto", "gpus=2,3", "timing.samples=3", "out=out")
+@pytest.mark.figure_files
+def test_a_barrier_has_a_time_and_no_size(call):
+    result = call("operation=barrier", "strategy=auto", "gpus=2,3", "timing.samples=3", "out=out")
     assert {(r["size_bytes"], r["algbw_gb_s"], r["dtype"]) for r in result.ok_rows()} == {("",) * 3}
     assert (result.folder / "figures" / "latency.png").exists()
 
@@ -95,12 +96,12 @@ def test_a_barrier_that_does_not_wait_is_wrong(run, patched):
     assert row["status"] == "wrong"
 
 
-def test_under_gloo_nccls_settings_are_noted_and_not_ranked(cli, patched):
+def test_under_gloo_nccls_settings_are_noted_and_not_ranked(run, patched):
     slow_tree = faults.in_call(
         "case.call(); time.sleep(0.01 if 'Tree' in point.library_env else 0)", 0, 4096
     )
     command = "strategy=library", "NCCL_ALGO=Ring,Tree", "sizes=[1KiB,4KiB]", "timing.samples=3"
-    result = cli(*command, "out=out", env=patched(slow_tree))
+    result = run(*command, "report=true", env=patched(slow_tree))
     assert all("Gloo ignores NCCL_ALGO" in reason for reason in column(result.ok_rows(), "reason"))
     assert "note: Gloo ignores NCCL_ALGO" in result.out
     assert "fastest" not in result.out.lower() and " tie " not in result.out

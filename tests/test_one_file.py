@@ -78,6 +78,7 @@ def test_each_addition_is_listed(extended):
     assert all(f"\n  {name} " in listed for name in ("batch", "star", "nothing", "again", "twice"))
 
 
+@pytest.mark.long
 def test_an_axis_a_measure_and_a_detector_take_effect_and_older_folders_still_resume(
     extended, tmp_path
 ):

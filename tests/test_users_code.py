@@ -245,6 +245,7 @@ def test_a_broken_operation_is_named_with_its_line(call, run, write):
     assert row["status"] == "error" and "mine.py, line 2" in row["reason"]
 
 
+@pytest.mark.long
 def test_an_installed_packages_entry_points(run, cli, write, tmp_path):
     write("site/ours/algorithm.py", (DOCS / "star.py").read_text())
     write("site/ours/fill.py", (DOCS / "fill.py").read_text())

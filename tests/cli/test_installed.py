@@ -11,6 +11,7 @@ OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     pytest.importorskip("hatchling")
     copy, site = tmp_path / "copy", tmp_path / "site"

@@ -204,6 +204,7 @@ def links(shared_card=False):
 
 
 @pytest.mark.parametrize("shared_card", [False, True])
+@pytest.mark.long
 def test_schedules_from_their_steps_on_4096_ranks(predict, shared_card):
     size, rate = 1 << 32, RATE / (8 if shared_card else 1)
     strategies = f"ring,tree,hierarchical,{DOCS / 'star.py'}"

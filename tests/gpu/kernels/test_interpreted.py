@@ -69,6 +69,7 @@ print(state[1].item())
 MAPPED = *ONCE, "launch=once", "executor=mapped"
 
 
+@pytest.mark.long
 def test_one_launch_in_a_process_for_each_rank(run, patched):
     """The largest size takes the Simple protocol, and a row holds fewer operands than there are."""
     smaller = """
@@ -80,6 +81,7 @@ grid.LL_STEP_BYTES, tables.OPERANDS, grid._CHANNELS = 1000, 2, 2
     assert column(rows, "launch") == ["once"] * 6
 
 
+@pytest.mark.long
 def test_a_kernel_that_gives_up_waiting_gives_a_timeout_row(run, patched):
     impatient = faults.in_call("pass", rank=1, size=64) + (
         "from runner.gpu.kernels import signals\nsignals.POLLS_PER_SECOND = 2"

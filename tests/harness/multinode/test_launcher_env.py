@@ -127,6 +127,7 @@ def test_one_task_in_a_container_runs_all_the_ranks_that_it_is_asked_for(run):
     assert column(result.ok_rows(), "ranks") == ["8"]
 
 
+@pytest.mark.long
 def test_pods_form_one_job(tmp_path):
     with pods.started(tmp_path, "strategy=ring,library", "sizes=4KiB") as job:
         first, second = job.results()

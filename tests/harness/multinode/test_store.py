@@ -58,6 +58,7 @@ def intruder(job):
 
 
 @pytest.mark.parametrize("queue", [pytest.param("up", marks=pytest.mark.long), "down"])
+@pytest.mark.long
 def test_a_forged_pickle_runs_nowhere_and_the_job_says_what_happened(tmp_path, queue):
     with pods.job(tmp_path) as job:
         job.start(0, "sizes=4KiB")

@@ -94,7 +94,10 @@ def test_the_run_outlives_the_process_that_forks_workers(run, patched):
     assert column(result.rows, "status") == ["ok", "error", "ok"]
 
 
-@pytest.mark.parametrize("number, code", [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    "number, code",
+    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 143, marks=pytest.mark.long)],
+)
 def test_signals_keep_rows_and_write_a_partial_report(tmp_path, patched, number, code):
     with stuck_run(tmp_path, patched, "report=true") as (process, children):
         process.send_signal(number)

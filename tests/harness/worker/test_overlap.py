@@ -47,6 +47,7 @@ def test_a_collective_and_a_copy_have_all_four_times(run):
     assert (result.folder / "figures" / "overlap.png").exists()
 
 
+@pytest.mark.long
 def test_work_that_takes_turns_hides_nothing_and_work_apart_hides_all(run, patched):
     arguments = "overlap=matmul", "sizes=4KiB,8KiB", "timing.samples=5"
     turns, apart = run(*arguments, env=patched(SLEEPS)).ok_rows()

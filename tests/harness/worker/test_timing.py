@@ -90,6 +90,7 @@ def test_memory_is_bound_to_a_numa_node_only_inside_the_block(monkeypatch):
     assert f"bind:{node}" not in policies()
 
 
+@pytest.mark.long
 def test_many_short_samples_count_as_progress(call):
     call("sizes=4KiB", "timing.samples=1000", "timeout=2", "out=out", "report=false").ok_rows()
 

@@ -51,6 +51,7 @@ def reduced(inputs, ranks, reduce_op, scale_first):
 @example(7, "float8_e4m3", "sum", False, 0)
 @example(300, "float8_e5m2", "avg", True, 0)
 @example(5, "float8_e5m2", "prod", False, 0)
+@pytest.mark.long
 def test_in_the_shortest_covered_buffer_every_fault_shows(
     ranks, dtype, reduce_op, scale_first, seed
 ):

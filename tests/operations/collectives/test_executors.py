@@ -10,7 +10,13 @@ FACTORS = {"all_reduce": 8 / 5} | dict.fromkeys(SLICED, 4 / 5)
 
 
 @pytest.mark.parametrize(
-    "executor, ranks", [("local", "3,5,6,7"), ("mapped", "3"), ("distributed", "3")]
+    "executor, ranks",
+    [
+        ("local", "3"),
+        pytest.param("local", "5,6,7", marks=pytest.mark.long),
+        pytest.param("mapped", "3", marks=pytest.mark.long),
+        pytest.param("distributed", "3", marks=pytest.mark.long),
+    ],
 )
 def test_every_schedule_of_every_collective(run, executor, ranks):
     result = run(
@@ -68,9 +74,10 @@ def test_the_library_and_nccl_tests_arithmetic(run):
         assert float(row["busbw_gb_s"]) == pytest.approx(algbw * FACTORS.get(row["operation"], 1))
 
 
-def test_every_dtype_and_reduction(run):
+@pytest.mark.parametrize("size", [8, pytest.param(13_000_008, marks=pytest.mark.long)])
+def test_every_dtype_and_reduction(run, size):
     every = f"dtype={DTYPES}", REDUCTIONS
-    assert len(run(*every, "gpus=3", "sizes=[8,13000008]", "strategy=fused").ok_rows()) == 100
+    assert len(run(*every, "gpus=3", f"sizes={size}", "strategy=fused").ok_rows()) == 50
 
 
 def test_bytes_and_float8_through_gloo(run):

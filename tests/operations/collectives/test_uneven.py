@@ -69,6 +69,7 @@ def test_every_executor_and_the_library(run, write, way):
     assert {name.partition("-")[0] for name in column(rows, "matrix")} == {"load", "idle"}
 
 
+@pytest.mark.long
 def test_one_launch_with_an_idle_rank(run, write):
     way = "transfer=kernel", "launch=once", "executor=mapped", "timing.samples=1"
     matrix = f"matrix={write('idle.txt', IDLE)}"

@@ -50,6 +50,7 @@ def read(path, text):
 
 
 @pytest.mark.parametrize("name", LOGS)
+@pytest.mark.long
 def test_a_log_cut_at_any_byte_gives_only_its_own_rows_and_says_so(tmp_path, name):
     text = LOGS[name]
     whole, _ = read(tmp_path / "log", text)

@@ -83,6 +83,7 @@ if __name__ == "__main__":
 """  # noqa: E501
 
 
+@pytest.mark.long
 def test_what_pytorch_itself_records_of_gloo(call, tmp_path):
     subprocess.run([sys.executable, "-c", RECORD], cwd=tmp_path, env=environment(), check=True)
     profiled, dumped = (read(tmp_path / name)[0].collectives for name in ("job", "dumps"))

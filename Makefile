@@ -19,8 +19,9 @@ test: compiled
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m 'not long'
 
+# These tests spend much time waiting for other processes, so three of them fill two cores.
 test-long: compiled
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m long -rs
+	$(BIN)/python -m pytest -q -n 3 --dist worksteal -m long -rs
 
 # A GPU holds only some dozens of contexts, and each virtual device is one.
 test-gpu: .venv/installed

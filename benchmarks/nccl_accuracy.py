@@ -36,7 +36,8 @@ def main(machine):
         return print(f"  skipped: {machine.no_nccl4py or 'needs an NVIDIA GPU'}")
     found = shutil.which("all_reduce_perf")
     with on_first_gpu():
-        times = in_turns(*[nccl_tests] * bool(found), ours, bare_loop)
+        peers = [nccl_tests] if found else []
+        times = in_turns(*peers, ours, bare_loop)
 
     def agree(size, one, other, tolerance):
         a, b = times[one, size], times[other, size]

@@ -71,6 +71,7 @@ def test_users_text_stays_text(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.figure_files
 def test_the_page_leads_with_the_verdict_and_fits_a_phone(call, opened, tmp_path):
     assert call("report", save(tmp_path / "out", ROWS, command=NASTY, host=NASTY)).code == 1
     page = opened(tmp_path / "out" / "report.html", PHONE)

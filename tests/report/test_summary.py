@@ -151,6 +151,19 @@ def test_the_chart_of_nodes_shows_the_slow_one_beside_the_rest(tmp_path):
 
 
 @pytest.mark.long
+def test_the_chart_of_nodes_keeps_a_slow_gpus_node_out_of_the_others(tmp_path):
+    def share(point):
+        if point.host_names == "n001" and str(getattr(point, "dst", "")) == "3":
+            return 0.1
+        return 0.5 if point.host_names == "n002" else 1
+
+    made_up_cluster.run(tmp_path / "out", made_up_cluster.nodes(5, gpus=4), share=share)
+    drawings = results_page.drawings(overview(tmp_path / "out"), Drawer(FigureOptions()))
+    (plot,) = next(drawing for drawing in drawings if drawing.name == "nodes").figure.axes
+    assert [label.get_text() for label in plot.get_yticklabels()] == ["n001", "n002", "the other 3"]
+
+
+@pytest.mark.long
 def test_the_terminal_ends_with_the_pages_summary_on_one_screen(tmp_path):
     rows = [
         made_up(size, status="error", reason=f"cause {'abcdefghijkl'[size]} " + "and so on " * 12)

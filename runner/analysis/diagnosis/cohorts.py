@@ -1,6 +1,6 @@
 """Cohorts: rows that may be compared with each other, with one rate for each pair, GPU or node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,12 +34,23 @@ class Cohort:
     rates: "pd.Series[float]"  # the logarithm of GB/s, by the columns that name a subject
     limits: Limits
     left_out: list[str]  # subjects that ran only small sizes
+    unsteady: list[str]  # subjects that were far slower in some runs
 
-    def record_baseline(self, diagnosis: Diagnosis, baseline: float, faster: list[str]) -> None:
-        """`faster` names the subjects that are far above the baseline."""
+    def record_baseline(
+        self,
+        diagnosis: Diagnosis,
+        baseline: float,
+        faster: list[str],
+        name_of: Callable[[str], str] = str,
+    ) -> None:
+        """`faster` are the subjects far above the baseline. `name_of` words a subject."""
         diagnosis.baselines.append((self.test, gb_s(baseline)))
-        diagnosis.add_remark(remarks.OnlySmallSizes(names=self.left_out, test=self.test.name))
-        diagnosis.add_remark(remarks.MuchFaster(names=faster, test=self.test.name))
+        for remark, subjects in (
+            (remarks.OnlySmallSizes, self.left_out),
+            (remarks.SlowInSomeRuns, self.unsteady),
+            (remarks.MuchFaster, faster),
+        ):
+            diagnosis.add_remark(remark(names=list(map(name_of, subjects)), test=self.test.name))
 
     def slowness(self, rate: float, expected: float) -> dict[str, Any]:
         """Return the fields of a `Slowness` finding, from two logarithms of rates."""
@@ -88,12 +99,14 @@ def cohorts(
         if len(rates) < _LEAST_SUBJECTS:
             continue
         left_out = alike.loc[~can_be_judged, subject].drop_duplicates().to_numpy()
+        limits = _limits(used)
         yield Cohort(
             test=_test(used, label_axes, sizes[sizes >= least_large]),
             rows=used,
             rates=rates,
-            limits=_limits(used),
+            limits=limits,
             left_out=[" - ".join(ends) for ends in left_out],
+            unsteady=_unsteady(used, subject, limits),
         )
 
 
@@ -126,6 +139,17 @@ def _log_rates(
     is_large = (rows["requested_bytes"] >= least_large).groupby(columns).first().to_numpy(bool)
     medians = pd.Series(np.median(filled[:, is_large], axis=1)[subjects], rows.index)
     return medians.groupby([rows[name] for name in subject]).first()
+
+
+def _unsteady(rows: pd.DataFrame, subject: list[str], limits: Limits) -> list[str]:
+    """Name the subjects whose slowest run, at most sizes, is far below their own median run.
+
+    The slowest of many runs is low by chance, so it must miss the limit for "slow" twice over.
+    """
+    shares = rows["time_s"] / rows["slowest_s"]
+    by_subject = shares.groupby([rows[name] for name in subject]).median()
+    unsteady = by_subject[np.log(by_subject) < 2 * limits.slow]
+    return [" - ".join(ends) for ends in unsteady.index.to_frame().to_numpy()]
 
 
 def _limits(rows: pd.DataFrame) -> Limits:

@@ -37,10 +37,11 @@ def node_table(
         failures=[failed[node] for node in names],
         group=pd.Series(groups, dtype=float),
         is_slow=table.index.isin(slow_nodes),
+        has_slow_part=table.index.isin(list(slow_parts)),  # itself, or one of its GPUs
     )
 
     states: dict[str, Any] = {  # worst first; a node has the first that holds
-        "slow": table.index.isin(list(slow_parts)),
+        "slow": table["has_slow_part"],
         "failing": table.index.isin(failing),
         "misses limits": table["misses"] > 0,
         "failed runs": table["failures"] > 0,

@@ -70,6 +70,12 @@ class MuchFaster(Remark):
     what = "Much faster than the rest, but too few to be the baseline"
 
 
+class SlowInSomeRuns(Remark):
+    code = "slow_in_some_runs"
+    level = Level.WARNING
+    what = "Far slower in some runs than in the median run, which is what is judged"
+
+
 class WithinTheScatter(Remark):
     code = "within_scatter"
     what = "Slow, but within the others' scatter; run again to tell"

@@ -80,14 +80,15 @@ def _search_machines(
 def _is_even(copies: pd.DataFrame) -> "pd.Series[bool]":
     """Mark the rows that can lead to no finding, which spares large clusters most fits.
 
-    Such a row's point ran on every path of its machine, and the row is near the fastest of those.
+    Such a row's point ran on every path of its machine, and each run is near the fastest path.
     """
     like = grouping.axes_but(copies, [*ENDS, "numa_node"])
     times = copies["time_s"].where(copies["status"] == "ok")
     by_point = times.groupby(grouping.codes(copies, [*like, "requested_bytes"]))
     ranks = copies["ranks"].astype(float)
     paths = ranks * (ranks - 1).where(copies["operation"] == "device_to_device", 1)
-    return (by_point.transform("min") / times > SLOW) & (by_point.transform("count") == paths)
+    is_near = by_point.transform("min") / copies["slowest_s"] > SLOW
+    return is_near & (by_point.transform("count") == paths)
 
 
 def _devices(
@@ -138,8 +139,8 @@ def _judge_one_by_one(
     """Judge subjects that were each measured by themselves. Return their baseline."""
     baseline, is_slow = pair_model.slow_among(np.asarray(cohort.rates, float), cohort.limits)
     diagnosis.compared += len(is_slow)
-    faster = cohort.rates.index[cohort.rates > baseline - cohort.limits.slow]
-    cohort.record_baseline(diagnosis, baseline, [part_of(subject).name for subject in faster])
+    faster = cohort.rates.index[cohort.rates > baseline + abs(cohort.limits.slow)]
+    cohort.record_baseline(diagnosis, baseline, list(faster), lambda subject: part_of(subject).name)
     for subject, rate in cohort.rates[is_slow].items():
         part = part_of(str(subject))
         diagnosis.add_suspect(

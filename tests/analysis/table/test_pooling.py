@@ -52,6 +52,8 @@ def test_the_diagnosis_and_the_table_of_nodes_judge_the_same_run(
     assert (row["state"], row["alone"]) == (state, share)
     slow = [each.text for each in found.summary.findings if each.code == "slow_node"]
     assert [f"{share} of" in text for text in slow] == [True] * (state == "slow")
+    warned = [each.names for each in found.summary.findings if each.code == "slow_in_some_runs"]
+    assert warned == ([] if state == "slow" else [["n0"]])
 
 
 def test_where_most_nodes_are_slow_the_table_has_the_findings_share(tmp_path):

@@ -20,10 +20,13 @@ _LOOKS = {  # label, colour, marker, and the shift from the middle of its row
 
 
 def sheets(nodes: pd.DataFrame, table: pd.DataFrame) -> Iterator[Sheet]:
-    """Yield the chart of a `node_table`, if some node is slow as a whole."""
+    """Yield the chart of a `node_table`, if some node is slow as a whole.
+
+    A node with a slow GPU is named too, or it would stretch the range of the others.
+    """
     shares = nodes[list(_LOOKS)].dropna(axis=1, how="all").dropna(how="all")
-    slow = shares.index.intersection(nodes.index[nodes["is_slow"]])
-    if slow.empty:
+    slow = shares.index.intersection(nodes.index[nodes["has_slow_part"]])
+    if not nodes["is_slow"][slow].any():
         return
     named = shares.loc[slow].min(axis=1).nsmallest(_MOST_NAMED).index
     height = 6 + 1.8 * (len(named) + 1)

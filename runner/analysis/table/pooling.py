@@ -193,9 +193,8 @@ def merged(rows: pd.DataFrame, points: Positions) -> pd.DataFrame:
         among_rows = times.quantile(share).where(several).to_numpy()
         columns[name] = wider(np.asarray(columns.get(name, np.nan), float), among_rows)
     for name, extreme in (("fastest_s", times.min()), ("slowest_s", times.max())):
-        columns[name] = np.where(
-            several, extreme, first.get(name, extreme)
-        )  # one row keeps its own
+        own = first.get(name, extreme)  # a point of one row keeps the range that it has
+        columns[name] = np.where(several, extreme, own)
     return first.assign(**columns)
 
 

@@ -176,9 +176,8 @@ def sweeps(params: object, command_line: CommandLine) -> dict[str, Text]:
             found[key] = Text.from_values(*values)
         else:
             found[key] = as_text(key, str(values))
-        command_line.values(
-            key, found[key]
-        )  # refuses bad values now, while the file's name is known
+        # This refuses bad values now, while the file's name is known.
+        command_line.values(key, found[key])
     return found
 
 

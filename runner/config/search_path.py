@@ -104,9 +104,8 @@ class _UsersFolder(_DocumentSource):
             return Document(self._in_global_package(content, trusted), package=GLOBAL)
         settings = {name: value for name, value in content.items() if name != "defaults"}
         if group in catalog.HYDRA_GROUPS:
-            presets.plain_settings(
-                {group_package: settings}, self.command_line, trusted
-            )  # may refuse
+            # This is called only to refuse keys that are unknown, or could run code.
+            presets.plain_settings({group_package: settings}, self.command_line, trusted)
             return Document(content, package=None)
         for name in settings:
             names.known_key(f"{group}.{name}", folders=(), trusted=False)  # may refuse

@@ -16,7 +16,7 @@ _MINUTE = 1 / (24 * 60)
 _SECOND = _MINUTE / 60
 _YEAR = 365.25
 
-# The longest axes whose ticks name seconds, minutes and days. A longer one names months.
+# The longest axes that are about seconds, minutes and days. A longer one is about months.
 _WITH_SECONDS = 5 * _MINUTE
 _WITH_MINUTES = 3
 _WITH_DAYS = 200
@@ -49,7 +49,7 @@ def set_up(plot: Axes) -> None:
         text = partial(_time_text, pattern)
         label = f"Time (UTC), {_days(first, last)}"
     elif high - low <= _WITH_DAYS:
-        text = partial(_time_text, "")
+        text = partial(_time_text, "%H:%M")
         years = dict.fromkeys([str(first.year), str(last.year)])
         label = f"Date (UTC), {'–'.join(years)}"
     elif first.year == last.year:
@@ -98,7 +98,7 @@ def _choices(low: float, high: float) -> Iterator[Sequence[float]]:
 def _time_text(pattern: str, x: float) -> str:
     """Return the time of day by `pattern`, or the day for a tick at midnight."""
     time = _time_at(x)
-    if pattern and (time.hour or time.minute or time.second):
+    if time.hour or time.minute or time.second:
         return time.strftime(pattern)
     return f"{time.day} {time:%b}"
 

@@ -27,12 +27,12 @@ def simulate(out):
     marks = [time.perf_counter()]
 
     import runner
+    from runner.commands.check import judge_folder
     from tests.helpers import made_up_cluster
-    from tests.helpers.pages import judged_without_a_report
 
     made_up_cluster.run(out, made_up_cluster.nodes(512), share=share)
     marks.append(time.perf_counter())
-    judged_without_a_report(out)
+    judge_folder(out)
     marks.append(time.perf_counter())
     peak = _peak()
     runner.report(out)

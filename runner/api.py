@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from runner.commands.inputs import PathLike, Results
 
+    Expect = PathLike | Sequence[Mapping[str, Any]] | None  # a YAML file of rules, or the rules
+
 
 def run(
     experiment: PathLike | None = None,
@@ -115,18 +117,28 @@ def import_logs(
     ranks: int | None = None,
     tags: Mapping[str, object] | None = None,
     pattern: str | None = None,
+    expect: Expect = None,
     report: bool = True,
 ) -> DataFrame:
     """Import other tools' logs, as the `import` command does."""
     from runner.commands import import_logs as command
 
     options = command.ImportOptions(
-        operation=operation, size=size, ranks=ranks, tags=dict(tags or {}), pattern=pattern
+        operation=operation,
+        size=size,
+        ranks=ranks,
+        tags=dict(tags or {}),
+        pattern=pattern,
+        expect=_rules(expect),
     )
     paths = [Path(path) for path in (log, *more)]
     folder = command.import_logs(paths, _path(out), options, _warn).folder
     if report:
         _write_report(folder)
+    elif options.expect:
+        from runner.commands.check import judge_folder
+
+        judge_folder(folder)
     return load(folder)
 
 
@@ -166,7 +178,9 @@ def predict(
     return load(folder)
 
 
-def report(results: Results, out: PathLike | None = None, **figure: object) -> dict[str, Any]:
+def report(
+    results: Results, out: PathLike | None = None, *, expect: Expect = None, **figure: object
+) -> dict[str, Any]:
     """Write a report as the `report` command does. Return its `page`, `headline` and `findings`.
 
     `style` and `size` are for every figure. Any other of a figure's keys adds one more figure.
@@ -178,10 +192,14 @@ def report(results: Results, out: PathLike | None = None, **figure: object) -> d
     from runner.report.charts.figures import FigureOptions
     from runner.report.charts.user_columns import own_columns
 
-    saved = inputs.opened(results)
-    spec = FigureSpec.parse(plain(figure), own_columns(saved.table), files=True)
     says_what_to_show = any(figure[key] is not None for key in figure.keys() - {"style", "size"})
-    written = command.report(saved, _path(out), FigureOptions.of_spec(spec, says_what_to_show))
+    if says_what_to_show:
+        saved = inputs.opened(results)
+    else:
+        saved = inputs.opened_over_time(results, for_figures=True)
+    spec = FigureSpec.parse(plain(figure), own_columns(saved.table), files=True)
+    options = FigureOptions.of_spec(spec, says_what_to_show)
+    written = command.report(saved, _path(out), options, expect=_rules(expect))
     summary = written.overview.summary
     return {
         "page": str(written.page),
@@ -225,26 +243,20 @@ def compare(
     return table
 
 
-def diagnose(results: Results) -> dict[str, Any]:
+def diagnose(results: Results, expect: Expect = None) -> dict[str, Any]:
     """Return what `diagnose --json` prints."""
     from runner.commands import diagnose as command
     from runner.commands import inputs
 
-    return command.diagnose(inputs.opened(results)).as_json()
+    return command.as_json(command.diagnose(inputs.opened_over_time(results), _rules(expect)))
 
 
-def check(
-    results: Results, expect: PathLike | Sequence[Mapping[str, Any]] | None = None
-) -> dict[str, Any]:
+def check(results: Results, expect: Expect = None) -> dict[str, Any]:
     """Return what `check --json` prints. `expect` is a list of rules, or a YAML file of them."""
     from runner.commands import check as command
     from runner.commands import inputs
-    from runner.config import expectations
-    from runner.config.keywords import plain
 
-    is_file = isinstance(expect, str | os.PathLike)
-    rules = expectations.read(Path(str(expect))) if is_file else plain(expect)
-    return command.check(inputs.opened(results), rules).as_json()
+    return command.check(inputs.opened_over_time(results), _rules(expect)).as_json()
 
 
 def plot(
@@ -305,6 +317,19 @@ def plot(
     if ax is None:
         return layout.drawing(sheet, spec).figure
     return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
+
+
+def _rules(expect: Expect) -> list[Any] | None:
+    from runner.config import expectations
+    from runner.config.keywords import plain
+
+    if expect is None:
+        return None
+    if isinstance(expect, str | os.PathLike):
+        return expectations.read(Path(expect))
+    rules = expectations.listed(plain(expect))
+    expectations.parse(rules)  # refuses bad ones before anything is written
+    return rules
 
 
 def _path(given: PathLike | None) -> Path | None:

@@ -33,16 +33,21 @@ _FIRST = (
 )
 
 
-def findings_in(results: PooledResults) -> list[Finding]:
-    return [finding for detect in _detectors() for finding in detect(results)]
+def findings_in(results: PooledResults, present: PooledResults) -> list[Finding]:
+    """`present` are those of the results that no later run has replaced. Health is read in them."""
+    return [
+        finding
+        for name, detect in _detectors().items()
+        for finding in detect(present if name.startswith("health.") else results)
+    ]
 
 
 @cache
-def _detectors() -> list[Detector]:
+def _detectors() -> dict[str, Detector]:
     every = [
         f"{feature}.{module.name}"
         for feature in _FEATURES
         for module in pkgutil.iter_modules(import_module(f"{__package__}.{feature}").__path__)
     ]
-    modules = [import_module(f"{__package__}.{name}") for name in dict.fromkeys([*_FIRST, *every])]
-    return [module.detect for module in modules if hasattr(module, "detect")]
+    modules = {name: import_module(f"{__package__}.{name}") for name in (*_FIRST, *every)}
+    return {name: module.detect for name, module in modules.items() if hasattr(module, "detect")}

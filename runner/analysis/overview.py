@@ -7,48 +7,83 @@ import pandas as pd
 
 from runner.analysis import detectors
 from runner.analysis.acceptance.limits import Rules
-from runner.analysis.diagnosis.node_table import node_table
 from runner.analysis.diagnosis.result import Diagnosis
-from runner.analysis.diagnosis.search import diagnose
+from runner.analysis.findings.finding import Finding, of_type
 from runner.analysis.findings.summary import Summary
+from runner.analysis.health.completeness import UnfinishedRun
+from runner.analysis.history.result import History
+from runner.analysis.state import State, blames_ranks, state_of
 from runner.analysis.table import nodes, row_kinds
 from runner.analysis.table.pooling import PooledResults
-from runner.analysis.verdict import Verdict, verdict_of
+from runner.analysis.verdict import NO_REFERENCE, Verdict, verdict_of
 from runner.model.columns import TRACED
 from runner.model.units import counted
 from runner.results.saved import Saved
 
+MOST_SHOWN_RUNS = 6  # of more dated runs, curves and tables show only the present
+
 
 @dataclass(frozen=True)
 class Overview:
-    results: PooledResults
-    diagnosis: Diagnosis
+    results: PooledResults  # that curves and tables show
+    state: State
     verdict: Verdict | None
     summary: Summary
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.state.diagnosis
 
     @cached_property
     def nodes(self) -> pd.DataFrame | None:
         """A cluster's `node_table`."""
-        if not nodes.is_cluster(self.results.rows):
+        if not nodes.is_cluster(self.state.rows):
             return None
-        misses = self.verdict.check.misses if self.verdict else []
-        return node_table(self.results.rows, self.diagnosis, misses)
+        return self.state.table_of_nodes(self.verdict.shortfalls if self.verdict else ())
 
 
 def overview_of(saved: Saved, rules: Rules | None = None) -> Overview:
-    """With `rules`, even empty ones, the overview ends in a verdict."""
-    results = PooledResults(saved)
-    blame_ranks = nodes.is_cluster(results.rows) or saved.any_job_sets("verdict")
-    diagnosis = diagnose(results, blame_ranks)
+    """Return what a report shows. With `rules`, even empty ones, that includes a verdict."""
+    history = History(saved)
+    verdict = None if rules is None else verdict_of(history, rules)
+    state = verdict.state if verdict else state_of(history, blames_ranks(history))
+    results = history.present
+    if results.saved is not saved and history.run_count <= MOST_SHOWN_RUNS:
+        results = PooledResults(saved)
     # The diagnosis's failures are left out, since the detectors find the same.
-    findings = [*diagnosis.slow_findings(), *diagnosis.limits(), *detectors.findings_in(results)]
-    verdict = None
-    if rules is not None:
-        verdict = verdict_of(results, rules, diagnosis)
-        findings += verdict.check.findings_for_a_report()
+    findings = [
+        *state.diagnosis.slow_findings(),
+        *state.diagnosis.limits(),
+        *detectors.findings_in(results, history.present),
+    ]
+    summary = _summary(findings, state, verdict, _all_clear(history.present, state.diagnosis))
+    return Overview(results, state, verdict, summary)
+
+
+def diagnosis_of(saved: Saved, rules: Rules | None = None) -> Overview:
+    """Return what `diagnose` shows: the same, without the findings about curves."""
+    history = History(saved)
+    verdict = None if rules is None else verdict_of(history, rules)
+    state = verdict.state if verdict else state_of(history)
+    findings = state.diagnosis.findings()
+    if verdict:
+        findings += of_type(verdict.faults, UnfinishedRun)
+    if not verdict or verdict.outcome == NO_REFERENCE:
+        state.diagnosis.refuse_if_empty()
+    all_clear = (
+        f"No finding among {state.diagnosis.compared:,} pairs, links, nodes and per-rank points. "
+        "That compares like with like: `check` says whether the rates are right."
+    )
+    return Overview(history.present, state, verdict, _summary(findings, state, verdict, all_clear))
+
+
+def _summary(
+    findings: list[Finding], state: State, verdict: Verdict | None, all_clear: str
+) -> Summary:
+    if verdict:
+        findings = [*findings, *verdict.check.own_findings()]
     outcome = verdict.sentence() if verdict else ""
-    summary = Summary(findings, _all_clear(results, diagnosis), outcome)
-    return Overview(results, diagnosis, verdict, summary)
+    return Summary([*findings, *state.history.notes()], all_clear, outcome)
 
 
 def _all_clear(results: PooledResults, diagnosis: Diagnosis) -> str:

@@ -1,56 +1,170 @@
-"""The pass or fail that ends a run with `expect:` rules or `verdict=true`."""
+"""The one pass or fail, from the limits, the diagnosis and the failures together.
 
+A run's exit code, `check` in all its formats, check.json and the pages all show this verdict.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from runner.analysis.acceptance.evaluate import evaluate
+from runner.analysis.acceptance.findings import (
+    FailedRow,
+    Miss,
+    NoGpu,
+    NoReference,
+    UnmatchedRule,
+)
 from runner.analysis.acceptance.limits import Rules
-from runner.analysis.acceptance.result import FAIL, CheckResult
+from runner.analysis.acceptance.result import CheckResult
+from runner.analysis.diagnosis.findings import SlowLink, SlowPart, Split
 from runner.analysis.diagnosis.remarks import FasterAlone
-from runner.analysis.diagnosis.result import Diagnosis
-from runner.analysis.diagnosis.search import diagnose
-from runner.analysis.table.pooling import PooledResults
+from runner.analysis.findings.finding import Finding, Level, of_type, texts
+from runner.analysis.health.completeness import UnfinishedRun
+from runner.analysis.health.telemetry import NodesDiffer
+from runner.analysis.history.findings import SlowedTogether
+from runner.analysis.history.result import History
+from runner.analysis.state import State, blames_ranks, state_of
+from runner.analysis.table import nodes
+from runner.model.units import counted
+from runner.model.wording import joined
 from runner.results.saved import Saved
+
+PASS, FAIL, NO_REFERENCE = "pass", "fail", "no reference"
+
+_LABELS: dict[type[Finding], str] = {
+    Miss: "Miss: ",
+    FailedRow: "Failed: ",
+    UnmatchedRule: "Unmatched: ",
+    UnfinishedRun: "Unfinished: ",
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
+    state: State
     check: CheckResult
-    diagnosis: Diagnosis | None  # with verdict=true
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Worst first. The check has the failed rows, so the diagnosis's are left out."""
+        diagnosis = self.state.diagnosis
+        every = [
+            *diagnosis.slow_findings(),
+            *self.check.findings,
+            *diagnosis.limits(),
+            *self.state.history.notes(),
+        ]
+        return sorted(every, key=lambda finding: finding.level)
+
+    @cached_property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level is Level.FAULT]
 
     @property
-    def failed(self) -> bool:
-        """Having no reference fails no run: nothing went wrong in it."""
-        return self.check.verdict == FAIL or bool(self.diagnosis and self.diagnosis.has_fault)
+    def outcome(self) -> str:
+        if self.faults:
+            return FAIL
+        return PASS if self.check.covers_every_link else NO_REFERENCE
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == PASS
+
+    @property
+    def shortfalls(self) -> list[Finding]:
+        """The faults that only limits show, and that point at nodes."""
+        return [found for found in self.check.own_findings() if found.level is Level.FAULT]
+
+    @cached_property
+    def drain(self) -> list[str]:
+        return self.state.nodes_to_drain(self.shortfalls)
+
+    @cached_property
+    def nodes(self) -> list[str]:
+        """Every node that is judged."""
+        return sorted({*nodes.names(self.state.rows), *self.drain}, key=nodes.natural)
 
     def sentence(self) -> str:
-        if self.failed and self.check.verdict != FAIL:
-            return "Fail: the diagnosis has a finding."
-        return self.check.sentence()
+        within = f"{counted(self.check.checked_rows, 'row')} within the limits"
+        if self.outcome == PASS:
+            return f"Pass: {within}."
+        if self.outcome == NO_REFERENCE:
+            lack = "nothing to hold it to"
+            if self.check.checked_rows:
+                lack = f"{within}, but nothing to hold the rest to"
+            return f"No reference, so no pass: {lack}. Give `expect:` rules."
+        counts = Counter(map(_noun, self.faults))
+        faults = joined([counted(count, noun) for noun, count in counts.items()], len(counts))
+        if self.drain:
+            return f"Fail: {faults}. At fault: {joined(self.drain, 6)}."
+        return f"Fail: {faults}."
 
-    def lines(self) -> list[str]:
-        """Return every finding for a terminal, and then the verdict."""
-        lines = list(self.check.lines())
-        if self.diagnosis:  # the check has listed the failed rows and the retests already
-            for finding in (*self.diagnosis.limits(), *self.diagnosis.slow_findings()):
-                if not isinstance(finding, FasterAlone):
-                    lines += [finding.text, *finding.details]
-        return [*lines, self.sentence()]
+    def lines(self) -> Iterator[str]:
+        """Yield every finding for a terminal. The worst come last, and so stay on the screen."""
+        for finding in reversed(self.findings):
+            if finding.level is Level.DETAIL:
+                continue
+            label = "Warning: " if _is_a_warning(finding) else ""
+            yield _LABELS.get(type(finding), label) + finding.text
+            yield from finding.details
+        yield self.sentence()
+
+    def as_json(self) -> dict[str, Any]:
+        findings, misses = self.check.findings, self.check.misses
+        failed = of_type(findings, FailedRow)
+        places = [*(miss.nodes for miss in misses), *(row.ran_on for row in failed)]
+        return {
+            "verdict": self.outcome,
+            "passed": self.passed,
+            "checked": self.check.checked_rows,
+            "contract": [clause.as_json() for clause in self.check.contract],
+            "misses": [miss.miss_json() for miss in misses],
+            "failed": [row.failure_json() for row in failed],
+            "nodes": dict(Counter(node for place in places for node in place).most_common()),
+            "unmatched": [rule.clause for rule in of_type(findings, UnmatchedRule)],
+            "unfinished": [run.clause for run in of_type(findings, UnfinishedRun)],
+            "no_reference": [rows.clause for rows in of_type(findings, NoReference)],
+            "differences": [found.difference._asdict() for found in of_type(findings, NodesDiffer)],
+            "warnings": texts(filter(_is_a_warning, self.findings)),
+            "drain": self.drain,
+            "findings": [finding.as_json() for finding in self.findings],
+            "history": self.state.history.as_json(),
+        }
+
+    def diagnosis_json(self) -> dict[str, Any]:
+        """Return the diagnosis, with the verdict and all that decides it."""
+        whole = self.as_json()
+        shared = {key: whole[key] for key in ("verdict", "drain", "findings")}
+        return self.state.as_json() | shared
+
+
+def _is_a_warning(finding: Finding) -> bool:
+    return finding.level is Level.WARNING or isinstance(finding, FasterAlone)
+
+
+def _noun(fault: Finding) -> str:
+    if isinstance(fault, SlowPart):
+        return f"slow {fault.part.kind}"
+    nouns: dict[type[Finding], str] = {
+        SlowLink: "slow link",
+        Split: "split",
+        SlowedTogether: "slowed test",
+        Miss: "missed limit",
+        NoGpu: "GPU-less node",
+        FailedRow: "failed row",
+        UnmatchedRule: "unmatched rule",
+        UnfinishedRun: "unfinished run",
+    }
+    return nouns[type(fault)]
 
 
 def asks_for_a_verdict(saved: Saved) -> bool:
     return saved.any_job_sets("expect") or saved.any_job_sets("verdict")
 
 
-def verdict_of(results: PooledResults, rules: Rules, of_all: Diagnosis | None = None) -> Verdict:
-    """`of_all` is a diagnosis of all the results, if the caller has one at hand."""
-    saved = results.saved
-    check = evaluate(results, rules)
-    if not saved.any_job_sets("verdict"):
-        return Verdict(check, diagnosis=None)
-    # Only the presets that ask for a verdict are diagnosed. Another may be slow on purpose.
-    every = {str(job.get("experiment")) for job in saved.jobs}
-    asking = {str(job.get("experiment")) for job in saved.jobs if job.get("verdict")}
-    of_others = saved.table["experiment"].isin(every - asking)
-    if of_others.any():
-        return Verdict(check, diagnose(PooledResults(Saved(saved.table[~of_others], saved.files))))
-    return Verdict(check, of_all or diagnose(results))
+def verdict_of(history: History, rules: Rules) -> Verdict:
+    state = state_of(history, blames_ranks(history), spare_delayed=True)
+    return Verdict(state, evaluate(history, rules))

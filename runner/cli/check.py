@@ -1,41 +1,60 @@
-"""Pass or fail: hold results to `expect:` rules, or else to what their hardware should give.
+"""Pass or fail, by the limits, the diagnosis and the failures together.
 
-Exits with 0 only on a pass. A missed limit, a failed row, a rule that matches nothing, an
-unfinished run and results without any reference all give 1.
+The limits are `expect:` rules, or else what the hardware should give. Of many dated runs, each
+node's latest is judged. Exits with 0 only on a pass, in every format.
 """
 
 import json
+import sys
+from importlib import import_module
 from pathlib import Path
 
-from runner.analysis.acceptance.result import PASS
 from runner.analysis.table.caveats import caveats
+from runner.analysis.verdict import Verdict
+from runner.cli import expect_option
 from runner.cli.parser import Parser
 from runner.cli.terminal import print_line
 from runner.commands.check import check
-from runner.config import expectations
-from runner.results import saved
+from runner.commands.inputs import opened_over_time
+from runner.model.errors import UsageError, choose
+
+# These formats have a module each, under report/formats. It is loaded only when it is asked for.
+_MODULES = {"junit": "junit", "prometheus": "prometheus", "markdown": "summary"}
+_FORMATS = ("text", "json", "nodes", *_MODULES)
 
 
 def main(arguments: list[str]) -> int:
     parser = Parser("check", __doc__)
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
+    expect_option.add_to(parser)
     parser.add_argument(
-        "--expect",
-        type=Path,
+        "--format",
         action="append",
-        metavar="FILE",
-        help="YAML with `expect:` rules (default: those that each run was made with)",
+        default=[],
+        help=f"{', '.join(_FORMATS)}. `nodes` prints those to drain, with commas",
     )
-    parser.add_argument("--json", action="store_true", help="print an object with a `verdict`")
+    parser.add_argument(
+        "--json", action="append_const", const="json", dest="format", help="--format json"
+    )
     options = parser.parse(arguments)
-    rules = None
-    if options.expect:
-        rules = [rule for path in options.expect for rule in expectations.read(path)]
-    results = saved.load(options.folders)
-    result = check(results, rules)
-    if options.json:
-        print(json.dumps(result.as_json(), indent=1))
-    else:
-        for line in (*caveats(results.table), *result.lines(), result.sentence()):
+    chosen = {choose("format", name, _FORMATS, {"md": "markdown"}) for name in options.format}
+    if len(chosen) > 1:
+        raise UsageError(f"check prints one format, and not {' and '.join(sorted(chosen))}")
+    rules = expect_option.rules_in(options.expect)
+    verdict = check(opened_over_time(options.folders), rules)
+    _print(verdict, next(iter(chosen), "text"))
+    return 0 if verdict.passed else 1
+
+
+def _print(verdict: Verdict, form: str) -> None:
+    if form == "text":
+        for line in (*caveats(verdict.state.rows), *verdict.lines()):
             print_line(line)
-    return 0 if result.verdict == PASS else 1
+    elif form == "json":
+        print(json.dumps(verdict.as_json(), indent=1))
+    elif form == "nodes":
+        print_line(",".join(verdict.drain))
+    else:
+        text = import_module(f"runner.report.formats.{_MODULES[form]}").text(verdict)
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # in any locale
+        sys.stdout.write(text)

@@ -1,19 +1,20 @@
 """Name slow GPUs, nodes and links, groups with a slow way between them, and failed runs.
 
-Exits with 1 on any finding.
+Of many dated runs, each node's latest is judged. With rules, the page also shows what was met and
+missed. Exits with 1 on any fault.
 """
 
 import json
 import sys
 from pathlib import Path
 
-from runner.cli import summary
+from runner.analysis.findings.finding import Level
+from runner.cli import expect_option, summary
 from runner.cli.parser import Parser
-from runner.commands.diagnose import diagnose
-from runner.commands.inputs import destination
+from runner.commands.diagnose import as_json, diagnose
+from runner.commands.inputs import destination, opened_over_time
+from runner.report import diagnosis_page
 from runner.report.html import document
-from runner.report.sections.diagnosis import page
-from runner.results import saved
 
 _PAGE = "diagnosis.html"
 
@@ -32,15 +33,17 @@ def main(arguments: list[str]) -> int:
         metavar="DIR",
         help="default: the result folder, or a new one for several",
     )
+    expect_option.add_to(parser)
     options = parser.parse(arguments)
-    results = saved.load(options.folders)
-    result = diagnose(results)
+    rules = expect_option.rules_in(options.expect)
+    results = opened_over_time(options.folders)
+    found = diagnose(results, rules)
     out = destination(results, options.out, "diagnose")
-    made = page.document(result, results)
+    made = diagnosis_page.document(found)
     if options.json:
-        print(json.dumps(result.as_json(), indent=1))
+        print(json.dumps(as_json(found), indent=1))
     else:
         summary.show(made)
-    document.write(made, page.drawings(result, results), out, _PAGE)
+    document.write(made, diagnosis_page.drawings(found), out, _PAGE)
     print(f"Diagnosis: {out / _PAGE}", file=sys.stderr if options.json else sys.stdout)
-    return int(result.has_fault)
+    return int(found.summary.level is Level.FAULT)

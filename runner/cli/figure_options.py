@@ -69,4 +69,8 @@ def spec(
 
 
 def options_from(given: Mapping[str, list[str] | None], own: Mapping[str, type]) -> FigureOptions:
-    return FigureOptions.of_spec(spec(given, own), any(given[key] for key in _CONTENT))
+    return FigureOptions.of_spec(spec(given, own), asks_for_a_figure(given))
+
+
+def asks_for_a_figure(given: Mapping[str, list[str] | None]) -> bool:
+    return any(given[key] for key in _CONTENT)

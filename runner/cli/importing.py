@@ -7,12 +7,16 @@ and Flight Recorder dumps.
 import sys
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from runner.cli import terminal
+from runner.cli import expect_option, terminal
 from runner.cli.parser import Parser
 from runner.commands.import_logs import ImportOptions, import_logs
 from runner.model.errors import UsageError, brief
 from runner.model.units import counted
+
+if TYPE_CHECKING:
+    from runner.analysis.verdict import Verdict
 
 
 def main(arguments: list[str]) -> int:
@@ -34,6 +38,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--pattern", help="label each file by the end of its path: '{algo}/{host}_{host}.log'"
     )
+    expect_option.add_to(parser, default="none, and no verdict")
     parser.add_argument("--no-report", action="store_true", help="write only the table")
     options = parser.parse(arguments)
     given = ImportOptions(
@@ -42,18 +47,32 @@ def main(arguments: list[str]) -> int:
         ranks=options.ranks,
         tags=_tags(options.tag),
         pattern=options.pattern,
+        expect=expect_option.rules_in(options.expect),
     )
     done = import_logs(options.logs, options.out, given, warn=partial(print, file=sys.stderr))
     tally = ", ".join(f"{count:,} {status}" for status, count in done.statuses.items())
     rows = counted(done.statuses.total(), "row")
     logs = counted(done.logs, "log")
     terminal.print_line(f"Imported {rows} from {logs}: {tally}")
-    if not options.no_report:
-        from runner.cli import summary  # needs pandas and matplotlib
-
-        summary.report_and_show(done.folder)
+    verdict = _conclude(done.folder, not options.no_report, bool(given.expect))
     terminal.print_line(f"Results: {done.folder}")
-    return done.exit_code
+    return 1 if verdict and not verdict.passed else done.exit_code
+
+
+def _conclude(folder: Path, with_a_report: bool, is_judged: bool) -> "Verdict | None":
+    """The imports wait until here, since pandas and matplotlib take a second to load."""
+    if with_a_report:
+        from runner.cli import summary
+
+        return summary.report_and_show(folder).overview.verdict
+    if not is_judged:
+        return None
+    from runner.commands.check import judge_folder
+
+    verdict = judge_folder(folder)
+    for line in verdict.lines() if verdict else ():
+        terminal.print_line(line)
+    return verdict
 
 
 def _tags(arguments: list[str]) -> dict[str, str]:

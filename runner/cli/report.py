@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from runner.cli import figure_options, summary, terminal
+from runner.cli import expect_option, figure_options, summary, terminal
 from runner.cli.parser import Parser
+from runner.commands import inputs
 from runner.commands.report import report
 from runner.model.columns import TRACED, exit_code
 from runner.report.charts.user_columns import own_columns
-from runner.results import saved
 
 
 def main(arguments: list[str]) -> int:
@@ -21,12 +21,20 @@ def main(arguments: list[str]) -> int:
         metavar="DIR",
         help="default: the result folder, or a new one for several",
     )
+    expect_option.add_to(parser)
     figure_options.add_to(parser)
     given = vars(parser.parse(arguments))
-    results = saved.load(given.pop("folders"))
-    out = given.pop("out")
+    folders, out = given.pop("folders"), given.pop("out")
+    rules = expect_option.rules_in(given.pop("expect"))
+    if figure_options.asks_for_a_figure(given):
+        results = inputs.opened(folders)
+    else:
+        results = inputs.opened_over_time(folders, for_figures=True)
     options = figure_options.options_from(given, own_columns(results.table))
-    written = report(results, out, options, summary.show)
+    written = report(results, out, options, summary.show, rules)
     terminal.print_line()
     terminal.print_line(f"Report: {written.page}")
-    return exit_code(results.table["status"], traced=TRACED in set(results.table["source"]))
+    verdict, rows = written.overview.verdict, written.overview.state.rows
+    if verdict and rules:
+        return 0 if verdict.passed else 1
+    return exit_code(rows["status"], traced=TRACED in set(rows["source"]))

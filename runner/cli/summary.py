@@ -14,7 +14,7 @@ from rich.text import Text
 from runner.analysis.findings.finding import MOST_LEADING
 from runner.analysis.performance import nccl_tuning
 from runner.cli.terminal import is_watched, print_line
-from runner.commands.report import report
+from runner.commands.report import Report, report
 from runner.model.errors import brief
 from runner.report.html.document import Document
 from runner.report.tables.table import Table
@@ -26,8 +26,8 @@ _OTHER_LINES = 4  # of the screen: the page's path, a blank line, and the shell'
 _LABEL = 10  # characters before a finding
 
 
-def report_and_show(folder: Path) -> None:
-    report(saved.load([folder]), folder, show=show)
+def report_and_show(folder: Path) -> Report:
+    return report(saved.load([folder]), folder, show=show)
 
 
 def show(page: Document) -> None:

@@ -1,33 +1,38 @@
-"""The `check` command: hold results to their limits."""
+"""The `check` command: the verdict on some results, and its files."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from runner.analysis.acceptance.evaluate import evaluate
 from runner.analysis.acceptance.limits import Rules
-from runner.analysis.acceptance.result import CheckResult
-from runner.analysis.table.pooling import PooledResults
-from runner.analysis.verdict import Verdict
+from runner.analysis.history.result import History
+from runner.analysis.verdict import Verdict, asks_for_a_verdict, verdict_of
 from runner.config import expectations
 from runner.model.errors import UsageError
+from runner.results import digest, saved
 from runner.results import folder as files
 from runner.results.saved import Saved
 
+Expect = Sequence[Any] | None  # rules as they are written in YAML; they replace each folder's own
 
-def check(results: Saved, expect: Sequence[Any] | None = None) -> CheckResult:
-    """`expect` has rules as they are written in YAML. They replace each folder's own."""
+
+def check(results: Saved, expect: Expect = None) -> Verdict:
     results = results.only_measured("check")
-    if expect is None:
-        rules = saved_rules(results)
-    else:
-        rules = dict.fromkeys([*results.files, ""], expectations.parse(expect))
-    return evaluate(PooledResults(results), rules)
+    return verdict_of(History(results), rules_of(results, expect))
 
 
-def saved_rules(results: Saved) -> Rules:
-    """Return the rules that each folder was made with."""
+def rules_if_judged(results: Saved, expect: Expect = None) -> Rules | None:
+    """Return the rules of a page. It has a verdict if rules are given, or a run asked for one."""
+    if expect is None and not asks_for_a_verdict(results):
+        return None
+    return rules_of(results, expect)
+
+
+def rules_of(results: Saved, expect: Expect = None) -> Rules:
+    """Return each folder's rules: those that are given, or else those that it was made with."""
+    if expect is not None:
+        return dict.fromkeys([*results.files, ""], expectations.parse(expect))
     rules = {}
     for label, config in results.configs.items():
         try:
@@ -37,9 +42,23 @@ def saved_rules(results: Saved) -> Rules:
     return rules
 
 
-def write_verdict(verdict: Verdict, out: Path) -> None:
-    contents = {"check.json": verdict.check.as_json()}
-    if verdict.diagnosis:
-        contents["diagnosis.json"] = verdict.diagnosis.as_json()
+def judge_folder(folder: Path) -> Verdict | None:
+    """Write the verdict of a folder that asks for one, without a report."""
+    results = saved.load([folder])
+    if not asks_for_a_verdict(results):
+        return None
+    verdict = check(results)
+    write_verdict(verdict, results, folder)
+    return verdict
+
+
+def write_verdict(verdict: Verdict, results: Saved, out: Path) -> None:
+    """Write check.json and diagnosis.json, and into a run's own folder its digest too."""
+    contents = {"check.json": verdict.as_json(), "diagnosis.json": verdict.diagnosis_json()}
     for name, content in contents.items():
         files.replace(out / name, (json.dumps(content, indent=1) + "\n").encode())
+    table = out / files.RESULTS
+    tables = [file.resolve() for file in results.files.values()]
+    digests = verdict.state.history.digests
+    if results.whole_files and tables == [table.resolve()] and len(digests) == 1:
+        digest.write(digests[0], table)

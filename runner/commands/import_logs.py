@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from runner.model import axes
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import COLUMNS, Row, exit_code
@@ -37,11 +39,12 @@ class ImportOptions:
     ranks: int | None = None
     tags: Mapping[str, object] = field(default_factory=dict)
     pattern: str | None = None
+    expect: Sequence[Any] | None = None  # rules, which stay with the folder
 
     def as_arguments(self) -> list[str]:
-        named = {name: value for name, value in vars(self).items() if value and name != "tags"}
+        named = {name: getattr(self, name) for name in ("operation", "size", "ranks", "pattern")}
         return [
-            *(f"--{name}={value}" for name, value in named.items()),
+            *(f"--{name}={value}" for name, value in named.items() if value),
             *(f"--tag={name}={value}" for name, value in self.tags.items()),
         ]
 
@@ -77,6 +80,9 @@ def import_logs(
         files.refuse_if_used(folder.path, advice)
         folder.start(reading.rows, columns=[*COLUMNS, *reading.tag_columns])
         folder.write_environment({"command": command, "logs": reading.logs})
+        if options.expect:
+            config = yaml.safe_dump({"expect": options.expect}, sort_keys=False)
+            files.replace(folder.path / files.CONFIG, config.encode())
     statuses = [row["status"] for row in reading.rows]
     code = exit_code(statuses, traced=bool(reading.traces))
     return Imported(folder.path, Counter(statuses), len(reading.logs), code)

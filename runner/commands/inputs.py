@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from runner.analysis.history import runs
+from runner.analysis.overview import MOST_SHOWN_RUNS
 from runner.model.errors import UsageError
+from runner.results import digest, saved
 from runner.results import folder as files
-from runner.results import saved
 from runner.results.saved import Saved
 
 PathLike = str | os.PathLike[str]
@@ -21,6 +24,30 @@ def opened(results: Results) -> Saved:
     return saved.load(paths_in(results))
 
 
+def opened_over_time(results: Results, for_figures: bool = False) -> Saved:
+    """Open results to judge their present state. Of a run that is history, the digest is enough.
+
+    A year of a large cluster's rows would not fit in memory. With `for_figures`, all rows are read
+    all the same if the latest run declares figures of its own.
+    """
+    if isinstance(results, pd.DataFrame):
+        return opened(results)
+    labelled = saved.files_in(paths_in(results))
+    if len(labelled) <= MOST_SHOWN_RUNS:
+        return saved.read(labelled)
+    digests = {label: found for label, file in labelled.items() if (found := digest.read(file))}
+    last = runs.last_runs(list(digests.values()))
+    past = {
+        label: run
+        for label, run in digests.items()
+        if run.nodes and runs.nodes_that_ran_again(run, last) == {*run.nodes}
+    }
+    recent = saved.read({label: file for label, file in labelled.items() if label not in past})
+    if for_figures and past and recent.figures:
+        return saved.read(labelled)
+    return replace(recent, earlier=list(past.values()))
+
+
 def paths_in(given: PathLike | Sequence[PathLike]) -> list[Path]:
     if isinstance(given, str | os.PathLike):
         return [Path(given)]
@@ -31,7 +58,7 @@ def destination(results: Saved, out: Path | None, command: str) -> Path:
     """Return the folder for output about `results`: `out`, else their own, else a new one."""
     folders = [file.parent for file in results.files.values()]
     if out is None:
-        is_one_whole_folder = len(folders) == 1 and results.whole_files
+        is_one_whole_folder = len(folders) == 1 and results.whole_files and not results.earlier
         if is_one_whole_folder and os.access(folders[0], os.W_OK):
             out = folders[0]
         else:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.analysis.overview import Overview, overview_of
-from runner.analysis.verdict import asks_for_a_verdict
 from runner.commands import check, inputs
 from runner.model.errors import InputWarning
 from runner.report import results_page
@@ -27,6 +26,7 @@ def report(
     out: Path | None = None,
     options: FigureOptions | None = None,
     show: Callable[[Document], None] | None = None,
+    expect: check.Expect = None,
 ) -> Report:
     """Write report.html with its figures and tables.
 
@@ -34,15 +34,16 @@ def report(
     gets the page even if writing fails, so that a full disk does not hide the results.
     """
     out = inputs.destination(results, out, "report")
-    rules = check.saved_rules(results) if asks_for_a_verdict(results) else None
-    overview = overview_of(results, rules)
+    if expect is not None:
+        results = results.only_measured("--expect")
+    overview = overview_of(results, check.rules_if_judged(results, expect))
     page = results_page.document(overview)
     drawer = Drawer(options or FigureOptions())
     try:
-        drawings = results_page.drawings(overview, drawer)
+        drawings = results_page.drawings(overview, drawer, results)
         document.write(page, drawings, out, asked=drawer.has_own_figures(results))
         if overview.verdict:
-            check.write_verdict(overview.verdict, out)
+            check.write_verdict(overview.verdict, results, out)
         for problem in drawer.problems:
             warnings.warn(problem, InputWarning, stacklevel=1)
     finally:

@@ -43,7 +43,7 @@ def run(request: Request, pool: Pool, listener: Listener) -> Iterator[tuple[Path
         listener.concluded(finished)
         if finished.stopped:
             raise finished.stopped
-        yield finished.folder, 1 if verdict and verdict.failed else finished.exit_code
+        yield finished.folder, 1 if verdict and not verdict.passed else finished.exit_code
 
 
 def _conclude(folder: Path, request: Request, listener: Listener) -> "Verdict | None":
@@ -54,14 +54,9 @@ def _conclude(folder: Path, request: Request, listener: Listener) -> "Verdict | 
         return report.report(inputs.opened(folder), folder, show=listener.reported).overview.verdict
     if not request.is_judged:
         return None
-    from runner.analysis.table.pooling import PooledResults
-    from runner.analysis.verdict import asks_for_a_verdict, verdict_of
-    from runner.commands import check, inputs
+    from runner.commands.check import judge_folder
 
-    results = inputs.opened(folder)
-    if not asks_for_a_verdict(results):  # it is another folder of the same sweep that does
-        return None
-    verdict = verdict_of(PooledResults(results), check.saved_rules(results))
-    check.write_verdict(verdict, folder)
-    listener.judged(verdict)
+    verdict = judge_folder(folder)  # it may be another folder of the same sweep that asks for one
+    if verdict:
+        listener.judged(verdict)
     return verdict

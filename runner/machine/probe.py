@@ -22,6 +22,7 @@ def probe_with(driver: str | None, seen: list[Gpu]) -> Machine:
     machine = host.survey()
     # torch counts only physical cores, and obeys OMP_NUM_THREADS.
     machine.cores = min(machine.cores, torch.get_num_threads())
+    machine.gpu_build = bool(torch.version.cuda or torch.version.hip)
     machine.closed_numa_nodes = numa.closed()
     machine.backends = ["gloo"] if dist.is_available() and dist.is_gloo_available() else []
     versions = {"torch": torch.__version__, "driver": driver}

@@ -77,6 +77,7 @@ class Machine:
     closed_numa_nodes: list[int] = field(default_factory=list)  # a container allows no memory there
     cards: list[Card] = field(default_factory=list)
     no_nccl4py: str | None = None  # why an NVIDIA machine cannot call NCCL directly
+    gpu_build: bool = False  # its PyTorch was built for CUDA or ROCm
 
     @property
     def rocm(self) -> bool:

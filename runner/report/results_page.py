@@ -17,12 +17,13 @@ from runner.report.html import explorer, heading
 from runner.report.html.document import Document
 from runner.report.plotting.sheet import Sheet
 from runner.report.plotting.style import Drawing
-from runner.report.sections import health, performance, prediction, training
+from runner.report.sections import contract, health, history, performance, prediction, training
 from runner.report.sections.diagnosis import fault_tables, node_chart
 from runner.report.tables.grids import grids
 from runner.report.tables.pivots import pivots_of
 from runner.report.tables.results import tables_of
 from runner.report.tables.table import Table
+from runner.results.saved import Saved
 
 _MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over nodes and pairs
 
@@ -30,20 +31,26 @@ _MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over node
 def document(overview: Overview) -> Document:
     results, findings = overview.results, overview.summary.findings
     table = results.rows
-    faults = fault_tables.tables_of_causes("Failures by cause", of_type(findings, Failures), table)
+    causes = of_type(findings, Failures)
+    faults = fault_tables.tables_of_causes("Failures by cause", causes, overview.state.rows)
     if overview.nodes is not None:
         faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
     leading = [*training.tables(findings), *prediction.tables_of_totals(table)]
     on_the_page, in_the_files = _tables_of_results(overview)
     others = [*tables_of(results.replayed, {}), *prediction.tables(table)]
     workloads, more_workloads = grids(results.typical)
+    facts = [heading.counts(results.saved)]
+    if overview.verdict or overview.nodes is not None or overview.state.history.run_count > 1:
+        facts.append(heading.dates(overview.state.history))
     return Document(
         title=heading.title(table),
         summary=overview.summary,
-        facts=[heading.counts(results.saved)],
+        facts=facts,
         caveats=caveats(table),
         setting=heading.setting(table),
+        contract=contract.tables(overview.verdict),
         faults=faults,
+        history=history.tables(overview.state.history),
         leading=leading,
         curves=explorer.views(workloads),
         pivots=pivots_of(workloads),
@@ -74,14 +81,16 @@ def _tables_of_results(overview: Overview) -> tuple[list[Table], list[Table]]:
     return tables_of(typical, places_by_row(rankings)), of_every_member
 
 
-def drawings(overview: Overview, drawer: Drawer) -> Iterator[Drawing]:
-    """Yield the figure that was asked for, the declared ones, and then the automatic ones."""
-    results = overview.results
-    measured = row_kinds.measured(results.rows)
-    if drawer.has_own_figures(results.saved) and (results.rows["source"] == PREDICTED).any():
+def drawings(overview: Overview, drawer: Drawer, saved: Saved) -> Iterator[Drawing]:
+    """Yield the figure that was asked for, the declared ones, and then the automatic ones.
+
+    The user's own figures have all the rows of `saved`, those of earlier runs too.
+    """
+    measured = row_kinds.measured(saved.located)
+    if drawer.has_own_figures(saved) and (saved.table["source"] == PREDICTED).any():
         drawer.problems.append(WITHOUT_PREDICTIONS)
     yield from drawer.asked_for(measured)
-    yield from drawer.declared(measured, results.saved.figures)
+    yield from drawer.declared(measured, saved.figures)
     for sheet in automatic_sheets(overview):
         yield from drawer.drawings(sheet)
 
@@ -92,10 +101,11 @@ def automatic_sheets(overview: Overview) -> Iterator[Sheet]:
     yield from automatic.sheets(measured[measured["trace"].isna()])
     yield from performance.sheets(results, findings)
     yield from health.sheets(findings)
+    matrices = overview.diagnosis.matrices_worst_first()
+    if matrices and (HEAT_MAP in overview.summary.figures() or matrices[0].failed):
+        yield heat_maps.sheet_of_shares(matrices[0], HEAT_MAP)
     if overview.nodes is not None:
-        yield from node_chart.sheets(overview.nodes, results.rows)
-    if HEAT_MAP in overview.summary.figures():
-        worst = overview.diagnosis.matrices_worst_first()[0]
-        yield heat_maps.sheet_of_shares(worst, HEAT_MAP)
+        yield from node_chart.sheets(overview.nodes, overview.state.rows)
+    yield from history.sheets(overview.state.history, findings)
     yield from training.sheets(results.rows, findings)
     yield from prediction.sheets(results.rows, results.saved.basis)

@@ -20,6 +20,7 @@ from runner.model.columns import COLUMNS, PREDICTED, SAMPLE_COLUMNS, Row
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.text import decoded, open_text
 from runner.results import upgrade
+from runner.results.digest import Digest
 from runner.results.folder import BASIS, CONFIG, ENVIRONMENT, RESULTS, SAMPLES
 from runner.results.reading import RECORDED, read_results, read_samples
 
@@ -44,6 +45,33 @@ class Saved:
     files: dict[str, Path]  # each results file by its label, which `run` has if there are several
     parts: Sequence[tuple[int, Collection[str]]] = ()  # each file's row count and its columns
     whole_files: bool = False  # false for a table that a user may have cut
+    earlier: Sequence[Digest] = ()  # runs that later ones have replaced, whose rows were not read
+    remnants: Collection[str] = ()  # the folders of which later runs have replaced some rows
+    is_labelled: bool = False  # `run` starts with a label, even if only one file is left
+
+    def without(self, rows: "pd.Series[bool]", replaced: Collection[str] = ()) -> "Saved":
+        """Return the results without these rows. `replaced` are folders that lose some or all."""
+        kept = set(self.located[FOLDER][~rows])
+        labels = [label for label in self.files if label in kept or label not in replaced]
+        parts = dict(zip(self.files, self.parts, strict=False))
+        rest = Saved(
+            table=self.table[~rows],
+            files={label: self.files[label] for label in labels},
+            parts=[parts[label] for label in labels] if self.whole_files else (),
+            whole_files=self.whole_files,
+            # A table by itself may hold many runs, and then its last run is whole.
+            remnants={label for label in kept & {*replaced} if self._is_one_run(label)},
+            is_labelled=self._has_labels,
+        )
+        rest.environments = {label: self.environments[label] for label in labels}
+        return rest
+
+    def _is_one_run(self, label: str) -> bool:
+        return "started" in self.environments.get(label, {})
+
+    @property
+    def _has_labels(self) -> bool:
+        return self.is_labelled or len(self.files) > 1
 
     @cached_property
     def located(self) -> pd.DataFrame:
@@ -97,7 +125,7 @@ class Saved:
             if file.with_name(BASIS).is_file():
                 rows = read_results(file.with_name(BASIS))
                 rows.attrs = {}
-                if len(self.files) > 1:
+                if self._has_labels:
                     rows["run"] = f"{label}/" + rows["run"]
                 frames.append(rows)
         return pd.concat(frames)
@@ -125,7 +153,7 @@ class Saved:
         """Return the runs that stopped early. A folder without `finished` does not tell."""
         found = []
         for number, (label, facts) in enumerate(self.environments.items()):
-            if self.files[label].name != RESULTS:
+            if self.files[label].name != RESULTS or label in self.remnants:
                 continue
             planned = facts.get("planned_points") if self.whole_files else None
             if isinstance(planned, int) and self.parts[number][0] < planned:
@@ -157,7 +185,7 @@ class Saved:
     def samples(self) -> pd.DataFrame:
         """Every folder's samples. They have a `run` too, since a point's id is the same in all."""
         frames = [
-            read_samples(file.with_name(SAMPLES)).assign(run=label if len(self.files) > 1 else "")
+            read_samples(file.with_name(SAMPLES)).assign(run=label if self._has_labels else "")
             for label, file in self.files.items()
             if file.with_name(SAMPLES).is_file()
         ]
@@ -166,7 +194,10 @@ class Saved:
 
 def load(paths: Sequence[Path]) -> Saved:
     """Read results. Each path is a result folder, a folder of them, or a CSV file."""
-    labelled = _labelled(paths)
+    return read(files_in(paths))
+
+
+def read(labelled: dict[str, Path]) -> Saved:
     tables = []
     for label, file in labelled.items():
         table = read_results(file)
@@ -197,7 +228,7 @@ def from_table(table: pd.DataFrame, more_axes: Sequence[str] = ()) -> Saved:
     whole = upgrade.upgraded(table.reset_index(drop=True))
     whole.attrs = {}
     folders = [Path(name) for name in table.attrs.get("folders", ()) if os.path.exists(name)]
-    return Saved(numbered(whole, more_axes), _labelled(folders), [(len(table), recorded)])
+    return Saved(numbered(whole, more_axes), files_in(folders), [(len(table), recorded)])
 
 
 def jobs_in(config: dict[str, Any]) -> list[dict[str, Any]]:
@@ -229,7 +260,8 @@ def to_rows(table: pd.DataFrame) -> list[Row]:
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _labelled(paths: Sequence[Path]) -> dict[str, Path]:
+def files_in(paths: Sequence[Path]) -> dict[str, Path]:
+    """Return each results file by its label."""
     files = list({file.resolve(): file for path in paths for file in _find(path)}.values())
     return dict(zip(_labels(files), files, strict=True))
 

@@ -1,8 +1,6 @@
 """What the tests of findings, pages and tables share."""
 
 from runner.analysis.overview import overview_of
-from runner.analysis.table.pooling import PooledResults
-from runner.analysis.verdict import asks_for_a_verdict, verdict_of
 from runner.commands import check
 from runner.report import results_page
 from runner.report.html import document
@@ -14,14 +12,7 @@ NASTY = r"<img src=x onerror=document.title=1>$\frac{$_|*&%\input{x}"
 
 def overview(folder):
     results = saved.load([folder])
-    return overview_of(results, check.saved_rules(results) if asks_for_a_verdict(results) else None)
-
-
-def judged_without_a_report(folder):
-    results = saved.load([folder])
-    verdict = verdict_of(PooledResults(results), check.saved_rules(results))
-    check.write_verdict(verdict, folder)
-    return verdict
+    return overview_of(results, check.rules_if_judged(results))
 
 
 def lines_by_heading(summary):

@@ -3,71 +3,102 @@
 Every row is held to its limits by itself. Repeats are not pooled, so one bad pass of a soak fails.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from runner.analysis.acceptance.findings import FailedRow, Miss, NoReference
+from runner.analysis.acceptance.contract import contract_of
+from runner.analysis.acceptance.findings import FailedRow, Miss, NoGpu, NoReference
 from runner.analysis.acceptance.limits import Rules, limits_of, without_rules
 from runner.analysis.acceptance.result import CheckResult
-from runner.analysis.diagnosis import remarks
-from runner.analysis.findings.finding import Level
+from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.health import completeness, soak, telemetry
+from runner.analysis.history.result import History
 from runner.analysis.table import grouping, nodes, pairs
 from runner.analysis.table.machines import Machines, machines_of
-from runner.analysis.table.pooling import PooledResults
 from runner.model import differences, families
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.model.columns import FAILED
+from runner.model.job import flattened
+from runner.model.machine import Machine
 from runner.model.measures import MEASURES
 from runner.model.topology import CAVEATS
-from runner.results.saved import NODES, to_rows
+from runner.results.saved import NODES, Saved, jobs_in, to_rows
 
 
-def evaluate(results: PooledResults, rules: Rules) -> CheckResult:
-    """A folder that has rules is held to those alone."""
+def evaluate(history: History, rules: Rules) -> CheckResult:
+    """Only the present rows are held to limits. A folder that has rules is held to those alone."""
+    results = history.present
+    saved = results.saved
+    rules = {folder: listed for folder, listed in rules.items() if folder in {"", *saved.files}}
     table = pairs.after_retests(results.rows)
-    machines = machines_of(results.saved)
-    limits, unmatched = limits_of(table, rules, machines)
+    machines = machines_of(saved)
+    limits, unmatched = limits_of(table, rules, machines, saved.remnants)
+    misses = [history.dated(miss, miss.operation) for miss in _misses(table, limits)]
     findings = [
-        *_lacking_hardware(machines, rules),
-        *sorted(_misses(table, limits), key=lambda miss: miss.share),
+        *_of_the_hardware(saved, machines, rules),
+        *sorted(misses, key=lambda miss: miss.share),
         *_failed_rows(table, limits),
         *unmatched,
-        *completeness.unfinished_runs(results.saved),
+        *completeness.unfinished_runs(saved),
         *telemetry.detect(results),
-        *remarks.on_retests(results.rows),
         *(finding for finding in soak.detect(results) if finding.level is Level.WARNING),
         *_without_a_reference(without_rules(table, rules), limits),
     ]
-    return CheckResult(limits["row"].nunique(), sorted(findings, key=lambda found: found.level))
+    return CheckResult(
+        checked_rows=limits["row"].nunique(),
+        contract=contract_of(table, limits, rules, unmatched),
+        findings=sorted(findings, key=lambda found: found.level),
+    )
 
 
-def _lacking_hardware(machines: Machines, rules: Rules) -> Iterator[Miss]:
-    """Yield the nodes with fewer GPUs or slower links than most, in folders without rules."""
+def _of_the_hardware(saved: Saved, machines: Machines, rules: Rules) -> Iterator[Finding]:
+    """Yield the nodes that lack something, each as the latest folder describes it."""
+    in_order = sorted(machines, key=lambda folder: str(saved.environments[folder].get("started")))
+    latest = {node: folder for folder in in_order for node in machines[folder]}
     for folder, by_name in machines.items():
-        if rules.get(folder):
-            continue
-        for node, what, amount, usual in differences.shortfalls(list(by_name.values())):
-            yield Miss(
-                nodes=(node,),
-                what="its hardware",
-                column=what,
-                measured=amount,
-                bound="min",
-                expected=usual,
-                source="what most nodes have",
-            )
+        found: list[Finding] = [*_without_gpus(by_name, saved.configs[folder])]
+        if not rules.get(folder):
+            found += _with_less_than_most(by_name)
+        is_whole = folder not in saved.remnants
+        yield from (each for each in found if is_whole or latest[each.nodes[0]] == folder)
+
+
+def _without_gpus(machines: Mapping[str, Machine], config: dict[str, Any]) -> Iterator[NoGpu]:
+    """With `verdict=true`, a node that can use GPUs must have some, or else say `device=cpu`."""
+    jobs = [flattened(job) for job in jobs_in(config)]
+    if not any(job.get("verdict") and job.get("device.name") == "auto" for job in jobs):
+        return
+    others_have_gpus = any(machine.gpus for machine in machines.values())
+    for name, machine in machines.items():
+        if not machine.gpus and (machine.gpu_build or others_have_gpus):
+            yield NoGpu(nodes=(name,), reason=machine.no_gpu or "none was found")
+
+
+def _with_less_than_most(machines: Mapping[str, Machine]) -> Iterator[Miss]:
+    """Yield the nodes with fewer GPUs or slower links than most."""
+    for node, what, amount, usual in differences.shortfalls(list(machines.values())):
+        yield Miss(
+            nodes=(node,),
+            what="its hardware",
+            column=what,
+            measured=amount,
+            bound="min",
+            expected=usual,
+            source="what most nodes have",
+        )
 
 
 def _misses(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[Miss]:
     missed = limits[limits["missed"]]
     rows = table.loc[missed["row"]]
-    places = to_rows(rows[[NODES, "point"]])
+    places = to_rows(rows[[NODES, "point", "operation", *ENDS]])
     for line, name, place in zip(to_rows(missed), _names(rows, table), places, strict=True):
         yield Miss(
             nodes=nodes.split(place[NODES]),
+            ranks=tuple(int(place[end]) for end in ENDS if str(place[end]).isdecimal()),
             what=name,
             column=line["column"],
             measured=line["value"],
@@ -76,6 +107,7 @@ def _misses(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[Miss]:
             unit=MEASURES[line["column"]].unit,
             source=line["source"],
             point=place["point"],
+            operation=place["operation"],
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from runner.analysis.findings.finding import Finding, Level, of_type, texts
+from runner.analysis.findings.onset import Datable
 from runner.model.errors import brief
 from runner.model.measures import SECONDS
 from runner.model.topology import CAVEATS
@@ -12,6 +13,12 @@ from runner.model.units import counted, format_number, format_time
 
 _MOST_LEADING = 3  # more misses than these lead as one finding
 _MOST_NAMED_NODES = 4
+
+
+def written(value: float, unit: str | None, digits: int) -> str:
+    if unit == SECONDS:
+        return format_time(value, digits)
+    return f"{value:.0f}" if value == int(value) else format_number(value, digits)
 
 
 class CheckFault(Finding):
@@ -32,7 +39,7 @@ class CheckFault(Finding):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Miss(CheckFault):
+class Miss(CheckFault, Datable):
     """`expected` is the limit."""
 
     measured: float
@@ -42,6 +49,7 @@ class Miss(CheckFault):
     bound: str  # min or max
     source: str  # of the limit
     point: str | None = None
+    operation: str | None = None
 
     code = "missed_limit"
 
@@ -53,20 +61,15 @@ class Miss(CheckFault):
     @property
     def text(self) -> str:
         for digits in (3, 4, 5, 9):  # as many as it takes to tell the two values apart
-            measured = self._written(self.measured, digits)
-            limit = self._written(self.expected, digits)
+            measured = written(self.measured, self.unit, digits)
+            limit = written(self.expected, self.unit, digits)
             if measured != limit:
                 break
         side = "below" if self.bound == "min" else "above"
-        return (
+        return self._dated(
             f"{_place(self.nodes)}{self.what}: {self.column} is {measured}, "
             f"{side} the limit of {limit} ({self.source})."
         )
-
-    def _written(self, value: float, digits: int) -> str:
-        if self.unit == SECONDS:
-            return format_time(value, digits)
-        return f"{value:.0f}" if value == int(value) else format_number(value, digits)
 
     def miss_json(self) -> dict[str, Any]:
         return {
@@ -108,6 +111,20 @@ class FailedRow(CheckFault):
             "point": self.point,
             "started_at": self.since,
         }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NoGpu(CheckFault):
+    """A node should have had GPUs, and so its run fell back to the CPU."""
+
+    reason: str
+
+    code = "no_gpu"
+    advice = "If the CPU is what should be judged, add device=cpu."
+
+    @property
+    def text(self) -> str:
+        return f"{_place(self.nodes)}it has no GPU, so the CPU ran instead: {self.reason}."
 
 
 def _place(nodes: Sequence[str]) -> str:

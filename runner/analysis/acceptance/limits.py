@@ -1,6 +1,6 @@
 """Give each row its limits: those of its folder's rules, or else its reference."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +27,12 @@ class _Limit(NamedTuple):
 
 
 def limits_of(
-    table: pd.DataFrame, rules: Rules, machines: Machines
+    table: pd.DataFrame, rules: Rules, machines: Machines, remnants: Collection[str] = ()
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Return a line for each limit on a row, and findings for the rules that match nothing.
 
-    A line has the fields of `_Limit`, the row's `value`, and whether the limit is `missed`.
+    A line has the fields of `_Limit`, the row's `value`, and whether the limit is `missed`. A rule
+    need not match in the `remnants`, which are folders that later runs have partly replaced.
     """
     limits: list[_Limit] = []
     unmatched: list[Finding] = []
@@ -40,7 +41,8 @@ def limits_of(
         for rule in shared_rules:
             selected = rows[selection.matching(rows, rule.where)]
             measured = row_kinds.measured(selected)
-            unmatched += _unmatched(rule, selected, measured)
+            if any(folder not in remnants for folder in folders):
+                unmatched += _unmatched(rule, selected, measured)
             for column, bound, limit in rule.limits:
                 having = measured.index[measured[column].notna()]
                 limits += [_Limit(row, column, bound, limit, rule.name) for row in having]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.findings.onset import HISTORY_FIGURE, Datable
 from runner.model.units import counted, format_number, format_time
 from runner.model.wording import joined, listed
 
@@ -55,7 +56,7 @@ class Test:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Slowness(Finding):
+class Slowness(Datable):
     """`measured` and `expected` are rates in GB/s."""
 
     test: Test
@@ -93,11 +94,13 @@ class SlowPart(Slowness):
 
     @property
     def text(self) -> str:
-        return f"Slow: {self.part.name}: {self.evidence}."
+        return self._dated(f"Slow: {self.part.name}: {self.evidence}.")
 
     @property
     def figure(self) -> str:
-        return HEAT_MAP if self.on_a_map else NODE_CHART
+        if self.on_a_map:
+            return HEAT_MAP
+        return HISTORY_FIGURE if self.onset else NODE_CHART
 
     @classmethod
     def headline(cls, findings: Sequence[Self]) -> str:

@@ -11,13 +11,12 @@ from runner.analysis.diagnosis.result import Diagnosis
 from runner.analysis.findings.finding import Finding
 from runner.analysis.health import failures
 from runner.analysis.table import nodes, row_kinds
-from runner.results.saved import NODES
 
 
 def node_table(
-    rows: pd.DataFrame, diagnosis: Diagnosis, misses: Sequence[Finding] = ()
+    rows: pd.DataFrame, diagnosis: Diagnosis, misses: Sequence[Finding], drain: Collection[str]
 ) -> pd.DataFrame:
-    """Return a row for each node, worst first.
+    """Return a row for each node, worst first. The nodes in `drain` are at fault.
 
     `alone`, `median_pair` and `slowest_pair` are shares of the diagnosis's own baselines.
     """
@@ -26,9 +25,8 @@ def node_table(
     slow_nodes = [node for node, part in slow_parts.items() if part is None]
     groups = _group_numbers(diagnosis)
     links = Counter(node for link in diagnosis.links.values() for node in link.nodes)
-    missed = _missed_limits(misses)
-    failing = _failing_nodes(rows)
-    failed = failures.rows_pointing_at(row_kinds.failed(rows), known_bad=failing)
+    missed = _missed_limits(misses, drain)
+    failed = failures.rows_pointing_at(row_kinds.failed(rows), known_bad=drain)
     table = pd.DataFrame(index=pd.Index(names)).join(_pair_shares(diagnosis, slow_nodes, groups))
     table = table.assign(
         alone=pd.Series(_shares_alone(diagnosis), dtype=float),
@@ -36,15 +34,18 @@ def node_table(
         misses=[missed[node] for node in names],
         failures=[failed[node] for node in names],
         group=pd.Series(groups, dtype=float),
+        is_at_fault=table.index.isin(drain),
         is_slow=table.index.isin(slow_nodes),
         has_slow_part=table.index.isin(list(slow_parts)),  # itself, or one of its GPUs
     )
 
     states: dict[str, Any] = {  # worst first; a node has the first that holds
         "slow": table["has_slow_part"],
-        "failing": table.index.isin(failing),
-        "misses limits": table["misses"] > 0,
+        "failing": table["is_at_fault"] & (table["failures"] > 0),
+        "misses limits": table["is_at_fault"] & (table["misses"] > 0),
+        "slow within": table["is_at_fault"],  # between its own GPUs
         "failed runs": table["failures"] > 0,
+        "a pair misses limits": table["misses"] > 0,
         "slow links": table["slow_links"] > 0,
         "no finding": table[["alone", "median_pair"]].notna().any(axis=1),
         "not judged": np.ones(len(table), bool),
@@ -54,7 +55,6 @@ def node_table(
         f"slow: {slow_parts[node]}" if slow_parts.get(node) else list(states)[place]
         for node, place in zip(names, order, strict=True)
     ]
-    table["is_at_fault"] = order <= list(states).index("misses limits")
     rate = table[["alone", "median_pair"]].min(axis=1).round(2)
     counts = (-table[name] for name in ("slow_links", "failures", "misses"))
     return table.iloc[np.lexsort((rate, *counts, order))]
@@ -90,26 +90,13 @@ def _group_numbers(diagnosis: Diagnosis) -> dict[str, int]:
     return {part.name: number for number, group in enumerate(worst.groups, 1) for part in group}
 
 
-def _missed_limits(misses: Sequence[Finding]) -> Counter[str]:
-    """Count the limits that each node missed alone or in a pair.
-
-    A pair's miss goes to the end that has more misses, or to both ends if they have as many.
-    """
-    places = [miss.nodes for miss in misses if 0 < len(miss.nodes) <= 2]
-    counts = Counter(node for place in places for node in place)
+def _missed_limits(misses: Sequence[Finding], drain: Collection[str]) -> Counter[str]:
+    """Count the limits that each node missed alone, or in a pair with no one else to blame."""
     found: Counter[str] = Counter()
-    for place in places:
-        most = max(counts[node] for node in place)
-        found.update(node for node in place if counts[node] == most)
+    for miss in misses:
+        if len(miss.nodes) <= 2:
+            found.update([node for node in miss.nodes if node in drain] or miss.nodes)
     return found
-
-
-def _failing_nodes(rows: pd.DataFrame) -> list[str]:
-    """Return the nodes that fail more often than not, alone and in pairs."""
-    small = rows[rows[NODES].str.count(" ") < 2]
-    total = nodes.rows_by_node(small)
-    failed = nodes.rows_by_node(row_kinds.failed(small))
-    return [node for node, count in failed.items() if count > max(1, total[node] / 2)]
 
 
 def _pair_shares(

@@ -13,6 +13,7 @@ from runner.analysis.table.scatter import SLOW
 from runner.model.errors import brief
 from runner.model.units import counted
 from runner.model.wording import listed
+from runner.results.saved import NODES
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -109,14 +110,22 @@ class FasterAlone(Remark):
     )
 
 
+class FasterTheSecondTime(FasterAlone):
+    what = "Slow at first but not when measured again, and judged by the second measurement"
+
+
 def on_retests(table: pd.DataFrame) -> Iterator[Remark]:
-    """Name the pairs that were slow beside the others at their largest size, but not alone."""
+    """Name the pairs and nodes that were slow at their largest size, but not in their retest."""
     if not pairs.is_retest(table).any():
         return
     sizes = table["requested_bytes"].fillna(0)
     curves = grouping.codes(table, grouping.axes_of(table))
     is_largest = sizes == sizes.groupby(curves).transform("max")
     rows = table[is_largest & (pairs.times_alone(table) / table["time_s"] < SLOW)]
-    names = [" - ".join(nodes.split(cell)) for cell in rows["host_names"].dropna().unique()]
-    if names:
-        yield FasterAlone(names=names, nodes=tuple(nodes.names(rows)))
+    is_of_one_node = rows["hosts"].fillna(1) == 1
+    for remark, part in (
+        (FasterAlone, rows[~is_of_one_node]),
+        (FasterTheSecondTime, rows[is_of_one_node]),
+    ):
+        if names := [" - ".join(nodes.split(cell)) for cell in part[NODES].dropna().unique()]:
+            yield remark(names=names, nodes=tuple(nodes.names(part)))

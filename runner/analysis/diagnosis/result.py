@@ -1,7 +1,7 @@
 """What a diagnosis found. The search fills it in, and pages and JSON read it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -65,6 +65,7 @@ class Diagnosis:
     links: dict[Names, SlowLink] = field(default_factory=dict)
     slower_than_their_ends: set[Names] = field(default_factory=set)  # of the links
     splits: dict[frozenset[Names], Split] = field(default_factory=dict)
+    slowed: list[Slowness] = field(default_factory=list)  # against the past, with no one to blame
     undecided: dict[Names, Undecided] = field(default_factory=dict)
     failed_runs: list[FailedRun] = field(default_factory=list)
     failures: list[Failures] = field(default_factory=list)  # the same, by their cause
@@ -98,7 +99,14 @@ class Diagnosis:
 
     @property
     def has_fault(self) -> bool:
-        return bool(self.suspects or self.links or self.splits or self.failed_runs)
+        return bool(self.suspects or self.links or self.splits or self.slowed or self.failed_runs)
+
+    def is_across_a_split(self, names: Collection[str]) -> bool:
+        """Whether these nodes are in different groups, so that the way between is what is slow."""
+        return any(
+            sum(any(name in group for name in names) for group in groups) > 1
+            for groups in self.splits
+        )
 
     def refuse_if_empty(self) -> None:
         """Having compared nothing must not pass for having found nothing."""
@@ -107,14 +115,14 @@ class Diagnosis:
         message = (
             "there is nothing to compare. diagnose takes a pair matrix of 3 or more ranks "
             "(+experiment=p2p, or an imported one), runs over 3 or more pairs of nodes, "
-            "the same run on 3 or more nodes, or per-rank times"
+            "the same run on 3 or more nodes or at several times, or per-rank times"
         )
         if self.remarks:
             message += f". {self.remarks[0].text.removesuffix('.')}"
         raise UsageError(message)
 
     def slow_findings(self) -> list[Slowness]:
-        """Return the slow parts, the splits and the slow links, each worst first."""
+        """Return the slow parts, splits, slowed tests and slow links, each worst first."""
         first_map = next(iter(self.matrices_worst_first()), None)
         suspects = [
             replace(found, on_a_map=bool(first_map and first_map.shows(found.part)))
@@ -123,11 +131,12 @@ class Diagnosis:
         links = [
             replace(link, undecided=self.undecided.get(ends)) for ends, link in self.links.items()
         ]
-        return [*_worst_first(suspects), *_worst_first(self.splits.values()), *_worst_first(links)]
+        kinds: list[Iterable[Slowness]] = [suspects, self.splits.values(), self.slowed, links]
+        return [found for kind in kinds for found in _worst_first(kind)]
 
     def limits(self) -> list[Finding]:
         """Return what the diagnosis could not judge."""
-        remarks = list(self.remarks)
+        remarks = [each for each in self.remarks if not self.suspects.keys() >= {*each.names}]
         if self.not_run_count:
             names = [" - ".join(pair) for pair in self.not_run]
             remarks.append(NeverRan(names=names, count=self.not_run_count))

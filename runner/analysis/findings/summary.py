@@ -65,7 +65,10 @@ class Summary:
         opening = self._outcome
         if not opening and self.level > Level.WARNING:
             opening = self._all_clear
-        sentences = [opening, *(section.headline for section in self.sections)]
+        sections = self.sections
+        if self._outcome:  # it counts the faults already
+            sections = [s for s in sections if s.level > Level.FAULT or not s.leading_lines]
+        sentences = [opening, *(section.headline for section in sections)]
         return " ".join(sentence for sentence in sentences if sentence)
 
     def figures(self, down_to: Level = Level.DETAIL) -> list[str]:

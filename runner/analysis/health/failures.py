@@ -106,6 +106,7 @@ class Cause(Finding):
 class Failures(Cause):
     code = "failed_run"
     level = Level.FAULT
+    figure = "diagnosis"  # the map of pairs, which marks those that failed
 
     @property
     def heading(self) -> str:

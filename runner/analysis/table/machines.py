@@ -36,6 +36,8 @@ def _machine(facts: dict[str, Any]) -> Machine:
         versions={str(name): str(text) for name, text in facts["versions"].items()},
         variables={str(name): str(text) for name, text in facts["variables"].items()},
         gpus=[_gpu(gpu) for gpu in facts["gpus"]],
+        no_gpu=_maybe(brief, facts.get("no_gpu")),
+        gpu_build=bool(facts.get("gpu_build")),
         cards=[
             Card(str(card["name"]), str(card["kind"]), card["up"], _maybe(float, card["gb_s"]))
             for card in facts.get("cards", ())

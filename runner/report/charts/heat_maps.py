@@ -87,7 +87,7 @@ def sheet_of_shares(matrix: Matrix, name: str) -> Sheet:
         title += " in both directions together"
     subtitle = matrix.test.name
     if matrix.failed:
-        subtitle += "; × marks a pair with a failed run"
+        subtitle += "; × marks a pair that failed in any test"
     return _sheet(name, title, [drawn.panel(subtitle)], matrix.rows, None)
 
 

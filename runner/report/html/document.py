@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from runner.analysis.findings.finding import Level
+from runner.analysis.findings.onset import HISTORY_FIGURE
 from runner.analysis.findings.summary import Summary
 from runner.report.charts.figures import save
 from runner.report.html import explorer
@@ -34,7 +35,9 @@ class Document:
     facts: list[str] = field(default_factory=list)  # what the results are
     caveats: list[str] = field(default_factory=list)
     setting: str = ""  # how they were measured
+    contract: list[Table] = field(default_factory=list)
     faults: list[Table] = field(default_factory=list)
+    history: list[Table] = field(default_factory=list)
     leading: list[Table] = field(default_factory=list)  # the terminal shows these before others
     curves: list[explorer.View] = field(default_factory=list)
     pivots: dict[str, Table] = field(default_factory=dict)  # by the name of their files
@@ -82,6 +85,7 @@ def write(
         document=document,
         figures=figures,
         lead=wanted[0] if wanted else None,
+        against_time=HISTORY_FIGURE,
         environments=environments,
         most_rows=_MOST_ROWS,
         most_facts=_MOST_FACTS,

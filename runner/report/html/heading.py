@@ -1,7 +1,10 @@
 """What a set of results is, in a title and a line of counts."""
 
+from datetime import UTC, datetime
+
 import pandas as pd
 
+from runner.analysis.history.result import History
 from runner.analysis.table import nodes, row_kinds
 from runner.model.axes import find, tags
 from runner.model.columns import PREDICTED
@@ -48,6 +51,15 @@ def counts(saved: Saved) -> str:
     tally = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     parts.append(f"{counted(len(table), 'row')}: {tally}" if tally else "0 rows")
     return _dotted(parts)
+
+
+def dates(history: History) -> str:
+    """Say when the rows that are judged were measured, and when they were judged."""
+    today = f"{datetime.now(UTC):%Y-%m-%d}"
+    if history.present_times.empty:
+        return f"The results carry no date. Judged on {today}."
+    ends = (f"{time:%Y-%m-%d %H:%M}" for time in history.present_times.agg(["min", "max"]))
+    return f"Measured {span(ends)} UTC. Judged on {today}."
 
 
 def setting(table: pd.DataFrame) -> str:

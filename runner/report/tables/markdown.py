@@ -15,16 +15,16 @@ _MARKED = {"best": "**{}**", "tie": "*{}*"}
 
 def tables(listed: Sequence[Table], notes: Sequence[str] = ()) -> str:
     """Return a document with the notes, and then each table under its title."""
-    lines = [f"{_escaped(note)}\n" for note in notes]
+    lines = [f"{escaped(note)}\n" for note in notes]
     for table in listed:
-        headings = [_escaped(column.heading) for column in table.columns]
+        headings = [escaped(column.heading) for column in table.columns]
         alignments = ["---" if column.values is None else "--:" for column in table.columns]
-        cells = [column.written(_escaped, _MARKED) for column in table.columns]
-        lines += [f"## {_escaped(table.title)}", "", _row(headings), f"|{'|'.join(alignments)}|"]
+        cells = [column.written(escaped, _MARKED) for column in table.columns]
+        lines += [f"## {escaped(table.title)}", "", _row(headings), f"|{'|'.join(alignments)}|"]
         lines += [_row(row) for row in zip(*cells, strict=True)]
         lines.append("")
         if table.note:
-            lines += [_escaped(table.note), ""]
+            lines += [escaped(table.note), ""]
     return "\n".join(lines)
 
 
@@ -32,5 +32,5 @@ def _row(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return _OUTER_UNDERSCORE.sub(r"\\_", text.translate(_ESCAPES))

@@ -5,16 +5,16 @@ import json
 import pytest
 
 import runner
+from runner.commands.check import judge_folder
 from runner.model.machine import Card
 from tests.helpers.made_up_cluster import node, nodes, route, run
-from tests.helpers.pages import judged_without_a_report
 from tests.helpers.support import made_up, read_rows, save
 
 
 @pytest.fixture
 def judged(tmp_path):
     def judge(machines, *overrides, **options):
-        verdict = judged_without_a_report(run(tmp_path / "out", machines, *overrides, **options))
+        verdict = judge_folder(run(tmp_path / "out", machines, *overrides, **options))
         said = [line.removeprefix("Warning: ") for line in verdict.lines()]
         assert len(said) == len(set(said))
         files = (tmp_path / "out" / name for name in ("check.json", "diagnosis.json"))

@@ -1,1 +1,1 @@
-"""The page of the `diagnose` command, and its parts that a report shows too."""
+"""The parts of a page that show a diagnosis."""

@@ -1,0 +1,167 @@
+"""Results against time: their present state, and what the past adds to it."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from runner.analysis.diagnosis.findings import Slowness
+from runner.analysis.findings.finding import Finding
+from runner.analysis.findings.onset import Datable
+from runner.analysis.history import runs, slowdowns, timelines
+from runner.analysis.history.findings import EarlierRuns, NotInTheLastRun
+from runner.analysis.history.readings import RUN, TIME
+from runner.analysis.history.slowdowns import Spell
+from runner.analysis.history.timelines import Timeline
+from runner.analysis.table import nodes
+from runner.analysis.table.pooling import PooledResults
+from runner.model.units import counted
+from runner.results.digest import Digest
+from runner.results.saved import FOLDER, Saved
+
+_LATELY = timedelta(hours=12)  # before the last run
+
+D = TypeVar("D", bound=Datable)
+
+
+class History:
+    """`present` has the rows that no later run has replaced. Only those are judged."""
+
+    def __init__(self, saved: Saved) -> None:
+        self._saved = saved
+        self._rows = runs.dated_rows(saved)
+        self.run_count: int = self._rows[RUN].to_numpy().max(initial=-1) + 1 + len(saved.earlier)
+        self._is_past = pd.Series(False, self._rows.index)
+        if self.run_count > 1:
+            self._is_past = runs.is_replaced(self._rows, self._opened)
+        self.present = PooledResults(self._without_the_past())
+
+    def _without_the_past(self) -> Saved:
+        """A run that crashed before its first row is history once a later one has begun."""
+        saved = self._saved
+        if self.run_count < 2:
+            return saved
+        last_start = self.digests[-1].started_at
+        past_folders = set(self._rows[FOLDER][self._is_past])
+        for label in saved.files.keys() - set(self._rows[FOLDER]):
+            start = pd.to_datetime(
+                str(saved.environments[label].get("started")), "coerce", utc=True
+            )
+            if start < last_start:
+                past_folders.add(label)
+        if not past_folders:
+            return saved
+        return saved.without(self._is_past, past_folders)
+
+    @cached_property
+    def _opened(self) -> list[Digest]:
+        """The digests of the runs whose rows were read, by the runs' numbers."""
+        return runs.digests_of(self._rows, self._saved)
+
+    @cached_property
+    def digests(self) -> list[Digest]:
+        """Every dated run, oldest first."""
+        return sorted([*self._saved.earlier, *self._opened], key=lambda run: run.started_at)
+
+    @cached_property
+    def _past_runs(self) -> list[Digest]:
+        """The runs of which some rows are history, oldest first."""
+        opened = [self._opened[number] for number in self._rows[RUN][self._is_past].unique()]
+        return sorted([*self._saved.earlier, *opened], key=lambda run: run.started_at)
+
+    @cached_property
+    def present_tests(self) -> list[Timeline]:
+        """The timelines over all runs. A test that is no longer run says nothing of today."""
+        numbers = set(self._rows[RUN][~self._is_past]) - {-1}
+        starts = {self._opened[number].started_at for number in numbers}
+        return [each for each in timelines.over_runs(self.digests) if each.times[-1] in starts]
+
+    @cached_property
+    def timelines(self) -> list[Timeline]:
+        """The tests that were measured in several runs, or in several passes of a present run."""
+        found = []
+        if self.run_count > 1:
+            found += [each for each in self.present_tests if len(each.times) > 1]
+        rows = self._rows[~self._is_past]
+        if rows["repeat"].groupby(rows[RUN]).nunique().to_numpy().max(initial=0) > 1:
+            found += timelines.over_passes(rows)
+        return found
+
+    @property
+    def present_times(self) -> "pd.Series[pd.Timestamp]":
+        return self._rows[TIME][~self._is_past].dropna()
+
+    @cached_property
+    def last_measured(self) -> dict[str, datetime]:
+        return {node: run.started_at for run in self.digests for node in run.nodes}
+
+    @property
+    def series_count(self) -> int:
+        return sum(len(timeline.places) for timeline in self.timelines)
+
+    def faults(self) -> list[Slowness]:
+        count = self.series_count
+        return [fault for each in self.timelines for fault in slowdowns.faults_in(each, count)]
+
+    def dated(self, finding: D, operation: str | None) -> D:
+        """Return the finding with the time at which its node became slow in that operation."""
+        place = " ".join(finding.nodes)
+        with_the_place = [
+            timeline
+            for timeline in self.timelines
+            if timeline.test.operation == operation and place in timeline.series
+        ]
+        if finding.since or not with_the_place:
+            return finding
+
+        def kept_share(timeline: Timeline) -> float:
+            best = max(stretch.level for stretch in timeline.levels(place).stretches)
+            return timeline.present(place) - max(best, timeline.usual)
+
+        onsets = (
+            slowdowns.onset_in(each, place) for each in sorted(with_the_place, key=kept_share)
+        )
+        onset = next(filter(None, onsets), None)
+        return replace(finding, onset=onset, since=onset.since) if onset else finding
+
+    @cached_property
+    def spells(self) -> list[Spell]:
+        """What was slow or failed in earlier runs, the latest first."""
+        found = []
+        for run in self._past_runs:
+            if run.failed_rows:
+                what = counted(run.failed_rows, "failed row")
+                found.append(Spell(tuple(run.failed_nodes), what, run.started_at, run.started_at))
+        for timeline in self.timelines:
+            if not timeline.of_passes:
+                found += slowdowns.spells_in(timeline, self.series_count)
+        return sorted(found, key=lambda spell: spell.last, reverse=True)
+
+    def notes(self) -> list[Finding]:
+        """Say which runs are judged."""
+        if not self._past_runs:
+            return []
+        notes: list[Finding] = [
+            EarlierRuns(count=len(self._past_runs), first=self._past_runs[0].started_at)
+        ]
+        lately = self.digests[-1].started_at - _LATELY
+        stale = [node for node, time in self.last_measured.items() if time < lately]
+        if stale:
+            stale.sort(key=nodes.natural)
+            times = [self.last_measured[node] for node in stale]
+            notes.append(NotInTheLastRun(nodes=tuple(stale), last_measured=times))
+        return notes
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [
+            spell._asdict()
+            | {
+                "nodes": list(spell.nodes),
+                "first": spell.first.isoformat(timespec="seconds"),
+                "last": spell.last.isoformat(timespec="seconds"),
+                "share": spell.share and round(spell.share, 3),
+            }
+            for spell in self.spells
+        ]

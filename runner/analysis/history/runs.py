@@ -1,0 +1,142 @@
+"""Tell dated runs apart, and find the rows that a later run has replaced."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from runner.analysis.history import readings
+from runner.analysis.history.readings import RUN, TIME
+from runner.analysis.table import blame, grouping, nodes, row_kinds
+from runner.model.axes import LOCATION, PROVENANCE, SIZE_AXES
+from runner.results.digest import Digest
+from runner.results.saved import FOLDER, NODES, Saved, jobs_in
+
+# Runs that follow each other more closely are repeats, since no repair is that quick.
+_PAUSE = timedelta(minutes=30)
+# Runs of one command on one day may be a campaign over many sets of nodes, in which all count.
+_ANOTHER_DAY = timedelta(hours=12)
+_NOT_OF_THE_COMMAND = {
+    *("out", "overwrite", "resume", "report", "figure", "figures"),
+    *("tags", "expect", "verdict"),
+}
+
+LastRuns = dict[tuple[str | None, str], datetime]  # by a command's hash and a node
+
+
+def dated_rows(saved: Saved) -> pd.DataFrame:
+    """Return the rows with the columns `TIME` and `RUN`. Rows without a date have the run -1.
+
+    A result folder is one run, even if it was resumed days later. In a table by itself, a new run
+    begins after each pause.
+    """
+    rows = saved.located
+    starts = {label: facts.get("started") for label, facts in saved.environments.items()}
+    folder_start = _times(rows[FOLDER].map(starts).astype("str"))
+    times = _times(rows["started_at"]).fillna(folder_start)
+    ordered = pd.DataFrame({"folder": rows[FOLDER], "time": times}).dropna()
+    ordered = ordered.sort_values(["folder", "time"])
+    is_new_folder = ordered["folder"] != ordered["folder"].shift()
+    follows_a_pause = (ordered["time"].diff() > _PAUSE) & folder_start[ordered.index].isna()
+    numbers = (is_new_folder | follows_a_pause).cumsum() - 1
+    columns: dict[str, Any] = {TIME: times, RUN: numbers.reindex(rows.index, fill_value=-1)}
+    return rows.assign(**columns)
+
+
+def _times(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
+    return pd.to_datetime(texts, utc=True, errors="coerce", format="ISO8601").dt.as_unit("us")
+
+
+def digests_of(rows: pd.DataFrame, saved: Saved) -> list[Digest]:
+    """Return a digest of each run among the `dated_rows`, in the order of their numbers."""
+    rows = rows[rows[RUN] >= 0]
+    rates = readings.rates_by_run(rows)
+    with_failures = set(row_kinds.failed(rows)[RUN])
+    digests = []
+    for number, run in rows[[RUN, TIME, FOLDER, NODES]].groupby(RUN):
+        failed_rows, failed_nodes = 0, set()
+        if number in with_failures:
+            whole = rows.loc[run.index]
+            failed_rows = len(row_kinds.failed(whole))
+            failed_nodes = blame.culprits(blame.failures_by_place(whole), whole)
+        digests.append(
+            Digest(
+                started_at=run[TIME].min().to_pydatetime(),
+                ended_at=run[TIME].max().to_pydatetime(),
+                jobs=_hash_of_the_command(saved.configs.get(run[FOLDER].iloc[0], {})),
+                nodes=nodes.names(run),
+                failed_rows=failed_rows,
+                failed_nodes=sorted(failed_nodes),
+                tests=rates.get(number, []),
+            )
+        )
+    return digests
+
+
+def _hash_of_the_command(config: dict[str, Any]) -> str | None:
+    """Keys without a value are left out, so that a key of a later release changes nothing."""
+    if not config:
+        return None
+    jobs = [
+        {str(key): value for key, value in job.items() if value and key not in _NOT_OF_THE_COMMAND}
+        for job in jobs_in(config)
+    ]
+    text = json.dumps([sorted(job.items()) for job in jobs], default=str, skipkeys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def last_runs(digests: Sequence[Digest]) -> LastRuns:
+    """Return when each command last ran on each node.
+
+    A run on just two nodes tests only that pair, and so stands for none of their other pairs.
+    """
+    in_order = sorted(digests, key=lambda digest: digest.started_at)
+    counted = [digest for digest in in_order if digest.jobs and len(digest.nodes) != 2]
+    return {(run.jobs, node): run.started_at for run in counted for node in run.nodes}
+
+
+def nodes_that_ran_again(run: Digest, last: LastRuns) -> set[str]:
+    """Return the run's nodes on which the same command ran again on another day."""
+    later = run.ended_at + _ANOTHER_DAY
+    return {node for node in run.nodes if last.get((run.jobs, node), run.started_at) > later}
+
+
+def is_replaced(rows: pd.DataFrame, digests: Sequence[Digest]) -> "pd.Series[bool]":
+    """Mark the `dated_rows` that are history. `digests` are those of their runs."""
+    return _was_measured_again(rows) | _command_ran_again(rows, dict(enumerate(digests)))
+
+
+def _was_measured_again(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows whose point a later run measured on the same nodes."""
+    axes = grouping.axes_but(rows, [*PROVENANCE, *LOCATION, "alone", "library_version"])
+    points = grouping.codes(rows, [*axes, NODES, *SIZE_AXES])
+    by_run = rows[TIME].groupby(rows[RUN])
+    starts = by_run.transform("min").where(rows["status"] != "unsupported")
+    return starts.groupby(points).transform("max") - by_run.transform("max") > _PAUSE
+
+
+def _command_ran_again(rows: pd.DataFrame, digests: Mapping[Any, Digest]) -> "pd.Series[bool]":
+    """Mark the rows on all of whose nodes the same command ran again, or on most of a large job's.
+
+    The later run need not have the same points: it may have sampled other pairs, or have found a
+    GPU that was missing.
+    """
+    last = last_runs(list(digests.values()))
+    marks = np.zeros(len(rows), bool)
+    for number, positions in rows.groupby(RUN).indices.items():
+        again = nodes_that_ran_again(digests[number], last) if number in digests else set()
+        if not again:
+            continue
+        cells = rows[NODES].iloc[positions]
+        places = {cell: nodes.split(cell) for cell in cells.dropna().unique()}
+        replaced = [
+            cell
+            for cell, names in places.items()
+            if 2 * len(again.intersection(names)) > len(names)
+        ]
+        marks[positions] = cells.isin(replaced)
+    return pd.Series(marks, rows.index, bool)

@@ -1,0 +1,148 @@
+"""A test's rates on every node against time: over the runs, or over the passes of one run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy  # its submodules load on first use
+
+from runner.analysis.diagnosis.findings import Test
+from runner.analysis.history import readings
+from runner.analysis.history.change_points import LASTING, Levels, Rates
+from runner.analysis.history.readings import TestAxes
+from runner.analysis.table import grouping
+from runner.analysis.table.scatter import QUARTILE, SLOW, SLOW_WITHOUT_LINKS
+from runner.model.topology import CAVEATS
+from runner.results import saved
+from runner.results.digest import Digest
+
+_ALPHA = 0.005  # the chance of a false alarm, for all nodes and tests together
+_LEAST_NOISE = 0.01
+_OWN_NOISE_FROM = 8  # readings; fewer say little of one node's noise
+_FEWEST_DEGREES = 6  # of freedom
+_MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
+_MOST_PASSES = 1000  # a longer soak is read in blocks of passes, each at its median
+
+
+class Series(NamedTuple):
+    """One place's readings in one test, oldest first."""
+
+    times: pd.DatetimeIndex  # NaT where rows have no date
+    rates: Rates  # logarithms of GB/s
+    noise: float
+
+
+@dataclass(kw_only=True, eq=False)
+class Timeline:
+    test: Test
+    axes: TestAxes
+    places: list[str]
+    times: pd.DatetimeIndex
+    rates: Rates  # [place, time]: the logarithm of GB/s, or NaN
+    of_passes: bool  # otherwise of runs
+    _levels: dict[str, Levels] = field(default_factory=dict)
+
+    @property
+    def slow(self) -> float:
+        """The logarithm of the share below which a rate is slow."""
+        has_links = self.axes.get("placement") not in CAVEATS or self.axes.get("hosts", 1) > 1
+        return float(np.log(SLOW if has_links else SLOW_WITHOUT_LINKS))
+
+    @cached_property
+    def series(self) -> dict[str, Series]:
+        """The noise comes from the steps between readings, most of which a change leaves alone."""
+        known = {
+            place: ~np.isnan(rates) for place, rates in zip(self.places, self.rates, strict=True)
+        }
+        rates = {place: row[known[place]] for place, row in zip(known, self.rates, strict=True)}
+        steps = {place: np.abs(np.diff(each)) / np.sqrt(2) for place, each in rates.items()}
+        every_step = np.concatenate(list(steps.values()))
+        common = np.median(every_step) / QUARTILE if len(every_step) else 0
+        found = {}
+        for place, is_known in known.items():
+            has_many = len(rates[place]) >= _OWN_NOISE_FROM
+            own = np.median(steps[place]) / QUARTILE if has_many else 0
+            noise = float(max(own, common, _LEAST_NOISE))
+            found[place] = Series(self.times[is_known], rates[place], noise)
+        return found
+
+    def levels(self, place: str) -> Levels:
+        if place not in self._levels:
+            self._levels[place] = Levels.of(self.series[place].rates, self.series[place].noise)
+        return self._levels[place]
+
+    def present(self, place: str) -> float:
+        """Return the place's rate in the last run, or its median in the last three passes."""
+        return float(np.median(self.series[place].rates[-LASTING if self.of_passes else -1 :]))
+
+    @cached_property
+    def usual(self) -> float:
+        """The present rate of the healthy places."""
+        return float(np.quantile([self.present(place) for place in self.places], 0.75))
+
+    def deviations(self, series_count: int) -> float:
+        """Return how many standard deviations chance can move one of so many series' readings."""
+        steps = np.isfinite(self.rates).sum() - len(self.places)
+        degrees = max(_MAD_EFFICIENCY * steps, _FEWEST_DEGREES)
+        return float(scipy.stats.t.isf(_ALPHA / series_count, degrees))
+
+
+def over_runs(digests: Sequence[Digest]) -> list[Timeline]:
+    """Return a timeline for each test in these runs, which come oldest first."""
+    columns: dict[str, dict[int, dict[str, float]]] = defaultdict(dict)
+    axes = {}
+    for number, digest in enumerate(digests):
+        for rates in digest.tests:
+            key = repr(sorted(rates.axes.items()))
+            axes[key] = rates.axes
+            columns[key][number] = rates.gb_s
+    timelines = []
+    for key, test in zip(axes, _named(list(axes.values())), strict=True):
+        grid = pd.DataFrame(list(columns[key].values())).T
+        times = pd.DatetimeIndex([digests[number].started_at for number in columns[key]])
+        timelines.append(_timeline(test, axes[key], grid, times, of_passes=False))
+    return timelines
+
+
+def over_passes(rows: pd.DataFrame) -> Iterator[Timeline]:
+    """Yield a timeline for each test that a run among these `dated_rows` repeated."""
+    table, axes = readings.readings_of(rows)
+    tests = _named(axes)
+    for positions in grouping.groups(table, ["run", "test"]):
+        part = table.iloc[positions]
+        passes = part["repeat"].rank(method="dense").astype(int)
+        if passes.max() < LASTING:
+            continue
+        blocks = passes // -(-passes.max() // _MOST_PASSES)
+        grid = part["gb_s"].groupby([part["place"], blocks]).median().unstack()
+        times = pd.DatetimeIndex(part["time"].groupby(blocks).min())
+        number = part["test"].iloc[0]
+        yield _timeline(tests[number], axes[number], grid, times, of_passes=True)
+
+
+def _timeline(
+    test: Test, axes: TestAxes, grid: pd.DataFrame, times: pd.DatetimeIndex, of_passes: bool
+) -> Timeline:
+    rates = np.log(grid.to_numpy(float))
+    places = list(grid.index)
+    return Timeline(
+        test=test, axes=axes, places=places, times=times, rates=rates, of_passes=of_passes
+    )
+
+
+def _named(tests: list[TestAxes]) -> list[Test]:
+    """Name each test by its operation, ranks and size, and by what else tells it from the rest."""
+    if not tests:
+        return []
+    table = saved.from_rows(tests)
+    given = ["operation", "ranks", "requested_bytes"]
+    others = grouping.distinguishing(table, grouping.axes_of(table), given)
+    names = grouping.labels(table, ["operation", *others, "ranks", "requested_bytes"])
+    return [
+        Test(name, axes["operation"], axes.get("ranks"))
+        for name, axes in zip(names, tests, strict=True)
+    ]

@@ -1,0 +1,80 @@
+"""The present state of some nodes: the diagnosis of their latest runs, in the light of the past."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from runner.analysis.diagnosis import search
+from runner.analysis.diagnosis.findings import SlowPart
+from runner.analysis.diagnosis.node_table import node_table
+from runner.analysis.diagnosis.result import Diagnosis
+from runner.analysis.findings.finding import Finding
+from runner.analysis.history.result import History
+from runner.analysis.table import blame, nodes, pairs
+from runner.analysis.table.pooling import PooledResults
+
+
+@dataclass(frozen=True)
+class State:
+    history: History
+    diagnosis: Diagnosis
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self.history.present.rows
+
+    def nodes_to_drain(self, faults: Sequence[Finding] = ()) -> list[str]:
+        """Return the slow nodes, and those that the failed rows and the further `faults` point at.
+
+        A slow link between two nodes names neither. Nor does a miss between two groups of nodes
+        that are each fast within themselves.
+        """
+        within_a_node = (found for found in self.diagnosis.slow_findings() if len(found.nodes) == 1)
+        slow = {found.nodes[0] for found in within_a_node}
+        places = {frozenset(found.nodes) for found in faults}
+        counts = Counter(place for place in places if not self.diagnosis.is_across_a_split(place))
+        counts += blame.failures_by_place(pairs.after_retests(self.rows))
+        return sorted(blame.culprits(counts, self.rows, known=slow))
+
+    def table_of_nodes(self, faults: Sequence[Finding] = ()) -> pd.DataFrame:
+        return node_table(self.rows, self.diagnosis, faults, self.nodes_to_drain(faults))
+
+    def as_json(self) -> dict[str, Any]:
+        found = self.diagnosis.as_json()
+        found["findings"] += [note.as_json() for note in self.history.notes()]
+        return found | {"history": self.history.as_json()}
+
+
+def state_of(history: History, blame_ranks: bool = True, spare_delayed: bool = False) -> State:
+    """With `spare_delayed`, rows in which a rank is late on purpose are not diagnosed."""
+    results = history.present
+    rows = results.rows
+    is_delayed = (rows["straggler_delay_s"].fillna(0) > 0) & (rows["status"] == "ok")
+    if spare_delayed and is_delayed.any():
+        results = PooledResults(results.saved.without(is_delayed))
+    diagnosis = search.diagnose(results, blame_ranks)
+    _add_what_time_shows(diagnosis, history)
+    return State(history, diagnosis)
+
+
+def blames_ranks(history: History) -> bool:
+    """On one node, a late rank is only a warning, unless the run has `verdict=true`."""
+    present = history.present
+    return nodes.is_cluster(present.rows) or present.saved.any_job_sets("verdict")
+
+
+def _add_what_time_shows(diagnosis: Diagnosis, history: History) -> None:
+    """Date the slow parts, and add the nodes that are slow only against their own past."""
+    for name, suspect in diagnosis.suspects.items():
+        diagnosis.suspects[name] = history.dated(suspect, suspect.test.operation)
+    known = {node for suspect in diagnosis.suspects.values() for node in suspect.nodes}
+    for fault in history.faults():
+        if not isinstance(fault, SlowPart):
+            diagnosis.slowed.append(fault)
+        elif known.isdisjoint(fault.nodes):
+            diagnosis.add_suspect(fault)
+    diagnosis.compared = diagnosis.compared or history.series_count
+    diagnosis.drop_what_suspects_explain()

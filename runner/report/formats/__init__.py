@@ -1,0 +1,1 @@
+"""A verdict for other programs: CI systems, Prometheus and job summaries."""

@@ -15,7 +15,7 @@ _LOOK = {
 }
 _CONTENT = {
     "kind": ("KIND", "chart (default), or winners: the fastest at each size and rank count"),
-    "x": ("COLUMN", "default: the size"),
+    "x": ("COLUMN", "default: the size; started_at draws against time"),
     "y": ("COLUMN", "default: time_s"),
     "series": ("COLUMN,...", "a line for each value; repeat shows the runs apart"),
     "facets": ("COLUMN,...", "a panel for each value"),
@@ -29,7 +29,7 @@ _CONTENT = {
     "legend": ("PLACE", ", ".join(LEGENDS)),
     "xscale": ("SCALE", "linear or log"),
     "yscale": ("SCALE", "linear or log"),
-    "xlim": ("LOW..HIGH", "as in 1MiB..1GiB; an end may be left out"),
+    "xlim": ("LOW..HIGH", "as in 1MiB..1GiB or 2026-11-01..2026-11-07; an end may be left out"),
     "ylim": ("LOW..HIGH", "as in 0..400 or 10us..1ms"),
     "ideal": ("BOOLEAN", "the line of constant bus bandwidth, with --x ranks"),
     "name": ("NAME", "of its files"),

@@ -19,6 +19,7 @@ from runner.model.units import counted, format_size, format_time
 
 TAG = re.compile(r"tag_[A-Za-z0-9_-]{1,60}")  # the column of `tags.NAME`, an axis of the user's
 OWN = "own:"  # marks a column that a user added to a table, while a figure is drawn
+STARTED_AT = "started_at"  # tells no points apart, and so is no axis, but may be a figure's x
 
 
 class Role(Enum):

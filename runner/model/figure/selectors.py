@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runner.model import cells
-from runner.model.axes import AXES, OWN, TAG
+from runner.model.axes import AXES, OWN, STARTED_AT, TAG
 from runner.model.columns import COLUMNS
 from runner.model.dtypes import DTYPE_ALIASES
 from runner.model.errors import UsageError, brief, choose
@@ -14,13 +14,24 @@ from runner.model.measures import MEASURE_ALIASES, MEASURES
 from runner.model.sizes import parse_counts, parse_sizes
 
 ARGUMENT = re.compile(r"strategy\.(\w+)")  # one of `strategy_params`, as a column of its own
-_DIMENSIONS = ("size_bytes", "requested_bytes", "n", *AXES)
+_DIMENSIONS = ("size_bytes", "requested_bytes", "n", *AXES, STARTED_AT)
 _ALIASES = {"size": "size_bytes", "sizes": "size_bytes", "gpus": "ranks"}
 _HOLD_SETTINGS = ("strategy_params", "library_env")  # their values are themselves name=value
 
 
 def dimension_named(name: object, own: Mapping[str, type]) -> str:
     """Return the axis or size that `name` stands for. `own` has the columns that a user added."""
+    column = x_named(name, own)
+    if column == STARTED_AT:
+        raise UsageError(
+            f"{STARTED_AT} can only be a figure's x, where xlim=2026-11-01..2026-11-07 keeps a "
+            "span of time. To choose rows or tell them apart, use run, repeat or a tag"
+        )
+    return column
+
+
+def x_named(name: object, own: Mapping[str, type]) -> str:
+    """Return the column that `name` stands for as a figure's x: a dimension, or `started_at`."""
     if TAG.fullmatch(tag := re.sub(r"^tags\.", "tag_", str(name))):
         return tag
     text = str(name).removeprefix(OWN)
@@ -76,7 +87,7 @@ def _pairs(text: str, bare: str | None, own: Mapping[str, type]) -> Iterator[tup
 
 def _is_column(name: str, own: Mapping[str, type]) -> bool:
     try:
-        return bool(dimension_named(name, own))
+        return bool(x_named(name, own))
     except UsageError:
         return False
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
 
+from runner.model.axes import STARTED_AT
 from runner.model.errors import UsageError, choose
 from runner.model.figure import values
-from runner.model.figure.selectors import conditions_in, dimension_named, measure_named
+from runner.model.figure.selectors import conditions_in, dimension_named, measure_named, x_named
 from runner.model.figure.values import Limits, Size, listed
 
 KINDS = ("chart", "winners")
@@ -38,7 +39,7 @@ class FigureSpec:
     legend: str = "auto"
     xscale: str | None = None
     yscale: str | None = None
-    xlim: Limits | None = None
+    xlim: Limits | None = None  # against `started_at`, in seconds since 1970
     ylim: Limits | None = None
     ideal: bool | None = None
 
@@ -66,6 +67,8 @@ class FigureSpec:
         if isinstance(typed.get("size"), str) and typed["size"].endswith(("b", "B")):
             message_size = typed.pop("size")  # `size: 1MiB` is a filter, and not the paper's size
         readers = _readers(own, files)
+        if "x" in typed and x_named(typed["x"], own) == STARTED_AT:
+            readers["xlim"] = values.date_limits
         read = {key: readers[key](value) for key, value in typed.items()}
         if message_size is not None:
             sizes = conditions_in({"requested_bytes": message_size}, None, own)
@@ -76,6 +79,8 @@ class FigureSpec:
         spec = cls(**read)
         if spec.kind == "winners" and (unused := spec.given(*_NOT_FOR_WINNERS)):
             raise UsageError(f"the map of winners is over size and ranks, and takes no {unused[0]}")
+        if spec.x == STARTED_AT and spec.xscale == "log":
+            raise UsageError(f"a log scale cannot show the dates of {STARTED_AT}. Leave xscale out")
         return spec
 
 
@@ -98,7 +103,7 @@ def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], 
 
     places = {place.replace(" ", "_"): place for place in CORNERS} | {"false": "none"}
     return {
-        "x": lambda value: dimension_named(value, own),
+        "x": lambda value: x_named(value, own),
         "y": lambda value: measure_named(value, own),
         "series": dimensions,
         "facets": dimensions,

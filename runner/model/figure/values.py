@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from typing import Any, NamedTuple
 
 from runner.model.errors import UsageError, brief, hint
@@ -64,13 +66,44 @@ def size(given: object) -> Size:
 
 def limits(key: str, given: object) -> Limits:
     """Parse `0..400`, `[1KiB, 1GiB]` or `10us..`. An end that is left out follows the data."""
-    ends = re.split(r"\.\.|,", given) if isinstance(given, str) else listed(given)
     try:
-        low, high = (_quantity(end, is_count=key == "ylim") for end in ends)
+        low, high = (_quantity(end, is_count=key == "ylim") for end in _ends(given))
     except (ValueError, UsageError):
         raise UsageError(
             f"figure {key} '{brief(given)}' is not LOW..HIGH, such as 0..400, 1KiB..1GiB or 10us.."
         ) from None
+    return _ascending(key, given, low, high)
+
+
+def date_limits(given: object) -> Limits:
+    """Parse `2026-11-01..2026-11-07` or `2026-11-01T02:00..` into seconds since 1970."""
+    try:
+        first, last = _ends(given)
+        low, high = _seconds(first, time.min), _seconds(last, time.max)
+    except ValueError:
+        raise UsageError(
+            f"figure xlim '{brief(given)}' is not FIRST..LAST in dates, such as "
+            "2026-11-01..2026-11-07 or 2026-11-01T02:00.."
+        ) from None
+    return _ascending("xlim", given, low, high)
+
+
+def _seconds(given: object, time_of_a_bare_date: time) -> float | None:
+    """Parse one end of a span of time. It is in UTC unless it has an offset."""
+    typed = "" if given is None else str(given).strip()
+    if not typed:
+        return None
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(typed), time_of_a_bare_date, UTC).timestamp()
+    moment = datetime.fromisoformat(typed)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _ends(given: object) -> list[Any]:
+    return re.split(r"\.\.|,", given) if isinstance(given, str) else listed(given)
+
+
+def _ascending(key: str, given: object, low: float | None, high: float | None) -> Limits:
     if low is not None and high is not None and low >= high:
         raise UsageError(f"figure {key} '{brief(given)}' does not run from low to high")
     return low, high

@@ -24,7 +24,7 @@ from runner.results.saved import FOLDER
 
 OTHER_OUTLIERS = "other outliers"
 SCALES = ("ranks", "hosts")
-_LEAST_NODES = 5  # in a band; fewer get a line each
+LEAST_NODES = 5  # in a band; fewer get a line each
 _LEAST_PATHS = 9  # so that one node's eight GPUs get a line each
 _MOST_NAMED = 4  # outliers in the legend
 _MOST_LISTED = 6  # further outliers in the footer
@@ -52,44 +52,63 @@ def banded(
         rows = _with_runs_joined(rows, x)
     if "repeat" not in placed:
         rows = rows.assign(repeat=0)
-    spread = _own_spread(rows, measure)
+    spread = own_spread(rows, measure)
     repeats = grouping.codes(rows, [*axes, *SIZE_AXES])
-    rows = _merged(rows, repeats, measure).assign(outlier="")
+    rows = merged(rows, repeats, measure).assign(outlier="")
     if runs := members.how_many(np.bincount(repeats), "run"):
         spread = [f"median and range of {runs}"]
 
-    least_nodes = 2 if x in SCALES else _LEAST_NODES
-    gathered = pooling.gathered(rows, axes, placed, least_nodes, _LEAST_PATHS)
-    if not gathered.is_pooled.any():
+    found = gathered(rows, axes, placed, 2 if x in SCALES else LEAST_NODES)
+    if not found.is_pooled.any():
         return Bands(rows, spread, [])
-    if (gathered.is_pooled & rows["src"].isna()).any():
-        # All panels share one legend, so once any curve's nodes are a band, no curve names its own.
-        gathered = pooling.gathered(rows, axes, placed, 1, _LEAST_PATHS)
     # A member that is in several logs of one folder counts once.
-    of_a_member = grouping.codes(gathered.rows, [*axes, *SIZE_AXES, pooling.MEMBER])
+    of_a_member = grouping.codes(found.rows, [*axes, *SIZE_AXES, pooling.MEMBER])
     firsts = grouping.first_rows(of_a_member)
     each_member = members.members_of(rows.iloc[firsts])
-    rows = _merged(gathered.rows, of_a_member, measure)
+    rows = merged(found.rows, of_a_member, measure)
 
     points = grouping.codes(rows, [*axes, *SIZE_AXES])
     if points.max() + 1 == len(rows):  # each member ran other sizes
         return Bands(rows, spread, [])
     outlier, names = _outliers(rows, each_member, points, grouping.codes(rows, axes))
-    counts = np.bincount(points)
+    note = note_of_members(each_member, points, np.bincount(points), bool(names))
+    if runs:
+        note += ", each the median of its runs"
+    outlier, names, others = with_few_names(outlier, names)
+    rows = _lines_and_outliers(rows.assign(outlier=outlier), points, measure)
+    return Bands(rows, [note, *others], names)
+
+
+def gathered(
+    rows: pd.DataFrame, axes: list[str], placed: Collection[str], least_nodes: int = LEAST_NODES
+) -> pooling.Gathered:
+    """Find the curves that have enough members for a band."""
+    found = pooling.gathered(rows, axes, placed, least_nodes, _LEAST_PATHS)
+    if (found.is_pooled & rows["src"].isna()).any():
+        # All panels share one legend, so once any curve's nodes are a band, no curve names its own.
+        return pooling.gathered(rows, axes, placed, 1, _LEAST_PATHS)
+    return found
+
+
+def note_of_members(
+    each_member: list[Member], points: Positions, counts: Positions, has_outliers: bool
+) -> str:
+    """Say what a band stands for. `counts` has the number of members at each point."""
     nouns = dict.fromkeys(each_member[at].noun for at in np.flatnonzero(counts[points] > 1))
     noun = "s or ".join(nouns)  # `how_many` adds the last s, as in "nodes or pairs"
     note = f"median and range of {members.how_many(counts, noun)}"
-    if names:
-        note += ", outliers apart"
-    if runs:
-        note += ", each the median of its runs"
-    spread = [note]
-    if len(names) > _MOST_NAMED + 1:
-        others = names[_MOST_NAMED:]
-        outlier[np.isin(outlier, others)] = OTHER_OUTLIERS
-        spread.append(f"{OTHER_OUTLIERS}: {_listed(others)}")
-        names = [*names[:_MOST_NAMED], OTHER_OUTLIERS]
-    return Bands(_lines_and_outliers(rows.assign(outlier=outlier), points, measure), spread, names)
+    return f"{note}, outliers apart" if has_outliers else note
+
+
+def with_few_names(
+    outlier: grouping.Labels, names: list[str]
+) -> tuple[grouping.Labels, list[str], list[str]]:
+    """Give the outliers beyond the legend's room one name. A note, if any, lists their own."""
+    if len(names) <= _MOST_NAMED + 1:
+        return outlier, names, []
+    others = names[_MOST_NAMED:]
+    outlier = np.where(pd.Series(outlier).isin(others), OTHER_OUTLIERS, outlier)
+    return outlier, [*names[:_MOST_NAMED], OTHER_OUTLIERS], [f"{OTHER_OUTLIERS}: {listed(others)}"]
 
 
 def _with_runs_joined(rows: pd.DataFrame, x: str) -> pd.DataFrame:
@@ -103,7 +122,7 @@ def _with_runs_joined(rows: pd.DataFrame, x: str) -> pd.DataFrame:
     return rows.assign(run=pd.Series(None, rows.index, "str"), **{FOLDER: ""})
 
 
-def _own_spread(rows: pd.DataFrame, measure: Measure) -> list[str]:
+def own_spread(rows: pd.DataFrame, measure: Measure) -> list[str]:
     if measure is measures.RATIO:
         return ["the spread is the 99% interval"]
     if measures.follows_the_time(measure):
@@ -111,24 +130,24 @@ def _own_spread(rows: pd.DataFrame, measure: Measure) -> list[str]:
     return []
 
 
-def _merged(rows: pd.DataFrame, points: Positions, measure: Measure) -> pd.DataFrame:
+def merged(rows: pd.DataFrame, points: Positions, measure: Measure) -> pd.DataFrame:
     """Return one row for each point. Where it had several, its band is their range."""
-    merged = pooling.merged(rows, points)
-    if len(merged) == len(rows):
+    pooled = pooling.merged(rows, points)
+    if len(pooled) == len(rows):
         return rows
     values = rows["y"].groupby(points)
     several = values.size().to_numpy() > 1
-    return merged.assign(
-        y=np.where(several, pooling.pooled_values(rows["y"], points, measure), merged["y"]),
-        low=np.where(several, values.min(), merged["low"]),
-        high=np.where(several, values.max(), merged["high"]),
+    return pooled.assign(
+        y=np.where(several, pooling.pooled_values(rows["y"], points, measure), pooled["y"]),
+        low=np.where(several, values.min(), pooled["low"]),
+        high=np.where(several, values.max(), pooled["high"]),
     )
 
 
 def _lines_and_outliers(rows: pd.DataFrame, points: Positions, measure: Measure) -> pd.DataFrame:
     """The line is the median of all members. Its band leaves out the outliers, which follow."""
     is_outlier = (rows["outlier"] != "").to_numpy()
-    lines = _merged(rows.assign(outlier=""), points, measure)
+    lines = merged(rows.assign(outlier=""), points, measure)
     if not is_outlier.any():
         return lines
     usual = rows["y"].mask(is_outlier).groupby(points)
@@ -138,7 +157,7 @@ def _lines_and_outliers(rows: pd.DataFrame, points: Positions, measure: Measure)
         high=np.where(has_outlier, usual.max(), lines["high"]),
     )
     apart = rows.assign(point_number=points)[is_outlier]
-    apart = _merged(apart, grouping.codes(apart, ["point_number", "outlier"]), measure)
+    apart = merged(apart, grouping.codes(apart, ["point_number", "outlier"]), measure)
     with_a_band = lines[usual.count().to_numpy() > 0]
     return pd.concat([with_a_band, apart.drop(columns="point_number")], ignore_index=True)
 
@@ -152,17 +171,40 @@ def _outliers(
     distance from the others in each. So on a long curve one slow point is noise, and a fall at the
     large sizes is not.
     """
-    numbers, distinct = pd.factorize(pd.Series([member.ends for member in each_member]))
+    numbers, _ = _numbered(each_member)
     frame = pd.DataFrame({"curve": curves, "member": numbers})
     log_times = pd.Series(np.log(rows["time_s"].to_numpy(float)))
     typical = log_times.groupby(points).transform("median")
-    has_enough_members = np.bincount(points)[points] >= _LEAST_NODES
+    has_enough_members = np.bincount(points)[points] >= LEAST_NODES
     frame["distance"] = (log_times - typical).where(has_enough_members)
     frame["third"] = np.ceil(3 * typical.groupby(curves).rank(method="dense", pct=True))
-    distance = frame.groupby(["curve", "third", "member"])["distance"].median().abs()
-    limit = _MODIFIED_Z * distance.groupby(["curve", "third"]).transform("median")
-    is_far = distance > limit.clip(lower=-np.log(SLOW))
-    farthest = distance.where(is_far).groupby(["curve", "member"]).max().reset_index()
+    parts = ["curve", "third", "member"]
+    distance = frame.groupby(parts)["distance"].median().abs()
+    limit = limits_of_distance(distance.groupby(["curve", "third"]).transform("median"))
+    far = distance.where(distance > limit).reindex(pd.MultiIndex.from_frame(frame[parts]))
+    return named_outliers(each_member, curves, far.to_numpy())
+
+
+def limits_of_distance(median_distances: "pd.Series[float]") -> "pd.Series[float]":
+    """Return the distances, in log time, beyond which a member is an outlier."""
+    return (_MODIFIED_Z * median_distances).clip(lower=-np.log(SLOW))
+
+
+def _numbered(each_member: list[Member]) -> tuple[Positions, pd.Index]:
+    """Return a number for each row's member, and the ends of the member with each number."""
+    return pd.factorize(pd.Series([member.ends for member in each_member]))
+
+
+def named_outliers(
+    each_member: list[Member], curves: Positions, distances: np.ndarray
+) -> tuple[grouping.Labels, list[str]]:
+    """Return each row's name as an outlier, and the names, worst first.
+
+    A row has a distance only where it is far. One such row makes an outlier of a member's curve.
+    """
+    numbers, distinct = _numbered(each_member)
+    frame = pd.DataFrame({"curve": curves, "member": numbers, "distance": distances})
+    farthest = frame.groupby(["curve", "member"])["distance"].max().reset_index()
 
     names: dict[tuple[int, int], str] = {}
     weights: Counter[str] = Counter()
@@ -190,7 +232,7 @@ def _names(outliers: list[tuple[str, ...]], everyone: list[tuple[str, ...]]) -> 
     return names
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     text = ", ".join(names[:_MOST_LISTED])
     if len(names) > _MOST_LISTED:
         text += f" and {len(names) - _MOST_LISTED:,} more"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from runner.analysis.table import grouping
 from runner.analysis.table.caveats import caveats
-from runner.model.axes import OWN, SIZE_AXES
+from runner.model.axes import OWN, SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
@@ -49,7 +49,8 @@ class _Chart:
             no_effect(self._name, f"{axis} is named twice among x, series and facets")
         rows = data.bands.usual
         some_are_joined = data.x in SCALES or grouping.count(rows, data.line_axes) < len(rows)
-        if data.x_title and rows[data.x].nunique() > 1 and some_are_joined:
+        has_a_line = rows[data.x].nunique() > 1 and some_are_joined
+        if data.x_title and (has_a_line or data.x == STARTED_AT):
             sheet = self._lines(data.x_title)
         else:
             sheet = self._bars()
@@ -62,7 +63,10 @@ class _Chart:
     def _lines(self, x_title: str) -> Sheet:
         data, spec = self._data, self._spec
         x, y = data.x, data.y
-        rows = self._within_the_limits(data.bands.rows)
+        rows = data.bands.rows
+        if x != STARTED_AT:  # those rows were cut to xlim before they were pooled
+            rows = self._within_xlim(rows)
+        scales.refuse_bad_limits("y", scales.scale_of_y(y, spec), spec.ylim, rows["y"])
         order = [axis for axis in dict.fromkeys([*spec.series, *data.line_axes]) if axis != x]
         facets = _enough_facets(rows, order, self._facets(rows), spec.series)
         series = grouping.distinguishing(rows, order, given=facets)
@@ -99,6 +103,7 @@ class _Chart:
             names=names,
             outliers=outliers,
             ideal=ideal,
+            span=(rows[x].min(), rows[x].max()),
         )
         return Sheet(
             name=self._name,
@@ -113,8 +118,8 @@ class _Chart:
             legend_order=[*names, *outliers.values()],
         )
 
-    def _within_the_limits(self, rows: pd.DataFrame) -> pd.DataFrame:
-        x, y, spec = self._data.x, self._data.y, self._spec
+    def _within_xlim(self, rows: pd.DataFrame) -> pd.DataFrame:
+        x, spec = self._data.x, self._spec
         scales.refuse_bad_limits("x", scales.scale_of_x(x, spec), spec.xlim, rows[x])
         low, high = spec.xlim or (None, None)
         if low is not None:
@@ -124,7 +129,6 @@ class _Chart:
             rows = rows[rows[x] <= high]
         if rows.empty:
             raise UsageError(f"figure {self._name}: no measured row is within xlim")
-        scales.refuse_bad_limits("y", scales.scale_of_y(y, spec), spec.ylim, rows["y"])
         return rows
 
     def _has_ideal(self, rows: pd.DataFrame) -> bool:

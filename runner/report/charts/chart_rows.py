@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
-from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, find, tags
+from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, measures, speedups
+from runner.report.charts import bands, measures, over_time, speedups
 from runner.report.charts.bands import SCALES, Bands
 from runner.report.charts.user_columns import with_own_columns
 
@@ -31,6 +31,8 @@ class ChartRows:
 
 
 def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
+    if spec.x == STARTED_AT:
+        table = over_time.with_named_nodes(table)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
     x = spec.x or ("n" if len(rows) and rows["n"].notna().all() else "size_bytes")
     y = measures.SPEEDUP.column if spec.baseline else spec.y
@@ -47,6 +49,10 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
         )
     is_own_number = x.startswith(OWN) and pd.api.types.is_numeric_dtype(rows[x])
     x_title = x.removeprefix(OWN) if is_own_number else find(x).title
+    if x == STARTED_AT:
+        x_title = over_time.TITLE
+        rows, undated = over_time.dated(rows, name)
+        warning = ". ".join(filter(None, [warning, undated])) or None
     if x in SCALES:
         rows = rows.assign(requested_bytes=_nominal(rows["requested_bytes"]))
     if x_title and x not in SIZES and {*spec.filter, *spec.series}.isdisjoint(SIZES):
@@ -56,7 +62,10 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     if x == "hosts" and "ranks" not in placed:
         rows = rows.assign(**{_PER_HOST: rows["ranks"] // rows["hosts"]})
     axes = measures.axes_of(rows, spec.y)
-    banded = bands.banded(rows, axes, x, measures.measure_of(y), placed)
+    if x == STARTED_AT:
+        banded = over_time.banded(rows, spec, measures.measure_of(y), placed, name)
+    else:
+        banded = bands.banded(rows, axes, x, measures.measure_of(y), placed)
 
     line_axes = [axis for axis in (axes if x in SIZES else [*axes, *SIZE_AXES]) if axis != x]
     if is_own_number:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from runner.model.axes import SIZE_AXES
+from runner.model.axes import SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import bands, scales
@@ -43,6 +43,7 @@ class Lines:
     names: list[str]
     outliers: dict[str, str]  # the name in the legend, by the name in the rows
     ideal: str | None  # its name in the legend
+    span: tuple[float, float]  # the least and the greatest x of all panels
 
     def panel(self, title: str, rows: pd.DataFrame) -> Panel:
         def halves() -> list[Panel]:
@@ -74,7 +75,10 @@ class Lines:
         if self.y in RATIOS:
             plot.axhline(1, color=palette.GREY, lw=0.8, zorder=1)
         plot.set(xlabel=self.labels[0], ylabel=self.labels[1])
-        scales.set_up_x(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
+        if self.x == STARTED_AT:
+            scales.set_up_dates(plot, self.span, self.spec)
+        else:
+            scales.set_up_x(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
         scales.set_up_y(plot, self.y, self.spec)
 
     def _outliers(self, plot: Axes, rows: pd.DataFrame, dash: Any) -> None:
@@ -84,14 +88,16 @@ class Lines:
                 continue
             colour, marker = (palette.GREY, ".") if name == bands.OTHER_OUTLIERS else look
             x, y, low, high = own[[self.x, "y", "low", "high"]].to_numpy(float).T
-            # Outliers are judged along the sizes. At another x, they may be like the rest.
-            along = self.x in ("size_bytes", *SIZE_AXES)
+            # Outliers are judged along sizes or time. At another x, they may be like the rest.
+            along = self.x in ("size_bytes", *SIZE_AXES, STARTED_AT)
             look_of: dict[str, Any] = {
                 "color": colour,
                 "marker": marker,
                 "ls": dash if along else "",
                 "lw": _width(0.6),
             }
+            if self.x == STARTED_AT:
+                look_of["markevery"] = _extremes(y)
             plot.plot(x, y, label=legends.labelled(label), zorder=2.5, **look_of)
             if along:
                 plot.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
@@ -116,6 +122,13 @@ class Lines:
         if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
             plot.plot([], [], color=palette.GREY, label=label, **look)
         plot.plot(x, y, color=colour, label=label if len(self.names) == 1 else "_ideal", **look)
+
+
+def _extremes(y: np.ndarray) -> list[int]:
+    """Return the point farthest from the median in each part of a line, so a dip gets a marker."""
+    distances = np.abs(y - np.median(y))
+    parts = np.array_split(np.arange(len(y)), min(len(y), _MOST_MARKERS))
+    return [int(part[distances[part].argmax()]) for part in parts]
 
 
 def _width(share: float) -> float:

@@ -11,7 +11,7 @@ from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.figure.values import Limits
 from runner.report.charts.measures import RATIOS, measure_of
-from runner.report.plotting import ticks
+from runner.report.plotting import dates, ticks
 
 _SIZES = ("size_bytes", "requested_bytes")
 _LEAST_RATIOS = 0.78, 1.28  # in a narrower range, noise around 1 would look like a change
@@ -59,6 +59,17 @@ def set_up_x(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> N
     else:
         whole = all(value == int(value) for value in values)
         ticks.place(plot.xaxis, ticks.whole if whole else ticks.linear, ticks.count_text)
+
+
+def set_up_dates(plot: Axes, span: tuple[float, float], spec: FigureSpec) -> None:
+    """Make the x axis one of dates. Every panel shows the whole `span`, and so has one label."""
+    plot.update_datalim([(x, 1) for x in span], updatey=False)
+    plot.autoscale(axis="x")
+    if spec.xlim:
+        plot.set_xlim(*dates.limits(spec.xlim))
+    dates.set_up(plot)
+    if spec.xlabel is not None:
+        plot.set_xlabel(spec.xlabel)
 
 
 def set_up_y(plot: Axes, y: str, spec: FigureSpec) -> None:

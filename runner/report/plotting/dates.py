@@ -1,15 +1,21 @@
 """An x axis of dates and times in UTC. The label says what all ticks share, such as the year."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from runner.model.figure.values import Limits
 from runner.report.plotting import ticks
+
+# Matplotlib gives these two no types.
+_date2num: Callable[..., Any] = dates.date2num
+_num2date: Callable[..., datetime] = dates.num2date
 
 # Lengths on the axis are in days.
 _MINUTE = 1 / (24 * 60)
@@ -36,14 +42,28 @@ _STEPS = (
 
 def numbers(times: pd.Series) -> np.ndarray:
     """Return the x of each time, which is matplotlib's number for it. A missing time gives NaN."""
-    return np.asarray(dates.date2num(times.dt.tz_convert(None).to_numpy()), float)
+    return np.asarray(_date2num(times.dt.tz_convert(None).to_numpy()), float)
+
+
+def limits(seconds: Limits | None) -> Limits:
+    """Return the x of each end of a figure's `xlim`, which is in seconds since 1970."""
+    first, last = (
+        None if end is None else float(_date2num(np.datetime64(round(end * 1e6), "us")))
+        for end in seconds or (None, None)
+    )
+    return first, last
+
+
+def written(x: float) -> str:
+    """Return the time as a user may type it in `xlim`."""
+    return f"{_time_at(x):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def set_up(plot: Axes) -> None:
     """Give the x axis its ticks and its label, once the data are drawn and any limits are set."""
-    low, high = _limits(plot)
+    first, last = _first_and_last(plot)
+    low, high = _view(plot)
     plot.set_xlim(low, high)
-    first, last = _time_at(low), _time_at(high)
     if high - low <= _WITH_MINUTES:
         pattern = "%H:%M:%S" if high - low <= _WITH_SECONDS else "%H:%M"
         text = partial(_time_text, pattern)
@@ -62,21 +82,28 @@ def set_up(plot: Axes) -> None:
     plot.set_xlabel(label)
 
 
-def _limits(plot: Axes) -> tuple[float, float]:
+def _first_and_last(plot: Axes) -> tuple[datetime, datetime]:
+    """Return the times that the label names: those of the data, or else of the chosen limits."""
+    if plot.get_autoscalex_on() and plot.dataLim.width >= 0:
+        return _time_at(plot.dataLim.x0), _time_at(plot.dataLim.x1)
+    low, high = _view(plot)
+    return _time_at(low), _time_at(high - _SECOND)  # an axis up to midnight ends with its day
+
+
+def _view(plot: Axes) -> tuple[float, float]:
     """Return the axis's limits, far enough apart for two ticks, and within the calendar."""
     low, high = plot.get_xlim()
     if plot.get_autoscalex_on() and plot.dataLim.width == 0:
         # Around a single time, matplotlib would show years.
-        low, high = plot.dataLim.x0 - 1, plot.dataLim.x0 + 1
+        low, high = plot.dataLim.x0 - 30 * _MINUTE, plot.dataLim.x0 + 30 * _MINUTE
     lacking = max(0, 2 * _SECOND - (high - low))
-    earliest, latest = dates.date2num([datetime(1, 1, 1), datetime(9999, 12, 31)])
+    earliest, latest = _date2num([datetime(1, 1, 1), datetime(9999, 12, 31)])
     return max(low - lacking / 2, earliest), min(high + lacking / 2, latest)
 
 
 def _time_at(x: float) -> datetime:
     """Return the time to the nearest second, since a number of days is not exact."""
-    time: datetime = dates.num2date(x + _SECOND / 2, UTC)
-    return time.replace(microsecond=0)
+    return _num2date(x + _SECOND / 2, UTC).replace(microsecond=0)
 
 
 def _choices(low: float, high: float) -> Iterator[Sequence[float]]:
@@ -109,7 +136,7 @@ def _month_text(pattern_for_january: str, x: float) -> str:
 
 
 def _days(first: datetime, last: datetime) -> str:
-    """Return `3 Mar 2026`, `3–4 Mar 2026` or `31 Mar – 1 Apr 2026`."""
+    """Return a day such as `3 Mar 2026`, or a range of days that names each month once."""
     end = f"{last.day} {last:%b %Y}"
     if first.date() == last.date():
         return end

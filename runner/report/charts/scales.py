@@ -63,10 +63,11 @@ def set_up_x(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> N
 
 def set_up_dates(plot: Axes, span: tuple[float, float], spec: FigureSpec) -> None:
     """Make the x axis one of dates. Every panel shows the whole `span`, and so has one label."""
-    plot.update_datalim([(x, 1) for x in span], updatey=False)
+    limits = dates.limits(spec.xlim)
+    plot.update_datalim([(x, 1) for x in (*span, *limits) if x is not None], updatey=False)
     plot.autoscale(axis="x")
     if spec.xlim:
-        plot.set_xlim(*dates.limits(spec.xlim))
+        plot.set_xlim(*limits)
     dates.set_up(plot)
     if spec.xlabel is not None:
         plot.set_xlabel(spec.xlabel)

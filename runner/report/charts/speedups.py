@@ -55,6 +55,8 @@ def _axes_that_may_differ(spec: FigureSpec) -> list[str]:
         loose += ["placement", "hardware", "host_names"]
     if named & {"ranks", "hosts"}:
         loose += ["hosts", "host_names"]
+    if "host_names" in named:
+        loose.append("group_index")
     if "hosts" in named:
         loose.append("ranks")
     return loose

@@ -177,6 +177,17 @@ def test_what_dates_cannot_do_is_refused(keys, message):
         sheet(nights(2, 2), x="started_at", **keys)
 
 
+def test_an_open_end_of_xlim_follows_a_single_date():
+    figure = painted(sheet(nights(1, 1), x="started_at", xlim="2026-10-30.."))
+    assert 0 < figure.axes[0].get_xlim()[1] - date2num(FIRST) < 1
+
+
+def test_a_node_may_be_the_baseline_of_the_others():
+    rows = [row(node, FIRST, 1 + node, group_index=node) for node in range(2)]
+    found = drawn(rows, baseline="host_names=n0")
+    assert {name: line.get_ydata()[0] for name, line in found.items()} == {"n0": 1, "n1": 0.5}
+
+
 def test_a_rule_cannot_choose_rows_by_their_date():
     with pytest.raises(UsageError, match="can only be a figure's x"):
         conditions_in({"started_at": "2026-11-01"}, None, {})
@@ -193,6 +204,7 @@ def test_a_rule_cannot_choose_rows_by_their_date():
         (400 * DAY, "Date (UTC)", "2029"),
     ],
 )
+@pytest.mark.long
 def test_the_dates_fit_a_column_and_the_label_says_what_they_share(step, label, tick):
     table = from_rows(nights(1, 5, step=step))
     figure = runner.plot(table, x="started_at", style="paper", size="column")

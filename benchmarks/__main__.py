@@ -18,8 +18,10 @@ _SECTIONS = {  # and whether each needs a GPU
     "reporting": False,
     "simulated_runs": False,
     "simulated_clusters": False,
+    "simulated_nights": False,
     "false_alarms": False,
     "large_cluster": False,
+    "year_of_nights": False,
     "scaling": False,
     "schedule_prediction": False,
 }

@@ -36,12 +36,8 @@ def opened_over_time(results: Results, for_figures: bool = False) -> Saved:
     if len(labelled) <= MOST_SHOWN_RUNS:
         return saved.read(labelled)
     digests = {label: found for label, file in labelled.items() if (found := digest.read(file))}
-    last = runs.last_runs(list(digests.values()))
-    past = {
-        label: run
-        for label, run in digests.items()
-        if run.nodes and runs.nodes_that_ran_again(run, last) == {*run.nodes}
-    }
+    last = runs.LastRuns(digests.values())
+    past = {label: run for label, run in digests.items() if last.have_replaced(run)}
     recent = saved.read({label: file for label, file in labelled.items() if label not in past})
     if for_figures and past and recent.figures:
         return saved.read(labelled)

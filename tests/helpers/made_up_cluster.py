@@ -46,7 +46,7 @@ class MadeUpPool(Pool):
         self.processes = [
             Process(each, number, rank)
             for number, each in enumerate(machines)
-            for rank in range(len(each.gpus))
+            for rank in range(len(each.gpus) or 1)
         ]
         self.size, self.share, self.noise = len(self.processes), share, random.Random(0)
 

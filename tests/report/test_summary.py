@@ -69,7 +69,7 @@ def test_a_clusters_page_names_its_nodes_and_groups_its_failures(tmp_path, count
     assert [(row["node"], row["state"]) for row in nodes[:3]] == [
         ("n2", "slow"),
         ("n4", "failing"),
-        ("n7", "failed runs"),
+        ("n7", "failing"),
     ]
     assert {row["state"] for row in nodes[3:]} == {"no finding"} and len(nodes) == count
     assert {row["slowest pair"] for row in nodes[3:]} <= {"98%", "99%", "100%", "101%"}
@@ -144,7 +144,7 @@ def test_a_reason_for_not_running_is_printed_once(capsys):
 def test_the_chart_of_nodes_shows_the_slow_one_beside_the_rest(tmp_path):
     alone = [row for row in cluster(6) if row["hosts"] == 1]
     found = overview(save(tmp_path, alone))
-    drawings = results_page.drawings(found, Drawer(FigureOptions()))
+    drawings = results_page.drawings(found, Drawer(FigureOptions()), found.results.saved)
     (plot,) = next(d for d in drawings if d.name == found.summary.figures()[0]).figure.axes
     assert [label.get_text() for label in plot.get_yticklabels()] == ["n2", "the other 4"]
     assert plot.lines[0].get_xdata() == pytest.approx([0.5, 1], 0.02)
@@ -158,7 +158,8 @@ def test_the_chart_of_nodes_keeps_a_slow_gpus_node_out_of_the_others(tmp_path):
         return 0.5 if point.host_names == "n002" else 1
 
     made_up_cluster.run(tmp_path / "out", made_up_cluster.nodes(5, gpus=4), share=share)
-    drawings = results_page.drawings(overview(tmp_path / "out"), Drawer(FigureOptions()))
+    found = overview(tmp_path / "out")
+    drawings = results_page.drawings(found, Drawer(FigureOptions()), found.results.saved)
     (plot,) = next(drawing for drawing in drawings if drawing.name == "nodes").figure.axes
     assert [label.get_text() for label in plot.get_yticklabels()] == ["n001", "n002", "the other 3"]
 

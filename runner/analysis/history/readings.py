@@ -63,7 +63,11 @@ def _at_the_largest_size(rows: pd.DataFrame) -> pd.DataFrame:
         & (rows["source"] != TRACED)
         & (rows["straggler_delay_s"].fillna(0) == 0)
     )
-    rows = pairs.after_retests(row_kinds.measured(rows[is_a_rate]))
+    rows = row_kinds.measured(rows[is_a_rate])
+    if pairs.is_retest(rows).any():  # a retest replaces a row of its own run
+        rows = pairs.after_retests(
+            rows.assign(run=rows["run"].fillna("") + rows[RUN].astype("str"))
+        )
     sizes = rows["requested_bytes"]
     curves = grouping.codes(rows, [RUN, *_CURVE_AXES])
     return rows[sizes == sizes.groupby(curves).transform("max")]

@@ -53,7 +53,9 @@ class History:
                 past_folders.add(label)
         if not past_folders:
             return saved
-        return saved.without(self._is_past, past_folders)
+        present = saved.without(self._is_past, past_folders)
+        present.table = present.table.assign(repeat=self._rows["repeat"][~self._is_past])
+        return present
 
     @cached_property
     def _opened(self) -> list[Digest]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -25,8 +25,6 @@ _NOT_OF_THE_COMMAND = {
     *("tags", "expect", "verdict"),
 }
 
-LastRuns = dict[tuple[str | None, str], datetime]  # by a command's hash and a node
-
 
 def dated_rows(saved: Saved) -> pd.DataFrame:
     """Return the rows with the columns `TIME` and `RUN`. Rows without a date have the run -1.
@@ -44,7 +42,17 @@ def dated_rows(saved: Saved) -> pd.DataFrame:
     follows_a_pause = (ordered["time"].diff() > _PAUSE) & folder_start[ordered.index].isna()
     numbers = (is_new_folder | follows_a_pause).cumsum() - 1
     columns: dict[str, Any] = {TIME: times, RUN: numbers.reindex(rows.index, fill_value=-1)}
-    return rows.assign(**columns)
+    rows = rows.assign(**columns)
+    holds_several_runs = (~is_new_folder & follows_a_pause).any()
+    return _with_own_repeats(rows) if holds_several_runs else rows
+
+
+def _with_own_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """Count repeats within each run. Reading a table of many runs has counted them throughout."""
+    points = grouping.codes(rows, [RUN, *grouping.axes_but(rows, ["repeat"]), *SIZE_AXES])
+    return rows.assign(
+        repeat=rows["repeat"].groupby(points).rank(method="first").astype("Int64") - 1
+    )
 
 
 def _times(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
@@ -89,20 +97,29 @@ def _hash_of_the_command(config: dict[str, Any]) -> str | None:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def last_runs(digests: Sequence[Digest]) -> LastRuns:
-    """Return when each command last ran on each node.
+class LastRuns:
+    """When each command last ran on each node."""
 
-    A run on just two nodes tests only that pair, and so stands for none of their other pairs.
-    """
-    in_order = sorted(digests, key=lambda digest: digest.started_at)
-    counted = [digest for digest in in_order if digest.jobs and len(digest.nodes) != 2]
-    return {(run.jobs, node): run.started_at for run in counted for node in run.nodes}
+    def __init__(self, digests: Iterable[Digest]) -> None:
+        self._alone: dict[tuple[str | None, str], datetime] = {}
+        self._with_others: dict[tuple[str | None, str], datetime] = {}
+        for run in sorted(digests, key=lambda run: run.started_at):
+            if run.jobs:
+                starts = {(run.jobs, node): run.started_at for node in run.nodes}
+                self._alone |= starts
+                if len(run.nodes) > 2:  # a run on two nodes says nothing of their other pairs
+                    self._with_others |= starts
 
+    def nodes_that_ran_again(self, run: Digest, with_others: bool) -> set[str]:
+        """Return the run's nodes on which the same command ran again on another day."""
+        last = self._with_others if with_others else self._alone
+        later = run.ended_at + _ANOTHER_DAY
+        return {node for node in run.nodes if last.get((run.jobs, node), later) > later}
 
-def nodes_that_ran_again(run: Digest, last: LastRuns) -> set[str]:
-    """Return the run's nodes on which the same command ran again on another day."""
-    later = run.ended_at + _ANOTHER_DAY
-    return {node for node in run.nodes if last.get((run.jobs, node), run.started_at) > later}
+    def have_replaced(self, run: Digest) -> bool:
+        """Whether all of the run is history."""
+        again = self.nodes_that_ran_again(run, with_others=len(run.nodes) > 1)
+        return bool(run.nodes) and again == set(run.nodes)
 
 
 def is_replaced(rows: pd.DataFrame, digests: Sequence[Digest]) -> "pd.Series[bool]":
@@ -125,18 +142,22 @@ def _command_ran_again(rows: pd.DataFrame, digests: Mapping[Any, Digest]) -> "pd
     The later run need not have the same points: it may have sampled other pairs, or have found a
     GPU that was missing.
     """
-    last = last_runs(list(digests.values()))
+    last = LastRuns(digests.values())
     marks = np.zeros(len(rows), bool)
     for number, positions in rows.groupby(RUN).indices.items():
-        again = nodes_that_ran_again(digests[number], last) if number in digests else set()
-        if not again:
+        if number not in digests or not digests[number].jobs:
             continue
+        alone = last.nodes_that_ran_again(digests[number], with_others=False)
+        with_others = last.nodes_that_ran_again(digests[number], with_others=True)
         cells = rows[NODES].iloc[positions]
-        places = {cell: nodes.split(cell) for cell in cells.dropna().unique()}
         replaced = [
             cell
-            for cell, names in places.items()
-            if 2 * len(again.intersection(names)) > len(names)
+            for cell in cells.dropna().unique()
+            if cell in alone or _has_most(with_others, nodes.split(cell))
         ]
         marks[positions] = cells.isin(replaced)
     return pd.Series(marks, rows.index, bool)
+
+
+def _has_most(some: set[str], names: Sequence[str]) -> bool:
+    return 2 * len(some.intersection(names)) > len(names)

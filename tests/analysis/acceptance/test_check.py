@@ -44,7 +44,9 @@ def test_rows_within_their_limits_pass(checked):
 def test_each_miss_has_its_node_value_and_limit(checked, call):
     result = checked([*node("a"), *node("b", busbw=200), *node("c", latency=80e-6)])
     text = " ".join(result.out.split())
-    assert result.code == 1 and text.endswith("Fail: 2 missed limits. At fault: b and c.")
+    assert result.code == 1 and text.endswith(
+        "Fail: 1 slow node and 2 missed limits. At fault: b and c."
+    )
     assert "busbw_gb_s is 200, below the limit of 400" in text
     found = json.loads(call("check", "out", "--expect", "rules.yaml", "--json").out)
     assert [(m["node"], m["column"], m["measured"], m["limit"]) for m in found["misses"]] == [

@@ -18,7 +18,7 @@ def judged(tmp_path):
         said = [line.removeprefix("Warning: ") for line in verdict.lines()]
         assert len(said) == len(set(said))
         files = (tmp_path / "out" / name for name in ("check.json", "diagnosis.json"))
-        return verdict.failed, *(json.loads(file.read_text()) for file in files)
+        return not verdict.passed, *(json.loads(file.read_text()) for file in files)
 
     return judge
 
@@ -77,7 +77,7 @@ def test_an_unknown_gpu_is_held_to_its_links(judged):
 
 def test_links_of_unknown_rate_never_pass(judged, call):
     failed, checked, _ = judged(nodes(2, gpus=2, cards=0))
-    assert (failed, checked["verdict"], call("check", "out").code) == (False, "no reference", 1)
+    assert (failed, checked["verdict"], call("check", "out").code) == (True, "no reference", 1)
     assert "between nodes" in checked["no_reference"][0]
 
 

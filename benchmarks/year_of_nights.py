@@ -51,7 +51,7 @@ def whole_runs(folder):
             digest.Rates(
                 test.axes,
                 {
-                    place: rate * factors.get(place, 1) * random.normal(1, 0.02)
+                    place: float(rate * factors.get(place, 1) * random.normal(1, 0.02))
                     for place, rate in test.gb_s.items()
                 },
             )

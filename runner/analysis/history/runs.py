@@ -26,6 +26,9 @@ _NOT_OF_THE_COMMAND = {
 }
 
 
+_Starts = dict[tuple[str | None, str], datetime]  # by the hash of a command, and a node
+
+
 def dated_rows(saved: Saved) -> pd.DataFrame:
     """Return the rows with the columns `TIME` and `RUN`. Rows without a date have the run -1.
 
@@ -101,11 +104,11 @@ class LastRuns:
     """When each command last ran on each node."""
 
     def __init__(self, digests: Iterable[Digest]) -> None:
-        self._alone: dict[tuple[str | None, str], datetime] = {}
-        self._with_others: dict[tuple[str | None, str], datetime] = {}
+        self._alone: _Starts = {}
+        self._with_others: _Starts = {}
         for run in sorted(digests, key=lambda run: run.started_at):
             if run.jobs:
-                starts = {(run.jobs, node): run.started_at for node in run.nodes}
+                starts: _Starts = {(run.jobs, node): run.started_at for node in run.nodes}
                 self._alone |= starts
                 if len(run.nodes) > 2:  # a run on two nodes says nothing of their other pairs
                     self._with_others |= starts

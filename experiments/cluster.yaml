@@ -5,11 +5,11 @@ strategy: library
 timing:
   budget: 0.15
 parts:
-  - {operation: host_to_device, group: node, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
-  - {operation: device_to_host, group: node, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
-  - {operation: device_to_device, group: node, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
-  - {group: node, sweep: {sizes: [4KiB, 1GiB, 8GiB], cpu_sizes: [4KiB, 4MiB]}}
-  - {operation: all_to_all, group: node, sweep: {sizes: 1GiB, cpu_sizes: 4MiB}}
+  - {operation: host_to_device, group: node, retest: 100, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
+  - {operation: device_to_host, group: node, retest: 100, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
+  - {operation: device_to_device, group: node, retest: 100, sweep: {sizes: 256MiB, cpu_sizes: 4MiB}}
+  - {group: node, retest: 100, sweep: {sizes: [4KiB, 1GiB, 8GiB], cpu_sizes: [4KiB, 4MiB]}}
+  - {operation: all_to_all, group: node, retest: 100, sweep: {sizes: 1GiB, cpu_sizes: 4MiB}}
   # Up to 32 nodes, 31 rounds are all pairs.
   - {group: node_pairs, rounds: 31, retest: 100, sweep: {sizes: 1GiB, cpu_sizes: 4MiB}}
   - {sweep: {sizes: [64KiB, 1GiB, 8GiB], cpu_sizes: [64KiB, 4MiB]}}

@@ -237,7 +237,7 @@ def _describe_job_to_hydra(whole: DictConfig, overrides: list[str], number: int)
         for override in overrides
         if not override.startswith("hydra")
     ]
-    left_out = [*style.exclude_keys, "out", "resume"]
+    left_out = [*style.exclude_keys, "out", "resume", "overwrite"]
     name = hydra_internals.override_dirname(shown, left_out, style.item_sep, style.kv_sep)
     job.override_dirname = name.replace("'", "")
     job.num = number

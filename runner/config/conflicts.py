@@ -9,7 +9,7 @@ from runner.model.job import Job, keys
 from runner.model.trace import NEEDS_A_TRACE, REPLAY
 from runner.schedules.strategy import AUTO, LIBRARIES, Strategy
 
-_FOR_THE_WHOLE_RUN = ("resume", "report", "repeats", "duration", "objective")
+_FOR_THE_WHOLE_RUN = ("resume", "overwrite", "report", "repeats", "duration", "objective")
 
 
 def refuse_differing_run_keys(jobs: Sequence[Job], searches: bool) -> None:
@@ -20,11 +20,16 @@ def refuse_differing_run_keys(jobs: Sequence[Job], searches: bool) -> None:
 
 
 def refuse_unsuited_plugins(job: Job, has_launcher: bool, searches: bool) -> None:
-    """Refuse a Hydra launcher or sweeper that does not suit the job's duration or objective."""
+    """Refuse a Hydra launcher or sweeper that does not suit the job's other keys."""
     if job.duration and (has_launcher or searches):
         raise UsageError(
             "duration repeats one run; leave out hydra/launcher and hydra/sweeper, and start "
             "it with srun, mpirun or torchrun"
+        )
+    if job.overwrite and (has_launcher or searches):
+        raise UsageError(
+            "overwrite=true cannot replace a run of hydra/launcher or hydra/sweeper, whose jobs "
+            "may outlive it. Add overwrite=false, or start the run with srun, mpirun or torchrun"
         )
     if searches and not job.objective:
         raise UsageError("the sweeper needs a column to optimise, such as objective=time_s")

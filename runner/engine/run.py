@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
 from runner.engine import trust
-from runner.engine.folder import merging, resume, resume_checks, run_record
+from runner.engine.folder import merging, overwrite, resume, resume_checks, run_record
 from runner.engine.measure.loop import Loop
 from runner.engine.measure.progress import Observer, swept_axes
 from runner.engine.measure.request import Finished, Request
@@ -43,11 +43,13 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
         for jobs in by_folder.values():
             yield sweep.run(request, jobs, observer)
         return
-    processes = supervisor.survey(pool)
-    trust.require_on_every_node(composition.jobs, processes)
-    plans = [Plan(jobs, processes, pool.launcher) for jobs in by_folder.values()]
-    for plan, jobs in zip(plans, by_folder.values(), strict=True):
-        yield _run_here(request, jobs, plan, processes, pool, observer)
+    # The caller writes each folder's verdict and report at the `yield`, and so within this block.
+    with overwrite.taking_over(list(by_folder.values()), observer.message):
+        processes = supervisor.survey(pool)
+        trust.require_on_every_node(composition.jobs, processes)
+        plans = [Plan(jobs, processes, pool.launcher) for jobs in by_folder.values()]
+        for plan, jobs in zip(plans, by_folder.values(), strict=True):
+            yield _run_here(request, jobs, plan, processes, pool, observer)
 
 
 def _run_here(

@@ -27,7 +27,8 @@ def survey() -> Machine:
             versions[package] = metadata.version(package)
     models = [line for line in _read(Path("/proc/cpuinfo")).splitlines() if "model name" in line]
     return Machine(
-        host=socket.gethostname(),
+        host=node_name(),
+        hostname=None if node_name() == socket.gethostname() else socket.gethostname(),
         system=platform.platform(),
         cpu=models[0].partition(":")[2].strip() if models else platform.machine(),
         cores=cores(),
@@ -37,6 +38,11 @@ def survey() -> Machine:
         variables=allowed(os.environ),
         cards=cards.survey(),
     )
+
+
+def node_name() -> str:
+    """Return the name that `scontrol` knows this node by, or outside Slurm the host's name."""
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()
 
 
 def boot_id() -> str:

@@ -164,7 +164,10 @@ class Config(_AxisKeys):
         None, "the most rounds of group=node_pairs (default: all pairs)", 1, limits.RANKS
     )
     retest: int = _unsweepable(
-        0, "the most slow node_pairs to measure again alone", 0, limits.POINTS
+        0, "the most slow node_pairs, or slow points of a node, to measure again", 0, limits.POINTS
+    )
+    share_workers: bool = key(
+        False, "jobs of copies that follow each other use the same workers", sweepable=False
     )
     repeats: int = key(1, "run everything this many times, with fresh workers", (1, 100))
     duration: Any = key(None, "a soak: repeat the run for this long, such as 90s, 30m or 2h")
@@ -178,6 +181,7 @@ class Config(_AxisKeys):
     )
     out: str | None = key(None, "the result folder (default: a new one under outputs/)")
     resume: bool = key(False, "measure only what `out` still lacks")
+    overwrite: bool = key(False, "replace this experiment's last run, if that had this key too")
     report: bool = key(True, "draw figures and write the report")
     figure: dict[str, Any] = key(dict, "one more figure: figure.x=ranks figure.y=time_s")
     figures: list[Any] = key(list, "several of those, in a preset")

@@ -62,7 +62,7 @@ class Card:
 
 @dataclass
 class Machine:
-    host: str
+    host: str  # the node's name, which is Slurm's where Slurm gives one
     system: str
     cpu: str
     cores: int
@@ -77,6 +77,7 @@ class Machine:
     closed_numa_nodes: list[int] = field(default_factory=list)  # a container allows no memory there
     cards: list[Card] = field(default_factory=list)
     no_nccl4py: str | None = None  # why an NVIDIA machine cannot call NCCL directly
+    hostname: str | None = None  # the system's name for the node, if that is not `host`
 
     @property
     def rocm(self) -> bool:

@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from runner.model.errors import UsageError, brief
 RESULTS, SAMPLES = "results.csv", "samples.csv"
 BASIS = "basis.csv"  # beside predictions: the measured times that they rest on
 ENVIRONMENT, CONFIG, LOG = "environment.json", "config.yaml", "workers.log"
+_INVENTORY = ".busbench-files"
 
 
 def _csv_lines(rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> bytes:
@@ -41,12 +42,22 @@ def replace(path: Path, content: bytes) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a file to write, which takes the place of `path` if the block ends without an error."""
+    _add_to_inventory(path)
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _add_to_inventory(path: Path) -> None:
+    """Record a file of a folder that has an inventory, or of a subfolder such as figures/."""
+    for folder in path.absolute().parents[:2]:
+        if Inventory.exists(folder):
+            with closing(Inventory(folder)) as inventory:
+                inventory.add(str(path.absolute().relative_to(folder)))
+            return
 
 
 def new_path(name: str, option: str = "--out") -> Path:
@@ -150,3 +161,59 @@ class Folder:
             except BaseException:
                 file.truncate(length)
                 raise
+
+
+class Inventory:
+    """The list of the files that busbench has written into a folder of `overwrite=true`.
+
+    Runs that overwrite the folder take turns through a lock on this list. A lock on the folder
+    itself would not reach other nodes over NFS.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        writable(folder)
+        self.folder = folder
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+        self._file = os.fdopen(os.open(folder / _INVENTORY, flags, 0o666), "r+b", buffering=0)
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return os.path.isfile(folder / _INVENTORY)
+
+    def lock(self, wait: bool) -> bool:
+        """Take the lock until `close`. Without `wait`, return False if another run has it."""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        except OSError:
+            pass  # some network file systems have no locks
+        return True
+
+    def add(self, name: str) -> None:
+        if name not in self._names():
+            self._file.write(os.fsencode(name) + b"\0")
+
+    def remove_files(self, but: str) -> None:
+        """Remove the listed files, and the subfolders that are then empty.
+
+        The newest file goes first, so that a verdict or a report never outlasts its rows.
+        """
+        home = self.folder.resolve()
+        for name in reversed(self._names()):
+            path = home / name
+            parent = path.parent.resolve()
+            if name == but or not parent.is_relative_to(home) or path.is_dir():
+                continue  # someone may have put a link or a folder in the place of ours
+            path.unlink(missing_ok=True)
+            if parent != home:
+                with suppress(OSError):
+                    parent.rmdir()
+        self._file.truncate(0)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _names(self) -> list[str]:
+        self._file.seek(0)
+        return [os.fsdecode(name) for name in self._file.read().split(b"\0") if name]

@@ -35,12 +35,13 @@ def _config(folder):
 
 
 @contextmanager
-def cluster(folder):
-    """Gives the prefix of commands that see the cluster."""
+def cluster(folder, settings=None):
+    """Gives the prefix of commands that see the cluster. `settings` are added to slurm.conf."""
     if os.geteuid() or not all(map(shutil.which, PROGRAMS)):
         pytest.skip("needs root, Slurm, munge and iproute2")
     name = f"busbench-slurm-{os.getpid()}"
-    (folder / "slurm.conf").write_text("".join(f"{k}={v}\n" for k, v in _config(folder).items()))
+    config = _config(folder) | (settings or {})
+    (folder / "slurm.conf").write_text("".join(f"{k}={v}\n" for k, v in config.items()))
     prefix = ["nsenter", f"--net=/run/netns/{name}", "env", f"SLURM_CONF={folder}/slurm.conf"]
     with ExitStack() as stack:
         log = stack.enter_context(open(folder / "log", "w"))

@@ -1,6 +1,5 @@
 """Match a folder's saved rows to planned points, so that only the rest is measured."""
 
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -128,7 +127,8 @@ def reopen(
         if row is None:
             continue
         # An unfinished row stays if this run will not measure it again, unless its node is gone.
-        is_not_planned = row["point"] not in points and nodes.issuperset(_nodes(row))
+        first_measurement = point_id(row | {"alone": None}) if row["alone"] else row["point"]
+        is_not_planned = first_measurement not in points and nodes.issuperset(_nodes(row))
         if table.is_finished(saved) or is_not_planned:
             kept.append(row)
             renamed[saved["point"] or row["point"]] = row["point"]
@@ -171,7 +171,7 @@ def rewrite(
     before = path.read_bytes() if path.exists() else b""
     if before.count(b"\n") > 1 and not files.table_bytes(rows, names).startswith(before):
         copies = (folder.path / f"results.before-resume-{number}.csv" for number in count(1))
-        shutil.copyfile(path, next(copy for copy in copies if not copy.exists()))
+        files.replace(next(copy for copy in copies if not copy.exists()), before)
     folder.start(rows, samples, names)
 
 

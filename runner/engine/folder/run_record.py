@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.config import show, users_code
-from runner.engine.folder import resume
+from runner.engine.folder import overwrite, resume
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.machine import Machine
@@ -23,18 +23,21 @@ _IMPORTS = "_imports"
 
 
 def refuse_unusable_out(job: Job) -> None:
-    """Refuse an `out` that holds a run, unless the job resumes it. A resume needs an `out`."""
+    """Refuse an `out` that holds a run, unless the job resumes or overwrites it."""
     if job.out is None:
         if job.resume:
             raise UsageError("resume=true needs out=FOLDER, the folder of the run to finish")
-    elif not job.resume:
+    elif not (job.resume or job.overwrite):
         files.refuse_if_used(
             with_home(job.out), "Add resume=true to finish that run, or name another out"
         )
 
 
 def open_folder(job: Job) -> Folder:
-    path = with_home(job.out) if job.out else files.new_path(job.experiment, "out=")
+    if job.overwrite:
+        path = overwrite.folder_of(job)
+    else:
+        path = with_home(job.out) if job.out else files.new_path(job.experiment, "out=")
     folder = Folder(path)
     try:
         refuse_unusable_out(job)  # again, now that the folder is locked

@@ -24,6 +24,7 @@ from runner.engine.measure.progress import describe
 from runner.engine.plan.planning import Plan
 from runner.harness.supervisor import supervisor
 from runner.harness.supervisor.pool import Pool, PoolError
+from runner.machine import host
 from runner.model import secrets
 from runner.model.columns import FAILED, Row
 from runner.model.errors import UsageError, brief
@@ -89,8 +90,7 @@ class TaskFunction:
         overrides = cast(list[str], OmegaConf.to_container(hydra.overrides.task))  # unresolved
         with read_write(hydra.job):  # type: ignore[arg-type]
             hydra.job.num = self.numbers.get(tuple(overrides), hydra.job.num)
-        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-        return JobRecord.for_new_job(hydra.job.num, overrides, self.swept, host)
+        return JobRecord.for_new_job(hydra.job.num, overrides, self.swept, host.node_name())
 
     def _measure(self, job: Job, record: JobRecord, folder: Folder) -> list[Row]:
         """Return a row for each of the job's points. Rows in the sweep's table are reused."""

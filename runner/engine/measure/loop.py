@@ -4,12 +4,13 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from runner.engine.measure import sharing
 from runner.engine.plan.planning import PlannedJob, PointsByGroup
 from runner.harness.supervisor import supervisor
 from runner.harness.supervisor.pool import Pool
 from runner.harness.supervisor.rows import Outcome
-from runner.model import groups
 from runner.model.columns import Row
 from runner.model.machine import Machine
 from runner.model.point import Point
@@ -30,45 +31,59 @@ class Loop:
     ) -> None:
         """Measure the points whose ids `rows` lacks. Add their rows to `rows` and to the folder.
 
-        After `deadline`, which is a time of `time.monotonic`, no further point is waited for.
+        After `deadline`, which is a time of `time.monotonic`, only the retests of what has been
+        measured are waited for.
         """
-        log = self.folder.path.resolve() / files.LOG
         try:
-            for outcomes in self._outcomes(jobs, rows, str(log)):
-                if new := [each for each in outcomes if each.row["point"] not in rows]:
-                    samples = (sample for each in new for sample in each.samples)
-                    self.folder.append([each.row for each in new], samples)
-                for row, _ in new:
-                    rows[row["point"]] = row
-                    self.show(row)
+            for planned in sharing.joined(jobs):
+                self._run(planned, _rounds(planned, rows), rows, deadline)
+                if planned.job.retest:
+                    from runner.engine.measure import retest  # needs pandas
+
+                    self._run(planned, retest.rounds(planned, rows, self.machines), rows)
                 if time.monotonic() > deadline:
                     break
         finally:
-            self._clean_log_bytes = worker_log.scrub(log, self._clean_log_bytes)
+            self._clean_log_bytes = worker_log.scrub(self._log, self._clean_log_bytes)
 
-    def _outcomes(
-        self, jobs: Iterable[PlannedJob], rows: dict[str, Row], log: str
-    ) -> Iterator[Sequence[Outcome]]:
-        for planned in jobs:
-            for round_ in self._rounds(planned, rows):
-                tasks = [planned.task(points, log) for points in _still_to_run(round_, rows)]
-                yield from supervisor.supervise(self.pool, tasks)
+    @property
+    def _log(self) -> Path:
+        return self.folder.path.resolve() / files.LOG
 
-    def _rounds(self, planned: PlannedJob, rows: dict[str, Row]) -> Iterator[PointsByGroup]:
-        """Yield the job's rounds, and the further rounds that their results call for."""
-        refinements = planned.job.refine if planned.operation.refine else 0
-        for round_ in planned.rounds:
-            yield round_
-            so_far = round_
-            for _ in range(refinements):
-                more = [_refined(planned, points, rows) for points in so_far]
-                yield more
-                so_far = [old + new for old, new in zip(so_far, more, strict=True)]
-        if planned.job.retest and planned.topology.group == groups.NODE_PAIRS:
-            from runner.engine.measure import retest
+    def _run(
+        self,
+        planned: PlannedJob,
+        rounds: Iterable[PointsByGroup],
+        rows: dict[str, Row],
+        deadline: float = math.inf,
+    ) -> None:
+        log = str(self._log)
+        for round_ in rounds:
+            tasks = [planned.task(points, log) for points in _still_to_run(round_, rows)]
+            for outcomes in supervisor.supervise(self.pool, tasks):
+                self._save(outcomes, rows)
+                if time.monotonic() > deadline:
+                    return
 
-            for points in retest.slow_pairs(planned, rows, self.machines):
-                yield [points]  # a round with this pair alone
+    def _save(self, outcomes: Sequence[Outcome], rows: dict[str, Row]) -> None:
+        if new := [each for each in outcomes if each.row["point"] not in rows]:
+            samples = (sample for each in new for sample in each.samples)
+            self.folder.append([each.row for each in new], samples)
+        for row, _ in new:
+            rows[row["point"]] = row
+            self.show(row)
+
+
+def _rounds(planned: PlannedJob, rows: dict[str, Row]) -> Iterator[PointsByGroup]:
+    """Yield the job's rounds, and the further sizes that their results call for."""
+    refinements = planned.job.refine if planned.operation.refine else 0
+    for round_ in planned.rounds:
+        yield round_
+        so_far = round_
+        for _ in range(refinements):
+            more = [_refined(planned, points, rows) for points in so_far]
+            yield more
+            so_far = [old + new for old, new in zip(so_far, more, strict=True)]
 
 
 def _still_to_run(round_: PointsByGroup, rows: dict[str, Row]) -> PointsByGroup:

@@ -72,7 +72,7 @@ def _words_for_point(row: Row, swept: Sequence[str]) -> list[str]:
     if row["group"] in groups.OF_NODES:
         words.append(f"on {row['host_names'].replace(' ', ' + ')}")
         if row["alone"]:
-            words.append("alone")
+            words.append("again" if row["group"] == groups.NODE else "alone")
     elif row["group"]:
         words.append(f"{row['group']} {row['group_index']}")
     if (row["streams"] or 1) > 1:

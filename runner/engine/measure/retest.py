@@ -1,45 +1,62 @@
-"""Choose the pairs of nodes to measure again alone: beside others, a pair may share a switch."""
+"""Choose what to measure again before it is blamed: slow pairs of nodes, and slow points of a node.
+
+A retest's row has `alone` true, and takes the place of the first measurement.
+"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import pandas as pd
 
 from runner.analysis.acceptance.limits import limits_of
 from runner.analysis.diagnosis import cohorts
+from runner.analysis.table import grouping
 from runner.analysis.table.scatter import SLOW
-from runner.engine.plan.planning import PlannedJob
+from runner.engine.plan.planning import PlannedJob, PointsByGroup
+from runner.model import groups
+from runner.model.axes import ENDS, LOCATION
 from runner.model.columns import Row
 from runner.model.machine import Machine
 from runner.model.point import Point
 from runner.results import saved
 
 
-def slow_pairs(
+def rounds(
     planned: PlannedJob, rows: Mapping[str, Row], machines: Sequence[Machine]
-) -> list[list[Point]]:
-    """Return the points of each pair that was slow beside the others, or missed a limit."""
+) -> Iterator[PointsByGroup]:
+    """Yield the job's rounds of retests. The caller adds each round's results to `rows`."""
+    if planned.topology.group == groups.NODE_PAIRS:
+        yield from _rounds_of_pairs(planned, rows, machines)
+    elif planned.topology.group == groups.NODE:
+        yield from _rounds_of_nodes(planned, rows, machines)
+
+
+def _rounds_of_pairs(
+    planned: PlannedJob, rows: Mapping[str, Row], machines: Sequence[Machine]
+) -> Iterator[PointsByGroup]:
+    """Yield a round for each pair that was slow beside the others, or that missed a limit.
+
+    Each pair runs by itself, since pairs that run together may share a switch.
+    """
     pairs = {
         str(points[0].host_names): points
         for together in planned.rounds
         if len(together) > 1
         for points in together
     }
-    table = saved.from_rows([rows[point.id] for points in pairs.values() for point in points])
-    table = table[table["status"] == "ok"]
+    table = _measured((point for points in pairs.values() for point in points), rows)
+    if table.empty:
+        return
     sizes = table["requested_bytes"].astype(float)
     times = table["time_s"]
     usual = times.groupby(sizes).transform("quantile", 0.25)
     slow = table[(usual / times < SLOW) & (sizes >= sizes.max() / cohorts.LARGE)]
-    names = [*slow.sort_values("time_s", ascending=False)["host_names"]]
-    if planned.job.expect or planned.job.verdict:
-        rules = {"": planned.job.rules}
-        known = {"": {machine.host: machine for machine in machines}}
-        limits, _ = limits_of(saved.Saved(table, {}).located, rules, known)
-        missing_a_limit = table.index.isin(limits["row"][limits["missed"]])
-        names += [*table["host_names"][missing_a_limit]]
-    return [
-        [point.replace(alone=True) for point in pairs[name]]
-        for name in _in_turns(list(dict.fromkeys(names)))[: planned.job.retest]
+    names = [
+        *slow.sort_values("time_s", ascending=False)["host_names"],
+        *table["host_names"][_misses_a_limit(table, planned, machines)],
     ]
+    for name in _in_turns(list(dict.fromkeys(names)))[: planned.job.retest]:
+        yield [[point.replace(alone=True) for point in pairs[name]]]
 
 
 def _in_turns(pairs: Sequence[str]) -> list[str]:
@@ -55,3 +72,90 @@ def _in_turns(pairs: Sequence[str]) -> list[str]:
         turns[pair] = taken[suspect]
         taken[suspect] += 1
     return sorted(pairs, key=turns.__getitem__)
+
+
+def _rounds_of_nodes(
+    planned: PlannedJob, rows: Mapping[str, Row], machines: Sequence[Machine]
+) -> Iterator[PointsByGroup]:
+    """Yield up to two rounds, in which the nodes run side by side.
+
+    The first round has the points that missed a limit, or that were far slower or far faster than
+    their like. A fast point that is fast again was not luck, and then most of its like are slow.
+    The second round has those.
+    """
+    points = {point.id: point for point in planned.points}
+    table = _measured(points.values(), rows)
+    if table.empty:
+        return
+    times = table["time_s"].where(_measures_bandwidth(table))
+    comparisons = _comparisons(table)
+    usual = [
+        times.groupby(alike).transform("quantile", 0.25, interpolation="higher")
+        for alike in comparisons
+    ]
+    shares = pd.concat(usual, axis=1).div(times, axis=0)  # of the usual rate, in each comparison
+    table = table.assign(share=shares.min(axis=1))
+    is_fast = shares.max(axis=1) > 1 / SLOW
+    is_suspect = _misses_a_limit(table, planned, machines) | (table["share"] < SLOW)
+    first = _slowest_of_each_node(table[is_suspect | is_fast], planned.job.retest)
+    yield _by_node(first, points, rows)
+
+    fast = first["point"][is_fast[first.index]]
+    retests = (rows.get(points[name].replace(alone=True).id, {}) for name in fast)
+    again = pd.Series([row.get("time_s") for row in retests], fast.index, float)
+    confirmed = again.clip(lower=times[fast.index]).reindex(table.index)  # the slower of the two
+    best = [confirmed.groupby(alike).transform("min") for alike in comparisons]
+    table = table.assign(share=pd.concat(best, axis=1).min(axis=1) / times)
+    slow = table[table["share"] < SLOW].drop(first.index, errors="ignore")
+    taken = slow["host_names"].map(first["host_names"].value_counts()).fillna(0)
+    yield _by_node(_slowest_of_each_node(slow, planned.job.retest - taken), points, rows)
+
+
+def _comparisons(table: pd.DataFrame) -> list[grouping.Positions]:
+    """Number the like rows in two ways: one path on all nodes, and all paths of one node."""
+    return [
+        grouping.codes(table, [*grouping.axes_but(table, [*free, "numa_node"]), "requested_bytes"])
+        for free in (LOCATION, ENDS)
+    ]
+
+
+def _measures_bandwidth(table: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the large sizes of each curve. The diagnosis judges only those."""
+    sizes = table["requested_bytes"].astype(float)
+    largest = sizes.groupby(grouping.codes(table, grouping.axes_of(table))).transform("max")
+    return sizes >= largest / cohorts.LARGE
+
+
+def _slowest_of_each_node(table: pd.DataFrame, most: "int | pd.Series[float]") -> pd.DataFrame:
+    """Keep the `most` rows of each node that have the lowest `share`."""
+    place = table["share"].fillna(1).groupby(table["host_names"]).rank(method="first")
+    return table[place <= most]
+
+
+def _by_node(
+    chosen: pd.DataFrame, points: Mapping[str, Point], rows: Mapping[str, Row]
+) -> PointsByGroup:
+    """Return the retests of the chosen rows. A resumed run may have some of them already."""
+    by_node: dict[str | None, list[Point]] = {}
+    for name in chosen["point"]:
+        again = points[name].replace(alone=True)
+        if again.id not in rows:
+            by_node.setdefault(again.host_names, []).append(again)
+    return list(by_node.values())
+
+
+def _measured(points: Iterable[Point], rows: Mapping[str, Row]) -> pd.DataFrame:
+    """Return the points' `ok` rows. A failure stands, and a soak's last pass may lack rows."""
+    found = (rows[point.id] for point in points if point.id in rows)
+    return saved.from_rows([row for row in found if row["status"] == "ok"])
+
+
+def _misses_a_limit(
+    table: pd.DataFrame, planned: PlannedJob, machines: Sequence[Machine]
+) -> "pd.Series[bool]":
+    if not (planned.job.expect or planned.job.verdict):
+        return pd.Series(False, table.index)
+    rules = {"": planned.job.rules}
+    known = {"": {machine.host: machine for machine in machines}}
+    limits, _ = limits_of(saved.Saved(table, {}).located, rules, known)
+    return pd.Series(table.index.isin(limits["row"][limits["missed"]]), table.index)

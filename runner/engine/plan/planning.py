@@ -19,7 +19,7 @@ from runner.model.units import counted
 _KINDS_OF_GROUP_BY_KEY = {  # each of these keys applies only to some kinds of group
     "group_size": groups.SIZED,
     "rounds": [groups.NODE_PAIRS],
-    "retest": [groups.NODE_PAIRS],
+    "retest": groups.OF_NODES,
 }
 
 
@@ -150,6 +150,9 @@ class Plan:
             return all(job.buffers == "plain" for job in jobs) or self._any_point_has(key)
         if key in ("launch", "overlap"):
             return self._any_point_has(key)
+        if key == "share_workers":
+            has_copies = any(point.operation_family == families.COPIES for point in running)
+            return has_copies or not any(job.share_workers for job in jobs)
         if key == "group":
             if any(planned.operation.spans_hosts for planned in self.jobs):
                 return True

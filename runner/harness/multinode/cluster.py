@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from runner.harness.multinode.launcher_env import LauncherEnv
+from runner.harness.multinode.launcher_env import SRUN, LauncherEnv
 from runner.harness.multinode.rendezvous import rendezvous
 from runner.harness.protocol import stores, wire
 from runner.harness.protocol.messages import (
@@ -28,7 +28,7 @@ from runner.harness.protocol.messages import (
     Task,
 )
 from runner.harness.supervisor.pool import Pool, PoolError
-from runner.machine import network
+from runner.machine import host, network
 from runner.model.errors import brief
 from runner.model.topology import Process
 
@@ -47,10 +47,24 @@ def prefix() -> str:
 
 
 def with_node(process: Process, env: LauncherEnv, store_host: str) -> Process:
-    """Return a worker's survey with the node's name, number and address filled in."""
-    machine = replace(process.machine, host=env.node_name)
+    """Return a worker's survey with the node's number and address filled in."""
     address = network.address_towards(store_host)
-    return replace(process, machine=machine, node=env.node_number, address=address)
+    return replace(process, node=env.node_number, address=address)
+
+
+def without_copied_names(processes: Sequence[Process]) -> list[Process]:
+    """Name the nodes by their host names if several hosts claim one Slurm name.
+
+    An mpirun in a batch script may copy the first node's SLURMD_NODENAME to every node.
+    """
+    machines = [process.machine for process in processes]
+    slurm_names = {machine.host for machine in machines}
+    if len({(machine.host, machine.hostname) for machine in machines}) == len(slurm_names):
+        return list(processes)
+    return [
+        replace(process, machine=replace(old, host=old.hostname or old.host, hostname=None))
+        for process, old in zip(processes, machines, strict=True)
+    ]
 
 
 class ClusterPool(Pool):
@@ -119,6 +133,8 @@ class ClusterPool(Pool):
         """Number the nodes and the ranks on each, and give every node a name of its own."""
         nodes: dict[tuple[int, str], list[int]] = {}
         found = [with_node(processes[0], self.env, self._host), *processes[1:]]
+        if self.launcher != SRUN:
+            found = without_copied_names(found)
         for rank, process in enumerate(found):
             nodes.setdefault((process.node, process.machine.host), []).append(rank)
         names: set[str] = set()
@@ -190,7 +206,7 @@ class ClusterPool(Pool):
             self.attempt += 1
             self._post(Stop(self.attempt, 0))
             silent = self._await_answers()
-            self._post(Pulse(self.env.node_name))  # raises if the store caused the silence
+            self._post(Pulse(host.node_name()))  # raises if the store caused the silence
             nodes = [process.node for process in self._processes]
             answering = {node for rank, node in enumerate(nodes) if rank not in silent}
             gone = [rank for rank, node in enumerate(nodes) if node not in answering]
@@ -287,6 +303,6 @@ class ClusterPool(Pool):
 
     def _pulse(self) -> None:
         with suppress(PoolError):
-            self._post(Pulse(self.env.node_name))
+            self._post(Pulse(host.node_name()))
             while not self._over.wait(PULSE_SECONDS):
-                self._post(Pulse(self.env.node_name))
+                self._post(Pulse(host.node_name()))

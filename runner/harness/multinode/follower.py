@@ -26,6 +26,7 @@ from runner.harness.protocol.messages import (
 )
 from runner.harness.protocol.trust import Trusted
 from runner.harness.supervisor.pool import Pool, PoolError
+from runner.machine import host
 from runner.model.errors import brief
 from runner.model.topology import Process
 
@@ -39,7 +40,9 @@ def serve(env: LauncherEnv, trusted: Trusted) -> int:
     except RuntimeError as error:  # the store is gone, or never was
         if env.local_rank != 0:  # one process on each node prints the error
             return 1
-        raise PoolError(f"{env.node_name} has lost rank 0: {str(error).splitlines()[0]}") from None
+        raise PoolError(
+            f"{host.node_name()} has lost rank 0: {str(error).splitlines()[0]}"
+        ) from None
     finally:
         pool.halt()
 

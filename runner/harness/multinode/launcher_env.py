@@ -1,7 +1,6 @@
 """Read a launcher's variables to tell whether it started this process as one of several."""
 
 import os
-import socket
 from dataclasses import dataclass
 
 from runner.model import limits
@@ -21,12 +20,6 @@ class LauncherEnv:
     rank: int
     size: int
     local_rank: int  # 0 if the launcher does not say. It only decides who prints for the node
-
-    @property
-    def node_name(self) -> str:
-        if self.launcher == SRUN and _are_set("SLURMD_NODENAME"):
-            return os.environ["SLURMD_NODENAME"]
-        return socket.gethostname()
 
     @property
     def node_number(self) -> int:

@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import socket
 
 import pytest
 
-from runner.harness.multinode import launcher_env
+from runner.harness.multinode import cluster, launcher_env
+from runner.machine import host
 from runner.model.errors import UsageError
+from runner.model.topology import Process
 from tests.helpers import pods
 from tests.helpers.support import DOCS, SAMPLES, column
 
@@ -135,3 +138,21 @@ def test_pods_form_one_job(tmp_path):
     assert (second.code, second.out) == (0, "") and not second.folder.exists()
     command = json.loads((first.folder / "environment.json").read_text())["command"]
     assert command.startswith("WORLD_SIZE=2 python -m runner")
+
+
+@pytest.mark.parametrize(
+    ("slurm_names", "expected"),
+    [
+        ("a a b", "a a b"),
+        ("a a a", "first first second"),
+        ("first first first", "first first second"),
+    ],
+)
+def test_a_node_has_slurms_name_unless_that_was_copied(monkeypatch, slurm_names, expected):
+    processes = []
+    for name, hostname in zip(slurm_names.split(), ("first", "first", "second"), strict=True):
+        monkeypatch.setenv("SLURMD_NODENAME", name)
+        monkeypatch.setattr(socket, "gethostname", lambda hostname=hostname: hostname)
+        processes.append(Process(host.survey()))
+    named = cluster.without_copied_names(processes)
+    assert [process.machine.host for process in named] == expected.split()

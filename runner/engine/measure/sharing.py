@@ -1,0 +1,29 @@
+"""Join jobs of copies that may share their workers, so that CUDA starts only once for them all."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from runner.engine.plan.planning import PlannedJob
+from runner.model import families
+
+
+def joined(jobs: Iterable[PlannedJob]) -> Iterator[PlannedJob]:
+    """Yield the jobs in order. Neighbours that can share their workers become one job."""
+    for _, neighbours in groupby(jobs, key=_what_must_agree):
+        first, *others = neighbours
+        for other in others:
+            # Copies have one round, with a group for each node.
+            nodes = zip(first.rounds[0], other.rounds[0], strict=True)
+            first = replace(first, rounds=[[ours + theirs for ours, theirs in nodes]])
+        yield first
+
+
+def _what_must_agree(planned: PlannedJob) -> object:
+    """Return a value that is equal for two jobs only if they can run as one."""
+    job = planned.job
+    if not (job.share_workers and planned.operation.family == families.COPIES):
+        return object()
+    of_workers = (job.timing, job.timeout, job.env, job.check_every)
+    of_retests = (job.retest, job.expect, job.verdict, planned.topology.group)
+    return of_workers, of_retests, planned.rounds[0][0][0].repeat

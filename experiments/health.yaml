@@ -5,7 +5,7 @@ report: false
 overwrite: true
 group: node
 retest: 100
-timeout: 15
+timeout: 30  # leaves NCCL time to start on eight GPUs
 share_workers: true
 strategy: library
 timing:

@@ -126,7 +126,7 @@ def _measures_bandwidth(table: pd.DataFrame) -> "pd.Series[bool]":
     return sizes >= largest / cohorts.LARGE
 
 
-def _slowest_of_each_node(table: pd.DataFrame, most: "int | pd.Series[float]") -> pd.DataFrame:
+def _slowest_of_each_node(table: pd.DataFrame, most: "int | pd.Series[int]") -> pd.DataFrame:
     """Keep the `most` rows of each node that have the lowest `share`."""
     place = table["share"].fillna(1).groupby(table["host_names"]).rank(method="first")
     return table[place <= most]

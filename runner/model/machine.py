@@ -62,7 +62,7 @@ class Card:
 
 @dataclass
 class Machine:
-    host: str
+    host: str  # the node's name, which is Slurm's where Slurm gives one
     system: str
     cpu: str
     cores: int
@@ -78,6 +78,7 @@ class Machine:
     cards: list[Card] = field(default_factory=list)
     no_nccl4py: str | None = None  # why an NVIDIA machine cannot call NCCL directly
     gpu_build: bool = False  # its PyTorch was built for CUDA or ROCm
+    hostname: str | None = None  # the system's name for the node, if that is not `host`
 
     @property
     def rocm(self) -> bool:

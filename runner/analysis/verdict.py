@@ -13,6 +13,7 @@ from runner.analysis.acceptance.evaluate import evaluate
 from runner.analysis.acceptance.findings import (
     FailedRow,
     Miss,
+    NoCollective,
     NoGpu,
     NoReference,
     UnmatchedRule,
@@ -36,6 +37,8 @@ PASS, FAIL, NO_REFERENCE = "pass", "fail", "no reference"
 
 _LABELS: dict[type[Finding], str] = {
     Miss: "Miss: ",
+    NoGpu: "Failed: ",
+    NoCollective: "Failed: ",
     FailedRow: "Failed: ",
     UnmatchedRule: "Unmatched: ",
     UnfinishedRun: "Unfinished: ",
@@ -154,6 +157,7 @@ def _noun(fault: Finding) -> str:
         SlowedTogether: "slowed test",
         Miss: "missed limit",
         NoGpu: "GPU-less node",
+        NoCollective: "skipped collective",
         FailedRow: "failed row",
         UnmatchedRule: "unmatched rule",
         UnfinishedRun: "unfinished run",

@@ -16,7 +16,7 @@ from runner.commands.check import judge_folder
 from runner.results.saved import NODES
 from tests.helpers import made_up_cluster
 from tests.helpers.machines import machine
-from tests.helpers.support import SAMPLES, made_up
+from tests.helpers.support import SAMPLES, made_up, save
 
 LENIENT = "expect=[{max: {time_s: 100}}]"
 
@@ -72,6 +72,14 @@ def test_a_node_whose_gpus_have_vanished_fails_whatever_the_cpu_does(
     verdict = judge_folder(made_up_cluster.run(tmp_path / "out", machines, *arguments))
     assert (verdict.drain, verdict.passed) == (drain, not drain)
     assert [fault.code for fault in verdict.faults] == ["no_gpu"] * len(drain)
+
+
+def test_good_copies_do_not_pass_a_node_whose_collective_found_no_memory(tmp_path):
+    copy = made_up(operation="host_to_device", strategy=None, src="host", dst="0")
+    rows = [copy, made_up(8 << 30, status="unsupported", reason="needs 16 GiB")]
+    (save(tmp_path, rows, host="box") / "config.yaml").write_text("verdict: true")
+    verdict = runner.check(tmp_path, [{"max": {"time_s": 1}}])
+    assert (verdict["findings"][0]["code"], verdict["drain"]) == ("no_collective", ["box"])
 
 
 def culprits(faults, count):

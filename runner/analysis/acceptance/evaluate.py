@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.acceptance.contract import contract_of
-from runner.analysis.acceptance.findings import FailedRow, Miss, NoGpu, NoReference
+from runner.analysis.acceptance.findings import FailedRow, Miss, NoCollective, NoGpu, NoReference
 from runner.analysis.acceptance.limits import Rules, limits_of, without_rules
 from runner.analysis.acceptance.result import CheckResult
 from runner.analysis.findings.finding import Finding, Level
@@ -41,6 +41,7 @@ def evaluate(history: History, rules: Rules) -> CheckResult:
         *_of_the_hardware(saved, machines, rules),
         *sorted(misses, key=lambda miss: miss.share),
         *_failed_rows(table, limits),
+        *(_without_a_collective(table) if saved.any_job_sets("verdict") else ()),
         *unmatched,
         *completeness.unfinished_runs(saved),
         *telemetry.detect(results),
@@ -128,6 +129,15 @@ def _failed_rows(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[FailedRo
             point=row["point"],
             since=row["started_at"],
         )
+
+
+def _without_a_collective(table: pd.DataFrame) -> Iterator[NoCollective]:
+    """Good copies do not make a pass where every collective on the GPUs was unsupported."""
+    between_gpus = (table["placement"] == "dedicated") & (table["ranks"].fillna(0) > 1)
+    rows = table[between_gpus & (table["operation_family"] == families.COLLECTIVES)]
+    if len(rows) and (rows["status"] == "unsupported").all():
+        for row in to_rows(rows.drop_duplicates(NODES)):
+            yield NoCollective(nodes=nodes.split(row[NODES]), reason=row["reason"])
 
 
 def _names(rows: pd.DataFrame, table: pd.DataFrame) -> Sequence[str]:

@@ -127,6 +127,20 @@ class NoGpu(CheckFault):
         return f"{_place(self.nodes)}it has no GPU, so the CPU ran instead: {self.reason}."
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NoCollective(CheckFault):
+    """GPUs were to run a collective, and could not. A stray process may hold their memory."""
+
+    reason: str | None
+
+    code = "no_collective"
+    advice = "Free the GPUs, or give a size that fits them."
+
+    @property
+    def text(self) -> str:
+        return f"{_place(self.nodes)}no collective could run: {self.reason}"
+
+
 def _place(nodes: Sequence[str]) -> str:
     if not nodes:
         return ""

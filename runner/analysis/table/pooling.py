@@ -56,7 +56,11 @@ class PooledResults:
     @cached_property
     def typical(self) -> pd.DataFrame:
         """`points`, pooled over nodes, pairs, groups and paths."""
-        return over_members(self.points)
+        points = self.points
+        if pairs.is_retest(points).any():  # a retest replaces one repeat, and not their median
+            rows = row_kinds.measured(pairs.after_retests(self.rows))
+            points = over_repeats(rows[rows["trace"].isna()])
+        return over_members(points)
 
     @cached_property
     def replayed(self) -> pd.DataFrame:

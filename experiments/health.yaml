@@ -15,4 +15,4 @@ parts:
   - {operation: host_to_device, sweep: {sizes: 64MiB, cpu_sizes: 4MiB}}
   - {operation: device_to_host, sweep: {sizes: 64MiB, cpu_sizes: 4MiB}}
   - {operation: device_to_device, sweep: {sizes: 64MiB, cpu_sizes: 4MiB}}
-  - {operation: all_reduce, sweep: {sizes: 8GiB, cpu_sizes: 4MiB}}
+  - {operation: all_reduce, sweep: {sizes: 8GiB, cpu_sizes: 4MiB, shared_sizes: 4MiB}}

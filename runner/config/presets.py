@@ -95,9 +95,9 @@ def without(settings: Settings, keys: Sequence[str]) -> Settings:
     """
     dropped = set(keys)
     if "sweep" in keys:
-        dropped |= {"sizes", "sweep.sizes", "sweep.cpu_sizes", "sweep.factor", "sweep.few_n"}
-    if "sweep.sizes" in keys:
-        dropped |= {"sizes", "sweep.cpu_sizes"}
+        dropped |= {"sweep.sizes", "sweep.factor", "sweep.few_n"}
+    if "sweep.sizes" in dropped:
+        dropped |= {"sizes", "sweep.cpu_sizes", "sweep.shared_sizes"}
     if "function" in keys:
         dropped |= {"operation"}
     # A launcher or sweeper that is replaced takes its settings with it.

@@ -246,10 +246,14 @@ def _parsed_sweep(sweep: Sweep, command_line: CommandLine) -> ParsedSweep:
                 raise
             return TooManySizes(written, str(error))
 
+    def if_given(key: str, written: object) -> list[int] | TooManySizes | None:
+        return None if written is None else parsed(key, written)
+
     return ParsedSweep(
         name=sweep.name,
         sizes=parsed("sweep.sizes", sweep.sizes),
-        cpu_sizes=None if sweep.cpu_sizes is None else parsed("sweep.cpu_sizes", sweep.cpu_sizes),
+        cpu_sizes=if_given("sweep.cpu_sizes", sweep.cpu_sizes),
+        shared_sizes=if_given("sweep.shared_sizes", sweep.shared_sizes),
         factor=sweep.factor,
         few_n=sweep.few_n,
     )

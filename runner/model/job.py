@@ -38,6 +38,7 @@ class Device(Choice):
 class Sweep(Choice):
     sizes: Any = key("1MiB", "the sweep's sizes on GPUs")
     cpu_sizes: Any = key(None, "its sizes on the CPU, if they differ")
+    shared_sizes: Any = key(None, "its sizes where ranks share a GPU, if they differ")
     factor: float = key(4.0, "the step of a range such as 1KiB..1GiB", (1.01, 1 << 20))
     few_n: bool = key(False, "offload takes only three of its default problem sizes")
 
@@ -59,6 +60,7 @@ class ParsedSweep(Sweep):
 
     sizes: list[int] | TooManySizes = field(default_factory=list)
     cpu_sizes: list[int] | TooManySizes | None = None
+    shared_sizes: list[int] | TooManySizes | None = None
 
     def config(self) -> dict[str, Any]:
         return {

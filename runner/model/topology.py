@@ -131,6 +131,8 @@ class Topology:
         sizes = job.sweep.sizes
         if self.on_cpu and job.sweep.cpu_sizes:
             sizes = job.sweep.cpu_sizes
+        if self.placement == "shared" and job.sweep.shared_sizes:
+            sizes = job.sweep.shared_sizes
         if isinstance(sizes, TooManySizes):
             raise UsageError(sizes.message)
         return list(sizes)

@@ -251,3 +251,9 @@ def test_on_rocm_gpus_synchronise_between_steps_unless_they_are_one():
     shared = on_rocm()
     del shared.gpus[1:]
     assert points("strategy=ring", "sizes=64KiB", "gpus=4", machine=shared)[0].launch == "once"
+
+
+@pytest.mark.parametrize("gpus, size", [(1, 4 << 20), (2, 8 << 30)])
+def test_the_health_check_sends_little_between_ranks_that_share_a_gpu(gpus, size):
+    points = plan("+experiment=health", machine=machine(gpus)).points.values()
+    assert [p.requested_bytes for p in points if p.operation == "all_reduce"] == [size]

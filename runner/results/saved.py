@@ -80,7 +80,7 @@ class Saved:
         hosts = {
             label: brief(facts["host"], 255).replace(" ", "_")  # a space would part two names
             for label, facts in self.environments.items()
-            if "host" in facts
+            if "host" in facts and not _has_other_hosts(facts)
         }
         nodes = self.table["host_names"].fillna(folders.map(hosts).astype("str"))
         return self.table.assign(**{FOLDER: folders, NODES: nodes})
@@ -190,6 +190,14 @@ class Saved:
             if file.with_name(SAMPLES).is_file()
         ]
         return pd.concat(frames) if frames else pd.DataFrame(columns=[*SAMPLE_COLUMNS, "run"])
+
+
+def _has_other_hosts(facts: dict[str, Any]) -> bool:
+    """A launcher's jobs may have run on several nodes, and their rows do not say on which."""
+    others = facts.get("other_nodes")
+    return isinstance(others, list) and any(
+        isinstance(other, dict) and other.get("host") != facts["host"] for other in others
+    )
 
 
 def load(paths: Sequence[Path]) -> Saved:

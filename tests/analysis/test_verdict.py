@@ -124,6 +124,12 @@ def test_the_node_that_saw_another_go_away_is_not_drained():
     assert (verdict["verdict"], verdict["drain"]) == ("fail", [])
 
 
+@pytest.mark.parametrize("other, drain", [("a", ["a"]), ("b", [])])
+def test_a_launched_job_of_unknown_node_drains_none(tmp_path, other, drain):
+    save(tmp_path, [made_up(status="error")], host="a", other_nodes=[{"host": other}])
+    assert runner.check(tmp_path)["drain"] == drain
+
+
 CONTRACT = """\
 - max: {time_s: 10}
 - min: {busbw_gb_s: 1e6}

@@ -13,6 +13,7 @@ from runner.analysis.history import readings
 from runner.analysis.history.readings import RUN, TIME
 from runner.analysis.table import blame, grouping, nodes, row_kinds
 from runner.model.axes import LOCATION, PROVENANCE, SIZE_AXES
+from runner.model.errors import UsageError, brief
 from runner.results.digest import Digest
 from runner.results.saved import FOLDER, NODES, Saved, jobs_in
 
@@ -39,6 +40,7 @@ def dated_rows(saved: Saved) -> pd.DataFrame:
     starts = {label: facts.get("started") for label, facts in saved.environments.items()}
     folder_start = _times(rows[FOLDER].map(starts).astype("str"))
     times = _times(rows["started_at"]).fillna(folder_start)
+    _refuse_unreadable_dates(rows, times)
     ordered = pd.DataFrame({"folder": rows[FOLDER], "time": times}).dropna()
     ordered = ordered.sort_values(["folder", "time"])
     is_new_folder = ordered["folder"] != ordered["folder"].shift()
@@ -56,6 +58,16 @@ def _with_own_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(
         repeat=rows["repeat"].groupby(points).rank(method="first").astype("Int64") - 1
     )
+
+
+def _refuse_unreadable_dates(rows: pd.DataFrame, times: "pd.Series[pd.Timestamp]") -> None:
+    """Without their dates, a year of runs would pass for repeats of one."""
+    unreadable = rows["started_at"][times.isna()].dropna()
+    if len(unreadable) and (rows["repeat"].nunique() > 1 or rows[FOLDER].nunique() > 1):
+        raise UsageError(
+            f"started_at '{brief(unreadable.iloc[0])}' is not a date such as 2026-11-01 02:00, and "
+            "so the runs cannot be put in order. Did a spreadsheet change the column?"
+        )
 
 
 def _times(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":

@@ -109,6 +109,15 @@ def test_scatter_and_a_lucky_reading_are_no_fault(make):
     assert (verdict["verdict"], verdict["history"]) == ("pass", [])
 
 
+def test_dates_that_a_spreadsheet_has_changed_are_read_or_refused():
+    table = nights(np.random.default_rng(0), with_one([1] * 5 + [0.5])).table
+    times = pd.to_datetime(table["started_at"])
+    plain = table.assign(started_at=times.dt.strftime("%Y-%m-%d %H:%M"))
+    assert runner.check(plain, LIMIT) == runner.check(table, LIMIT)
+    with pytest.raises(runner.UsageError, match="'01/01/2026 02:00' is not a date"):
+        runner.check(table.assign(started_at=times.dt.strftime("%m/%d/%Y %H:%M")))
+
+
 def pairs_on(night, names, share=lambda pair: 1, **columns):
     rows = []
     for pair in combinations(names, 2):

@@ -1,14 +1,15 @@
 """Say of each point whether NEW is faster, slower, the same or inconclusive against BASE.
 
 Each side is a result folder, a folder of several runs, or folders joined by commas. Exits with 1
-if a point is slower, wrong or newly failing, if NEW stopped early, or if no point matches.
+if a point is slower, newly erratic, wrong or newly failing, if NEW stopped early, or if no point
+matches. Nodes match by name; those that only NEW has stand against all of BASE's.
 """
 
 import os
 from pathlib import Path
 
+from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.intervals import ASSUMED_NOISE
-from runner.analysis.comparison.significance import Criteria
 from runner.cli import summary, terminal
 from runner.cli.parser import Parser
 from runner.commands.compare import compare

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from runner.analysis.comparison import matching
+from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.result import Comparison
-from runner.analysis.comparison.significance import Criteria
 from runner.results.saved import Saved
 
 

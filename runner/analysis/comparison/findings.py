@@ -19,7 +19,7 @@ from runner.model.units import counted, format_number, format_time
 from runner.model.wording import joined
 from runner.results.saved import NODES, to_rows
 
-ALL_RATIOS, WORST_RATIOS = "ratio", "slower"  # the names of the figures
+ALL_RATIOS, WORST_RATIOS, SLOW_RUNS = "ratio", "slower", "erratic"  # the names of the figures
 MOST_DRAWN_CURVES = 6  # of more than these, the worst get a figure of their own
 _MOST_LEADING = 6  # slower curves, which leaves room for what changed in the environment
 
@@ -32,11 +32,15 @@ def findings_of(result: Comparison) -> Iterator[Finding]:
         yield NoMatch()
     yield from notes.listed_points(NewlyFailing, result.newly_failing, named)
     yield from _changed_curves(Slower, result.with_verdict("slower"), result, named)
+    yield from _erratic_curves(BecameErratic, result.with_verdict("erratic"), named)
     for run in result.unfinished:
         yield NewIsUnfinished(run=run.run, measured=run.measured, expected=run.expected)
     if result.criteria.strict and len(result.only_base):
         yield Missing(count=len(result.only_base))
-    yield from _erratic_curves(points, named)
+    has_slow_runs = points["base_is_erratic"] | points["new_is_erratic"]
+    yield from _erratic_curves(
+        Erratic, points[has_slow_runs & (points["verdict"] != "erratic")], named
+    )
     yield from _changed_curves(Faster, result.with_verdict("faster"), result, named)
     unclear = result.with_verdict("inconclusive")
     is_large = np.log(unclear["ratio"]).abs() > np.log1p(result.criteria.threshold)
@@ -219,10 +223,9 @@ def _changed_curves(
     largest_first = rows.iloc[np.argsort(-np.log(rows["ratio"]).abs(), kind="stable")]
     worst = largest_first.drop_duplicates("curve")
     sizes = rows.dropna(subset="size").groupby("curve")["size"].agg(list)
-    columns = ["curve", "n", "size", "ratio", "base_s", "new_s", "verdict", NODES]
-    for name, row in zip(grouping.labels(worst, named), to_rows(worst[columns]), strict=True):
+    for name, row in zip(grouping.labels(worst, named), to_rows(worst), strict=True):
         yield kind(
-            name=name,
+            name=name + _against_whom(row),
             worst=row,
             sizes=sizes.get(row["curve"], []),
             result=result,
@@ -235,23 +238,39 @@ def _changed_curves(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ErraticCurve(Finding):
-    name: str  # of the curve's first erratic point
+class _ErraticCurve(Finding):
+    name: str  # of the point with the slowest runs
     description: str
-    sizes: int  # at which either side is erratic
-    base_sizes: int
+    sizes: int
+    base_sizes: int  # at which BASE is erratic
     new_sizes: int
-
-    code = "erratic"
-    level = Level.WARNING
-    heading = "Erratic"
 
     @property
     def text(self) -> str:
         text = f"{self.name}: {self.description}"
         if self.sizes > 1:
             text += f" (and at {counted(self.sizes - 1, 'more size')})"
-        return text
+        return f"{text}."
+
+
+class BecameErratic(_ErraticCurve):
+    code = "became_erratic"
+    level = Level.FAULT
+    heading = "Newly erratic"
+    figure = SLOW_RUNS
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        points = counted(sum(finding.sizes for finding in findings), "point")
+        return f"NEW has become erratic at {points}: it has slow runs that BASE does not have."
+
+
+class Erratic(_ErraticCurve):
+    """A side is erratic, but that is no regression in itself."""
+
+    code = "erratic"
+    level = Level.WARNING
+    heading = "Erratic"
 
     @classmethod
     def headline(cls, findings: Sequence[Self]) -> str:
@@ -260,20 +279,42 @@ class ErraticCurve(Finding):
             "BASE": sum(finding.base_sizes for finding in findings),
         }
         return " ".join(
-            f"{side} is erratic at {counted(count, 'point')}: its runs fall into two groups."
+            f"{side} has slow runs at {counted(count, 'point')}."
             for side, count in counts.items()
             if count
         )
 
 
-def _erratic_curves(points: pd.DataFrame, named: list[str]) -> Iterator[Finding]:
-    erratic = points[points["base_is_erratic"] | points["new_is_erratic"]]
-    for _, rows in erratic.groupby("curve", sort=False):
-        yield ErraticCurve(
-            name=grouping.labels(rows[:1], [*named, "size_bytes", "n"])[0],
-            description=rows["erratic"].iloc[0],
-            sizes=len(rows),
-            base_sizes=int(rows["base_is_erratic"].sum()),
-            new_sizes=int(rows["new_is_erratic"].sum()),
-            nodes=nodes.split(rows[NODES].iloc[0]),
+def _erratic_curves(
+    kind: type[_ErraticCurve], points: pd.DataFrame, named: list[str]
+) -> Iterator[Finding]:
+    """Yield a finding for each curve among these points, that with NEW's slowest runs first."""
+    points = points.sort_values("slow_ratio", ascending=False, kind="stable")
+    by_curve = points.groupby("curve")
+    worst = points.assign(
+        sizes=by_curve["curve"].transform("size"),
+        base_sizes=by_curve["base_is_erratic"].transform("sum"),
+        new_sizes=by_curve["new_is_erratic"].transform("sum"),
+    ).drop_duplicates("curve")
+    names = grouping.labels(worst, [*named, "size_bytes", "n"])
+    for name, row in zip(names, to_rows(worst), strict=True):
+        yield kind(
+            name=name + _against_whom(row),
+            description=row["erratic"],
+            sizes=row["sizes"],
+            base_sizes=row["base_sizes"],
+            new_sizes=row["new_sizes"],
+            nodes=nodes.split(row[NODES]),
         )
+
+
+def _against_whom(point: Row) -> str:
+    """Say what a point that matched no name stood against."""
+    if not point["as_population"]:
+        return ""
+    count = int(point["base_members"])
+    if count == 1:
+        return ", against other nodes in BASE"
+    if point["is_pool"]:
+        return f", as a population against BASE's {count:,} (each is one run)"
+    return f", against the median of BASE's {count:,}"

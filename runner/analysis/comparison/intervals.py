@@ -1,155 +1,167 @@
 """A confidence interval for the change at each point, with the run as the unit.
 
-Times are logarithms, so a change of 0.1 is about 10%. A table of `runs` has a row for each run of
-each point, with these columns:
-
-    key        the point. Both sides have the same keys, which count up with the size on a curve
-    curve      the point's curve
-    time       the run's time
-    deviation  the standard deviation of the run's samples
-    control    the control loop's time, or NaN if the host's speed does not matter to the point
-
 docs/statistics.md describes the method.
 """
 
-import numpy as np
-import numpy.typing as npt
-import pandas as pd
-from scipy import optimize, special, stats
+from typing import NamedTuple
 
+import numpy as np
+from scipy import optimize, special
+
+from runner.analysis.comparison.runs import Flags, Floats, Groups, Integers, Runs
 from runner.analysis.table.scatter import QUARTILE
 
 ASSUMED_NOISE = 0.025  # the standard deviation of one run, where no repeats show it
-_ALPHA = 0.01  # for all intervals together; real noise has longer tails than the model's
+ALPHA = 0.01  # for all intervals together; real noise has longer tails than the model's
+TRIM = 0.2  # the share of a point's runs that its mean leaves out at either end
 _ALPHA_OF_EQUIVALENCE = 0.05
 _LEAST_NOISE = 0.001  # runs that agree better than this do so by luck
 _MOST_INFERRED = 0.15  # from one run; a curve that scatters more has changed at many sizes
-_TRIM = 0.2  # the share of a point's runs that its mean leaves out at either end
 _FEWEST_DEGREES = 5  # of freedom; the assumed noise makes up for any that are missing
 
-Floats = npt.NDArray[np.float64]
+
+class Changes(NamedTuple):
+    """Each point's change in the logarithm of the time, from BASE to NEW."""
+
+    base: Floats  # BASE's time
+    change: Floats
+    margin: Floats  # how far the noise alone could move the change
+    low: Floats
+    high: Floats
+    one_sided_margin: Floats  # for the test that the change is within the threshold
+    noise: Floats  # the standard deviation of one run
+
+    def direction(self, limit: float) -> Integers:
+        """Return 1 or -1 where a change is beyond `limit` and its interval excludes 0."""
+        slower: Flags = (self.change > limit) & (self.low > 0)
+        faster: Flags = (self.change < -limit) & (self.high < 0)
+        return slower.astype(np.intp) - faster
+
+
+class _Summary(NamedTuple):
+    """One side's value at each point."""
+
+    time: Floats
+    control: Floats
+    deviation: Floats
+    kept: Integers  # the count of runs that the mean takes
+    squares: Floats  # of the residuals, without the part that the host's speed explains
 
 
 def intervals(
-    base_runs: pd.DataFrame, new_runs: pd.DataFrame, stated_noise: float | None, tests: int
-) -> pd.DataFrame:
-    """Return each point's `change` from BASE to NEW and its interval, indexed by `key`.
-
-    The intervals of `tests` changes hold all at once, by Bonferroni's correction.
-    """
-    slopes = _host_slopes(pd.concat([base_runs.assign(side=0), new_runs.assign(side=1)]))
-    base = _point_summaries(base_runs, slopes)
-    new = _point_summaries(new_runs, slopes)
-    change = new["time"] - base["time"]
-    host_change = (new["control"] - base["control"]).fillna(0)
+    base_runs: Runs, new_runs: Runs, curves: Groups, stated_noise: float | None, tests: int
+) -> Changes:
+    """Return the changes. The intervals of `tests` changes hold all at once, after Bonferroni."""
+    slopes = _host_slopes([base_runs, new_runs], curves)
+    base, new = _summary(base_runs, slopes), _summary(new_runs, slopes)
+    change = new.time - base.time
+    host_change = np.nan_to_num(new.control - base.control)
 
     # Repeated runs show a point's noise. Without repeats, the noise has to be inferred.
     assumed = stated_noise or ASSUMED_NOISE
-    noise = _inferred_noise(base, new, change, host_change, assumed)
-    degrees = (base["kept"] + new["kept"] - 2).to_numpy(float, copy=True)
+    noise = np.full(len(change), assumed)
+    degrees = base.kept + new.kept - 2.0
     is_repeated = degrees > 0
+    if not is_repeated.all():
+        noise = np.fmax(noise, _inferred_noise(base, new, host_change, curves))
     if is_repeated.any():
-        squares = (base["squares"] + new["squares"]).to_numpy()
+        squares = base.squares + new.squares
         noise[is_repeated], degrees[is_repeated] = _noise_from_repeats(
             squares[is_repeated], degrees[is_repeated], assumed
         )
     degrees[~is_repeated] = np.inf
     noise = np.maximum(noise, stated_noise or 0)
 
-    standard_error = noise * np.sqrt(1 / base["kept"] + 1 / new["kept"])
-    margin = standard_error * stats.t.isf(_ALPHA / 2 / tests, degrees)
+    standard_error = noise * np.sqrt(1 / base.kept + 1 / new.kept)
+    margin = standard_error * special.stdtrit(degrees, 1 - ALPHA / 2 / tests)
     # If a point is 30% slower and the control loop 20%, then 20 of the 30 may be due to the host.
     # So the interval reaches that much further towards no change.
-    slowdown_by_host = host_change.clip(upper=change).clip(lower=0)
-    speedup_by_host = host_change.clip(lower=change).clip(upper=0)
-    return pd.DataFrame(
-        {
-            "base": base["time"],
-            "change": change,
-            "margin": margin,
-            "low": change - margin - slowdown_by_host,
-            "high": change + margin - speedup_by_host,
-            "one_sided_margin": standard_error * stats.t.isf(_ALPHA_OF_EQUIVALENCE, degrees),
-            "noise": noise,
-        }
+    slowdown_by_host = np.maximum(np.minimum(host_change, change), 0)
+    speedup_by_host = np.minimum(np.maximum(host_change, change), 0)
+    return Changes(
+        base=base.time,
+        change=change,
+        margin=margin,
+        low=change - margin - slowdown_by_host,
+        high=change + margin - speedup_by_host,
+        one_sided_margin=standard_error * special.stdtrit(degrees, 1 - _ALPHA_OF_EQUIVALENCE),
+        noise=noise,
     )
 
 
-def _host_slopes(runs: pd.DataFrame) -> "pd.Series[float]":
-    """Return how far each curve's times follow the control loop from run to run, from 0 to 1.
+def _host_slopes(sides: list[Runs], curves: Groups) -> Floats:
+    """Return how far each point's curve follows the control loop from run to run, from 0 to 1.
 
     This is the least-squares slope of the time against the control loop's time.
     """
-    both = runs[["time", "control"]]
-    centred = both - both.groupby([runs["key"], runs["side"]]).transform("mean")
-    time, control = centred.to_numpy().T
-    terms = pd.DataFrame({"products": time * control, "squares": control**2})
-    sums = terms.groupby(runs["curve"].to_numpy()).sum()
-    return (sums["products"] / sums["squares"]).fillna(0).clip(0, 1)
+    products, squares = np.zeros((2, len(curves.sizes)))
+    for runs in sides:
+        time, control = _centred(runs.time, runs), _centred(runs.control, runs)
+        products += curves.sum(runs.by_point.sum(time * control))
+        squares += curves.sum(runs.by_point.sum(control**2))
+    slopes: Floats = products / np.where(squares > 0, squares, np.inf)
+    return slopes.clip(0, 1)[curves.numbers]
 
 
-def _point_summaries(runs: pd.DataFrame, slopes: "pd.Series[float]") -> pd.DataFrame:
+def _centred(values: Floats, runs: Runs) -> Floats:
+    """Return how far each run's value lies above the mean of its point."""
+    return values - runs.by_point.mean(values)[runs.point]
+
+
+def _summary(runs: Runs, slopes: Floats) -> _Summary:
     """Return Yuen's trimmed mean of each point's runs, and their scatter.
 
-    Of five runs, the mean leaves out the fastest and the slowest. `kept` counts the other three.
-    `squares` is the sum of squared residuals, without the part that the host's speed explains.
+    Of five runs, the mean leaves out the fastest and the slowest, and keeps the other three.
     """
-    keys = runs["key"]
-    control = (runs["control"] - runs["control"].groupby(keys).transform("mean")).fillna(0)
-    without_host = runs["time"] - control * runs["curve"].map(slopes)
-
-    rank = without_host.groupby(keys).rank("first")
-    count = without_host.groupby(keys).transform("size")
-    trimmed = (_TRIM * count).astype(int)
-    is_kept = (rank > trimmed) & (rank <= count - trimmed)
-    means = runs[is_kept].groupby("key")[["time", "control", "deviation", "curve"]].mean()
+    by_point = runs.by_point
+    without_host = runs.time - slopes[runs.point] * np.nan_to_num(_centred(runs.control, runs))
+    first_kept = (TRIM * by_point.sizes).astype(np.intp)
+    last_kept = by_point.sizes - 1 - first_kept
+    ranks = by_point.ranks(without_host)
+    is_kept = (ranks >= first_kept[runs.point]) & (ranks <= last_kept[runs.point])
 
     # For the scatter, a trimmed run counts as if it equalled the nearest kept run.
-    kept = without_host.where(is_kept).groupby(keys)
-    winsorized = without_host.clip(kept.transform("min"), kept.transform("max"))
-    residual = winsorized - winsorized.groupby(keys).transform("mean")
-    sums = pd.DataFrame({"kept": is_kept, "squares": residual**2}).groupby(keys).sum()
-    return means.join(sums)
+    winsorized = without_host.clip(
+        by_point.at_rank(without_host, first_kept)[runs.point],
+        by_point.at_rank(without_host, last_kept)[runs.point],
+    )
+    return _Summary(
+        time=by_point.mean(runs.time, is_kept),
+        control=by_point.mean(runs.control, is_kept),
+        deviation=by_point.mean(runs.deviation, is_kept),
+        kept=by_point.count(is_kept),
+        squares=by_point.sum(_centred(winsorized, runs) ** 2),
+    )
 
 
-def _inferred_noise(
-    base: pd.DataFrame,
-    new: pd.DataFrame,
-    change: "pd.Series[float]",
-    host_change: "pd.Series[float]",
-    assumed: float,
-) -> Floats:
+def _inferred_noise(base: _Summary, new: _Summary, host_change: Floats, curves: Groups) -> Floats:
     """Return the standard deviation of one run at each point, as far as single runs show it.
 
     The samples within a run scatter, and so do the changes along a curve. The larger counts.
     """
+    change = new.time - base.time
     along_curve = np.fmin(
-        _scatter_along_curves(change, base["curve"]),
-        _scatter_along_curves(change - host_change, base["curve"]),
+        _scatter_along_curves(change, curves), _scatter_along_curves(change - host_change, curves)
     )
-    within_runs = np.hypot(base["deviation"], new["deviation"])
+    within_runs = np.hypot(base.deviation, new.deviation)
     of_one_run = np.fmax(along_curve, within_runs) / np.sqrt(2)  # a change has two runs' variance
-    return np.array(np.fmax(np.minimum(of_one_run, _MOST_INFERRED), assumed))
+    return np.array(np.minimum(of_one_run, _MOST_INFERRED))
 
 
-def _scatter_along_curves(
-    change: "pd.Series[float]", curves: "pd.Series[float]"
-) -> "pd.Series[float]":
+def _scatter_along_curves(change: Floats, curves: Groups) -> Floats:
     """Return the standard deviation of the changes on each point's curve, or NaN for under three.
 
     There are two estimates, and a real change inflates one of them. A change of many neighbouring
     sizes widens the distances from the median. A change of scattered sizes widens the steps between
     neighbours. So the smaller estimate is the noise.
     """
-    has_other_sizes = change.groupby(curves).transform("size") > 1
-    pools = np.where(has_other_sizes, curves, -1)  # all curves of one size count as one curve
-    by_pool = change.groupby(pools)
-    distances = (change - by_pool.transform("median")).abs()
-    steps = by_pool.diff().abs() / np.sqrt(2)
-    median_distance = distances.groupby(pools).transform("median")
-    median_step = steps.groupby(pools).transform("median")
-    has_enough_points = by_pool.transform("size") > 2
-    return median_distance.clip(upper=median_step).where(has_enough_points) / QUARTILE
+    has_other_sizes = curves.sizes[curves.numbers] > 1
+    pools = Groups.by(np.where(has_other_sizes, curves.numbers, -1))  # curves of one size are one
+    distances = np.abs(change - pools.median(change)[pools.numbers])
+    follows_its_pool = np.diff(pools.numbers, prepend=-1) == 0
+    steps = np.where(follows_its_pool, np.abs(np.diff(change, prepend=0)) / np.sqrt(2), np.nan)
+    scatter = np.fmin(pools.median(distances), pools.median(steps)) / QUARTILE
+    return np.where(pools.sizes > 2, scatter, np.nan)[pools.numbers]
 
 
 def _noise_from_repeats(squares: Floats, degrees: Floats, assumed: float) -> tuple[Floats, Floats]:
@@ -184,12 +196,16 @@ def _prior(variance: Floats, degrees: Floats) -> tuple[float, float]:
     """
     all_degrees = degrees.sum()
     unbiased_logs = np.log(variance) - special.digamma(degrees / 2) + np.log(degrees / 2)
-    spread_by_chance = special.polygamma(1, degrees / 2).mean()
+    spread_by_chance = _trigamma(degrees / 2).mean()
     excess_spread = unbiased_logs.var(ddof=1) - spread_by_chance
-    if excess_spread <= special.polygamma(1, all_degrees / 2):  # the points share one variance
+    if excess_spread <= _trigamma(all_degrees / 2):  # the points share one variance
         return np.average(variance, weights=degrees), all_degrees
     half_degrees = optimize.brentq(
-        lambda half: special.polygamma(1, half) - excess_spread, 1e-3, all_degrees / 2
+        lambda half: _trigamma(half) - excess_spread, 1e-3, all_degrees / 2
     )
     log_variance = unbiased_logs.mean() + special.digamma(half_degrees) - np.log(half_degrees)
     return np.exp(log_variance), 2 * half_degrees
+
+
+def _trigamma(values: Floats | float) -> Floats:
+    return np.asarray(special.zeta(2, values))

@@ -3,16 +3,18 @@
 Runs are not pooled here as they are in a report, since the statistics need each run by itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from runner.analysis.comparison import significance
+from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.environment_diff import ABSENT, Change, changes_between
+from runner.analysis.comparison.judging import judged
+from runner.analysis.comparison.locations import named_by_nodes
+from runner.analysis.comparison.populations import Sides, populations
 from runner.analysis.comparison.result import Comparison
-from runner.analysis.comparison.significance import Criteria
 from runner.analysis.health.completeness import unfinished_runs
-from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table import grouping, nodes, row_kinds
 from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, tags, with_tags
 from runner.model.columns import FAILED
 from runner.model.errors import choose
@@ -28,19 +30,32 @@ def compare(base: Saved, new: Saved, criteria: Criteria, ignore: Sequence[str] =
     ignored = _ignored_axes(ignore, axes)
     old, now, keys = _matched_rows(base, new, axes, ignored)
     before, after = row_kinds.measured(old), row_kinds.measured(now)
-    is_matched = after["key"].isin(before["key"])
-    points = after[is_matched].drop_duplicates("key").set_index("key").sort_index()
     changes = _changed_methods(before, after) + changes_between(base, new)
     same_host = {"cpu", "versions.python"}.isdisjoint(change.what for change in changes)
-    points = points.assign(**significance.judge(before, after, points, criteria, same_host))
+
+    by_name = Sides(
+        before[before["key"].isin(after["key"])], after[after["key"].isin(before["key"])]
+    )
+    unshared = populations(before, after, criteria)
+    by_runs = Sides(*map(pd.concat, zip(by_name, unshared.singly, strict=True)))
+    points = judged(by_runs, criteria, same_host).assign(is_pool=False)
+    if len(unshared.pooled.new):
+        # Nodes differ more than runs do, so the pools share no estimate of noise with other points.
+        pools = judged(unshared.pooled, criteria, same_host)
+        pools = pools.assign(is_pool=True, curve=pools["curve"] + now["curve"].max() + 1)
+        points = pd.concat([points, pools])
+    points["as_population"] = ~points.index.isin(by_name.new["key"]) | points["is_pool"]
 
     newly_failing = now[_is_newly_failing(old, now)].drop_duplicates("key")
     still_failing = row_kinds.failed(now[~now["key"].isin(newly_failing["key"])])
-    is_missing = ~before["key"].isin(pd.concat([after["key"], newly_failing["key"]]))
+    accounted_for = pd.concat([after["key"], newly_failing["key"], unshared.replaced["key"]])
+    compared = pd.concat([before["key"], unshared.newcomers["key"]])
     return Comparison(
         points=points.reset_index(drop=True),
-        only_base=before[is_missing].drop_duplicates("key"),
-        only_new=after[~is_matched].drop_duplicates("key"),
+        only_base=before[~before["key"].isin(accounted_for)].drop_duplicates("key"),
+        only_new=after[~after["key"].isin(compared)].drop_duplicates("key"),
+        newcomers=unshared.newcomers,
+        base_nodes=nodes.names(before),
         newly_failing=newly_failing,
         still_failing=still_failing.drop_duplicates("key"),
         unfinished=unfinished_runs(new),
@@ -67,19 +82,23 @@ def _matched_rows(
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Return both sides' rows, and the axes in which two rows must agree to match.
 
-    The rows gain the numbers `key` (of their point), `curve` and `run_number`.
+    The rows gain the numbers `key` (of their point), `curve` and `run_number`. `common_key`
+    and `common_curve` are the same on all nodes.
     """
-    old, now = (_with_columns(side.located, axes) for side in (base, new))
+    old, now = (_with_columns(named_by_nodes(side.located), axes) for side in (base, new))
     if "strategy" not in ignored:
         old, now = _as_direct_calls(old, now), _as_direct_calls(now, old)
     keys = _keys(old, now, axes, ignored)
-    old, now = _with_lacking_axes_filled([base, new], [old, now], keys)
+    common = [key for key in keys if key != "host_names"]
+    old, now = _with_lacking_axes_filled([base, new], [old, now], common)
     both = pd.concat([old.assign(is_new=False), now.assign(is_new=True)], ignore_index=True)
     both.loc[(both["wrong"].fillna(0) > 0) & (both["status"] == "ok"), "status"] = "wrong"
     # What really ran is what matches, but rows that never ran know only what was asked for.
     both["size"] = both["n"].fillna(both["size_bytes"]).fillna(both["requested_bytes"])
     both["curve"] = grouping.codes(both, keys)
     both["key"] = both.groupby(["curve", "size"], dropna=False).ngroup()
+    both["common_curve"] = grouping.codes(both, common)
+    both["common_key"] = both.groupby(["common_curve", "size"], dropna=False).ngroup()
     both["run_number"] = grouping.codes(both, [axis for axis in axes if axis not in keys])
     both = both[(both["size"].fillna(1) > 0) | both["status"].isin(FAILED)]
     return both[~both["is_new"]], both[both["is_new"]], keys
@@ -101,7 +120,7 @@ def _as_direct_calls(table: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
 
 
 def _keys(base: pd.DataFrame, new: pd.DataFrame, axes: list[str], ignored: list[str]) -> list[str]:
-    loose = {*PROVENANCE, *_OF_THE_MACHINE, *BY_SIZE, *ignored}
+    loose = {*PROVENANCE, *_OF_THE_MACHINE, *BY_SIZE, "alone", *ignored}
     base_sources, new_sources = (set(side["source"].dropna()) for side in (base, new))
     if base_sources != new_sources:
         loose.update(_NOT_IN_LOGS)
@@ -133,7 +152,10 @@ def _with_lacking_axes_filled(
     sides: Sequence[Saved], tables: Sequence[pd.DataFrame], keys: list[str]
 ) -> list[pd.DataFrame]:
     """A row that was saved without a column stands for each value that the other side has in it."""
-    lacking = [pd.DataFrame({key: side.lacks(key) for key in keys}) for side in sides]
+    lacking = [
+        pd.DataFrame({key: side.lacks(key) for key in keys}, side.table.index).loc[table.index]
+        for side, table in zip(sides, tables, strict=True)
+    ]
     shared = [key for key in keys if not any(each[key].any() for each in lacking)]
     filled = []
     for table, lacks, other in zip(tables, lacking, reversed(tables), strict=True):
@@ -147,18 +169,23 @@ def _with_lacking_axes_filled(
 
 
 def _is_newly_failing(old: pd.DataFrame, now: pd.DataFrame) -> "pd.Series[bool]":
-    """Mark NEW's rows that are wrong, that fail more often than in BASE, or that no longer run."""
+    """Mark NEW's rows that are wrong, that fail more often than in BASE, or that no longer run.
 
-    def share_failed(side: pd.DataFrame) -> "pd.Series[float]":
-        has_failed = side["status"].isin(FAILED).astype(float)
-        return now["key"].map(has_failed.groupby(side["key"]).mean()).fillna(0)
+    Nodes that BASE lacks are held against all of BASE's nodes.
+    """
 
-    def ran(side: pd.DataFrame) -> "pd.Series[bool]":
-        return now["key"].isin(row_kinds.measured(side)["key"])
+    def share(side: pd.DataFrame, statuses: Collection[str]) -> "pd.Series[float]":
+        has_one = side["status"].isin(statuses).astype(float)
+        on_its_nodes, on_any_nodes = (
+            now[key].map(has_one.groupby(side[key]).mean()) for key in ("key", "common_key")
+        )
+        return on_its_nodes.fillna(on_any_nodes).fillna(0)
 
     status = now["status"]
-    fails_more_often = status.isin(FAILED) & (share_failed(now) > share_failed(old))
-    no_longer_runs = (status == "unsupported") & ran(old) & ~ran(now)
+    fails_more_often = status.isin(FAILED) & (share(now, FAILED) > share(old, FAILED))
+    no_longer_runs = (
+        (status == "unsupported") & (share(old, ["ok"]) > 0) & (share(now, ["ok"]) == 0)
+    )
     return (status == "wrong") | fails_more_often | no_longer_runs
 
 

@@ -11,7 +11,8 @@ from runner.analysis.comparison.result import Comparison
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.table import grouping, nodes
 from runner.model.errors import brief
-from runner.model.wording import span
+from runner.model.units import counted
+from runner.model.wording import joined, span
 from runner.results.saved import NODES, to_rows
 
 _MOST_AXES = 3  # of those that keep points from matching; `--ignore` then names them all
@@ -20,12 +21,43 @@ _MOST_IN_ONE_LINE = 3
 
 def notes_on(result: Comparison, named: list[str]) -> Iterator[Finding]:
     """`named` are the axes that tell the comparison's curves apart."""
+    yield from _populations(result)
     yield from _advice(result)
     for change in result.changes:
         yield EnvironmentChange(change=change)
     yield from listed_points(StillFailing, result.still_failing, named)
     yield from listed_points(OnlyInBase, result.only_base, named)
     yield from listed_points(OnlyInNew, result.only_new, named)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AsPopulations(Finding):
+    """`nodes` are those that BASE lacks. There are none if only their pairs or groups are new."""
+
+    points: int
+
+    code = "as_populations"
+    level = Level.NOTE
+    heading = "Other nodes"
+
+    @property
+    def text(self) -> str:
+        what = "some of NEW's pairs or groups of nodes"
+        if self.nodes:
+            what = joined(list(self.nodes))
+        return (
+            f"BASE did not measure {what}. So {counted(self.points, 'point')} of NEW stood against "
+            "all of BASE's nodes, pairs or groups as a population, and not by name."
+        )
+
+
+def _populations(result: Comparison) -> Iterator[Finding]:
+    if len(result.newcomers):
+        in_base = set(result.base_nodes)
+        yield AsPopulations(
+            nodes=tuple(name for name in nodes.names(result.newcomers) if name not in in_base),
+            points=int(result.points["as_population"].sum()),
+        )
 
 
 class _Advice(Finding):

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.environment_diff import Change
-from runner.analysis.comparison.significance import Criteria
+from runner.analysis.comparison.significance import REGRESSIONS
 from runner.analysis.health.completeness import UnfinishedRun
 from runner.analysis.table import grouping
 
 _RESULT_COLUMNS = (
     *("size_bytes", "n", "base_s", "new_s", "ratio", "ratio_low", "ratio_high"),
-    *("verdict", "reason", "base_runs", "new_runs", "run_noise"),
+    *("verdict", "reason", "base_runs", "new_runs", "run_noise", "as_population"),
 )
 
 
@@ -21,6 +22,8 @@ class Comparison:
     points: pd.DataFrame  # NEW's rows, with the columns of `significance.judge`
     only_base: pd.DataFrame
     only_new: pd.DataFrame
+    newcomers: pd.DataFrame  # the rows of NEW that were compared with other nodes of BASE
+    base_nodes: list[str]
     newly_failing: pd.DataFrame
     still_failing: pd.DataFrame
     unfinished: list[UnfinishedRun]  # of NEW
@@ -38,10 +41,15 @@ class Comparison:
         return self.points[self.points["verdict"] == verdict]
 
     @property
+    def regressions(self) -> pd.DataFrame:
+        """The points that are slower, or have become erratic."""
+        return self.points[self.points["verdict"].isin(REGRESSIONS)]
+
+    @property
     def regressed(self) -> bool:
         return bool(
             self.points.empty
-            or len(self.with_verdict("slower"))
+            or len(self.regressions)
             or len(self.newly_failing)
             or self.unfinished
             or (self.criteria.strict and len(self.only_base))

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 import runner
+from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.matching import compare
-from runner.analysis.comparison.significance import Criteria
 from runner.results.saved import from_table
-from tests.helpers.simulated import runs
+from tests.helpers.simulated_runs import runs
 from tests.helpers.support import SAMPLES, column, made_up, read_rows, save
 
 SIZES = [1 << power for power in (10, 14, 18, 22, 26)]

@@ -27,9 +27,10 @@ class Side(NamedTuple):
 def document(result: Comparison, base: Side, new: Side) -> Document:
     listed = [_table(result)] if len(result.points) else []
     all_clear = f"No regression found in {counted(len(result.points), 'point')}."
+    outcome = "" if result.regressed else all_clear  # a warning does not take its place
     return Document(
         title=f"Comparison of {brief(new.name)} with {brief(base.name)}",
-        summary=Summary(findings_of(result), all_clear),
+        summary=Summary(findings_of(result), outcome=outcome),
         facts=[
             f"BASE is {brief(base.name, 200)} ({heading.origin(base.saved)})",
             f"NEW is {brief(new.name, 200)} ({heading.origin(new.saved)})",
@@ -45,12 +46,12 @@ def _table(result: Comparison) -> table.Table:
     """List the regressions first, and the worst of those first."""
     points = result.points
     order = points["verdict"].map(VERDICTS.index)
-    worst = -np.log(points["ratio"]).abs().where(points["verdict"].isin(VERDICTS[:2]), 0)
+    worst = -np.log(points["ratio"]).abs().where(points["verdict"].isin(["slower", "faster"]), 0)
     points = points.iloc[np.lexsort((worst, order))]
     columns = table.axis_columns(points, grouping.naming_axes(points, result.keys))
     if points["n"].notna().any():
         columns.append(table.numbers("n", points["n"], "{:,}".format))
-    slower = dict.fromkeys(range((points["verdict"] == "slower").sum()), "fault")
+    slower = dict.fromkeys(range(len(result.regressions)), "fault")
     columns += [
         table.numbers("size", points["size_bytes"], format_size),
         table.numbers("base", points["base_s"], format_time),
@@ -62,14 +63,19 @@ def _table(result: Comparison) -> table.Table:
         table.Column("verdict", list(points["verdict"]), marks=slower),
         table.Column("reason", list(points["reason"])),
     ]
+    if points["as_population"].any():
+        matched = np.where(points["as_population"], "as a population", "by name")
+        columns.append(table.Column("matched", matched.tolist()))
     return table.Table("Time per call", columns)
 
 
 def _tally(result: Comparison) -> str:
     points = result.points
     counts = points["verdict"].value_counts()
-    tally = ", ".join(f"{counts.get(verdict, 0):,} {verdict}" for verdict in VERDICTS)
-    runs = [counted(max(points[side], default=0), "run") for side in ("base_runs", "new_runs")]
+    listed = [verdict for verdict in VERDICTS if verdict != "erratic" or verdict in counts]
+    tally = ", ".join(f"{counts.get(verdict, 0):,} {verdict}" for verdict in listed)
+    of_runs = points if points["is_pool"].all() else points[~points["is_pool"]]
+    runs = [counted(max(of_runs[side], default=0), "run") for side in ("base_runs", "new_runs")]
     text = (
         f"{counted(len(points), 'point')} matched: {tally} "
         f"(threshold {100 * result.criteria.threshold:g}%; {runs[0]} against {runs[1]})."

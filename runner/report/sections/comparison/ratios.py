@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -28,27 +29,38 @@ def drawings(result: Comparison) -> Iterator[Drawing]:
     points = result.points.assign(**dict.fromkeys([*of_the_runs, FOLDER]))
     # Among many nodes, an outlier is one whose ratio stands out, and not its time.
     points = points.assign(time_s=points["ratio"])
-    has_a_regression = (points["verdict"] == "slower").any()
-    if has_a_regression and findings.figure_of_the_worst(result) == findings.WORST_RATIOS:
-        yield _drawing(_sheet_of_the_worst(points, result.keys), threshold)
+    is_any_slower = (points["verdict"] == "slower").any()
+    if is_any_slower and findings.figure_of_the_worst(result) == findings.WORST_RATIOS:
+        worst = _sheet_of_the_worst(points, result.keys, "slower", findings.WORST_RATIOS)
+        yield _drawing(worst, threshold)
+    if (points["verdict"] == "erratic").any():
+        yield _drawing(_sheet_of_slow_runs(points, result.keys), threshold)
     parts = row_kinds.by_family(points)
     for family, rows in parts.items():
         name = f"{family}_{findings.ALL_RATIOS}" if len(parts) > 1 else findings.ALL_RATIOS
         yield _drawing(_sheet(rows, name), threshold)
 
 
-def _sheet_of_the_worst(points: pd.DataFrame, keys: list[str]) -> Sheet:
-    """Show the curves that got slowest, as far as they are of the same family as the worst."""
-    slower = points[points["verdict"] == "slower"].sort_values("ratio", ascending=False)
+def _sheet_of_slow_runs(points: pd.DataFrame, keys: list[str]) -> Sheet:
+    """Show the ratio of NEW's slow runs at the erratic points, since the mean understates it."""
+    ratio = points["slow_ratio"].where(points["verdict"] == "erratic", points["ratio"])
+    points = points.assign(ratio=ratio, ratio_low=np.nan, ratio_high=np.nan, time_s=ratio)
+    sheet = _sheet_of_the_worst(points, keys, "erratic", findings.SLOW_RUNS)
+    return replace(sheet, title=f"{sheet.title}, in NEW's slow runs", spread=[])
+
+
+def _sheet_of_the_worst(points: pd.DataFrame, keys: list[str], verdict: str, name: str) -> Sheet:
+    """Show the slowest curves with this verdict, as far as they are of the worst one's family."""
+    slower = points[points["verdict"] == verdict].sort_values("ratio", ascending=False)
     curves = slower["curve"].unique()
     worst = curves[: findings.MOST_DRAWN_CURVES]
     rows = pd.concat(points[points["curve"] == curve] for curve in worst)
     rows = rows[rows["operation_family"] == rows["operation_family"].iloc[0]]
     series = grouping.distinguishing(rows, ["host_names", *keys], ["operation"])
-    sheet = _sheet(rows, findings.WORST_RATIOS, series)
+    sheet = _sheet(rows, name, series)
     shown = rows["curve"].nunique()
     if shown < len(curves):
-        return replace(sheet, left_out=f"The worst {shown} of {len(curves):,} slower curves")
+        return replace(sheet, left_out=f"The worst {shown} of {len(curves):,} {verdict} curves")
     return sheet
 
 

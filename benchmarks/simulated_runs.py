@@ -13,6 +13,7 @@ from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.matching import compare
 from runner.results.saved import Saved
 from tests.helpers import simulated_runs as simulated
+from tests.helpers.simulated import TIMES
 from tests.helpers.simulated_runs import steady, with_blips, with_slow_runs
 
 TRIALS, TRIALS_WITH_NODES = 200, 100
@@ -86,7 +87,8 @@ CHANGES = ERRATIC | {
     "1 run, the last 2 sizes 50% slower": (1, slowed([1] * 6 + [1.5] * 2), None),
     "1 run, the last 4 sizes 50% slower": (1, slowed([1] * 4 + [1.5] * 4), None),
     "1 run, 3 scattered sizes at 2 times": (1, slowed([2, 1, 1] * 2 + [2, 1]), None),
-    "3 runs, all sizes 15% slower": (3, slowed(1.15), None),
+    "1 run, every other size at 2.8 times": (1, slowed([1, 2.8] * 4), None),
+    "2 runs, 1 size at 1.4 and 4 times": (2, slow_runs(2, [1.4, 4], slice(7, 8)), None),
     "3 runs, one of them cold, 1 size 50% slower": (3, cold_run_and_slower_size, None),
 }
 
@@ -145,6 +147,14 @@ def allocation_trial(seed, name):
     return regressed(*allocation_sides(seed, name))
 
 
+def one_size_on_all_nodes_trial(seed):
+    random = np.random.default_rng(seed)
+    times, sizes = simulated.nodes(random, range(4)), [2**20, 2**24, 2**28, 2**30]
+    base, new = (simulated.allocation(random, times, count=1, sizes=sizes) for _ in range(2))
+    new.loc[new["size_bytes"] == sizes[1], TIMES] *= 1.5
+    return regressed(Saved(base, {}), Saved(new, {}))
+
+
 def outcomes(trial, *arguments, trials=TRIALS):
     return on_all_cores(trial, [(seed, *arguments) for seed in range(trials)])
 
@@ -165,6 +175,8 @@ def main(machine):
         if name in ERRATIC:
             alarms += as_in_base
     show_share("2 of 3 runs at 3 sizes, among 5% spikes", outcomes(erratic_among_blips_trial))
+    caught = outcomes(one_size_on_all_nodes_trial, trials=TRIALS_WITH_NODES)
+    show_share("1 run, 1 size 50% slower on all 4 nodes", caught)
     show_share("false alarms where BASE is as erratic", alarms, under=0.05)
 
     print("  Other nodes, of 8 that scatter by 3%")

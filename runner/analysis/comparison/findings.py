@@ -37,7 +37,7 @@ def findings_of(result: Comparison) -> Iterator[Finding]:
         yield NewIsUnfinished(run=run.run, measured=run.measured, expected=run.expected)
     if result.criteria.strict and len(result.only_base):
         yield Missing(count=len(result.only_base))
-    has_slow_runs = points["base_is_erratic"] | points["new_is_erratic"]
+    has_slow_runs = (points["base_is_erratic"] | points["new_is_erratic"]) & ~points["is_pool"]
     yield from _erratic_curves(
         Erratic, points[has_slow_runs & (points["verdict"] != "erratic")], named
     )
@@ -244,6 +244,7 @@ class _ErraticCurve(Finding):
     sizes: int
     base_sizes: int  # at which BASE is erratic
     new_sizes: int
+    is_pool: bool  # whole nodes stand in the place of runs
 
     @property
     def text(self) -> str:
@@ -262,7 +263,8 @@ class BecameErratic(_ErraticCurve):
     @classmethod
     def headline(cls, findings: Sequence[Self]) -> str:
         points = counted(sum(finding.sizes for finding in findings), "point")
-        return f"NEW has become erratic at {points}: it has slow runs that BASE does not have."
+        what = "nodes" if all(finding.is_pool for finding in findings) else "runs"
+        return f"NEW has become erratic at {points}: it has slow {what} that BASE does not have."
 
 
 class Erratic(_ErraticCurve):
@@ -304,6 +306,7 @@ def _erratic_curves(
             sizes=row["sizes"],
             base_sizes=row["base_sizes"],
             new_sizes=row["new_sizes"],
+            is_pool=row["is_pool"],
             nodes=nodes.split(row[NODES]),
         )
 
@@ -312,9 +315,10 @@ def _against_whom(point: Row) -> str:
     """Say what a point that matched no name stood against."""
     if not point["as_population"]:
         return ""
-    count = int(point["base_members"])
-    if count == 1:
-        return ", against other nodes in BASE"
+    noun = {1: "node", 2: "pair"}.get(point["hosts"], "group")
+    in_base = counted(int(point["base_members"]), noun)
     if point["is_pool"]:
-        return f", as a population against BASE's {count:,} (each is one run)"
-    return f", against the median of BASE's {count:,}"
+        return f", as a population against BASE's {in_base}"
+    if point["base_members"] == 1:
+        return f", against another {noun} in BASE"
+    return f", against the median of BASE's {in_base}"

@@ -63,7 +63,7 @@ def intervals(
     degrees = base.kept + new.kept - 2.0
     is_repeated = degrees > 0
     if not is_repeated.all():
-        noise = np.fmax(noise, _inferred_noise(base, new, host_change, curves))
+        noise = np.fmax(noise, _inferred_noise(base, new, curves))
     if is_repeated.any():
         squares = base.squares + new.squares
         noise[is_repeated], degrees[is_repeated] = _noise_from_repeats(
@@ -134,15 +134,12 @@ def _summary(runs: Runs, slopes: Floats) -> _Summary:
     )
 
 
-def _inferred_noise(base: _Summary, new: _Summary, host_change: Floats, curves: Groups) -> Floats:
+def _inferred_noise(base: _Summary, new: _Summary, curves: Groups) -> Floats:
     """Return the standard deviation of one run at each point, as far as single runs show it.
 
     The samples within a run scatter, and so do the changes along a curve. The larger counts.
     """
-    change = new.time - base.time
-    along_curve = np.fmin(
-        _scatter_along_curves(change, curves), _scatter_along_curves(change - host_change, curves)
-    )
+    along_curve = _scatter_along_curves(new.time - base.time, curves)
     within_runs = np.hypot(base.deviation, new.deviation)
     of_one_run = np.fmax(along_curve, within_runs) / np.sqrt(2)  # a change has two runs' variance
     return np.array(np.minimum(of_one_run, _MOST_INFERRED))

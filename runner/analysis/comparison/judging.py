@@ -12,7 +12,7 @@ from runner.analysis.table import scatter
 _HOST_BOUND = 1e-4  # seconds; a GPU call this short, on the host's clock, is mostly its launch
 
 
-def judged(sides: Sides, criteria: Criteria, same_host: bool) -> pd.DataFrame:
+def judged(sides: Sides, criteria: Criteria, same_host: bool, units: str = "runs") -> pd.DataFrame:
     """Return NEW's first row of each point, with the columns of `significance.judge`."""
     rows = sides.new.drop_duplicates("key").set_index("key").sort_index()
     is_on_cpu = (rows["placement"] == "cpu").to_numpy(bool)
@@ -35,5 +35,5 @@ def judged(sides: Sides, criteria: Criteria, same_host: bool) -> pd.DataFrame:
         size=rows["size"].to_numpy(float, na_value=np.nan),
         is_on_cpu=is_on_cpu,
     )
-    columns = significance.judge(runs_of(sides.base), runs_of(sides.new), points, criteria)
+    columns = significance.judge(runs_of(sides.base), runs_of(sides.new), points, criteria, units)
     return rows.assign(**columns)

@@ -41,7 +41,7 @@ def compare(base: Saved, new: Saved, criteria: Criteria, ignore: Sequence[str] =
     points = judged(by_runs, criteria, same_host).assign(is_pool=False)
     if len(unshared.pooled.new):
         # Nodes differ more than runs do, so the pools share no estimate of noise with other points.
-        pools = judged(unshared.pooled, criteria, same_host)
+        pools = judged(unshared.pooled, criteria, same_host, units="nodes or groups")
         pools = pools.assign(is_pool=True, curve=pools["curve"] + now["curve"].max() + 1)
         points = pd.concat([points, pools])
     points["as_population"] = ~points.index.isin(by_name.new["key"]) | points["is_pool"]

@@ -11,7 +11,6 @@ from runner.analysis.comparison.result import Comparison
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.table import grouping, nodes
 from runner.model.errors import brief
-from runner.model.units import counted
 from runner.model.wording import joined, span
 from runner.results.saved import NODES, to_rows
 
@@ -34,7 +33,7 @@ def notes_on(result: Comparison, named: list[str]) -> Iterator[Finding]:
 class AsPopulations(Finding):
     """`nodes` are those that BASE lacks. There are none if only their pairs or groups are new."""
 
-    points: int
+    members: int  # the count of nodes, pairs and groups that only NEW has
 
     code = "as_populations"
     level = Level.NOTE
@@ -42,12 +41,10 @@ class AsPopulations(Finding):
 
     @property
     def text(self) -> str:
-        what = "some of NEW's pairs or groups of nodes"
-        if self.nodes:
-            what = joined(list(self.nodes))
+        lacking = f"BASE did not measure {joined(list(self.nodes))}. " if self.nodes else ""
         return (
-            f"BASE did not measure {what}. So {counted(self.points, 'point')} of NEW stood against "
-            "all of BASE's nodes, pairs or groups as a population, and not by name."
+            f"{lacking}The nodes, pairs or groups that only NEW has ({self.members:,}) were "
+            "compared with all of BASE's, as populations."
         )
 
 
@@ -56,7 +53,7 @@ def _populations(result: Comparison) -> Iterator[Finding]:
         in_base = set(result.base_nodes)
         yield AsPopulations(
             nodes=tuple(name for name in nodes.names(result.newcomers) if name not in in_base),
-            points=int(result.points["as_population"].sum()),
+            members=result.newcomers["host_names"].nunique(dropna=False),
         )
 
 

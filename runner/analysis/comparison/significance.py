@@ -23,16 +23,17 @@ class _Evidence(NamedTuple):
     """What the tests show. Each field has a value for each point."""
 
     by_means: Integers  # the direction that the two sides' means show
+    by_means_or_best_run: Integers  # if the means show none, a best run's direction
     by_curve: Integers  # the direction of the point's whole curve
     by_slow_runs: Integers  # 1 if NEW has more slow runs than chance explains, and -1 if BASE has
     has_one_run: Flags  # on either side
-    may_be_chance: Flags  # the means' direction needs other points to agree, and none do
+    may_be_chance: Flags  # the direction needs other points to agree, and none do
 
 
 def judge(
-    base_runs: Runs, new_runs: Runs, points: Points, criteria: Criteria
+    base_runs: Runs, new_runs: Runs, points: Points, criteria: Criteria, units: str = "runs"
 ) -> dict[str, npt.NDArray[Any]]:
-    """Return the verdict of each point and what it rests on, as columns."""
+    """Return each point's verdict and what it rests on. A reason calls the runs `units`."""
     base = Side(base_runs, new_runs, points, criteria)
     new = Side(new_runs, base_runs, points, criteria)
     without_blips = base_runs.only(~base.is_blip), new_runs.only(~new.is_blip)
@@ -41,21 +42,27 @@ def judge(
     tests = max(len(points.size) + int((points.curves.sizes > 2).sum()), 1)
     changes = intervals(*without_blips, points.curves, criteria.noise, tests)
     by_means = changes.direction(criteria.limit)
+    by_best_run = _direction_of_best_runs(without_blips, points, criteria, tests)
+    direction = np.where(by_best_run == np.sign(changes.change), by_best_run, 0)
+    direction = np.where(by_means != 0, by_means, direction)
 
     # One run proves little, and neither does a change that blips in every run could have made.
     has_one_run = (base.count == 1) | (new.count == 1)
     is_exempt = has_one_run & _is_large_for_a_single_size(changes, points, criteria)
     needs_agreement = has_one_run | (_chance_of_blips(changes, base, new) * tests > ALPHA)
-    is_supported = _other_points_agree(by_means, points) | is_exempt
+    is_supported = _other_points_agree(direction, points) | is_exempt
     evidence = _Evidence(
         by_means=by_means,
+        by_means_or_best_run=direction,
         by_curve=_direction_of_curves(without_blips, changes, points, criteria, tests),
         by_slow_runs=_has_more_slow_runs(new, tests) * 1 - _has_more_slow_runs(base, tests),
         has_one_run=has_one_run,
-        may_be_chance=(by_means != 0) & needs_agreement & ~is_supported,
+        may_be_chance=(direction != 0) & needs_agreement & ~is_supported,
     )
     verdicts, reasons = _verdicts_and_reasons(changes, evidence, base, new)
-    erratic = _joined(_description(new, "NEW", verdicts == "erratic"), _description(base, "BASE"))
+    erratic = _joined(
+        _description(new, "NEW", units, verdicts == "erratic"), _description(base, "BASE", units)
+    )
     has_blip = [side.runs.by_point.count(side.is_blip) > 0 for side in (base, new)]
     blip_note = np.where(np.any(has_blip, axis=0) & (erratic == ""), "a blip is left out", "")
     return {
@@ -84,6 +91,7 @@ def _verdicts_and_reasons(
     beyond_threshold = np.abs(change) > limit
     beyond_noise = np.abs(change) > changes.margin
     shown_by_means = (evidence.by_means != 0) & ~may_be_chance
+    shown_by_best_run = (evidence.by_means_or_best_run != 0) & ~may_be_chance
     shown_by_curve = beyond_threshold & (evidence.by_curve == np.sign(change))
     shown_by_slow_runs = beyond_threshold & (evidence.by_slow_runs == np.sign(change))
     # If the mean trims away all of NEW's fast runs, NEW is simply slower.
@@ -99,6 +107,7 @@ def _verdicts_and_reasons(
     cases = [  # a point gets the verdict and the reason of the first case that holds
         (has_become_erratic, "erratic", ""),  # the caller adds a description
         (shown_by_means, changed, "beyond the threshold and the noise"),
+        (shown_by_best_run, changed, "beyond the threshold and the noise even at the best run"),
         (new.is_far | base.is_far, changed, "far beyond any noise"),
         (shown_by_curve, changed, "beyond the threshold, as is its whole curve"),
         (shown_by_slow_runs, changed, "beyond the threshold in more runs than chance explains"),
@@ -128,6 +137,22 @@ def _chance_of_blips(changes: Changes, base: Side, new: Side) -> npt.NDArray[np.
     """Return the chance that blips of about the point's change hit every run of its slower side."""
     in_base, in_new = (side.blip_rate(np.abs(changes.change)) ** side.count for side in (base, new))
     return np.where(changes.change > 0, in_new, in_base)
+
+
+def _direction_of_best_runs(
+    sides: tuple[Runs, Runs], points: Points, criteria: Criteria, tests: int
+) -> Integers:
+    """Test each side's best run against the other side's scatter alone.
+
+    Otherwise a side that has become unsteady as well as slow would hide behind its own scatter.
+    """
+
+    def direction(base: Runs, new: Runs) -> Integers:
+        return intervals(base, new, points.curves, criteria.noise, tests).direction(criteria.limit)
+
+    base, new = sides
+    best_of_base, best_of_new = (runs.only(runs.by_point.ranks(runs.time) == 0) for runs in sides)
+    return (direction(base, best_of_new) > 0) * 1 - (direction(best_of_base, new) < 0)
 
 
 def _direction_of_curves(
@@ -187,12 +212,14 @@ def _other_points_agree(direction: Integers | Flags, points: Points) -> Flags:
     return points.is_like_a_neighbour(direction) | at_two_other_sizes | on_most_curves
 
 
-def _description(side: Side, name: str, also: Flags | bool = False) -> npt.NDArray[np.object_]:
+def _description(
+    side: Side, name: str, units: str, also: Flags | bool = False
+) -> npt.NDArray[np.object_]:
     """Describe the side's slow runs where it is erratic, and at the points `also`."""
     texts = np.full(len(side.count), "", object)
     for point in np.flatnonzero(side.is_erratic | also):
         texts[point] = (
-            f"{name} is erratic: {side.slow_count[point]} of {side.count[point]} runs "
+            f"{name} is erratic: {side.slow_count[point]} of {side.count[point]} {units} "
             f"at {np.exp(side.slow_excess[point]):.2f}× the time"
         )
     return texts

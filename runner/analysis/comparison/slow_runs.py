@@ -68,7 +68,7 @@ class Side:
         gap = self.slow_excess - self.runs.by_point.mean(self.excess, ~self.is_slow)
         has_two_groups = gap > self._least(_SLOW)
         shows_elsewhere = self.points.is_like_a_neighbour(has_two_groups)
-        is_only_size = self.points.sizes_on_curve == 1
+        is_only_size: Flags = self.points.sizes_on_curve == 1
         return has_two_groups & ((self.slow_count > 1) | shows_elsewhere | is_only_size)
 
     @cached_property

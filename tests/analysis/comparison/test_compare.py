@@ -56,9 +56,19 @@ def test_each_verdict(compared):
     assert (result.folder / "figures" / "ratio.png").exists()
 
 
-@pytest.mark.parametrize("threshold, code", [("40%", 0), ("0.4", 0), ("5", 1)])
+@pytest.mark.parametrize("threshold, code", [("40%", 0), ("0.4", 0), ("5", 1), ("1%", 1)])
 def test_threshold(compared, threshold, code):
     assert compared([run_of()], [run_of([1.3] * 5)], "--threshold", threshold)[0].code == code
+
+
+@pytest.mark.parametrize(
+    "typed, advice", [("0.99", "0.99% or 99%"), ("1.0", "1% or 100%"), ("1.5", "1.5% or 150%")]
+)
+def test_an_ambiguous_share_is_refused(typed, advice):
+    with pytest.raises(
+        runner.UsageError, match=f"--threshold {typed} is ambiguous: write {advice}"
+    ):
+        Criteria.parse(typed, None, strict=False)
 
 
 @pytest.mark.parametrize("slowdown, code", [(1, 0), (1.3, 1)])
@@ -117,7 +127,7 @@ def test_with_few_alike_runs_the_interval_is_students():
     )
 
 
-@pytest.mark.parametrize("slow, verdict", [(1, "inconclusive"), (4, "inconclusive"), (9, "slower")])
+@pytest.mark.parametrize("slow, verdict", [(1, "inconclusive"), (4, "erratic"), (9, "slower")])
 def test_runs_in_two_groups_are_erratic(slow, verdict):
     steady, erratic = table(*[[1] * 5] * 10), table(*[[5] * 5] * slow, *[[1] * 5] * (10 - slow))
     points = judged(steady, erratic).points
@@ -155,7 +165,7 @@ def test_one_run_a_side_counts_a_size_that_is_slower_on_most_curves():
         pd.DataFrame(
             [row for ranks in (2, 4, 8) for row in run_of([1, 1, 1, 1, last], ranks=ranks)]
         )
-        for last in (1, 3)
+        for last in (1, 1.5)
     )
     assert list(runner.compare(base, new)["verdict"]) == (["same"] * 4 + ["slower"]) * 3
 

@@ -36,7 +36,8 @@ class Groups:
         return cls(numbers)
 
     def first(self, values: npt.NDArray[Any]) -> npt.NDArray[Any]:
-        return values.take(np.argsort(self.numbers, kind="stable")[self._starts])
+        positions: Integers = np.argsort(self.numbers, kind="stable")[self._starts]
+        return values[positions]
 
     def count(self, flags: Flags) -> Integers:
         return np.bincount(self.numbers[flags], minlength=len(self.sizes))
@@ -80,8 +81,7 @@ class Points(NamedTuple):
         """Return True where the next smaller or larger size of the curve has the same value."""
         curve = self.curves.numbers
         is_like_next = (values[:-1] == values[1:]) & (curve[:-1] == curve[1:])
-        is_like_previous: Flags = np.append(False, is_like_next)
-        return is_like_previous | np.append(is_like_next, False)
+        return np.asarray(np.append(False, is_like_next) | np.append(is_like_next, False))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def expected_code(line, output):
     if "runner compare" in line:
         matched, slower = re.search(r"(\d+) points matched: (\d+) slower", output).groups()
         assert int(matched)
-        return int(slower != "0")
+        return int(slower != "0" or bool(re.search(r"slower, \d+ erratic", output)))
     if "runner diagnose" in line:
         found = json.loads(output)
         assert found["compared"] and not found["failed"]

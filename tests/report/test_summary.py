@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from matplotlib.figure import Figure
 
+from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.matching import compare
-from runner.analysis.comparison.significance import Criteria
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.findings.summary import Summary
 from runner.cli.terminal import Progress

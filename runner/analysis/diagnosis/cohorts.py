@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.diagnosis import remarks
-from runner.analysis.diagnosis.findings import Test
-from runner.analysis.diagnosis.pair_model import Limits
-from runner.analysis.diagnosis.result import Diagnosis
+from runner.analysis.diagnosis.findings import Part, Test, where
+from runner.analysis.diagnosis.limits import Limits
+from runner.analysis.diagnosis.result import Diagnosis, names_of
 from runner.analysis.table import grouping, pooling, row_kinds, scatter
 from runner.analysis.table.scatter import SLOW
 from runner.model.measures import GB_S, MEASURES
@@ -23,6 +23,9 @@ _SLOW_WITHOUT_LINKS = 0.5
 LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 _LATENCY_BOUND = 1 << 20  # bytes
 _LEAST_SUBJECTS = 3
+# The chance of a false alarm that all tests of one search share. A diagnosis has several searches,
+# such as of single nodes and of pairs, and is to stay well below 1% in all.
+_CHANCE_OF_A_FALSE_ALARM = 0.001
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,20 +40,29 @@ class Cohort:
     unsteady: list[str]  # subjects that were far slower in some runs
 
     def record_baseline(
-        self,
-        diagnosis: Diagnosis,
-        baseline: float,
-        faster: list[str],
-        name_of: Callable[[str], str] = str,
+        self, diagnosis: Diagnosis, baseline: float, name_of: Callable[[str], str] = str
     ) -> None:
-        """`faster` are the subjects far above the baseline. `name_of` words a subject."""
+        """`name_of` words a subject."""
         diagnosis.baselines.append((self.test, gb_s(baseline)))
         for remark, subjects in (
             (remarks.OnlySmallSizes, self.left_out),
             (remarks.SlowInSomeRuns, self.unsteady),
-            (remarks.MuchFaster, faster),
         ):
             diagnosis.add_remark(remark(names=list(map(name_of, subjects)), test=self.test.name))
+
+    def warn_of_much_faster(
+        self, diagnosis: Diagnosis, subjects: Sequence[Sequence[Part]], rate: float, baseline: float
+    ) -> None:
+        """A subject is one part, or the two ends of a pair. `rate` is that of the fastest."""
+        warning = remarks.MuchFaster(
+            names=[" - ".join(names_of(parts)) for parts in subjects],
+            test=self.test.name,
+            measured=gb_s(rate),
+            expected=gb_s(baseline),
+            unit=GB_S,
+            **where(*dict.fromkeys(part for parts in subjects for part in parts)),
+        )
+        diagnosis.add_remark(warning)
 
     def slowness(self, rate: float, expected: float) -> dict[str, Any]:
         """Return the fields of a `Slowness` finding, from two logarithms of rates."""
@@ -80,9 +92,8 @@ def cohorts(
     if len(rows) < _LEAST_SUBJECTS:
         return
     label_axes = grouping.distinguishing(rows, like, ["operation", "ranks"])
-    for positions in grouping.groups(rows, like):
-        if len(positions) < _LEAST_SUBJECTS:
-            continue
+    tests = [found for found in grouping.groups(rows, like) if len(found) >= _LEAST_SUBJECTS]
+    for positions in tests:
         alike = rows.iloc[positions]
         sizes = alike["requested_bytes"].astype(float)
         subjects = grouping.codes(alike, subject)
@@ -99,7 +110,7 @@ def cohorts(
         if len(rates) < _LEAST_SUBJECTS:
             continue
         left_out = alike.loc[~can_be_judged, subject].drop_duplicates().to_numpy()
-        limits = _limits(used)
+        limits = _limits(used, len(tests))
         yield Cohort(
             test=_test(used, label_axes, sizes[sizes >= least_large]),
             rows=used,
@@ -152,10 +163,14 @@ def _unsteady(rows: pd.DataFrame, subject: list[str], limits: Limits) -> list[st
     return [" - ".join(ends) for ends in unsteady.index.to_frame().to_numpy()]
 
 
-def _limits(rows: pd.DataFrame) -> Limits:
+def _limits(rows: pd.DataFrame, tests: int) -> Limits:
     without_links = rows["placement"].isin(["cpu", "shared"]) & (rows["hosts"].fillna(1) == 1)
     slow = _SLOW_WITHOUT_LINKS if without_links.any() else SLOW
-    return Limits(np.log(slow), scatter.of_samples(rows).median())
+    return Limits(
+        slow=np.log(slow),
+        least_scatter=scatter.of_samples(rows).median(),
+        chance=_CHANCE_OF_A_FALSE_ALARM / tests,
+    )
 
 
 def _test(rows: pd.DataFrame, label_axes: list[str], large_sizes: "pd.Series[float]") -> Test:

@@ -6,40 +6,27 @@ link. tiers.py explains the terms, and docs/statistics.md describes the method.
 """
 
 from dataclasses import dataclass
+from math import comb
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # its submodules load on first use, which spares most reports a second
 
 from runner.analysis.diagnosis import tiers
+from runner.analysis.diagnosis.limits import Limits
 from runner.analysis.diagnosis.tiers import Ends, Mask, Membership, Rates
 
-_ALPHA = 0.005  # the chance of a false alarm, for all ends together and for all links together
 _ALPHA_OF_FLAKY = 0.05  # for all ends together
+_MOST_WAYS = 10**100  # to choose ends; with more, the chance of each would round to 0
 _MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
-_FEWEST_DEGREES = 6  # of freedom
-
-
-@dataclass(frozen=True)
-class Limits:
-    slow: float  # the logarithm of the share of the expected rate below which a rate is slow
-    least_scatter: float  # the scatter of the samples within a run
-
-    def scatter(self, healthy: Rates) -> float:
-        """Return a robust standard deviation of the `healthy` rates."""
-        deviation = float(scipy.stats.median_abs_deviation(healthy, scale="normal"))
-        return max(deviation, self.least_scatter)
-
-    def cutoff(self, scatter: float | Rates, tests: int) -> Rates:
-        """Return the difference from the expected rate below which a rate is slow beyond chance."""
-        degrees = max(_MAD_EFFICIENCY * tests, _FEWEST_DEGREES)
-        critical = scipy.stats.t.isf(_ALPHA / tests, degrees)
-        return np.asarray(np.minimum(self.slow, -critical * scatter))
 
 
 @dataclass(frozen=True)
 class Fit:
     rates: Rates
     baseline: float
+    scatter: float  # of a pair about its expected rate
+    healthy_pairs: Mask  # [end, end]: the pair is within a group that runs at the baseline
     slow: dict[int, float]  # the slow ends, with their rates
     flaky: list[int]  # the ends that have far more slow links than others do
     groups: list[Ends]
@@ -47,42 +34,54 @@ class Fit:
     expected: Rates  # [end, end]
     links: Mask  # [end, end]: the pair is slower than expected
     doubtful: Mask  # [end, end]: the pair is slower than expected, but within the scatter
+    much_faster: Mask  # [end, end]: the pair stands out above the baseline
     proven: Mask  # [end]: the end has a pair at the baseline
 
 
-def fit(rates: Rates, limits: Limits, tiers_by_design: bool) -> list[Fit]:
+def fit(rates: Rates, limits: Limits, tiers_by_design: bool, slow_alone: Mask) -> list[Fit]:
     """Return one fit, or one for each tier of a machine that is built in tiers.
 
     For example, every GPU may have one fast bridge to a neighbour and reach the rest over PCIe.
     With `tiers_by_design`, as for GPUs, the bridges and the PCIe pairs then get a fit each.
+    `slow_alone` marks the ends that are known to be slow from runs without a partner.
     """
     measured = ~np.isnan(rates)
-    baseline, labels = tiers.fastest_tier(rates, limits.slow)
+    baseline, labels = tiers.fastest_tier(rates, limits.slow, slow_alone)
     fast = rates >= baseline + limits.slow
     fast_partners = fast.sum(axis=1)[measured.any(axis=1)]
     all_ends_are_alike = fast_partners.min() == fast_partners.max()
     few_pairs_are_fast = 2 * fast.sum() <= measured.sum()
     if tiers_by_design and all_ends_are_alike and few_pairs_are_fast:
-        upper_tier = fit(np.where(fast, rates, np.nan), limits, tiers_by_design)
-        lower_tiers = fit(np.where(fast, np.nan, rates), limits, tiers_by_design)
+        upper_tier = fit(np.where(fast, rates, np.nan), limits, tiers_by_design, slow_alone)
+        lower_tiers = fit(np.where(fast, np.nan, rates), limits, tiers_by_design, slow_alone)
         return upper_tier + lower_tiers
+    found = _fit_one_tier(rates, baseline, labels, limits, tiers_by_design)
+    if _is_more_than_luck(found, limits):
+        return [found]
+    baseline = tiers.median(rates)
+    labels = tiers.clusters(rates >= baseline + limits.slow, measured)
     return [_fit_one_tier(rates, baseline, labels, limits, tiers_by_design)]
 
 
-def slow_among(rates: Rates, limits: Limits) -> tuple[float, Mask]:
-    """Return the baseline of ends that were each measured alone, and which of them are slow.
+def _is_more_than_luck(found: Fit, limits: Limits) -> bool:
+    """Return whether the pairs that set the baseline stand out from all the others.
 
-    The baseline is the highest rate that three ends, or half of all, reach.
+    Where pairs scatter widely, some few ends are fast among themselves by chance. The more ways
+    there are to choose so many ends, the further their pairs must stand out.
     """
-    for start in np.sort(rates)[::-1]:
-        baseline = start
-        for _ in range(tiers.ROUNDS):
-            healthy = rates[rates >= baseline + limits.slow]
-            baseline = tiers.top_median(healthy, limits.slow)
-        if len(healthy) >= min(3, len(rates) / 2):
-            break
-    scatter = limits.scatter(healthy[healthy >= baseline + limits.slow / 2])
-    return float(baseline), rates - baseline < limits.cutoff(scatter, len(rates))
+    measured = ~np.isnan(found.rates)
+    healthy = found.rates[np.triu(found.healthy_pairs)]
+    others = found.rates[np.triu(measured & ~found.healthy_pairs)]
+    if len(others) == 0:
+        return True
+    pairs = len(healthy) + len(others)
+    ends = int(measured.any(axis=1).sum())
+    chosen = len(found.groups[0])
+    ways = min(comb(ends, chosen), 2**pairs, _MOST_WAYS)
+    # The last term stands for the luck of the chosen ends, which all of their pairs share.
+    error = np.sqrt(1 / len(healthy) + 1 / len(others) + 0.5 / chosen)
+    margin = error * limits.margin(found.scatter, _MAD_EFFICIENCY * pairs, ways)
+    return bool(healthy.mean() - others.mean() > margin)
 
 
 def _fit_one_tier(
@@ -105,8 +104,9 @@ def _fit_one_tier(
     between = np.array([[tiers.median(rates[np.ix_(a, b)]) for b in groups] for a in groups])
 
     # Find the slow ends. One slow pair could be a slow link, so an end needs two.
-    pair_scatter, end_scatter = _healthy_scatter(rates, baseline, ends, is_healthy, limits)
-    stands_out = ends.rate - baseline < limits.cutoff(end_scatter, len(rates))
+    healthy_pairs = (ends.home[:, None] == ends.home) & _both(is_healthy) & measured
+    chance = _reach_of_chance(rates, baseline, healthy_pairs, ends, between, limits)
+    stands_out = ends.rate < np.minimum(baseline + limits.slow, chance.centre - chance.of_ends)
     is_slow_end = ~is_healthy & stands_out & (is_slow_pair.sum(axis=1) > 1)
     has_slow_bridge = ends.is_member & (slow_sizes[slow_labels] == 2)  # a slow group of two GPUs
     is_slow_end &= ~has_slow_bridge
@@ -120,17 +120,22 @@ def _fit_one_tier(
         is_slow_end &= ~lacks_bridge
 
     # Whatever the ends and the groups do not explain is a slow link.
-    is_slow_link = rates - expected < limits.cutoff(pair_scatter, measured.sum() // 2)
+    is_below_the_limit = rates < expected + limits.slow
+    is_beyond_chance = rates < np.minimum(expected, chance.centre) - chance.of_a_pair
+    is_slow_link = is_below_the_limit & is_beyond_chance
     return Fit(
         rates=rates,
         baseline=baseline,
+        scatter=chance.scatter,
+        healthy_pairs=healthy_pairs,
         slow={int(end): float(ends.rate[end]) for end in np.flatnonzero(is_slow_end)},
         flaky=_flaky_ends(is_slow_link, measured, is_slow_end),
         groups=groups,
         between=between,
         expected=expected,
         links=is_slow_link,
-        doubtful=(rates - expected < limits.slow) & ~is_slow_link,
+        doubtful=is_below_the_limit & ~is_slow_link,
+        much_faster=rates > max(baseline - limits.slow, chance.centre + chance.of_a_pair),
         proven=(measured & ~is_slow_pair).sum(axis=1) > 0,
     )
 
@@ -152,23 +157,42 @@ def _clusters_of_slow_ends(
     return tiers.clusters(is_much_faster & _both(~to_fast_groups.is_member), measured)
 
 
-def _healthy_scatter(
-    rates: Rates, baseline: float, ends: Membership, is_healthy: Mask, limits: Limits
-) -> tuple[float, Rates]:
-    """Return how far chance moves the rate of a healthy pair, and how far that of each end."""
+class _Chance(NamedTuple):
+    centre: float  # the median of the healthy pairs, which a wide scatter puts below the baseline
+    scatter: float  # of a pair about its expected rate
+    of_a_pair: float  # how far from the centre chance may move a healthy pair
+    of_ends: Rates  # and how far it may move each end
+
+
+def _reach_of_chance(
+    rates: Rates,
+    baseline: float,
+    healthy_pairs: Mask,
+    ends: Membership,
+    between: Rates,
+    limits: Limits,
+) -> _Chance:
+    """Take the scatter from all pairs, since the healthy ones were chosen for being alike."""
     measured = ~np.isnan(rates)
-    # Somewhat slow ends would inflate the scatter. They are left out, up to half of the ends.
-    is_top = is_healthy & (
-        ends.rate >= min(baseline + limits.slow / 2, np.nanmedian(ends.rate[is_healthy]))
-    )
-    healthy_pairs = (ends.home[:, None] == ends.home) & _both(is_healthy) & measured
-    top_pairs = healthy_pairs & _both(is_top)
-    pair_scatter = limits.scatter(rates[top_pairs if top_pairs.any() else healthy_pairs])
+    centre = tiers.median(rates[healthy_pairs])
+    # A somewhat slow end is expected at its own rate here, or it would inflate the scatter.
+    is_top = healthy_pairs.any(axis=1) & (ends.rate >= min(baseline + limits.slow / 2, centre))
+    residuals = rates - _expected_rates(centre, np.where(is_top, centre, ends.rate), ends, between)
+    scatter = limits.scatter(residuals[measured & _both(~np.isnan(ends.rate))])
 
     # An end's rate is a median of its pairs, and so is less certain if it has few.
     pair_counts = np.maximum(measured[:, ends.is_member].sum(axis=1), 1)
-    error_of_median = pair_scatter * np.sqrt(np.pi / 2 / pair_counts)
-    return pair_scatter, np.maximum(limits.scatter(ends.rate[is_top]), error_of_median)
+    error_of_median = scatter * np.sqrt(np.pi / 2 / pair_counts)
+    end_scatter = np.maximum(limits.scatter(ends.rate[is_top]), error_of_median)
+
+    pairs = measured.sum() // 2
+    degrees = _MAD_EFFICIENCY * pairs
+    return _Chance(
+        centre=centre,
+        scatter=scatter,
+        of_a_pair=float(limits.margin(scatter, degrees, pairs)),
+        of_ends=limits.margin(end_scatter, degrees, len(rates)),
+    )
 
 
 def _expected_rates(baseline: float, end_rates: Rates, ends: Membership, between: Rates) -> Rates:

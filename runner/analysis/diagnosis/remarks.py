@@ -67,7 +67,9 @@ class TooFewAlike(Remark):
 
 class MuchFaster(Remark):
     code = "much_faster"
+    level = Level.WARNING
     what = "Much faster than the rest, but too few to be the baseline"
+    advice = "Measure again: either that reading was lucky, or all the others are slow."
 
 
 class SlowInSomeRuns(Remark):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from runner.analysis.diagnosis import pair_model, remarks, slow_pairs
+from runner.analysis.diagnosis import alone, remarks, slow_pairs
 from runner.analysis.diagnosis.cohorts import Cohort, cohorts
 from runner.analysis.diagnosis.findings import Part, SlowAlone, Straggling, Test, where
 from runner.analysis.diagnosis.result import Diagnosis, FailedRun
@@ -30,10 +30,10 @@ def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
     diagnosis = Diagnosis(remarks=list(remarks.on_retests(results.rows)))
     unmeasured = results.rows[results.rows["status"] != "ok"]
     table = _after_levelled_retests(pd.concat([results.all_points, unmeasured]).sort_index())
+    _search_single_nodes(diagnosis, table)  # first, since the pairs ask which nodes are slow alone
     slow_pairs.search_node_pairs(diagnosis, table)
     _search_machines(diagnosis, table[table["src"].notna()], results.saved.rank_names())
     _search_groups(diagnosis, table)
-    _search_single_nodes(diagnosis, table)
     if blame_ranks:
         _search_ranks(diagnosis, results.rank_times)
     diagnosis.failed_runs = _failed_runs(row_kinds.failed(pairs.after_retests(results.rows)))
@@ -137,16 +137,17 @@ def _judge_one_by_one(
     diagnosis: Diagnosis, cohort: Cohort, part_of: Callable[[str], Part]
 ) -> float:
     """Judge subjects that were each measured by themselves. Return their baseline."""
-    baseline, is_slow = pair_model.slow_among(np.asarray(cohort.rates, float), cohort.limits)
-    diagnosis.compared += len(is_slow)
-    faster = cohort.rates.index[cohort.rates > baseline + abs(cohort.limits.slow)]
-    cohort.record_baseline(diagnosis, baseline, list(faster), lambda subject: part_of(subject).name)
-    for subject, rate in cohort.rates[is_slow].items():
+    fit = alone.fit(np.asarray(cohort.rates, float), cohort.limits)
+    diagnosis.compared += len(cohort.rates)
+    cohort.record_baseline(diagnosis, fit.baseline, lambda subject: part_of(subject).name)
+    faster = [[part_of(subject)] for subject in cohort.rates.index[fit.much_faster]]
+    cohort.warn_of_much_faster(diagnosis, faster, cohort.rates.max(), fit.baseline)
+    for subject, rate in cohort.rates[fit.slow].items():
         part = part_of(str(subject))
         diagnosis.add_suspect(
-            SlowAlone(part=part, **where(part), **cohort.slowness(rate, baseline))
+            SlowAlone(part=part, **where(part), **cohort.slowness(rate, fit.baseline))
         )
-    return baseline
+    return fit.baseline
 
 
 def _search_ranks(diagnosis: Diagnosis, points: list[RankTimes]) -> None:

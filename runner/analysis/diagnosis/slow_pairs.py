@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,9 @@ def _search(
     rows = rows.assign(a=rows["a"].map(name_by_end), b=rows["b"].map(name_by_end))
     parts = sorted(set(part_by_end.values()), key=lambda part: nodes.natural(part.name))
     ends = pd.Index(names_of(parts))
+    slow_alone = ends.isin(list(diagnosis.suspects))
     failing = row_kinds.failed(rows)
+    failed = set(zip(failing["a"], failing["b"], strict=True))  # in any test
     judged: set[Pair] = set()
     for cohort in cohorts(rows.assign(link_gb_s=_nominal_rates(rows)), like, ["a", "b"]):
         judged.update(cohort.rates.index)
@@ -60,7 +63,10 @@ def _search(
         directed = np.full((len(ends), len(ends)), np.nan)
         directed[sources, destinations] = cohort.rates
         slower_way = np.fmin(directed, directed.T)
-        for fit in pair_model.fit(slower_way, cohort.limits, tiers_by_design=not of_nodes):
+        fits = pair_model.fit(
+            slower_way, cohort.limits, tiers_by_design=not of_nodes, slow_alone=slow_alone
+        )
+        for fit in fits:
             has_finding = _FitToFindings(diagnosis, cohort, fit, parts, of_nodes).add_findings()
             shown = np.where(np.isnan(fit.rates), np.nan, slower_way if of_nodes else directed)
             matrix = Matrix(
@@ -70,7 +76,7 @@ def _search(
                 ends=list(ends),
                 rates=np.exp(shown),
                 baseline=np.exp(fit.baseline),
-                failed=_failed_pairs(failing, cohort),
+                failed=failed,
                 has_finding=has_finding,
             )
             diagnosis.matrices.append(matrix)
@@ -109,13 +115,6 @@ def _remark_on_the_unjudged(
         diagnosis.add_remark(remarks.TooFewAlike(names=unjudged, axes=likely or differing))
 
 
-def _failed_pairs(failing: pd.DataFrame, cohort: Cohort) -> set[Pair]:
-    """A run that aborted may have left little more than its operation and ranks."""
-    for axis in ("operation", "ranks"):
-        failing = failing[failing[axis].isna() | failing[axis].isin(cohort.rows[axis][:1])]
-    return set(zip(failing["a"], failing["b"], strict=True))
-
-
 def _nominal_rates(rows: pd.DataFrame) -> "pd.Series[float]":
     """Return the nominal rate that each row's pair is held to: that of its slower direction.
 
@@ -127,10 +126,13 @@ def _nominal_rates(rows: pd.DataFrame) -> "pd.Series[float]":
         return rated.fillna(rated.max())
     pair = [rows[["a", "b"]].min(axis=1), rows[["a", "b"]].max(axis=1)]
     rated = rated.groupby(pair).transform("min").where(rated.notna())
-    fastest = rows[rated == rated.max()]
+    is_fastest = rated == rated.max()
+    fastest_pairs = set(zip(pair[0][is_fastest], pair[1][is_fastest], strict=True))
+    mesh = {end for ends in fastest_pairs for end in ends}
     slower = rows[rated < rated.max()]
-    mesh = {*fastest["a"], *fastest["b"]}
-    is_full = not (slower["a"].isin(mesh) & slower["b"].isin(mesh)).any()
+    has_slower_pair = (slower["a"].isin(mesh) & slower["b"].isin(mesh)).any()
+    # A pair that never ran may have a slower link, so most of the mesh's pairs must have run.
+    is_full = not has_slower_pair and len(fastest_pairs) > comb(len(mesh), 2) / 2
     has_most_ends = len(mesh) > max(2, len({*rows["a"], *rows["b"]}) / 2)
     if is_full and has_most_ends:
         return rated.clip(lower=rated.max())
@@ -231,6 +233,8 @@ class _FitToFindings:
             if not np.isnan(fit.between[pair])
         }
         split = Split(
+            # A split of nodes lies in the network, and is no node's fault.
+            nodes=() if self.of_nodes else where(*self.parts)["nodes"],
             groups=[[self.parts[end] for end in group] for group in fit.groups],
             within_gb_s=[gb_s(rate) for rate in np.diag(fit.between)],
             between_gb_s={pair: gb_s(rate) for pair, rate in between.items()},
@@ -240,9 +244,11 @@ class _FitToFindings:
 
     def _add_remarks(self) -> None:
         fit, test = self.fit, self.cohort.test.name
-        far_above = fit.baseline + abs(self.cohort.limits.slow)  # these are logarithms
-        is_much_faster = (fit.rates > far_above) & (len(fit.groups) == 1)
-        self.cohort.record_baseline(self.diagnosis, fit.baseline, self._pair_names(is_much_faster))
+        self.cohort.record_baseline(self.diagnosis, fit.baseline)
+        if len(fit.groups) == 1:
+            faster = [(self.parts[a], self.parts[b]) for a, b in _pairs_in(fit.much_faster)]
+            fastest = float(np.nanmax(fit.rates))
+            self.cohort.warn_of_much_faster(self.diagnosis, faster, fastest, fit.baseline)
         doubtful = self._pair_names(fit.doubtful)
         self.diagnosis.add_remark(remarks.WithinTheScatter(names=doubtful, test=test))
         without = [self.parts[end] for end in np.flatnonzero(~self._measured.any(axis=1))]

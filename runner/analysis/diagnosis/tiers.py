@@ -40,14 +40,16 @@ def _row_medians(rates: Rates) -> Rates:
     return pd.DataFrame(rates).median(axis=1).to_numpy(float)
 
 
-def fastest_tier(rates: Rates, slow: float) -> tuple[float, Ends]:
+def fastest_tier(rates: Rates, slow: float, slow_alone: Mask) -> tuple[float, Ends]:
     """Return the baseline, and the label of each end's cluster at that rate.
 
-    The baseline is the highest rate that three ends, or half of all, keep up among themselves. The
-    search starts at the fastest pair. If too few ends keep that rate up, it starts again lower.
+    The baseline is the highest rate that three ends keep up among themselves, or half of the ends
+    that are not `slow_alone`. The search starts at the fastest pair. If too few ends keep that rate
+    up, it starts again lower.
     """
     measured = ~np.isnan(rates)
     partner_counts = measured.sum(axis=1)
+    may_be_healthy = (partner_counts > 0) & ~slow_alone
     start = np.nanmax(rates)
     while True:
         baseline = start
@@ -58,10 +60,13 @@ def fastest_tier(rates: Rates, slow: float) -> tuple[float, Ends]:
             is_solid = (cluster_sizes > 2) | ((cluster_sizes == 2) & (partner_counts == 1))
             is_member = is_solid if is_solid.sum() > 2 else cluster_sizes > 1
             previous = baseline
-            baseline = top_median(_rates_within_clusters(rates, measured, labels, is_member), slow)
+            baseline = top_median(
+                _rates_within_clusters(np.minimum(rates, start), measured, labels, is_member), slow
+            )
             if abs(baseline - previous) < _SETTLED:
                 break
-        has_enough_ends = is_solid.sum() > 2 or 2 * is_member.sum() >= (partner_counts > 0).sum()
+        has_half = 2 * (is_member & may_be_healthy).sum() >= max(may_be_healthy.sum(), 3)
+        has_enough_ends = is_solid.sum() > 2 or has_half
         slower_pairs = rates[rates < start + slow]
         if has_enough_ends or len(slower_pairs) == 0:
             return float(baseline), labels
@@ -75,7 +80,9 @@ def _rates_within_clusters(rates: Rates, measured: Mask, labels: Ends, is_member
     """
     in_cluster = (labels[:, None] == labels) & is_member & measured
     means = np.where(in_cluster, rates, 0).sum(axis=1) / np.maximum(in_cluster.sum(axis=1), 1)
-    is_in_faster_half = is_member & (means >= np.median(means[is_member]))
+    fastest_first = np.sort(means[is_member])[::-1]
+    slowest_chosen = fastest_first[: max(3, (len(fastest_first) + 1) // 2)][-1]
+    is_in_faster_half = is_member & (means >= slowest_chosen)
     return _row_medians(np.where(in_cluster & is_in_faster_half, rates, np.nan))
 
 
@@ -97,7 +104,10 @@ def clusters(fast: Mask, measured: Mask) -> Ends:
     votes_by_cluster = np.add.reduceat(votes[:, order], cluster_starts, axis=1)  # [end, cluster]
     votes_to_stay = votes_by_cluster[np.arange(len(labels)), labels]
     moves = votes_by_cluster.max(axis=1) > np.maximum(votes_to_stay, 1)
-    return np.asarray(np.where(moves, votes_by_cluster.argmax(axis=1), labels), np.intp)
+    labels = np.where(moves, votes_by_cluster.argmax(axis=1), labels)
+    leaves = ~moves & (votes_to_stay < 0)
+    labels = np.where(leaves, len(labels) + np.arange(len(labels)), labels)
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) -> list[Ends]:
@@ -115,9 +125,7 @@ def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) ->
             if has_few_pairs or across >= baseline + slow:  # nothing keeps the two apart
                 groups[number] = np.union1d(group, cluster)
                 break
-            if within < baseline + slow / 2 and across >= within + slow:
-                # The cluster is hardly faster inside than towards the group. So it is no group,
-                # but slow ends that had lucky pairs.
+            if within < baseline + slow / 2:  # these may be slow ends that had lucky pairs
                 break
         else:
             groups.append(cluster)

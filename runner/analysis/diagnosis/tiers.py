@@ -112,12 +112,11 @@ def clusters(fast: Mask, measured: Mask) -> Ends:
 
 def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) -> list[Ends]:
     """Return the clusters of two or more ends that slow pairs keep apart, such as two racks."""
-    sizes = np.bincount(labels)
-    largest_first = [label for label in np.argsort(-sizes, kind="stable") if sizes[label] > 1]
+    joined = [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
+    rated = [(cluster, median(rates[np.ix_(cluster, cluster)])) for cluster in joined]
+    largest_and_fastest_first = sorted(rated, key=lambda each: (-len(each[0]), -each[1]))
     groups: list[Ends] = []
-    for label in largest_first:
-        cluster = np.flatnonzero(labels == label)
-        within = median(rates[np.ix_(cluster, cluster)])
+    for cluster, within in largest_and_fastest_first:
         for number, group in enumerate(groups):
             pairs_across = rates[np.ix_(cluster, group)]
             across = median(pairs_across)

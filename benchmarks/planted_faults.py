@@ -115,6 +115,11 @@ def middle_tier_alone(random, noise):
     return middle_tier(random, noise, alone=True)
 
 
+def middle_tier_and_slow_link(random, noise):
+    links = with_links(unlimited(24), [(0, 1)], 0.65)
+    return cluster(random, [1, 1, 0.86] * 8, noise / 2, links=links), Answer(links={(0, 1)})
+
+
 def slow_links(random, noise):
     count = random.choice([8, 16, 32])
     a, b, c, d = some(random, count, 4)
@@ -140,19 +145,25 @@ def lossy_network(random, noise):
 def ring(random, noise):
     """Only the outer nodes of a row of slow ones have a healthy partner."""
     slow = list(range(4, 4 + random.integers(1, 7)))
-    shares = np.ones(20)
+    shares = np.ones(64)
     shares[slow] = 0.5
-    saved = cluster(random, shares, noise, pairs=[(n, (n + 1) % 20) for n in range(20)])
+    saved = cluster(random, shares, noise, pairs=[(n, (n + 1) % 64) for n in range(64)])
     inner = slow[1:-1]
     return saved, Answer(slow={slow[0], slow[-1]}, links=set(pairwise(inner)), undecided=set(inner))
+
+
+def one_reference_node(random, noise):
+    """Each node runs only with node 0, so a slow link looks like a slow node."""
+    links = with_links(unlimited(16), [(0, 5)], 0.5)
+    saved = cluster(random, np.ones(16), noise, [(0, n) for n in range(1, 16)], links)
+    return saved, Answer(links={(0, 5)}, undecided={5})
 
 
 def disjoint_pairs(random, noise):
     """Up to 10 of 16 pairs have a slow node."""
     slow = some(random, range(0, 32, 2), random.integers(1, 11))
-    shares = np.ones(32)
-    shares[slow] = 0.5
-    saved = cluster(random, shares, noise, pairs=[(n, n + 1) for n in range(0, 32, 2)])
+    shares = shares_with(random, 32, slow)
+    saved = cluster(random, shares, noise / 2, pairs=[(n, n + 1) for n in range(0, 32, 2)])
     pairs = {(node, node + 1) for node in slow}
     return saved, Answer(links=pairs, undecided={end for pair in pairs for end in pair})
 
@@ -190,10 +201,12 @@ CLUSTERS = {
     "one lucky pair": lucky_pair,
     "a middle tier, in pairs": middle_tier,
     "a middle tier, alone": middle_tier_alone,
+    "a middle tier and a slow link": middle_tier_and_slow_link,
     "three slow links": slow_links,
     "a flaky node": flaky_node,
     "a ninth of all links slow": lossy_network,
     "a ring with slow neighbours": ring,
+    "one reference node and a slow link": one_reference_node,
     "disjoint pairs with slow nodes": disjoint_pairs,
     "a slow node whose runs ended early": ended_early,
     "a slow uplink and a slow node": slow_uplink,
@@ -249,7 +262,9 @@ MACHINES = {
     "a cube of NVLinks": of_gpus(cube(1, 0.25), Answer()),
     "bridged GPUs": of_gpus(bridged(), Answer()),
     "half of the GPUs bridged": of_gpus(bridged(2), Answer()),
-    "a slow bridge": of_gpus(with_links(bridged(), [(6, 7)], 0.5), Answer(links={(6, 7)})),
+    "a slow bridge among four GPUs": of_gpus(
+        with_links(bridged()[:4, :4], [(2, 3)], 0.5), Answer(links={(2, 3)})
+    ),
     "a dead bridge": of_gpus(bridged(3), Answer(links={(6, 7)})),
     "six bridged GPUs, rated so": of_gpus(bridged(3), Answer(), rated=bridged(3)),
     "the same, between neighbours only": of_gpus(NEIGHBOURS_ONLY, Answer(), rated=bridged(3)),

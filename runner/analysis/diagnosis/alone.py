@@ -3,6 +3,8 @@
 All rates here are logarithms. docs/statistics.md describes the method.
 """
 
+from dataclasses import replace
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from runner.analysis.diagnosis import tiers
 from runner.analysis.diagnosis.limits import Limits
 from runner.analysis.diagnosis.tiers import Mask, Rates
 
+_CHANCE_OF_ONE_TOO_MANY = 0.01  # of naming a healthy subject beside slow ones
 _TINY = 1e-12  # stands in for a variance of 0
 
 
@@ -27,12 +30,31 @@ def fit(rates: Rates, limits: Limits) -> Fit:
     baseline = _baseline(confirmed, limits.slow)
     healthy = _healthy(confirmed, baseline, limits)
     centre = np.median(healthy)
-    margin = limits.margin(_error(healthy, limits), len(rates) - 2, len(rates))
-    return Fit(
-        baseline=baseline,
-        slow=rates < min(baseline + limits.slow, centre - margin),
-        much_faster=rates > max(baseline - limits.slow, centre + margin),
-    )
+    error = max(healthy.std(ddof=1), limits.least_scatter) * np.sqrt(1 + 1 / len(healthy))
+    margin = limits.margin(error, len(rates) - 2, len(rates))
+    much_faster = rates > max(baseline - limits.slow, centre + margin)
+
+    is_below_the_limit = rates < baseline + limits.slow
+    if _stand_out_together(rates[is_below_the_limit], confirmed, baseline, limits):
+        # There is a fault for certain. What remains open is which subjects have it.
+        lenient = replace(limits, chance=_CHANCE_OF_ONE_TOO_MANY)
+        margin = lenient.margin(error, len(rates) - 2, len(healthy))
+    return Fit(baseline, is_below_the_limit & (rates < centre - margin), much_faster)
+
+
+def _stand_out_together(low: Rates, confirmed: Rates, baseline: float, limits: Limits) -> bool:
+    """Return whether the `low` rates as a set lie further below the others than chance explains.
+
+    This is a t-test, with Bonferroni's correction for the ways to choose so many subjects.
+    """
+    if len(low) == 0:
+        return False
+    others = confirmed[confirmed >= baseline + limits.slow]
+    degrees = len(confirmed) - 2
+    variance = (len(low) * low.var() + len(others) * others.var()) / degrees
+    scatter = max(np.sqrt(variance), limits.least_scatter)
+    margin = limits.margin(scatter, degrees, comb(len(confirmed), len(low)))
+    return bool(others.mean() - low.mean() > margin * np.sqrt(1 / len(low) + 1 / len(others)))
 
 
 def _without_lucky_readings(rates: Rates, slow: float) -> Rates:
@@ -52,7 +74,10 @@ def _baseline(descending: Rates, slow: float) -> float:
     baseline = descending[1]
     rates = np.minimum(descending, baseline)
     for _ in range(tiers.ROUNDS):
+        previous = baseline
         baseline = tiers.top_median(rates[rates >= baseline + slow], slow)
+        if baseline == previous:
+            break
     return float(baseline)
 
 
@@ -82,9 +107,3 @@ def _upper_tier(descending: Rates, limits: Limits) -> Rates:
     if log_chance.min() > np.log(limits.chance):
         return descending
     return _upper_tier(descending[: above[log_chance.argmin()]], limits)
-
-
-def _error(healthy: Rates, limits: Limits) -> float:
-    """Return the standard deviation of one more healthy rate about the centre of these."""
-    scatter = max(healthy.std(ddof=1), limits.least_scatter)
-    return float(scatter * np.sqrt(1 + 1 / len(healthy)))

@@ -11,6 +11,7 @@ import scipy  # its submodules load on first use, which spares most reports a se
 from runner.analysis.diagnosis.tiers import Rates
 
 _FEWEST_DEGREES = 6  # of freedom; with fewer, four GPUs could hardly ever show a slow one
+_MOST_SUBJECTS = 10**100  # with more, the chance of each would round to 0
 _USUAL_MOST_SCATTER = 0.45  # of `slow`, which makes 10% where "slow" is below 80%
 
 
@@ -31,7 +32,7 @@ class Limits:
         Student's t widens the margin where the scatter has few `degrees` of freedom, since the
         true scatter may then be larger. It is not widened beyond the margin of a scatter of 10%.
         """
-        chance = self.chance / subjects
+        chance = self.chance / min(subjects, _MOST_SUBJECTS)
         by_student = -scipy.special.stdtrit(max(degrees, _FEWEST_DEGREES), chance) * scatter
         most_scatter = np.maximum(scatter, -self.slow * _USUAL_MOST_SCATTER)
         return np.asarray(np.minimum(by_student, -scipy.special.ndtri(chance) * most_scatter))

@@ -17,7 +17,6 @@ from runner.analysis.diagnosis.limits import Limits
 from runner.analysis.diagnosis.tiers import Ends, Mask, Membership, Rates
 
 _ALPHA_OF_FLAKY = 0.05  # for all ends together
-_MOST_WAYS = 10**100  # to choose ends; with more, the chance of each would round to 0
 _MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
 
 
@@ -77,7 +76,7 @@ def _is_more_than_luck(found: Fit, limits: Limits) -> bool:
     pairs = len(healthy) + len(others)
     ends = int(measured.any(axis=1).sum())
     chosen = len(found.groups[0])
-    ways = min(comb(ends, chosen), 2**pairs, _MOST_WAYS)
+    ways = min(comb(ends, chosen), 2**pairs)
     # The last term stands for the luck of the chosen ends, which all of their pairs share.
     error = np.sqrt(1 / len(healthy) + 1 / len(others) + 0.5 / chosen)
     margin = error * limits.margin(found.scatter, _MAD_EFFICIENCY * pairs, ways)
@@ -215,8 +214,8 @@ def _runs_as_without_a_bridge(ends: Membership, between: Rates, limits: Limits) 
 def _flaky_ends(is_slow_link: Mask, measured: Mask, is_slow_end: Mask) -> list[int]:
     """Return the ends that have more slow links than chance explains, the clearest first.
 
-    Such an end has three or more slow links, which are at least a quarter of its pairs. A binomial
-    test then compares its share of slow links with the share among all other pairs.
+    Such an end has three or more slow links. A binomial test then compares its share of slow links
+    with the share among all other pairs.
     """
     flaky: list[int] = []
     counted = measured & _both(~is_slow_end)
@@ -226,7 +225,7 @@ def _flaky_ends(is_slow_link: Mask, measured: Mask, is_slow_end: Mask) -> list[i
         other_slow_links = slow_links.sum() / 2 - slow_links
         other_pairs = pairs.sum() / 2 - pairs
         share_elsewhere = (other_slow_links + 1) / (other_pairs + 2)  # Laplace's rule: never 0
-        has_many = (slow_links > 2) & (4 * slow_links >= pairs)
+        has_many = slow_links > 2
         chance = np.where(has_many, scipy.stats.binom.sf(slow_links - 1, pairs, share_elsewhere), 1)
         end = int(chance.argmin())
         if chance[end] * len(chance) > _ALPHA_OF_FLAKY:

@@ -56,15 +56,15 @@ def fastest_tier(rates: Rates, slow: float, slow_alone: Mask) -> tuple[float, En
         for _ in range(ROUNDS):
             labels = clusters(rates >= baseline + slow, measured)
             cluster_sizes = np.bincount(labels)[labels]
-            # A cluster of two may be one lucky pair, unless an end has no other partner.
-            is_solid = (cluster_sizes > 2) | ((cluster_sizes == 2) & (partner_counts == 1))
-            is_member = is_solid if is_solid.sum() > 2 else cluster_sizes > 1
+            is_member = cluster_sizes > 1
             previous = baseline
-            baseline = top_median(
-                _rates_within_clusters(np.minimum(rates, start), measured, labels, is_member), slow
-            )
+            # A pair that is faster than the start was too lucky to be the baseline.
+            end_rates = _rates_within_clusters(np.minimum(rates, start), labels, is_member)
+            baseline = top_median(end_rates, slow)
             if abs(baseline - previous) < _SETTLED:
                 break
+        # A cluster of two may be one lucky pair, unless an end has no other partner.
+        is_solid = (cluster_sizes > 2) | ((cluster_sizes == 2) & (partner_counts == 1))
         has_half = 2 * (is_member & may_be_healthy).sum() >= max(may_be_healthy.sum(), 3)
         has_enough_ends = is_solid.sum() > 2 or has_half
         slower_pairs = rates[rates < start + slow]
@@ -73,12 +73,13 @@ def fastest_tier(rates: Rates, slow: float, slow_alone: Mask) -> tuple[float, En
         start = slower_pairs.max()
 
 
-def _rates_within_clusters(rates: Rates, measured: Mask, labels: Ends, is_member: Mask) -> Rates:
+def _rates_within_clusters(rates: Rates, labels: Ends, is_member: Mask) -> Rates:
     """Return each end's median rate with the faster members of its cluster.
 
-    An end shows what it can do only with partners that are at least as fast.
+    An end shows what it can do only with partners that are at least as fast. So the faster half
+    of the members count, and at least three.
     """
-    in_cluster = (labels[:, None] == labels) & is_member & measured
+    in_cluster = (labels[:, None] == labels) & is_member & ~np.isnan(rates)
     means = np.where(in_cluster, rates, 0).sum(axis=1) / np.maximum(in_cluster.sum(axis=1), 1)
     fastest_first = np.sort(means[is_member])[::-1]
     slowest_chosen = fastest_first[: max(3, (len(fastest_first) + 1) // 2)][-1]
@@ -98,7 +99,8 @@ def clusters(fast: Mask, measured: Mask) -> Ends:
     labels = scipy.cluster.hierarchy.fcluster(tree, 1 - 1e-9, "distance") - 1
 
     # Ties can leave an end with a lucky partner, although more of its fast pairs lead elsewhere.
-    # Such an end moves to the cluster that gives it the most votes.
+    # Such an end moves to the cluster that gives it the most votes. If no cluster draws it, and
+    # most pairs in its own are slow, it leaves to be alone.
     order = np.argsort(labels)
     _, cluster_starts = np.unique(labels[order], return_index=True)
     votes_by_cluster = np.add.reduceat(votes[:, order], cluster_starts, axis=1)  # [end, cluster]
@@ -107,7 +109,8 @@ def clusters(fast: Mask, measured: Mask) -> Ends:
     labels = np.where(moves, votes_by_cluster.argmax(axis=1), labels)
     leaves = ~moves & (votes_to_stay < 0)
     labels = np.where(leaves, len(labels) + np.arange(len(labels)), labels)
-    return np.unique(labels, return_inverse=True)[1]
+    _, renumbered = np.unique(labels, return_inverse=True)
+    return renumbered
 
 
 def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) -> list[Ends]:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import runner
 from runner.commands.diagnose import diagnose
 from runner.report.sections.diagnosis import page
+from runner.results.saved import Saved, from_rows
 from tests.helpers import simulated
 from tests.helpers.support import made_up, save
 
@@ -111,6 +112,77 @@ def test_exactly_the_slow_nodes_are_named_even_as_a_majority(count, part, noise,
     found = diagnose(simulated.cluster(seeded, shares, noise)).as_json()
     assert set(found["slow"]) == {f"n{node}" for node in bad}
     assert found["slow_links"] == found["groups"] == found["undecided"] == found["not_run"] == []
+
+
+def warnings_of(found):
+    return [each for each in found["findings"] if each["level"] == "warning"]
+
+
+@pytest.mark.parametrize(
+    "shares, slow",
+    [([1, 1, 2, 1], []), ([1, 1, 2], []), ([0.5, 0.25, 1], ["n1"]), ([1, 1, 2] + [1] * 13, [])],
+)
+def test_one_lucky_reading_is_a_warning_and_no_baseline(shares, slow):
+    found = found_in([1] * len(shares), pairs=[], alone=[shares], noise=0.01)
+    (warning,) = warnings_of(found)
+    assert (found["slow"], warning["code"], warning["nodes"]) == (slow, "much_faster", ["n2"])
+    assert warning["advice"].startswith("Measure again")
+    assert warning["measured"] / warning["expected"] == pytest.approx(2, rel=0.05)
+
+
+FOURTEEN_SLOW = [1, 1] + [0.25] * 14
+
+
+@pytest.mark.parametrize("pairs", [None, []])
+def test_two_nodes_that_agree_are_a_baseline(pairs):
+    saved = simulated.cluster(
+        np.random.default_rng(0), FOURTEEN_SLOW, 0.01, pairs, alone=[FOURTEEN_SLOW]
+    )
+    result = diagnose(saved)
+    found = result.as_json()
+    assert set(found["slow"]) == {f"n{node}" for node in range(2, 16)}
+    assert warnings_of(found) == found["slow_links"] == []
+    baselines = [rate for _, rate in result.baselines] + [each.baseline for each in result.matrices]
+    assert baselines == pytest.approx([200] * len(baselines), rel=0.03)
+
+
+def test_one_fast_pair_without_other_evidence_is_a_warning():
+    found = found_in(FOURTEEN_SLOW, alone=[[1] * 16])
+    (warning,) = warnings_of(found)
+    assert (found["slow"], found["slow_links"], warning["nodes"]) == ([], [], ["n0", "n1"])
+
+
+def test_a_wide_scatter_is_no_finding_and_hides_no_slow_node():
+    seeded = np.random.default_rng(0)
+    for _ in range(8):
+        saved = simulated.cluster(seeded, [1] * 8, 0.08, alone=np.ones((5, 8)))
+        assert not diagnose(saved).has_fault
+    assert set(found_in([0.6] * 20 + [1] * 44, noise=0.08)["slow"]) == {f"n{n}" for n in range(20)}
+
+
+def test_every_heat_map_marks_the_pairs_that_failed_in_any_test():
+    rows = list(cluster(lambda a, b: None if b == 4 else 1, nodes=5))  # n4 has only failed rows
+    rows.append(made_up(None, status="error", operation="broadcast", hosts=2, host_names="n0 n1"))
+    matrices = diagnose(Saved(from_rows(rows), {})).matrices
+    failed = {("n0", "n1"), *((f"n{node}", "n4") for node in range(4))}
+    assert [(each.failed, each.ends[-1]) for each in matrices] == [(failed, "n4")] * 2
+
+
+def test_a_split_names_a_node_only_if_it_lies_within_that_node():
+    seeded = np.random.default_rng(0)
+    is_first = np.arange(8) < 5
+    rates = np.where(is_first[:, None] == is_first, 1, 0.5)
+    (of_gpus,) = diagnose(simulated.machine(seeded, rates)).findings()
+    (of_nodes,) = diagnose(simulated.cluster(seeded, [1] * 8, links=rates)).findings()
+    assert (of_gpus.code, of_gpus.nodes) == ("split", ("box",))
+    assert (of_nodes.code, of_nodes.nodes) == ("split", ())
+
+
+def test_bridges_are_no_mesh_where_the_other_pairs_never_ran():
+    rated = np.full((8, 8), np.nan)
+    for first, share in ((0, 1), (2, 1), (4, 1), (6, 0.125)):
+        rated[first, first + 1] = rated[first + 1, first] = share
+    assert not diagnose(simulated.machine(np.random.default_rng(0), rated, rated=rated)).has_fault
 
 
 def test_two_switches_with_a_slow_node_and_slow_links():

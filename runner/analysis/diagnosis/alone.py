@@ -21,7 +21,8 @@ _TINY = 1e-12  # stands in for a variance of 0
 class Fit(NamedTuple):
     baseline: float
     slow: Mask
-    much_faster: Mask  # than the baseline, with no second subject that agrees
+    doubtful: Mask  # below the limit, but within the scatter
+    much_faster: Mask  # than the baseline, and beyond chance
 
 
 def fit(rates: Rates, limits: Limits) -> Fit:
@@ -32,14 +33,20 @@ def fit(rates: Rates, limits: Limits) -> Fit:
     centre = np.median(healthy)
     error = max(healthy.std(ddof=1), limits.least_scatter) * np.sqrt(1 + 1 / len(healthy))
     margin = limits.margin(error, len(rates) - 2, len(rates))
-    much_faster = rates > max(baseline - limits.slow, centre + margin)
+    much_faster = rates > np.maximum(baseline - limits.slow, centre + margin)
 
     is_below_the_limit = rates < baseline + limits.slow
     if _stand_out_together(rates[is_below_the_limit], confirmed, baseline, limits):
-        # There is a fault for certain. What remains open is which subjects have it.
+        # There is a fault beyond chance. What remains open is which subjects have it.
         lenient = replace(limits, chance=_CHANCE_OF_ONE_TOO_MANY)
         margin = lenient.margin(error, len(rates) - 2, len(healthy))
-    return Fit(baseline, is_below_the_limit & (rates < centre - margin), much_faster)
+    is_beyond_chance = rates < centre - margin
+    return Fit(
+        baseline=baseline,
+        slow=is_below_the_limit & is_beyond_chance,
+        doubtful=is_below_the_limit & ~is_beyond_chance,
+        much_faster=much_faster,
+    )
 
 
 def _stand_out_together(low: Rates, confirmed: Rates, baseline: float, limits: Limits) -> bool:

@@ -23,8 +23,8 @@ _SLOW_WITHOUT_LINKS = 0.5
 LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 _LATENCY_BOUND = 1 << 20  # bytes
 _LEAST_SUBJECTS = 3
-# The chance of a false alarm that all tests of one search share. A diagnosis has several searches,
-# such as of single nodes and of pairs, and is to stay well below 1% in all.
+# Single nodes, pairs of nodes, groups and the GPUs within machines each have this chance, which all
+# of their tests share. So a whole diagnosis stays below 1%.
 _CHANCE_OF_A_FALSE_ALARM = 0.001
 
 
@@ -80,12 +80,17 @@ def gb_s(log_rate: float) -> float:
 
 
 def cohorts(
-    rows: pd.DataFrame, like: Sequence[str], subject: list[str], paths: Sequence[str] = ()
+    rows: pd.DataFrame,
+    like: Sequence[str],
+    subject: list[str],
+    paths: Sequence[str] = (),
+    searches: int = 1,
 ) -> Iterator[Cohort]:
     """Yield each set of measured rows that agree in `like`, and hold three or more subjects.
 
     The columns `subject` name a row's subject. If a subject has a row for each of several paths,
-    the columns `paths` tell those apart.
+    the columns `paths` tell those apart. `searches` is the number of searches, such as one for
+    each machine, that share one chance of a false alarm.
     """
     rows = row_kinds.measured(rows)
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & ~row_kinds.is_latency(rows)]
@@ -110,7 +115,7 @@ def cohorts(
         if len(rates) < _LEAST_SUBJECTS:
             continue
         left_out = alike.loc[~can_be_judged, subject].drop_duplicates().to_numpy()
-        limits = _limits(used, len(tests))
+        limits = _limits(used, len(tests) * searches)
         yield Cohort(
             test=_test(used, label_axes, sizes[sizes >= least_large]),
             rows=used,

@@ -61,19 +61,24 @@ def _search_machines(
     """Search the copies of each run on each node: between its GPUs, and to and from its host."""
     named = grouping.distinguishing(copies, ["host_names", "run"])
     machines = grouping.groups(copies, ["run", "host_names"])
+    uneven_machines = len(machines)
     if len(machines) > _ALWAYS_FITTED:
         is_even = _is_even(copies).to_numpy(bool)
         is_new_path = ~copies.duplicated(["run", "host_names", "operation", *ENDS]).to_numpy()
+        uneven_machines = sum(not is_even[positions].all() for positions in machines)
+    # Only an uneven machine can raise a false alarm: between its GPUs, to its host, or from it.
+    searches = 3 * max(uneven_machines, 1)
     for number, positions in enumerate(machines):
         if number >= _ALWAYS_FITTED and is_even[positions].all():
             diagnosis.compared += int(is_new_path[positions].sum())
             continue
         machine = copies.iloc[positions]
         part_of = _devices(machine, named, rank_names.get(machine["run"].iloc[0], {}))
-        slow_pairs.search_device_pairs(diagnosis, machine, part_of)
+        slow_pairs.search_device_pairs(diagnosis, machine, part_of, searches)
         for operation, end in (("host_to_device", "dst"), ("device_to_host", "src")):
             rows = machine[(machine["operation"] == operation) & (machine["variant"] == "alone")]
-            for cohort in cohorts(rows, pairs.axes_of_like_device_pairs(rows), [end]):
+            like = pairs.axes_of_like_device_pairs(rows)
+            for cohort in cohorts(rows, like, [end], searches=searches):
                 _judge_one_by_one(diagnosis, cohort, part_of)
 
 
@@ -142,6 +147,8 @@ def _judge_one_by_one(
     cohort.record_baseline(diagnosis, fit.baseline, lambda subject: part_of(subject).name)
     faster = [[part_of(subject)] for subject in cohort.rates.index[fit.much_faster]]
     cohort.warn_of_much_faster(diagnosis, faster, cohort.rates.max(), fit.baseline)
+    doubtful = [part_of(subject).name for subject in cohort.rates.index[fit.doubtful]]
+    diagnosis.add_remark(remarks.WithinTheScatter(names=doubtful, test=cohort.test.name))
     for subject, rate in cohort.rates[fit.slow].items():
         part = part_of(str(subject))
         diagnosis.add_suspect(

@@ -30,13 +30,13 @@ def search_node_pairs(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
 
 
 def search_device_pairs(
-    diagnosis: Diagnosis, machine: pd.DataFrame, part_of: Callable[[str], Part]
+    diagnosis: Diagnosis, machine: pd.DataFrame, part_of: Callable[[str], Part], searches: int
 ) -> None:
     """`machine` has the copies of one run on one node. `part_of` takes a rank's number."""
     rows = pairs.device_pairs(machine)
     if not rows.empty:
         like = [*pairs.axes_of_like_device_pairs(rows), "link_gb_s"]
-        _search(diagnosis, rows, like, part_of, of_nodes=False)
+        _search(diagnosis, rows, like, part_of, of_nodes=False, searches=searches)
 
 
 def _search(
@@ -45,6 +45,7 @@ def _search(
     like: list[str],
     part_of: Callable[[str], Part],
     of_nodes: bool,
+    searches: int = 1,
 ) -> set[Pair]:
     """`rows` have their ends in the columns `a` and `b`. Return the pairs that were judged."""
     part_by_end = {end: part_of(end) for end in {*rows["a"].unique(), *rows["b"].unique()}}
@@ -56,7 +57,8 @@ def _search(
     failing = row_kinds.failed(rows)
     failed = set(zip(failing["a"], failing["b"], strict=True))  # in any test
     judged: set[Pair] = set()
-    for cohort in cohorts(rows.assign(link_gb_s=_nominal_rates(rows)), like, ["a", "b"]):
+    rated = rows.assign(link_gb_s=_nominal_rates(rows))
+    for cohort in cohorts(rated, like, ["a", "b"], searches=searches):
         judged.update(cohort.rates.index)
         sources = ends.get_indexer(cohort.rates.index.get_level_values(0))
         destinations = ends.get_indexer(cohort.rates.index.get_level_values(1))

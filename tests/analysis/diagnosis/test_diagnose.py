@@ -160,6 +160,13 @@ def test_a_wide_scatter_is_no_finding_and_hides_no_slow_node():
     assert set(found_in([0.6] * 20 + [1] * 44, noise=0.08)["slow"]) == {f"n{n}" for n in range(20)}
 
 
+def test_a_node_that_is_low_within_the_scatter_gets_a_note():
+    shares = [1.1, 1.05, 1, 1, 0.95, 0.9, 0.85, 0.77]
+    found = found_in([1] * 8, pairs=[], alone=[shares], noise=0)
+    (note,) = found["findings"]
+    assert note["code"] == "within_scatter" and note["text"].endswith(": n7.")
+
+
 def test_every_heat_map_marks_the_pairs_that_failed_in_any_test():
     rows = list(cluster(lambda a, b: None if b == 4 else 1, nodes=5))  # n4 has only failed rows
     rows.append(made_up(None, status="error", operation="broadcast", hosts=2, host_names="n0 n1"))

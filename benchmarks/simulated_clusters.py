@@ -20,7 +20,7 @@ from tests.helpers.support import busbench, save
 # Each has the numbers of healthy and of faulty clusters, by their nodes.
 TRIALS = {
     ("all pairs", "1 to 5%"): {8: (400, 400), 16: (200, 200), 64: (100, 100), 512: (8, 8)},
-    ("all pairs", "8%"): {8: (200, 40), 16: (200, 30), 64: (100, 15), 512: (8, 2)},
+    ("all pairs", "8%"): {8: (200, 40), 16: (200, 30), 64: (200, 15), 512: (8, 2)},
     ("the preset", "1 to 5%"): {8: (0, 40), 16: (0, 30), 64: (0, 15), 512: (0, 5)},
     ("the preset", "8%"): {8: (200, 30), 16: (120, 20), 64: (120, 10), 512: (30, 5)},
     ("one test alone", "1 to 5%"): {8: (0, 50), 16: (0, 30), 64: (0, 15), 512: (0, 5)},

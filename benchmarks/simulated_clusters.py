@@ -54,7 +54,7 @@ def drawn_scatter(random, scatter):
 def has_a_false_alarm(seed, nodes, layout, scatter):
     random = np.random.default_rng([seed, nodes])
     noise = drawn_scatter(random, scatter)
-    return diagnose(measured(random, np.ones(nodes), noise, layout)).has_fault
+    return diagnose(measured(random, np.ones(nodes), noise, layout)).diagnosis.has_fault
 
 
 def faulty_trial(seed, nodes, layout, scatter):
@@ -63,14 +63,14 @@ def faulty_trial(seed, nodes, layout, scatter):
     noise, shares = drawn_scatter(random, scatter), np.ones(nodes)
     bad = random.choice(nodes, int(np.exp(random.uniform(0, np.log(0.6 * nodes + 1)))), False)
     shares[bad] = 0.7 if seed % 2 else random.uniform(0.3, 0.7, len(bad))
-    named = answer_of(diagnose(measured(random, shares, noise, layout))).slow
+    named = answer_of(diagnose(measured(random, shares, noise, layout)).diagnosis).slow
     return bool(named - set(bad)), [node in named for node in bad]
 
 
 def is_exactly_right(seed, kind):
     random = np.random.default_rng(seed)
     saved, answer = KINDS[kind](random, drawn_scatter(random, "1 to 5%"))
-    return answer_of(diagnose(saved)) == answer
+    return answer_of(diagnose(saved).diagnosis) == answer
 
 
 def show_error_rates(layout, scatter):

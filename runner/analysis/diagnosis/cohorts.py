@@ -12,14 +12,11 @@ from runner.analysis.diagnosis.findings import Part, Test, where
 from runner.analysis.diagnosis.limits import Limits
 from runner.analysis.diagnosis.result import Diagnosis, names_of
 from runner.analysis.table import grouping, pooling, row_kinds, scatter
-from runner.analysis.table.scatter import SLOW
+from runner.analysis.table.scatter import SLOW, SLOW_WITHOUT_LINKS
 from runner.model.measures import GB_S, MEASURES
 from runner.model.units import format_number, format_size
 from runner.model.wording import span
 
-# CPU ranks, and ranks on a shared GPU, scatter with the caches. They are slow only below this share
-# of the expected rate.
-_SLOW_WITHOUT_LINKS = 0.5
 LARGE = 16  # sizes within this factor of the largest measure bandwidth, not latency
 _LATENCY_BOUND = 1 << 20  # bytes
 _LEAST_SUBJECTS = 3
@@ -170,7 +167,7 @@ def _unsteady(rows: pd.DataFrame, subject: list[str], limits: Limits) -> list[st
 
 def _limits(rows: pd.DataFrame, tests: int) -> Limits:
     without_links = rows["placement"].isin(["cpu", "shared"]) & (rows["hosts"].fillna(1) == 1)
-    slow = _SLOW_WITHOUT_LINKS if without_links.any() else SLOW
+    slow = SLOW_WITHOUT_LINKS if without_links.any() else SLOW
     return Limits(
         slow=np.log(slow),
         least_scatter=scatter.of_samples(rows).median(),

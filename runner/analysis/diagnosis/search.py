@@ -12,7 +12,7 @@ from runner.analysis.diagnosis.findings import Part, SlowAlone, Straggling, Test
 from runner.analysis.diagnosis.result import Diagnosis, FailedRun
 from runner.analysis.findings.finding import of_type
 from runner.analysis.health import failures
-from runner.analysis.table import grouping, nodes, pairs, row_kinds
+from runner.analysis.table import grouping, nodes, pairs, pooling, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.analysis.table.rank_times import RankTimes, Straggler
 from runner.analysis.table.scatter import SLOW
@@ -28,8 +28,7 @@ _ALWAYS_FITTED = 12  # machines, so that there are maps and baselines of healthy
 def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
     """Without `blame_ranks`, a late rank is no fault: a report of one node only warns of it."""
     diagnosis = Diagnosis(remarks=list(remarks.on_retests(results.rows)))
-    unmeasured = results.rows[results.rows["status"] != "ok"]
-    table = _after_levelled_retests(pd.concat([results.all_points, unmeasured]).sort_index())
+    table = _points_after_retests(results)
     _search_single_nodes(diagnosis, table)  # first, since the pairs ask which nodes are slow alone
     slow_pairs.search_node_pairs(diagnosis, table)
     _search_machines(diagnosis, table[table["src"].notna()], results.saved.rank_names())
@@ -42,17 +41,25 @@ def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
     return diagnosis
 
 
-def _after_levelled_retests(table: pd.DataFrame) -> pd.DataFrame:
-    """Count a retest as no faster than the healthy pairs, which did not have the network alone."""
-    is_retest = pairs.is_retest(table)
-    if not is_retest.any():
-        return table
-    like = [axis for axis in pairs.axes_of_like_node_pairs(table) if axis != "alone"]
-    points = grouping.codes(table, [*like, *SIZE_AXES])
-    times = table["time_s"]
+def _points_after_retests(results: PooledResults) -> pd.DataFrame:
+    """Return the pooled points and the rows without a time. A retest replaces its own repeat."""
+    rows = results.rows
+    if pairs.is_retest(rows).any():
+        rows = pairs.after_retests(_with_levelled_retests(rows))
+        points = pooling.over_repeats(row_kinds.measured(rows))
+    else:
+        points = results.all_points
+    return pd.concat([points, rows[rows["status"] != "ok"]]).sort_index()
+
+
+def _with_levelled_retests(rows: pd.DataFrame) -> pd.DataFrame:
+    """Count a pair's retest as no faster than the healthy pairs, which shared the network."""
+    is_retest = pairs.is_retest(rows) & (rows["hosts"].fillna(1) > 1)
+    like = [axis for axis in pairs.axes_of_like_node_pairs(rows) if axis != "alone"]
+    points = grouping.codes(rows, [*like, *SIZE_AXES])
+    times = rows["time_s"]
     healthy = times.where(~is_retest).groupby(points).transform("quantile", 0.25)
-    levelled = times.mask(is_retest & (times < healthy), healthy)
-    return pairs.after_retests(table.assign(time_s=levelled))
+    return rows.assign(time_s=times.mask(is_retest & (times < healthy), healthy))
 
 
 def _search_machines(

@@ -10,11 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import runner
-from runner.commands.diagnose import diagnose
-from runner.report.sections.diagnosis import page
+from runner.analysis.overview import diagnosis_of
+from runner.report import diagnosis_page
 from runner.results.saved import Saved, from_rows
 from tests.helpers import simulated
 from tests.helpers.support import made_up, save
+
+
+def diagnose(saved):
+    return diagnosis_of(saved).diagnosis
 
 
 @pytest.fixture
@@ -262,11 +266,11 @@ def test_in_a_ring_only_nodes_beside_a_healthy_one_are_named(bad, slow, undecide
 
 def test_text_json_and_heat_map_share_one_baseline():
     saved = simulated.cluster(np.random.default_rng(0), [0.5] * 5 + [1] * 3, noise=0)
-    result = diagnose(saved)
-    drawn = next(page.drawings(result, saved)).figure.axes[0].images[0].get_array()
+    found = diagnosis_of(saved)
+    drawn = next(diagnosis_page.drawings(found)).figure.axes[0].images[0].get_array()
     assert (drawn[0, 7], drawn[6, 7]) == pytest.approx((0.5, 1))
-    assert result.as_json()["evidence"][0]["share"] == 0.5
-    _, first = page.document(result, saved).summary.leading()[0]
+    assert found.diagnosis.as_json()["evidence"][0]["share"] == 0.5
+    _, first = found.summary.leading()[0]
     assert "100 GB/s, 50% of 200 GB/s (all_reduce, 16 ranks" in first
 
 
@@ -384,3 +388,20 @@ def test_the_public_cluster_is_healthy_until_a_node_is_slowed(call, logs, tmp_pa
         (tmp_path / "logs" / path.name).write_text(text)
     call("import", "logs", "--out", "faulty", "--no-report")
     assert json.loads(call("diagnose", "faulty", "--json").out)["slow"] == ["node-07"]
+
+
+def test_a_retest_replaces_only_the_repeat_that_it_follows():
+    rows = [
+        made_up(1 << 30, 0.01, host_names=f"n{node}", repeat=repeat)
+        for repeat in range(9)
+        for node in range(4)
+    ]
+    rows[0] = made_up(1 << 30, 0.02, host_names="n0", repeat=0)
+    assert runner.diagnose(pd.DataFrame([*rows, rows[0] | {"alone": True}]))["slow"] == []
+
+
+def test_a_lone_nodes_blip_is_cleared_by_its_retest():
+    copy = {"operation": "host_to_device", "strategy": None, "variant": "alone", "src": "host"}
+    rows = [made_up(seconds=1 + (gpu == 2), dst=str(gpu), **copy) for gpu in range(8)]
+    again = made_up(seconds=1, dst="2", alone=True, **copy)
+    assert runner.diagnose(pd.DataFrame([*rows, again]))["slow"] == []

@@ -147,6 +147,7 @@ def test_report_stays_the_function_once_the_package_of_that_name_is_imported():
     subprocess.run([sys.executable, "-c", source], env=environment(), check=True)
 
 
+@pytest.mark.long
 def test_predict_returns_what_the_command_writes(call, tmp_path):
     rows = [
         made_up(size, nodes * 1e-5 + size / 1e11, hosts=nodes, ranks=8 * nodes, strategy="ring")

@@ -117,6 +117,7 @@ def test_a_broken_or_wrong_strategy_is_refused_with_its_reason(
     assert message in str(refusal.value)
 
 
+@pytest.mark.long
 def test_a_wrong_strategy_stops_the_whole_sweep_before_it_starts(run, write):
     write("mine.py", IMPORTS + "def all_reduce(n): return Schedule([])")
     for launcher in ("basic", "submitit_slurm"):

@@ -264,6 +264,7 @@ def test_a_missing_plug_in_is_named_with_its_install_command(cli, write, tmp_pat
     assert (result.code, f"pip install {package}" in result.err) == (2, True)
 
 
+@pytest.mark.long
 def test_a_callers_own_hydra_program_is_left_alone(tmp_path):
     (tmp_path / "app.py").write_text(
         "import hydra, runner\n"

@@ -121,6 +121,7 @@ def test_innocent_arguments_stay_as_they_are(config):
 
 
 @pytest.mark.parametrize("raised", ["Unsupported", "ValueError"])
+@pytest.mark.long
 def test_a_long_secret_that_a_strategy_raises_is_hidden(run, write, tmp_path, raised):
     source = "import os\nfrom runner.schedule import *\ndef all_reduce(n):\n"
     source += f"    raise {raised}('bad ' + os.environ['SESSION_TOKEN'])"

@@ -20,6 +20,7 @@ def test_a_tag_is_a_column_of_text(tagged):
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_a_tag_is_an_axis_in_figures_and_tables(tagged, call, tmp_path):
     figure = runner.plot(runner.load(tagged.folder))
     assert [line.get_label() for line in figure.axes[0].lines] == ["Driver=570.10", "Driver==1+1"]
@@ -42,6 +43,7 @@ def test_a_tag_is_an_axis_in_compare(tagged, call):
     assert "2 points matched" in call("compare", "a.csv", "b.csv", "--ignore", "tags.Driver").out
 
 
+@pytest.mark.long
 def test_other_tags_are_another_run(tagged):
     result = busbench(
         *BRIEFLY, *SWEEP, "tags.site=Bern", "out=out", "resume=true", cwd=tagged.folder.parent

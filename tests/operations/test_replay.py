@@ -47,6 +47,7 @@ def test_more_ranks_grow_only_the_outer_groups(job):
     assert ("reduce_scatter", 8016, (1, 3, 5, 7)) in found
 
 
+@pytest.mark.long
 def test_every_collective_is_checked_by_the_library_and_by_a_schedule(run, job):
     result = run(*REPLAY, "strategy=library,ring")
     rows = [

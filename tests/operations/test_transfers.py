@@ -11,6 +11,7 @@ from tests.helpers.support import column, wait_until
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_the_pair_matrix_runs_between_cpu_ranks(run):
     result = run("+experiment=p2p", "gpus=3", "sizes=100001", "report=true")
     rows = result.ok_rows()

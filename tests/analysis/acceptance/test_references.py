@@ -31,6 +31,7 @@ def test_a_healthy_cluster_passes(judged, tmp_path):
     assert len({row["host_names"] for row in pairs}) == len(pairs) == 6
 
 
+@pytest.mark.long
 def test_a_cluster_that_is_slow_throughout_fails(judged):
     failed, checked, diagnosis = judged(nodes(3), share=lambda point: 0.1)
     assert failed and not diagnosis["slow"]
@@ -65,6 +66,7 @@ def test_above_32_nodes_rounds_are_sampled(tmp_path):
     assert {sum(f"n{at:03}" in pair for pair in pairs) for at in range(34)} == {31}
 
 
+@pytest.mark.long
 def test_an_unknown_gpu_is_held_to_its_links(judged):
     _, checked, _ = judged(nodes(2, gpus=2, model="New GPU"), share=lambda point: 0.1)
     assert {miss["source"] for miss in checked["misses"]} == {
@@ -97,6 +99,7 @@ def test_a_published_figure_serves_only_under_its_conditions(tmp_path, columns, 
     assert runner.check(save(tmp_path / "out", [row]))["verdict"] == verdict
 
 
+@pytest.mark.long
 def test_a_node_that_differs_is_named_and_one_that_has_less_fails(judged):
     machines = [*nodes(3), node("short", gpus=7)]
     machines[1].versions = {"driver": "535.2"}

@@ -64,6 +64,7 @@ def matrix(slowness, gpus):
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_a_messy_cluster_with_one_bad_node(diagnosed, tmp_path):
     special = {(0, 4): None, (4, 7): None, (4, 9): 1, (1, 2): 2, (6, 8): 3, (2, 5): None}
     code, found = diagnosed(cluster(lambda a, b: special.get((a, b), 4 if 4 in (a, b) else 1)))
@@ -156,6 +157,7 @@ def test_one_fast_pair_without_other_evidence_is_a_warning():
     assert (found["slow"], found["slow_links"], warning["nodes"]) == ([], [], ["n0", "n1"])
 
 
+@pytest.mark.long
 def test_a_wide_scatter_is_no_finding_and_hides_no_slow_node():
     seeded = np.random.default_rng(0)
     for _ in range(8):

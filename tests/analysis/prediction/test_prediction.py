@@ -164,6 +164,7 @@ def test_a_prediction_never_passes_for_a_measurement(predict, call, tmp_path):
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_a_jobs_time_at_each_scale(predict, tmp_path):
     step = [collective("allreduce", 1 << 18, range(8))] * 3  # within a node, at any scale
     step += [collective("_allgather_base", 1 << 22, range(16), returned=1 << 26)]

@@ -29,6 +29,7 @@ def on_nodes(times_by_node, **columns):
 
 @given(st.lists(st.lists(SECONDS, min_size=1, max_size=4), min_size=5, max_size=9))
 @settings(max_examples=10)
+@pytest.mark.long
 def test_the_line_the_table_and_the_finding_are_the_median_of_the_nodes_medians(times_by_node):
     expected = 1.75 * (1 << 30) / 1e9 / np.median([np.median(times) for times in times_by_node])
     rows = on_nodes(times_by_node)

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 import runner
+from runner.commands.check import judge_folder
 from runner.engine import run as engine
 from runner.engine.measure.progress import Observer
 from runner.engine.measure.request import Request
 from runner.model.errors import UsageError
 from runner.results import folder as files
 from tests.helpers import made_up_cluster
-from tests.helpers.pages import judged_without_a_report
 from tests.helpers.support import BRIEFLY, read_rows, wait_until
 
 COPY = ("operation=host_to_device", "sizes=256MiB")
@@ -59,7 +59,7 @@ def test_a_later_report_goes_with_its_run_and_the_users_files_stay(tmp_path):
 
 
 def test_a_run_that_is_refused_leaves_no_verdict_and_does_not_block_the_next(tmp_path):
-    judged_without_a_report(made(tmp_path, "overwrite=true", "verdict=true"))
+    judge_folder(made(tmp_path, "overwrite=true", "verdict=true"))
     with pytest.raises(UsageError, match="needs a GPU for each"):
         made(tmp_path, "overwrite=true", "gpus=8", "device=cuda")
     assert contents(tmp_path).keys() == {"config.yaml", ".busbench-files"}

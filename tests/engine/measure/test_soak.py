@@ -108,6 +108,7 @@ def test_drift_and_dips(tmp_path, rate, words):
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_the_report_has_every_wrong_value_with_its_time(tmp_path, call):
     folder = soaked(tmp_path, lambda minute: 1, wrong=(5, 41))
     assert call("report", folder).code == 1

@@ -125,6 +125,7 @@ def test_the_torchrun_commands_that_we_give_avoid_its_unpickling_rendezvous(monk
         assert parsed.rdzv_backend == "static" and parsed.master_port and not parsed.standalone
 
 
+@pytest.mark.long
 def test_one_task_in_a_container_runs_all_the_ranks_that_it_is_asked_for(run):
     result = run("+experiment=ring", "gpus=8", "sizes=4KiB", env=variables(container(0, 1)))
     assert column(result.ok_rows(), "ranks") == ["8"]

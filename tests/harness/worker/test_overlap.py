@@ -33,6 +33,7 @@ timing.measure = sleeping
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_a_collective_and_a_copy_have_all_four_times(run):
     arguments = "operation=all_reduce,d2d", "strategy=ring,library", "sizes=64KiB", "report=true"
     result = run("overlap=null,matmul", *arguments)

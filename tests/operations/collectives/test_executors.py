@@ -124,6 +124,7 @@ def test_library_settings_are_set_in_the_workers_and_recorded(run, patched):
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_a_straggler_is_paid_for_by_all_and_named(call):
     result = call(
         "+experiment=straggler",

@@ -250,7 +250,7 @@ def test_a_map_of_totals_is_drawn_once_with_each_pair_once_and_no_direction(tmp_
         for slow in (1, 1.01, 4)
         for a, b in itertools.combinations(range(4), 2)
     ]
-    (matrix,) = diagnose(saved.load([save(tmp_path / "r", rows)])).matrices
+    (matrix,) = diagnose(saved.load([save(tmp_path / "r", rows)])).diagnosis.matrices
     assert not matrix.has_finding
     plot = painted(heat_maps.sheet_of_shares(matrix, "map")).axes[0]
     assert (~plot.images[0].get_array().mask == np.triu(np.ones((4, 4), bool), 1)).all()

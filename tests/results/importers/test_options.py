@@ -136,6 +136,7 @@ def test_a_setting_of_some_hosts_does_not_hide_their_pairs_and_a_tag_says_that_i
 
 
 @pytest.mark.figure_files
+@pytest.mark.long
 def test_every_tool_in_one_log_gives_its_own_rows_and_a_report(call, folder, tmp_path):
     texts = [NCCL, P2P, BANDWIDTH_TEST, OSU, PERFTEST, NVBANDWIDTH, RCCL_CSV, JSON + "\n"]
     latency = "# OSU MPI Latency Test v7.2\n# Size Latency (us)\n0 1.00\n8 2.50\n16 2.75\n"

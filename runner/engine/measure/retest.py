@@ -77,38 +77,27 @@ def _in_turns(pairs: Sequence[str]) -> list[str]:
 def _rounds_of_nodes(
     planned: PlannedJob, rows: Mapping[str, Row], machines: Sequence[Machine]
 ) -> Iterator[PointsByGroup]:
-    """Yield up to two rounds, in which the nodes run side by side.
+    """Yield one round, in which the nodes run side by side.
 
-    The first round has the points that missed a limit, or that were far slower or far faster than
-    their like. A fast point that is fast again was not luck, and then most of its like are slow.
-    The second round has those.
+    It has the points that missed a limit, or that were slow against their like. A fast point is not
+    measured again, since a blip in its retest would then be blamed at once.
     """
     points = {point.id: point for point in planned.points}
     table = _measured(points.values(), rows)
     if table.empty:
         return
     times = table["time_s"].where(_measures_bandwidth(table))
-    comparisons = _comparisons(table)
-    usual = [
-        times.groupby(alike).transform("quantile", 0.25, interpolation="higher")
-        for alike in comparisons
-    ]
-    shares = pd.concat(usual, axis=1).div(times, axis=0)  # of the usual rate, in each comparison
-    table = table.assign(share=shares.min(axis=1))
-    is_fast = shares.max(axis=1) > 1 / SLOW
-    is_suspect = _misses_a_limit(table, planned, machines) | (table["share"] < SLOW)
-    first = _slowest_of_each_node(table[is_suspect | is_fast], planned.job.retest)
-    yield _by_node(first, points, rows)
-
-    fast = first["point"][is_fast[first.index]]
-    retests = (rows.get(points[name].replace(alone=True).id, {}) for name in fast)
-    again = pd.Series([row.get("time_s") for row in retests], fast.index, float)
-    confirmed = again.clip(lower=times[fast.index]).reindex(table.index)  # the slower of the two
-    best = [confirmed.groupby(alike).transform("min") for alike in comparisons]
+    best = [_second_fastest(times, alike) for alike in _comparisons(table)]
     table = table.assign(share=pd.concat(best, axis=1).min(axis=1) / times)
-    slow = table[table["share"] < SLOW].drop(first.index, errors="ignore")
-    taken = slow["host_names"].map(first["host_names"].value_counts()).fillna(0)
-    yield _by_node(_slowest_of_each_node(slow, planned.job.retest - taken), points, rows)
+    suspects = table[_misses_a_limit(table, planned, machines) | (table["share"] < SLOW)]
+    place = suspects["share"].fillna(1).groupby(suspects["host_names"]).rank(method="first")
+    yield _by_node(suspects[place <= planned.job.retest], points, rows)
+
+
+def _second_fastest(times: "pd.Series[float]", alike: grouping.Positions) -> "pd.Series[float]":
+    """Return for each row the time that two of its like reach. One alone may have been lucky."""
+    is_second = times.groupby(alike).rank(method="first") == 2
+    return times.where(is_second).groupby(alike).transform("min")
 
 
 def _comparisons(table: pd.DataFrame) -> list[grouping.Positions]:
@@ -124,12 +113,6 @@ def _measures_bandwidth(table: pd.DataFrame) -> "pd.Series[bool]":
     sizes = table["requested_bytes"].astype(float)
     largest = sizes.groupby(grouping.codes(table, grouping.axes_of(table))).transform("max")
     return sizes >= largest / cohorts.LARGE
-
-
-def _slowest_of_each_node(table: pd.DataFrame, most: "int | pd.Series[int]") -> pd.DataFrame:
-    """Keep the `most` rows of each node that have the lowest `share`."""
-    place = table["share"].fillna(1).groupby(table["host_names"]).rank(method="first")
-    return table[place <= most]
 
 
 def _by_node(

@@ -44,15 +44,12 @@ def test_the_retest_of_a_missed_limit_decides(tmp_path, again, verdict):
     assert runner.check(folder)["verdict"] == verdict
 
 
-@pytest.mark.parametrize(("again", "count"), [(1, 1), (2, 6)], ids=["luck", "the rest are slow"])
-def test_a_reading_far_above_the_others_is_measured_again(tmp_path, again, count):
+@pytest.mark.parametrize("fast, count", [(1, 0), (2, 14)], ids=["luck", "the rest are slow"])
+def test_a_node_is_slow_against_what_two_others_reach(tmp_path, fast, count):
     def share(point):
-        if point.host_names != "n003":
-            return 1
-        return again if point.alone else 2
+        return 2 if point.group_index < fast else 1
 
-    names = retested(run(tmp_path, nodes(6, gpus=2), *REDUCTION, share=share))
-    assert "n003" in names and len(names) == len(set(names)) == count
+    assert len(retested(run(tmp_path, nodes(16, gpus=2), *REDUCTION, share=share))) == count
 
 
 def test_the_limit_keeps_the_slowest_points_of_each_node(tmp_path):

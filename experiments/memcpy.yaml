@@ -9,7 +9,7 @@ parts:
       params:
         variant: cpu,cpu_threads
   - {variant: gpu, transfer: pinned, gpus: 1, sweeper: {params: {streams: [1, 2, 4, 8, 16, 32]}}}
-  - {variant: gpu, transfer: kernel, gpus: 1}
+  - {variant: gpu, gpus: 1, sweeper: {params: {transfer: [kernel, batch]}}}
   # Split over all the GPUs there are.
   - {variant: gpu, transfer: pinned, streams: 4}
   - {variant: gpu, transfer: kernel}

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.config.grammar import Text, spelled
 
-_TAKE_LISTS = ("sizes", "n", "sweep.sizes", "sweep.cpu_sizes")
+_TAKE_LISTS = ("sizes", "block_size", "n", "sweep.sizes", "sweep.cpu_sizes")
 
 
 def plain(value: Any) -> Any:

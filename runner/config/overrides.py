@@ -18,6 +18,7 @@ from runner.model.job import GROUPS
 Settings = dict[str, Any]  # by dotted key; each value is a plain value or a `Text`
 
 _PATH_KEYS = ("out", "function")  # commas and brackets in their values have no special meaning
+_FREE_TEXT_KEYS = ("experiment", "matrix", "trace", "file")
 _MAPPING_KEYS = ("env", "figure", "tags")
 _INTEGER_KEYS = [
     axis.set_by for axis in axes.DECLARED.values() if (axis.key_type or axis.type) is int
@@ -138,7 +139,7 @@ def as_text(key: str, text: str) -> Text:
             return Text(text)
         return Text.from_values(with_hydra_resolver(text))
     names_code = key in ("strategy", "operation") and ".py" in text
-    is_free_text = names_code or key in ("experiment", "matrix", "trace") or key.startswith("tags.")
+    is_free_text = names_code or key in _FREE_TEXT_KEYS or key.startswith("tags.")
     if is_free_text and text.strip() and not _HYDRA_SYNTAX.match(text):
         # A comma separates the values of a sweep, except inside ${...}.
         items = [item.strip() for item in re.split(r",(?![^{]*\})", text)]

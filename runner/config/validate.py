@@ -18,11 +18,12 @@ from runner.config import (
     secret_input,
     trace_file,
     users_code,
+    users_file,
 )
 from runner.config.overrides import CommandLine
 from runner.model import axes, groups, limits, secrets, variables
 from runner.model.code import Source
-from runner.model.collectives import COLLECTIVES
+from runner.model.collectives import ALIGNMENT, COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
 from runner.model.figure.spec import FigureSpec
 from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
@@ -34,7 +35,10 @@ _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 
 
 # `Job` has another type than `Config` for each of these keys.
-_PARSED_KEYS = ("sizes", "n", "sweep", "duration", "env", "tags", "expect", "figure", "figures")
+_PARSED_KEYS = (
+    *("sizes", "block_size", "n", "sweep", "duration"),
+    *("env", "tags", "expect", "figure", "figures"),
+)
 
 
 class InputFiles:
@@ -59,9 +63,12 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     trace_file.attach(job, command_line)
     if job.matrix is not None:
         job.traffic = files.matrix(with_home(job.matrix))
+    if job.file is not None:
+        users_file.require_readable(job.file, command_line)
     if config.n is not None:
         job.n = parse_counts(config.n, config.sweep.factor)
     job.sizes = _sizes(config, job)
+    job.block_size = _block_sizes(config)
     job.sweep = _parsed_sweep(config.sweep, command_line)
     for name, value in sorted(config.env.items()):
         job.env[name] = _library_setting(name, value, command_line)
@@ -230,6 +237,19 @@ def _sizes(config: Config, job: Job) -> list[int] | None:
     if job.traffic and collective and collective.uneven and _is_default(config.sweep):
         return parse_sizes(job.traffic.mean)
     return None
+
+
+def _block_sizes(config: Config) -> list[int] | None:
+    if config.block_size is None:
+        return None
+    sizes = parse_sizes(config.block_size, config.sweep.factor, "block_size")
+    for size in sizes:
+        if size % ALIGNMENT:
+            raise UsageError(
+                f"block_size={brief(config.block_size)}: {size} is not a multiple of {ALIGNMENT} "
+                "bytes, which is what a GPU moves at once"
+            )
+    return sizes
 
 
 def _is_default(sweep: Sweep) -> bool:

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from runner import operations
-from runner.config import flags, validate
+from runner.config import flags, users_file, validate
 from runner.config.overrides import CommandLine
 from runner.harness.protocol.trust import Trusted, setting_identity
 from runner.model import code, variables
@@ -29,16 +29,20 @@ def of_command_line(arguments: Sequence[str]) -> Trusted:
     users_operations = list(code.installed("operations").values())
     functions: list[Source] = []
     settings: set[str] = set()
+    files: set[str] = set()
     for command_line in _each_that_parses(arguments):
         users_operations += command_line.sources("operation").values()
         functions += command_line.sources("function").values()
         settings.update(_library_settings(command_line))
+        with suppress(UsageError):
+            files.update(users_file.typed_names(command_line))
     prepares = {name: operation.prepare for name, operation in operations.known().items()}
     prepares |= {source.name: user.prepare for source in users_operations}
     return Trusted(
         operations=prepares,
         code={source.identity: source for source in (*users_operations, *functions)},
         settings=frozenset(settings),
+        files=frozenset(files),
     )
 
 
@@ -55,6 +59,11 @@ def require_on_every_node(jobs: Sequence[Job], processes: Sequence[Process]) -> 
                 raise UsageError(
                     f"on {process.machine.host}, an entry point hides busbench's "
                     f"operation={job.operation}. Install its package on every node, or on none"
+                )
+            if job.file is not None and setting_identity("file", job.file) not in process.trusts:
+                raise UsageError(
+                    f"{process.machine.host} does not take a file's name from rank 0. Give "
+                    f"file={brief(job.file, 200)} on the command line of every process"
                 )
             for name, value in job.env.items():
                 is_typed = setting_identity(name, value) in process.trusts

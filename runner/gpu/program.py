@@ -31,9 +31,9 @@ class Program:
         self.launches: int | None = 0  # None once a call waits on the host
         self._calls: list[Call] = []
 
-    def add(self, call: Call, blocking: bool = False) -> None:
+    def add(self, call: Call, blocking: bool = False, launches: int = 1) -> None:
         self._calls.append(call)
-        self._count(1, blocking)
+        self._count(launches, blocking)
 
     def launch(self, stream: Stream, call: Call) -> None:
         """Add a call that queues work on the current stream, and run it with `stream` current."""

@@ -12,9 +12,13 @@ from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import torch
 
 from runner.model import loaded
+
+Addresses = npt.NDArray[np.int64]
 
 _INFER_DIRECTION = 4
 _PORTABLE_AND_MAPPED = 3
@@ -22,6 +26,7 @@ _NON_BLOCKING = 1
 _LAZY_PEER_ACCESS = 1
 _PEER_ACCESS_ALREADY_ENABLED = 704
 _TOO_MANY_PEERS = 711
+_READS_IN_STREAM_ORDER = 1
 _HIP_UNCACHED = 3
 _HIP_NUMA_USER = 0x20000000
 _HIP_NAMES = {"HostAlloc": "HostMalloc", "FreeHost": "HostFree"}
@@ -33,6 +38,10 @@ class TooManyPeers(RuntimeError):
 
 class _Handle(ctypes.Structure):
     _fields_ = (("opaque", ctypes.c_ubyte * 64),)
+
+
+class _CopyAttributes(ctypes.Structure):
+    _fields_ = (("access_order", c_int), ("location_hints", c_int * 4), ("flags", c_uint))
 
 
 @cache
@@ -53,12 +62,16 @@ def _function(name: str) -> Any:
 
 def _call(name: str, *arguments: object, tolerate: int = 0) -> None:
     if code := _function(name)(*arguments):
-        _function("GetLastError")()  # clears the error, which PyTorch would otherwise report later
-        if code != tolerate:
-            describe = _function("GetErrorString")
-            describe.restype = ctypes.c_char_p
-            kind = TooManyPeers if code == _TOO_MANY_PEERS else RuntimeError
-            raise kind(f"cuda{name}: {describe(code).decode()}")
+        _fail(name, code, tolerate)
+
+
+def _fail(name: str, code: int, tolerate: int = 0) -> None:
+    _function("GetLastError")()  # clears the error, which PyTorch would otherwise report later
+    if code != tolerate:
+        describe = _function("GetErrorString")
+        describe.restype = ctypes.c_char_p
+        kind = TooManyPeers if code == _TOO_MANY_PEERS else RuntimeError
+        raise kind(f"cuda{name}: {describe(code).decode()}")
 
 
 def copier(
@@ -68,6 +81,39 @@ def copier(
     pointers = c_void_p(destination), c_void_p(source)
     queue = c_void_p(stream.cuda_stream)
     return partial(_call, "MemcpyAsync", *pointers, c_size_t(nbytes), _INFER_DIRECTION, queue)
+
+
+def each_copier(
+    sources: Addresses, destinations: Addresses, nbytes: int, stream: torch.cuda.Stream
+) -> Callable[[], None]:
+    """Return a callable that queues a DMA copy of `nbytes` for each pair of addresses."""
+    copy = _function("MemcpyAsync")
+    pairs = [
+        (c_void_p(destination), c_void_p(source))
+        for destination, source in zip(destinations.tolist(), sources.tolist(), strict=True)
+    ]
+    length, queue = c_size_t(nbytes), c_void_p(stream.cuda_stream)
+
+    def copy_each() -> None:
+        for destination, source in pairs:
+            if code := copy(destination, source, length, _INFER_DIRECTION, queue):
+                _fail("MemcpyAsync", code)
+
+    return copy_each
+
+
+def batch_copier(
+    sources: Addresses, destinations: Addresses, nbytes: int, stream: torch.cuda.Stream
+) -> Callable[[], None]:
+    """Return a callable that queues the same copies in one call, which needs CUDA 12.8."""
+    lengths = np.full(len(sources), nbytes, np.int64)
+    tables = [table.ctypes.data_as(c_void_p) for table in (destinations, sources, lengths)]
+    # One set of attributes holds for all copies from number 0 on.
+    attributes = byref(_CopyAttributes(_READS_IN_STREAM_ORDER)), byref(c_size_t(0)), c_size_t(1)
+    arguments = [*tables, c_size_t(len(sources)), *attributes]
+    if str(torch.version.cuda).startswith("12."):
+        arguments.append(byref(c_size_t()))  # CUDA 12 also reports which copy failed
+    return partial(_call, "MemcpyBatchAsync", *arguments, c_void_p(stream.cuda_stream))
 
 
 def graph_launcher(graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream) -> Callable[[], None]:

@@ -19,6 +19,7 @@ from runner.model.units import counted, format_size, format_time
 
 TAG = re.compile(r"tag_[A-Za-z0-9_-]{1,60}")  # the column of `tags.NAME`, an axis of the user's
 OWN = "own:"  # marks a column that a user added to a table, while a figure is drawn
+IN_BYTES = ("size_bytes", "requested_bytes", "block_bytes")  # these are written as 4 KiB
 STARTED_AT = "started_at"  # tells no points apart, and so is no axis, but may be a figure's x
 
 
@@ -67,6 +68,7 @@ def _end_of_path(path: str) -> str:
 
 _A_RANK = (0, limits.RANKS)
 _BUFFERS = ("plain", "registered", "symmetric")
+_CACHES = ("warm", "cold")
 _LAUNCHES = ("auto", "per_step", "once")
 
 # Labels name the axes in this order, so the ones that say most come first.
@@ -110,6 +112,33 @@ _DECLARED = (
         _count("stream"),
         "Streams",
         key=Key(1, "streams that a copy is cut over", (1, limits.STREAMS)),
+    ),
+    Axis(
+        "block_bytes",
+        int,
+        label=lambda nbytes: f"{format_size(nbytes)} blocks",
+        title="Block size",
+        key_name="block_size",
+    ),
+    Axis(
+        "sms",
+        int,
+        Role.METHOD,
+        _count("SM"),
+        "Multiprocessors",
+        key=Key(None, "the most multiprocessors that a kernel may take", (1, limits.SMS)),
+    ),
+    Axis(
+        "cache",
+        str,
+        label="{} cache",
+        key=Key("warm", "whether a file starts in the page cache: warm, cold", None, _CACHES),
+    ),
+    Axis(
+        "file",
+        str,
+        label=_end_of_path,
+        key=Key(None, "the file to load, which is only read (default: a temporary one)"),
     ),
     Axis("dtype", str, key=Key("float32", ", ".join(ITEMSIZE), None, ITEMSIZE, DTYPE_ALIASES)),
     Axis(

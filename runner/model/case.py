@@ -16,12 +16,15 @@ class Case:
 
     With a `device`, `call` may return before its work is done. All of that work, on any GPU, must
     then end before the next thing that is queued on the device's current stream begins.
+
+    `reset` runs before every call and is not timed. It restores the state that a call starts from.
     """
 
     call: Callable[[], object]
     nbytes: int
     poison: Callable[[], object] | None = None  # makes the outputs wrong and the inputs right
     check: Callable[[], int] | None = None  # counts the wrong elements of this process's ranks
+    reset: Callable[[], object] | None = field(default=None, kw_only=True)
     flops: float = 0
     bus_factor: float | None = None
     device: torch.device | None = None

@@ -119,6 +119,9 @@ if TYPE_CHECKING:
         src: int | None
         dst: int | None
         streams: int
+        sms: int | None
+        cache: str
+        file: str | None
         dtype: str
         reduce_op: str
         skew: float | None
@@ -146,6 +149,7 @@ class Config(_AxisKeys):
 
     experiment: str = "custom"
     sizes: Any = key(None, "1MiB, [4KiB,1MiB] or 1KiB..1GiB; replaces the sweep's own")
+    block_size: Any = key(None, "make a copy of scattered blocks of this size; forms as for sizes")
     n: Any = key(None, "offload's problem sizes: 1000, [1e3,1e6] or 1e3..30M")
     function: str | None = key(None, "a Python file with a function of your own to offload")
     refine: int = _unsweepable(2, "rounds of extra sizes that narrow offload's crossovers", 0, 10)
@@ -200,6 +204,7 @@ class Job(Config):
 
     # These keys of `Config` have one form here. config/validate.py parses them.
     sizes: list[int] | None = None  # bytes, ascending
+    block_size: list[int] | None = None
     n: list[int] | None = None
     sweep: ParsedSweep = field(default_factory=ParsedSweep)
     duration: float | None = None  # seconds

@@ -30,9 +30,12 @@ _FAMILY_OF_OPERATION = {
     **dict.fromkeys(("device_to_device", "device_local"), families.COPIES),
     **dict.fromkeys(("host_device_latency", "device_to_device_latency"), families.LATENCY),
     BARRIER.name: families.LATENCY,
+    **dict.fromkeys(("file_to_device", "disk_read"), families.FILES),
     "memcpy": families.MEMCPY,
     "tour": families.TOUR,
 }
+# A table without these columns is from before their keys, so its rows ran without them.
+_UNSET_IF_LACKING = ("block_bytes", "sms")
 
 
 def upgraded(table: pd.DataFrame) -> pd.DataFrame:
@@ -115,7 +118,7 @@ def with_planned_axes(
     row: dict[str, Any], planned: Mapping[str, Any], missing: list[str]
 ) -> dict[str, Any]:
     """Give a saved row the planned point's value in each axis that its table had no column for."""
-    row = row | {axis: planned.get(axis) for axis in missing}
+    row = row | {axis: planned.get(axis) for axis in missing if axis not in _UNSET_IF_LACKING}
     if "overlap" in missing and not row["compute_s"]:
         row["overlap"] = None  # it ran without computation, whatever is asked for now
     return row
@@ -129,6 +132,7 @@ def rows_for_each_value(
     A column that a table lacks matches any value in a comparison. `shared` are the axes that both
     tables have.
     """
+    missing = [axis for axis in missing if axis not in _UNSET_IF_LACKING]
     if not missing or not shared:
         return rows
     values = other[[*shared, *missing]].drop_duplicates()

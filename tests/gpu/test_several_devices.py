@@ -19,7 +19,7 @@ def in_one_process(devices, *commands):
     """Making a context on each device takes longer than a job, so these jobs share theirs."""
     source = (
         "import json; from tests.helpers.support import measure_here\n"
-        "from runner.operations.copies import background; background.LEAST_BYTES = 4 << 20\n"
+        "from runner.operations.copies import prepare; prepare.LEAST_LOAD_BYTES = 4 << 20\n"
         f"print(json.dumps([r for c in {commands} for r in measure_here(*{BRIEFLY}, *c.split())]))"
     )
     done = subprocess.run(
@@ -45,7 +45,8 @@ def check(rows, devices, *gaps):
 @pytest.mark.long
 def test_every_preset(devices):
     rows = in_one_process(devices, *(f"+experiment={name} sizes=1MiB n=1000" for name in PRESETS))
-    assert set(column(check(rows, devices), "experiment")) == set(PRESETS) - {"straggler", "tune"}
+    rows = check(rows, devices, "no direct I/O", "cache=cold", "TMA needs", "BatchAsync needs")
+    assert set(column(rows, "experiment")) == set(PRESETS) - {"straggler", "tune"}
 
 
 @pytest.mark.long
@@ -94,6 +95,18 @@ def test_copies_between_devices(devices):
         "operation=device_to_device_latency,host_device_latency dst=1",
     )
     check(rows, devices)
+
+
+def test_blocks_and_files_on_each_device(devices):
+    every = "transfer=peer,batch,kernel,tma"
+    rows = in_one_process(
+        devices,
+        f"operation=d2d sizes=1MB block_size=4112 dst=1 variant=alone,alone_read {every}",
+        "operation=h2d sizes=1MB block_size=4112 dst=1 transfer=pinned,batch,kernel,tma",
+        "operation=memcpy variant=gpu sizes=1MB transfer=batch,tma",
+        "operation=file_to_device sizes=9MB dst=1",
+    )
+    check(rows, devices, "TMA needs", "BatchAsync needs", "no direct I/O")
 
 
 @pytest.mark.long

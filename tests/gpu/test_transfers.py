@@ -1,6 +1,7 @@
 import pytest
 
-from runner.operations.copies import background, traffic
+from runner.machine import probe
+from runner.operations.copies import prepare, traffic
 from runner.operations.transfers import modes
 from tests.helpers.support import BRIEFLY, column, measure_here, right
 
@@ -74,7 +75,9 @@ def test_tour(run, transfer):
 
 
 def test_memcpy(run):
-    assert len(run("+experiment=memcpy", "sizes=10000001").ok_rows()) >= 9
+    rows = run("+experiment=memcpy", "sizes=10000001").rows
+    rows = [row for row in rows if "BatchAsync needs" not in row["reason"]]
+    assert len(rows) >= 9 and {(row["status"], row["wrong"]) for row in rows} == {("ok", "0")}
     assert right(
         measure_here(
             *BRIEFLY,
@@ -91,9 +94,10 @@ def test_memcpy(run):
 
 @pytest.mark.parametrize("operation", list(traffic.VARIANTS))
 def test_every_variant_in_every_mode(monkeypatch, operation):
-    monkeypatch.setattr(background, "LEAST_BYTES", 4 << 20)
+    monkeypatch.setattr(prepare, "LEAST_LOAD_BYTES", 4 << 20)
     variants = ",".join(traffic.VARIANTS[operation])
-    every = ",".join(modes.known())
+    here = probe.probe()
+    every = ",".join(name for name, mode in modes.known().items() if not mode.lacking(here))
     rows = measure_here(
         *BRIEFLY,
         f"operation={operation}",

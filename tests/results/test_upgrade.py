@@ -9,8 +9,9 @@ import pytest
 import runner
 from runner import operations
 from runner.machine import host
+from runner.results import upgrade
 from runner.results.saved import from_rows
-from tests.helpers.support import DOCS, SAMPLES, column, made_up, read_rows
+from tests.helpers.support import DOCS, SAMPLES, column, made_up, read_rows, save
 
 BEFORE_FAMILIES = SAMPLES / "before_families"
 
@@ -79,3 +80,14 @@ def test_a_misspelt_family_is_refused(run, write):
     file = write("mine.py", f"{(DOCS / 'fill.py').read_text()}\nFAMILY = 'latencies'\n")
     result = run(f"operation={file}")
     assert (result.code, "Did you mean latency?" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("axis", ["block_bytes", "sms"])
+def test_a_row_from_before_blocks_stands_only_for_a_copy_in_one_piece(axis, tmp_path):
+    copy = {"operation": "host_to_device", "strategy": None, "transfer": "kernel"}
+    old = save(tmp_path / "old", [made_up(**copy)])
+    table = pd.read_csv(old / "results.csv", dtype=str)
+    table.drop(columns=["block_bytes", "sms"]).to_csv(old / "results.csv", index=False)
+    new = save(tmp_path / "new", [made_up(**copy), made_up(seconds=1, **copy, **{axis: 16})])
+    assert list(runner.compare(old, new)["ratio"].dropna()) == [1]
+    assert upgrade.with_planned_axes({}, {axis: 16}, [axis]).get(axis) is None

@@ -1,6 +1,7 @@
 """A row's reference: a published limit, or half the rate of its links. It applies without rules.
 
-Only a row that should fill a link has one: it is large, has its GPUs to itself, and is not tuned.
+Only a row that should fill a link has one: it is large and in one piece, has its GPUs to itself,
+and is not tuned.
 """
 
 import re
@@ -51,6 +52,7 @@ def references_of(
     """Yield the index label and the reference of each row that has one."""
     rows = rows[(rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[rows["overlap"].isna() & (rows["source"] != TRACED)]
+    rows = rows[rows["block_bytes"].isna() & rows["sms"].isna()]
     sizes = rows["size_bytes"].fillna(0)
     between = rows["operation"] == "device_to_device"
     copies = rows["operation"].isin(["host_to_device", "device_to_host"]) | between

@@ -150,6 +150,8 @@ class Plan:
             return all(job.buffers == "plain" for job in jobs) or self._any_point_has(key)
         if key in ("launch", "overlap"):
             return self._any_point_has(key)
+        if key == "sizes" and all(getattr(point, "file", None) for point in running):
+            return False  # a user's file has its own size
         if key == "share_workers":
             has_copies = any(point.operation_family == families.COPIES for point in running)
             return has_copies or not any(job.share_workers for job in jobs)

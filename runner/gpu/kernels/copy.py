@@ -39,15 +39,21 @@ def _looping(source, destination, count: tl.int64, BLOCK: tl.constexpr):
 
 
 def launcher(
-    source: torch.Tensor, destination: torch.Tensor, programs: int | None
+    source: torch.Tensor, destination: torch.Tensor, programs: int | None, few: bool = False
 ) -> Callable[[], object]:
     """Return a callable that copies bytes on the current stream.
 
     Over a link, give a number of `programs`. A few programs that loop with many bytes in flight
     saturate the link, and leave room for a kernel that copies the other way. Within a GPU, give
-    None, since a program for each block is fastest there.
+    None, since a program for each block is fastest there. Set `few` if `programs` is a limit, so
+    that each program has as many bytes in flight as a multiprocessor can.
     """
-    kernel, block, warps = (_looping, 16384, 8) if programs else (_one_block_each, 2048, 4)
+    if not programs:
+        kernel, block, warps = _one_block_each, 2048, 4
+    elif few:
+        kernel, block, warps = _looping, 65536, 16
+    else:
+        kernel, block, warps = _looping, 16384, 8
     blocks = triton.cdiv(source.numel(), block)
     grid = (min(blocks, programs or blocks),)
     return partial(kernel[grid], source, destination, source.numel(), BLOCK=block, num_warps=warps)

@@ -1,8 +1,8 @@
 """Messages as bytes. They hold data only, and each is checked against its type when it is read.
 
 Whoever reaches the port of the store can write to it, so nothing that travels is pickled. A
-message can name an operation, a user's code or a library setting, but it cannot bring one along:
-the reader looks each up in what it already trusts.
+message can name an operation, a user's code, a file or a library setting, but it cannot bring one
+along: the reader looks each up in what it already trusts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -92,10 +92,17 @@ def decode_task(data: bytes, trusted: Trusted) -> Task:
         for name, value in travelling.env.items():
             if not trusted.allows_setting(name, value):
                 raise BadMessage(f"it sets {brief(name)}, which this command line does not")
+        points = list(_from_changes(travelling.points, trusted))
+        for point in points:
+            file = getattr(point, "file", None)
+            if file is not None and str(file) not in trusted.files:
+                raise BadMessage(
+                    f"it names the file {brief(file)}, which this command line does not"
+                )
         return Task(
             operation=travelling.operation,
             prepare=_named(travelling.operation, trusted.operations),
-            points=list(_from_changes(travelling.points, trusted)),
+            points=points,
             timing=travelling.timing,
             timeout=travelling.timeout,
             env=travelling.env,

@@ -28,6 +28,7 @@ class HostClock:
 
     def __init__(self, case: Case, point: Point, context: Context) -> None:
         self.call = case.call
+        self.reset = case.reset
         self.group = context.group
         self.heartbeat = context.heartbeat
         self.batch = cache(case.batch) if case.batch else None
@@ -38,7 +39,7 @@ class HostClock:
             self.wait = partial(run_all, [self.wait, *(s.synchronize for s in case.streams)])
         self.straggling = bool(point.straggler_delay_s)
         self.delay = point.straggler_delay_s if point.straggler_rank == self.group.rank else None
-        self.most_calls = 1 if point.timing == "call" else None
+        self.most_calls = 1 if point.timing == "call" or case.reset else None
         self.least_seconds = _SAMPLE_SECONDS
         self.stride = 1  # calls between two heartbeats
 
@@ -48,6 +49,8 @@ class HostClock:
         self.group.barrier()
         if self.straggling:
             return self._straggle(calls)
+        if self.reset:
+            return self._each_after(self.reset, calls)
         return self.timed(runs) / calls, 0.0
 
     def timed(self, runs: list[tuple[Call, range]]) -> float:
@@ -82,6 +85,14 @@ class HostClock:
             return [(self.batch(count), range(1)) for count in counts]
         starts = range(0, calls, self.stride)
         return [(self.call, range(min(self.stride, calls - done))) for done in starts]
+
+    def _each_after(self, reset: Call, calls: int) -> Sample:
+        seconds = 0.0
+        for _ in range(calls):
+            reset()
+            seconds += self.timed([(self.call, range(1))])
+            self.heartbeat.beat()
+        return seconds / calls, 0.0
 
     def _straggle(self, calls: int) -> Sample:
         inside = 0.0

@@ -14,6 +14,7 @@ from runner.model import coverage
 from runner.model.dtypes import FLOAT8
 
 PERIOD = 8191
+POISON_BYTE = 255
 _CPU_TILE_BYTES = 1 << 19
 _GPU_TILES = 8
 _memcmp = ctypes.CDLL(None).memcmp
@@ -107,7 +108,7 @@ def poison(buffer: torch.Tensor) -> None:
     elif buffer.dtype.is_floating_point:
         buffer.fill_(float("nan"))
     else:
-        buffer.fill_(255 if buffer.dtype == torch.uint8 else -101)
+        buffer.fill_(POISON_BYTE if buffer.dtype == torch.uint8 else -101)
 
 
 def count_wrong(

@@ -54,6 +54,8 @@ class Checker:
     def _poisoned_call(self) -> None:
         self.context.heartbeat.enter("checking")
         self._poison()  # a missing wait would otherwise read the previous call's correct values
+        if self.case.reset:
+            self.case.reset()
         self.context.group.barrier()
         self.case.call()
         self.clock.wait()

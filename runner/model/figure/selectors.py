@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runner.model import cells
-from runner.model.axes import AXES, OWN, STARTED_AT, TAG
+from runner.model.axes import AXES, IN_BYTES, OWN, STARTED_AT, TAG
 from runner.model.columns import COLUMNS
 from runner.model.dtypes import DTYPE_ALIASES
 from runner.model.errors import UsageError, brief, choose
@@ -15,7 +15,12 @@ from runner.model.sizes import parse_counts, parse_sizes
 
 ARGUMENT = re.compile(r"strategy\.(\w+)")  # one of `strategy_params`, as a column of its own
 _DIMENSIONS = ("size_bytes", "requested_bytes", "n", *AXES, STARTED_AT)
-_ALIASES = {"size": "size_bytes", "sizes": "size_bytes", "gpus": "ranks"}
+_ALIASES = {
+    "size": "size_bytes",
+    "sizes": "size_bytes",
+    "gpus": "ranks",
+    "block_size": "block_bytes",
+}
 _HOLD_SETTINGS = ("strategy_params", "library_env")  # their values are themselves name=value
 
 
@@ -93,7 +98,7 @@ def _is_column(name: str, own: Mapping[str, type]) -> bool:
 
 
 def _values(column: str, given: object, own: Mapping[str, type]) -> list[Any]:
-    if column in ("size_bytes", "requested_bytes", "n"):
+    if column in (*IN_BYTES, "n"):
         return (parse_counts if column == "n" else parse_sizes)(given, key=column)
     if column in _HOLD_SETTINGS and isinstance(given, str) and "[" in given:
         given = [given]  # the commas are those of a list in a setting

@@ -148,7 +148,8 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
         if mode is None:
             return point.replace(transfer=modes.MEMORY)
         point = point.replace(transfer=mode.name)
-        interpreted = mode.kernel and not machine.no_triton and not machine.gpus
+        has_kernels = mode.kernel and mode.name in _MODES
+        interpreted = has_kernels and not machine.no_triton and not machine.gpus
         if interpreted and (job.launch == "once" or not point.process_per_rank):
             return point.replace(backend="triton_interpreter")
         return point.refuse(f"transfer={mode.name} {topology.needs_gpu()}")

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 
 from runner.gpu.program import Call
 
-LEAST_BYTES = 128 << 20  # large, so that the link rarely idles and the GIL is rarely taken
-
 # A load may make this many copies during one timed call. The timed copy is no larger than a load's.
 _LEAD = 8
 

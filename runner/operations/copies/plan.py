@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from runner.model import families
+from runner.model import families, limits
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
 from runner.model.topology import Topology
+from runner.model.units import format_size
 from runner.operations.copies import traffic
 from runner.operations.copies.traffic import HOST, Route, Traffic
 from runner.operations.transfers import modes
@@ -35,6 +36,8 @@ class CopyPoint(Point):
     dst: str | None = None
     transfer: str | None = None
     streams: int | None = None
+    block_bytes: int | None = None
+    sms: int | None = None
     numa_node: int | None = None
     timed: tuple[Route, ...] = ()
     background: tuple[Route, ...] = ()
@@ -68,7 +71,28 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
             continue
         point = _point(job, topology, variant, pattern)
         for size in topology.sizes(job):
-            yield point.replace(requested_bytes=size, size_bytes=size * len(pattern.timed))
+            if job.block_size:
+                yield from (_in_blocks(point, size, block) for block in job.block_size)
+            else:
+                yield point.replace(requested_bytes=size, size_bytes=size * len(point.timed))
+
+
+def _in_blocks(point: CopyPoint, size: int, block_bytes: int) -> CopyPoint:
+    """Return the point for as many whole blocks as `size` holds."""
+    count = size // block_bytes
+    point = point.replace(
+        requested_bytes=size,
+        size_bytes=count * block_bytes * len(point.timed) or None,
+        block_bytes=block_bytes,
+    )
+    if not count:
+        return point.refuse("the size is less than one block")
+    largest = max(size, traffic.LEAST_LOAD_BYTES) if point.background else size
+    if largest // block_bytes > limits.BLOCKS:
+        return point.refuse(
+            f"a copy of {format_size(largest)} has more than the limit of {limits.BLOCKS:,} blocks"
+        )
+    return point
 
 
 def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> CopyPoint:
@@ -87,13 +111,21 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     )
     automatic = job.transfer.name == "auto"
     between_gpus = HOST not in routes[0]
-    if topology.on_cpu and automatic and between_gpus and variant == "alone" and src != dst:
-        return point.replace(transfer=modes.MEMORY, threads=job.threads or topology.machine.cores)
+    if topology.on_cpu and automatic and variant == "alone":
+        if job.block_size:
+            return point.replace(transfer=modes.MEMORY)
+        if between_gpus and src != dst:
+            threads = job.threads or topology.machine.cores
+            return point.replace(transfer=modes.MEMORY, threads=threads)
     pairs = [route.ranks for route in routes] if between_gpus and not topology.on_cpu else []
     no_peer_access = _why_no_peer_access(topology, pairs)
     best = "peer" if point.reads or (between_gpus and no_peer_access is None) else "pinned"
+    bounces = between_gpus and best == "pinned"
+    if job.block_size and not bounces and not topology.machine.no_triton:
+        best = "kernel"
     mode = modes.known()[best if automatic else job.transfer.name]
-    point = point.replace(transfer=mode.name, streams=job.streams)
+    sms = job.sms if mode.kernel else None
+    point = point.replace(transfer=mode.name, streams=job.streams, sms=sms)
     if topology.on_cpu:
         return point.refuse(topology.needs_gpu())
     touches_host = not between_gpus or mode.peers in ("bounce", "relay")
@@ -103,7 +135,10 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     graph = job.graph
     if graph is None:
         launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
-        graph = launches_many and not mode.blocking and not no_graph
+        # A server's table differs from copy to copy, so a graph could not hold its blocks' calls.
+        calls_for_blocks = bool(job.block_size) and not mode.kernel
+        can_capture = mode.graphs and not mode.blocking and not no_graph
+        graph = launches_many and can_capture and not calls_for_blocks
     point = point.replace(
         graph=graph,
         numa_node=nodes.pop() if touches_host and len(nodes) == 1 else None,
@@ -111,21 +146,45 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     )
     if mode.threaded and not between_gpus:
         point = point.replace(threads=job.threads or max(1, topology.machine.cores // len(routes)))
-    accepted = [name for name, other in modes.known().items() if _ACCEPTS[job.operation](other)]
-    if mode.name not in accepted:
-        return point.refuse(f"{job.operation} takes transfer={', '.join(accepted)}")
-    if point.reads and (mode.peers != "direct" or mode.writes_only):
-        return point.refuse(f"variant={variant} takes transfer=peer, kernel")
+    if not _ACCEPTS[job.operation](mode):
+        return point.refuse(f"{job.operation} takes transfer={_names(_ACCEPTS[job.operation])}")
+    if job.block_size:
+        point = point.refuse(_why_no_blocks(mode, between_gpus))
+    if point.sms and point.sms < job.streams:
+        return point.refuse(f"streams={job.streams} needs a multiprocessor for each; raise sms")
+    if point.reads and not _can_read(mode):
+        return point.refuse(f"variant={variant} takes transfer={_names(_can_read)}")
     if no_peer_access and mode.peers == "direct":
-        advice = "" if point.reads else "; use transfer=pinned"
+        advice = "" if point.reads or job.block_size else "; use transfer=pinned"
         return point.refuse(no_peer_access + advice)
     if mode.blocking and point.graph:
         return point.refuse(
             f"{mode.name} copies need the host, so they cannot be part of a CUDA graph"
         )
+    if point.graph and not mode.graphs:
+        return point.refuse(f"a CUDA graph cannot hold transfer={mode.name}")
     if point.graph:
         point = point.refuse(no_graph)
     return point.refuse(mode.unavailable(topology.machine))
+
+
+def _names(is_fit: Callable[[TransferMode], bool]) -> str:
+    return ", ".join(name for name, mode in modes.known().items() if is_fit(mode))
+
+
+def _can_read(mode: TransferMode) -> bool:
+    return mode.peers == "direct" and not mode.writes_only
+
+
+def _why_no_blocks(mode: TransferMode, between_gpus: bool) -> str | None:
+    def is_fit(other: TransferMode) -> bool:
+        return other.scatters and (other.peers == "direct" if between_gpus else other.host)
+
+    if is_fit(mode):
+        return None
+    if between_gpus:
+        return f"blocks between GPUs need peer access, and transfer={_names(is_fit)}"
+    return f"block_size takes transfer={_names(is_fit)}"
 
 
 def _driving_ranks(route: Route, mode: TransferMode, reads: bool) -> list[int]:

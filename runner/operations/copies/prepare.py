@@ -14,16 +14,17 @@ from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.copies import background
 from runner.operations.copies.plan import CopyPoint
-from runner.operations.copies.traffic import HOST, Route
+from runner.operations.copies.traffic import HOST, LEAST_LOAD_BYTES, Route
+from runner.operations.transfers import blocks
 from runner.operations.transfers.copy import Copy
 from runner.operations.transfers.memory import byte_period, host_bytes
 
 
 def prepare(point: CopyPoint, context: Context) -> Case:
-    assert point.requested_bytes
+    assert point.requested_bytes and point.size_bytes
     size = point.requested_bytes
     sized = [(route, size) for route in point.timed]
-    sized += [(route, max(size, background.LEAST_BYTES)) for route in point.background]
+    sized += [(route, max(size, LEAST_LOAD_BYTES)) for route in point.background]
     needs: Counter[torch.device] = Counter()
     for route, nbytes in sized:
         needs += _needs(route, nbytes, point, context)
@@ -54,13 +55,25 @@ def prepare(point: CopyPoint, context: Context) -> Case:
         # Between GPUs, read back through the host: a broken peer path can fail without an error.
         through_host = any(len(set(route.ranks)) == 2 for route in point.timed)
         return sum(
-            data.count_wrong(copy.destination, byte_period(number), through_host=through_host)
+            _count_wrong(copy, byte_period(number), through_host)
             for number, copy in enumerate(timed)
         )
 
     return Case(
-        call, nbytes=size * len(timed), poison=poison, check=check, device=device, launches=launches
+        call, nbytes=point.size_bytes, poison=poison, check=check, device=device, launches=launches
     )
+
+
+def _count_wrong(copy: Copy, period: torch.Tensor, through_host: bool) -> int:
+    if copy.blocks is None:
+        return data.count_wrong(copy.destination, period, through_host=through_host)
+    wrong = copy.blocks.count_wrong(copy.destination, period, through_host)
+    return wrong + data.count_wrong(copy.source, period, through_host=through_host)
+
+
+def _buffer_bytes(nbytes: int, point: CopyPoint) -> int:
+    """Return the size of the memory at each end of a copy of `nbytes`."""
+    return blocks.pool_bytes(nbytes, point.block_bytes) if point.block_bytes else nbytes
 
 
 def _bounces(route: Route, point: CopyPoint) -> bool:
@@ -68,6 +81,7 @@ def _bounces(route: Route, point: CopyPoint) -> bool:
 
 
 def _needs(route: Route, nbytes: int, point: CopyPoint, context: Context) -> Counter[torch.device]:
+    nbytes = _buffer_bytes(nbytes, point)
     needs = Counter({CPU: 0})
     if HOST in route or _bounces(route, point):
         needs[CPU] += nbytes
@@ -81,14 +95,22 @@ def _needs(route: Route, nbytes: int, point: CopyPoint, context: Context) -> Cou
 def _allocate(route: Route, nbytes: int, point: CopyPoint, context: Context) -> Copy:
     node = point.buffer_nodes[route.ranks[0]]
     pinned = point.mode is not None and point.mode.pinned
+    room = _buffer_bytes(nbytes, point)
 
     def memory(end: str) -> torch.Tensor:
         if end == HOST:
-            return host_bytes(nbytes, pinned, node)
-        return torch.empty(nbytes, dtype=torch.uint8, device=context.device(int(end)))
+            return host_bytes(room, pinned, node)
+        return torch.empty(room, dtype=torch.uint8, device=context.device(int(end)))
 
-    bounce = memory(HOST) if _bounces(route, point) else None
-    return Copy(memory(route.src), memory(route.dst), bounce=bounce, node=node, reads=point.reads)
+    return Copy(
+        memory(route.src),
+        memory(route.dst),
+        bounce=memory(HOST) if _bounces(route, point) else None,
+        node=node,
+        reads=point.reads,
+        blocks=blocks.scattered(nbytes, point.block_bytes) if point.block_bytes else None,
+        sms=point.sms,
+    )
 
 
 def _call(
@@ -97,6 +119,8 @@ def _call(
     """Return the case's device and launches, and one call that starts all `copies` together."""
     if point.mode is None:
         (copy,) = copies
+        if copy.blocks:
+            return None, None, copy.blocks.host_copier(copy.source, copy.destination)
         return None, None, partial(copy.destination.copy_, copy.source)
     if len(copies) > 1 and point.mode.blocking:
         pool = context.cleanup.enter_context(ThreadPoolExecutor(len(copies)))

@@ -9,6 +9,8 @@ from runner.model.job import Job
 
 HOST = "host"
 READ = "_read"  # ends the variants in which the receiving GPU drives each copy
+# A background copy is this large, so that the link rarely idles and the GIL is rarely taken.
+LEAST_LOAD_BYTES = 128 << 20
 _BETWEEN = ("alone", "bidirectional", "all_to_one", "one_to_all")
 VARIANTS = {
     "host_to_device": ("alone", "bidirectional", "all", "all_bidirectional"),

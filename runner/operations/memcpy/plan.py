@@ -12,7 +12,7 @@ from runner.model.topology import Topology
 from runner.operations.transfers import modes
 
 _VARIANTS = ("cpu", "cpu_threads", "gpu")
-_MODES = ("pinned", "kernel")
+_MODES = ("pinned", "batch", "kernel", "tma")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,7 @@ class MemcpyPoint(Point):
     dst: str = "host"
     transfer: str | None = None
     streams: int | None = None
+    sms: int | None = None
     numa_node: int | None = None
 
 
@@ -52,16 +53,23 @@ def _through_gpus(point: MemcpyPoint, job: Job, topology: Topology) -> MemcpyPoi
     if topology.on_cpu:
         return point.refuse(topology.needs_gpu())
     if name not in _MODES:
-        return point.refuse(f"memcpy through a GPU takes transfer={' or '.join(_MODES)}")
+        return point.refuse(f"memcpy through a GPU takes transfer={', '.join(_MODES)}")
+    mode = modes.known()[name]
+    if mode.kernel:
+        point = point.replace(sms=job.sms)
+    if point.sms and point.sms < job.streams:
+        return point.refuse(f"streams={job.streams} needs a multiprocessor for each; raise sms")
     link = machine.link_gb_s(topology.gpu(0), None) if topology.ranks == 1 else None
     no_graph = topology.no_graph_across(range(topology.ranks))
+    if not mode.graphs:
+        no_graph = f"a CUDA graph cannot hold transfer={name}"
     graph = job.graph
     if graph is None:
         graph = not no_graph
     point = point.replace(graph=graph, link_gb_s=link)
     if graph:
         point = point.refuse(no_graph)
-    return point.refuse(modes.known()[name].unavailable(machine))
+    return point.refuse(mode.unavailable(machine))
 
 
 OPERATIONS = [

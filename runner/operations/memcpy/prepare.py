@@ -11,7 +11,6 @@ from runner.harness.worker import data
 from runner.harness.worker.context import CPU, Context
 from runner.model.case import Case
 from runner.operations.memcpy.plan import MemcpyPoint
-from runner.operations.transfers import modes
 from runner.operations.transfers.copy import Copy
 from runner.operations.transfers.memory import byte_period, host_bytes, pieces
 from runner.operations.transfers.relay import dma
@@ -23,8 +22,7 @@ def prepare(point: MemcpyPoint, context: Context) -> Case:
     through_gpus = point.variant == "gpu"
     devices = [context.device(rank) for rank in range(point.ranks)] if through_gpus else []
     needs = Counter({CPU: 2 * size})
-    by_kernel = point.transfer is not None and modes.known()[point.transfer].kernel
-    if not by_kernel:  # DMA stops over in the GPUs' memory
+    if point.transfer == "pinned":  # it stops over in the GPUs' memory
         for gpu in devices:
             needs[gpu] += size // len(devices)
     context.require(needs)
@@ -36,7 +34,7 @@ def prepare(point: MemcpyPoint, context: Context) -> Case:
     call: Call
     if through_gpus:
         program = context.program(devices[0])
-        _through_gpus(program, source, destination, devices, point.streams or 1, by_kernel)
+        _through_gpus(program, source, destination, devices, point)
         call = program.finish(point.graph)
         device = devices[0]
         launches = program.launches
@@ -58,9 +56,9 @@ def _through_gpus(
     source: torch.Tensor,
     destination: torch.Tensor,
     devices: list[torch.device],
-    streams_each: int,
-    by_kernel: bool,
+    point: MemcpyPoint,
 ) -> None:
+    streams_each = point.streams or 1
     reads, writes = (
         pieces(tensor, len(devices) * streams_each) for tensor in (source, destination)
     )
@@ -68,8 +66,13 @@ def _through_gpus(
     streams += [program.streams.take(devices[n % len(devices)]) for n in range(1, len(reads))]
     with program.branch(program.origin, streams):
         for read, write, stream in zip(reads, writes, streams, strict=True):
-            if by_kernel:  # the kernel loads from the host and stores to the host
-                Copy(read, write).add_kernel(program, stream, streams_each)
+            if point.transfer == "kernel":  # it loads from the host and stores to the host
+                Copy(read, write, sms=point.sms).add_kernel(program, stream, streams_each)
+            elif point.transfer == "tma":
+                Copy(read, write, sms=point.sms).add_tma(program, stream, streams_each)
+            elif point.transfer == "batch":
+                # This call gives the copy to a copy engine. cudaMemcpyAsync would use the CPU.
+                Copy(read, write).add_batch(program, stream)
             else:  # one piece goes down while the next comes up
                 stopover = torch.empty_like(read, device=stream.device)
                 program.add(dma(read, stopover, stream))

@@ -21,6 +21,8 @@ TARGETS = {"gfx942": ("hip", "gfx942", 64), "sm_90": ("cuda", 90, 32)}
 def target(request, monkeypatch):
     """Launching a kernel now compiles it, and returns its assembly."""
     from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+    from triton.experimental.gluon._runtime import GluonASTSource
     from triton.runtime.jit import JITFunction, mangle_type
 
     backend = TARGETS[request.param][0]
@@ -33,7 +35,7 @@ def target(request, monkeypatch):
         }
         signature = {name: types.get(name, "constexpr") for name in kernel.arg_names}
         compiled = triton.compile(
-            triton.compiler.ASTSource(kernel, signature, constants),
+            (GluonASTSource if kernel.is_gluon() else ASTSource)(kernel, signature, constants),
             GPUTarget(*TARGETS[request.param]),
             {"num_warps": num_warps},
         )
@@ -116,3 +118,13 @@ def test_steps_and_copies_compile_and_poll_nothing(target):
         launches.append(step.launcher(rows, dtype, "avg", data.device, interleave=False))
     launches.append(lambda: chase.follow[1,](*[data.view(torch.int64)] * 2, 8, 0, num_warps=1))
     assert [polling_loops(launch()) for launch in launches] == [0] * 6
+
+
+def test_the_kernels_for_blocks_compile(target):
+    from runner.gpu.kernels import bulk, scatter
+
+    data, table = torch.zeros(8192, dtype=torch.uint8), torch.zeros(2, dtype=torch.int64)
+    assert polling_loops(scatter.launcher(data, data, table, table, 4096, 2)()) == 0
+    if target == "sm_90":
+        assembly = bulk.launcher(data, data, table, table, 4096, 2)()
+        assert "cp.async.bulk.global" in assembly

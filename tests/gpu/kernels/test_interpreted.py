@@ -66,6 +66,25 @@ print(state[1].item())
     ) == ["True", "False", "True", "True", "True", "11", "0", "1"]
 
 
+@pytest.mark.long
+def test_scattered_blocks():
+    assert (
+        interpreted(
+            """
+from runner.gpu.kernels import scatter
+reads, writes = torch.tensor([3, 0, 7, 8, 2, 1]), torch.tensor([8, 1, 2, 5, 4, 0])
+for nbytes in (16, 4080, 41984):
+    source = torch.randint(1, 255, (9, nbytes), dtype=torch.uint8)
+    destination, expected = torch.zeros(2, 9, nbytes, dtype=torch.uint8)
+    expected[writes] = source[reads]
+    scatter.launcher(source.view(-1), destination.view(-1), reads, writes, nbytes, 2)()
+    print(torch.equal(destination, expected))
+"""
+        )
+        == ["True"] * 3
+    )
+
+
 MAPPED = *ONCE, "launch=once", "executor=mapped"
 
 

@@ -113,6 +113,20 @@ def test_a_task_gets_only_what_the_readers_own_command_line_names(changes):
         wire.decode_task(forged(*arguments, **changes), trusted)
 
 
+def test_a_node_loads_only_the_file_that_its_own_command_line_names():
+    arguments = ["operation=file_to_device", f"file={DOCS / 'fill.py'}"]
+    trusted = trust.of_command_line(arguments)
+    assert wire.decode_task(forged(*arguments), trusted).points[0].file == str(DOCS / "fill.py")
+    with pytest.raises(wire.BadMessage, match="names the file"):
+        wire.decode_task(forged(*arguments, point={"file": str(DOCS / "star.py")}), trusted)
+    processes = launched_on("ab")
+    jobs = [each.job for each in plan(*arguments, machine=None, processes=processes).jobs]
+    with pytest.raises(UsageError, match="on the command line of every process"):
+        trust.require_on_every_node(jobs, processes)
+    told = [dataclasses.replace(process, trusts=trusted.identities) for process in processes]
+    trust.require_on_every_node(jobs, told)
+
+
 def test_a_task_cannot_name_a_file_to_log_to():
     message = forged(log="some.log", prepare="os.abort")
     assert wire.decode_task(message, trust.of_command_line([])).log is None

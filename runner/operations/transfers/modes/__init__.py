@@ -35,10 +35,14 @@ class TransferMode:
     kernel: bool = False  # uses the GPU's own loads and stores, through Triton
     writes_only: bool = False  # in a collective, no rank reads another's memory
     threaded: bool = False  # uses the CPU's threads
+    scatters: bool = False  # it can copy scattered blocks, wherever it needs no bounce
+    graphs: bool = True  # a CUDA graph can hold it, unless it is blocking
+    # This says why a machine lacks the mode, apart from Triton.
+    lacking: Callable[[Machine], str | None] = lambda machine: None
     buffer_bytes: Callable[[int], int] = lambda nbytes: 0  # extra host memory for a copy of nbytes
 
     def unavailable(self, machine: Machine) -> str | None:
-        return machine.no_triton if self.kernel else None
+        return (machine.no_triton if self.kernel else None) or self.lacking(machine)
 
 
 def known() -> dict[str, TransferMode]:

@@ -24,6 +24,7 @@ MODES = [
         host=True,
         peers="bounce",
         pinned=True,
+        scatters=True,
     ),
     TransferMode(
         "pageable",
@@ -32,6 +33,9 @@ MODES = [
         host=True,
         peers="bounce",
         blocking=True,
+        scatters=True,
     ),
-    TransferMode("peer", "DMA between GPUs, or within one", queue_copy, peers="direct"),
+    TransferMode(
+        "peer", "DMA between GPUs, or within one", queue_copy, peers="direct", scatters=True
+    ),
 ]

@@ -26,6 +26,7 @@ MODES = [
         peers="direct",
         pinned=True,
         kernel=True,
+        scatters=True,
     ),
     TransferMode(
         "push",
@@ -34,5 +35,6 @@ MODES = [
         peers="direct",
         kernel=True,
         writes_only=True,
+        scatters=True,
     ),
 ]

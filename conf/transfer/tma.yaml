@@ -1,0 +1,2 @@
+# the GPU's tensor memory accelerator, from Hopper on
+name: tma

@@ -114,6 +114,7 @@ def _stays_in_one_memory(table: pd.DataFrame) -> "pd.Series[bool]":
     """Mark the rows that stay within one host's or one GPU's memory."""
     one_device = table["placement"].isin(["cpu", "shared"]) | (table["ranks"].fillna(2) == 1)
     to_the_host = (table["src"] == "host") | (table["dst"] == "host")
+    to_the_host &= table["placement"] != "cpu"  # there, blocks move within host memory
     local = (one_device & ~to_the_host) | (table["operation_family"] == families.MEMCPY)
     return local & (table["hosts"].fillna(1) == 1)
 

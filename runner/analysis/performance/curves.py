@@ -7,6 +7,7 @@ from typing import Self
 import pandas as pd
 
 from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.performance import blocks
 from runner.analysis.performance.curve_shapes import Curve, Fall, curves_of
 from runner.analysis.table import grouping, nodes, row_kinds
 from runner.analysis.table.pooling import PooledResults
@@ -28,7 +29,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
     for family, rows in row_kinds.by_family(results.typical).items():
         if family not in (*_WITH_CURVES, families.LATENCY):
             continue
-        rows = rows[~row_kinds.is_over_sockets(rows)]
+        rows = rows[~row_kinds.is_over_sockets(rows) & ~blocks.is_covered(rows)]
         found = curves_of(rows) if family in _WITH_CURVES else []
         curves += found
         single_sizes += _single_sizes(rows, found)

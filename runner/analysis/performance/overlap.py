@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from runner.analysis.findings.finding import Finding, Level
+from runner.analysis.performance import blocks
 from runner.analysis.table import grouping
 from runner.analysis.table.pooling import PooledResults
 from runner.model.columns import Row
@@ -28,7 +29,9 @@ def detect(results: PooledResults) -> Iterator[Finding]:
 
 
 def beside_computation(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.dropna(subset=[*_TIMES, "hidden_share"])
+    """Return the rows that ran beside computation. Sweeps of blocks have their own findings."""
+    rows = rows.dropna(subset=[*_TIMES, "hidden_share"])
+    return rows[~blocks.is_covered(rows)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -17,6 +17,7 @@ TIMES = ("time_s", "time_p25_s", "time_p75_s")  # what a rank depends on
 _ALSO_METHOD = {
     families.COLLECTIVES: ("variant",),
     families.OPERATIONS: ("variant",),
+    families.FILES: ("variant",),
     families.MEMCPY: ("variant", "ranks", "placement", "hardware"),
     families.OFFLOAD: ("variant", "placement", "hardware"),
 }

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Self
 
 from runner.analysis.findings.finding import Finding, Level
-from runner.analysis.performance import nccl_tuning
+from runner.analysis.performance import blocks, nccl_tuning
 from runner.analysis.performance.rankings import Ranking, rankings_of
 from runner.analysis.table import caveats, row_kinds
 from runner.analysis.table.pooling import PooledResults
@@ -20,8 +20,10 @@ _MOST_TIES = 3  # named for one workload
 def detect(results: PooledResults) -> Iterator[Finding]:
     typical = results.typical
     by_workload: dict[str, list[Ranking]] = {}
+    covered = set(typical.index[blocks.is_covered(typical)])
     for ranking in rankings_of(typical):
-        by_workload.setdefault(ranking.workload, []).append(ranking)
+        if not covered.issuperset(ranking.rows):
+            by_workload.setdefault(ranking.workload, []).append(ranking)
     if not by_workload:
         return
     has_families = typical["operation_family"].nunique() > 1

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.performance import nccl_tuning
+from runner.analysis.performance.blocks import is_covered
 from runner.analysis.table import grouping, pairs, pooling, row_kinds
 from runner.model import families
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import chart, heat_maps, winner_map
+from runner.report.charts import blocks, chart, heat_maps, winner_map
 from runner.report.plotting.sheet import Sheet
 
 _PAIRS_AS_BARS = 12
@@ -21,6 +22,7 @@ _BY_OPERATION = FigureSpec(facets=("operation",))
 
 def sheets(measured: pd.DataFrame) -> Iterator[Sheet]:
     """Yield each family's figures. Offload has its own, in sections/performance.py."""
+    yield from blocks.sheets(measured)
     parts = row_kinds.by_family(measured)
     for family, rows in parts.items():
         if family == families.TOUR:
@@ -45,11 +47,13 @@ def _latencies(rows: pd.DataFrame) -> Iterator[Sheet]:
 
 def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[Sheet]:
     has_a_size = (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
-    rows, notes = _worth_drawing(rows[has_a_size & rows["algbw_gb_s"].notna()])
+    rows, notes = _worth_drawing(rows[has_a_size & rows["algbw_gb_s"].notna() & ~is_covered(rows)])
     if rows.empty:
         return
     if family == families.COLLECTIVES:
         found = [*_map_of_node_pairs(rows, "node_pairs"), *_collectives(rows, prefix)]
+    elif family == families.FILES:
+        found = list(_files(rows, prefix))
     elif family == families.OPERATIONS:
         found = [*_map_of_node_pairs(rows, f"{prefix}node_pairs"), *_copies(rows, prefix)]
     else:
@@ -143,6 +147,15 @@ def _copies(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
         yield chart.sheet(single, replace(spec, y="algbw_gb_s"), f"{prefix}one_size")
     else:
         yield from _time_and_bandwidth(single, spec, prefix)
+
+
+def _files(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
+    """A panel for each state of the cache. The disk's own rate stands among the cold loads."""
+    rows = rows.assign(variant=rows["variant"].fillna(rows["operation"]))
+    if (rows["operation"] == "file_to_device").any():
+        rows = rows.assign(operation="file_to_device")
+    x = "variant" if rows["requested_bytes"].nunique() == 1 else None
+    yield from _time_and_bandwidth(rows, FigureSpec(x=x, facets=("cache",)), prefix)
 
 
 def _spec_for_bars(count: int) -> FigureSpec:

@@ -7,9 +7,9 @@ import subprocess
 
 import torch
 
-from benchmarks.common import MIB, in_turns, per_call, product, rate, show
+from benchmarks.common import MIB, in_turns, product, rate, show
 
-SIZE, MEMCPY = 512 * MIB, 96 * MIB
+SIZE = 512 * MIB
 CASES = {
     "host_to_device_memcpy_ce": ("host_to_device", "pinned"),
     "device_to_host_memcpy_ce": ("device_to_host", "pinned"),
@@ -67,23 +67,6 @@ def ours():
     return host | latency | product(*common, "operation=device_local", by=BY)
 
 
-def recipe():
-    """The classic: 16 streams, each taking its piece up and down again."""
-    source = torch.randint(255, (MEMCPY,), dtype=torch.uint8).pin_memory()
-    stop, destination = source.cuda(), torch.empty_like(source).pin_memory()
-    streams = [torch.cuda.Stream() for _ in range(16)]
-    pieces = list(
-        zip(streams, source.chunk(16), stop.chunk(16), destination.chunk(16), strict=True)
-    )
-
-    def call():
-        for stream, read, middle, write in pieces:
-            with torch.cuda.stream(stream):
-                write.copy_(middle.copy_(read, non_blocking=True), non_blocking=True)
-
-    return {"recipe": per_call(call, torch.cuda.synchronize, batch=False)}
-
-
 def main(machine):
     found = shutil.which("nvbandwidth")
     name = "nvbandwidth" if found else "CUDA-event loop"
@@ -101,22 +84,3 @@ def main(machine):
         mine, theirs = times[LATENCY], times["peer", *LATENCY]
         figures = f"{mine * 1e9:.0f} ns", f"{theirs * 1e9:.0f} ns"
         show("a load from the host / nvbandwidth", *figures, mine / theirs, 0.95, 1.05)
-
-    through = product("+experiment=memcpy", "variant=gpu", "gpus=1", by=["transfer", "streams"])
-    (transfer, streams), best = min(through.items(), key=lambda item: item[1])
-    rivals = [
-        ("16-stream recipe", in_turns(recipe)["recipe"], 1.1),
-        ("our 16 streams", through["pinned", 16], None),
-    ]
-    if found:
-        rivals.append(
-            ("nvbandwidth both ways", times["peer", "both ways", "kernel"] * MEMCPY / SIZE, None)
-        )
-    for other, seconds, target in rivals:
-        show(
-            f"96 MiB: memcpy {transfer} x{streams} / {other}",
-            rate(MEMCPY, best),
-            rate(MEMCPY, seconds),
-            seconds / best,
-            target,
-        )

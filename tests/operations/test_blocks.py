@@ -100,6 +100,7 @@ def test_what_a_copy_settles_on(arguments, transfer, graph, sms):
         ("transfer=tma operation=all_reduce", {}, "is for copies"),
     ],
 )
+@pytest.mark.long
 def test_what_is_refused(arguments, options, reason):
     point = first_point(arguments, hopper(2, **options))
     assert point.refused and reason in point.reason

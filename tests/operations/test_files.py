@@ -80,6 +80,7 @@ def test_a_users_file_is_only_read(model):
     assert (model.read_bytes(), model.stat().st_mtime_ns) == before
 
 
+@pytest.mark.long
 def test_a_file_of_another_format_is_loaded_but_not_by_safetensors(tmp_path):
     (tmp_path / "model.gguf").write_bytes(b"GGUF" * 1000)
     by_library, *others = measure_here(*LOAD, f"file={tmp_path}/model.gguf")
@@ -118,6 +119,7 @@ def test_each_timed_call_finds_the_cache_as_asked_and_other_files_stay(model, mo
 
 
 @pytest.mark.usefixtures("on_a_disk")
+@pytest.mark.long
 def test_safetensors_lets_go_of_the_file_and_the_disk_is_read(model):
     rows = measure_here(*LOAD, f"file={model}", "cache=cold", "variant=safetensors")
     assert right(rows + possible(measure_here(*LOAD, f"file={model}", "operation=disk_read")))

@@ -120,6 +120,7 @@ def test_steps_and_copies_compile_and_poll_nothing(target):
     assert [polling_loops(launch()) for launch in launches] == [0] * 6
 
 
+@pytest.mark.long
 def test_the_kernels_for_blocks_compile(target):
     from runner.gpu.kernels import bulk, scatter
 

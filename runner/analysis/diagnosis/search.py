@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from runner.analysis.diagnosis import pair_model, remarks, slow_pairs
+from runner.analysis.diagnosis import alone, remarks, slow_pairs
 from runner.analysis.diagnosis.cohorts import Cohort, cohorts
 from runner.analysis.diagnosis.findings import Part, SlowAlone, Straggling, Test, where
 from runner.analysis.diagnosis.result import Diagnosis, FailedRun
 from runner.analysis.findings.finding import of_type
 from runner.analysis.health import failures
-from runner.analysis.table import grouping, nodes, pairs, row_kinds
+from runner.analysis.table import grouping, nodes, pairs, pooling, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.analysis.table.rank_times import RankTimes, Straggler
 from runner.analysis.table.scatter import SLOW
@@ -28,12 +28,11 @@ _ALWAYS_FITTED = 12  # machines, so that there are maps and baselines of healthy
 def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
     """Without `blame_ranks`, a late rank is no fault: a report of one node only warns of it."""
     diagnosis = Diagnosis(remarks=list(remarks.on_retests(results.rows)))
-    unmeasured = results.rows[results.rows["status"] != "ok"]
-    table = _after_levelled_retests(pd.concat([results.all_points, unmeasured]).sort_index())
+    table = _points_after_retests(results)
+    _search_single_nodes(diagnosis, table)  # first, since the pairs ask which nodes are slow alone
     slow_pairs.search_node_pairs(diagnosis, table)
     _search_machines(diagnosis, table[table["src"].notna()], results.saved.rank_names())
     _search_groups(diagnosis, table)
-    _search_single_nodes(diagnosis, table)
     if blame_ranks:
         _search_ranks(diagnosis, results.rank_times)
     diagnosis.failed_runs = _failed_runs(row_kinds.failed(pairs.after_retests(results.rows)))
@@ -42,17 +41,25 @@ def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
     return diagnosis
 
 
-def _after_levelled_retests(table: pd.DataFrame) -> pd.DataFrame:
-    """Count a retest as no faster than the healthy pairs, which did not have the network alone."""
-    is_retest = pairs.is_retest(table)
-    if not is_retest.any():
-        return table
-    like = [axis for axis in pairs.axes_of_like_node_pairs(table) if axis != "alone"]
-    points = grouping.codes(table, [*like, *SIZE_AXES])
-    times = table["time_s"]
+def _points_after_retests(results: PooledResults) -> pd.DataFrame:
+    """Return the pooled points and the rows without a time. A retest replaces its own repeat."""
+    rows = results.rows
+    if pairs.is_retest(rows).any():
+        rows = pairs.after_retests(_with_levelled_retests(rows))
+        points = pooling.over_repeats(row_kinds.measured(rows))
+    else:
+        points = results.all_points
+    return pd.concat([points, rows[rows["status"] != "ok"]]).sort_index()
+
+
+def _with_levelled_retests(rows: pd.DataFrame) -> pd.DataFrame:
+    """Count a pair's retest as no faster than the healthy pairs, which shared the network."""
+    is_retest = pairs.is_retest(rows) & (rows["hosts"].fillna(1) > 1)
+    like = [axis for axis in pairs.axes_of_like_node_pairs(rows) if axis != "alone"]
+    points = grouping.codes(rows, [*like, *SIZE_AXES])
+    times = rows["time_s"]
     healthy = times.where(~is_retest).groupby(points).transform("quantile", 0.25)
-    levelled = times.mask(is_retest & (times < healthy), healthy)
-    return pairs.after_retests(table.assign(time_s=levelled))
+    return rows.assign(time_s=times.mask(is_retest & (times < healthy), healthy))
 
 
 def _search_machines(
@@ -61,19 +68,24 @@ def _search_machines(
     """Search the copies of each run on each node: between its GPUs, and to and from its host."""
     named = grouping.distinguishing(copies, ["host_names", "run"])
     machines = grouping.groups(copies, ["run", "host_names"])
+    uneven_machines = len(machines)
     if len(machines) > _ALWAYS_FITTED:
         is_even = _is_even(copies).to_numpy(bool)
         is_new_path = ~copies.duplicated(["run", "host_names", "operation", *ENDS]).to_numpy()
+        uneven_machines = sum(not is_even[positions].all() for positions in machines)
+    # Only an uneven machine can raise a false alarm: between its GPUs, to its host, or from it.
+    searches = 3 * max(uneven_machines, 1)
     for number, positions in enumerate(machines):
         if number >= _ALWAYS_FITTED and is_even[positions].all():
             diagnosis.compared += int(is_new_path[positions].sum())
             continue
         machine = copies.iloc[positions]
         part_of = _devices(machine, named, rank_names.get(machine["run"].iloc[0], {}))
-        slow_pairs.search_device_pairs(diagnosis, machine, part_of)
+        slow_pairs.search_device_pairs(diagnosis, machine, part_of, searches)
         for operation, end in (("host_to_device", "dst"), ("device_to_host", "src")):
             rows = machine[(machine["operation"] == operation) & (machine["variant"] == "alone")]
-            for cohort in cohorts(rows, pairs.axes_of_like_device_pairs(rows), [end]):
+            like = pairs.axes_of_like_device_pairs(rows)
+            for cohort in cohorts(rows, like, [end], searches=searches):
                 _judge_one_by_one(diagnosis, cohort, part_of)
 
 
@@ -137,16 +149,19 @@ def _judge_one_by_one(
     diagnosis: Diagnosis, cohort: Cohort, part_of: Callable[[str], Part]
 ) -> float:
     """Judge subjects that were each measured by themselves. Return their baseline."""
-    baseline, is_slow = pair_model.slow_among(np.asarray(cohort.rates, float), cohort.limits)
-    diagnosis.compared += len(is_slow)
-    faster = cohort.rates.index[cohort.rates > baseline + abs(cohort.limits.slow)]
-    cohort.record_baseline(diagnosis, baseline, list(faster), lambda subject: part_of(subject).name)
-    for subject, rate in cohort.rates[is_slow].items():
+    fit = alone.fit(np.asarray(cohort.rates, float), cohort.limits)
+    diagnosis.compared += len(cohort.rates)
+    cohort.record_baseline(diagnosis, fit.baseline, lambda subject: part_of(subject).name)
+    faster = [[part_of(subject)] for subject in cohort.rates.index[fit.much_faster]]
+    cohort.warn_of_much_faster(diagnosis, faster, cohort.rates.max(), fit.baseline)
+    doubtful = [part_of(subject).name for subject in cohort.rates.index[fit.doubtful]]
+    diagnosis.add_remark(remarks.WithinTheScatter(names=doubtful, test=cohort.test.name))
+    for subject, rate in cohort.rates[fit.slow].items():
         part = part_of(str(subject))
         diagnosis.add_suspect(
-            SlowAlone(part=part, **where(part), **cohort.slowness(rate, baseline))
+            SlowAlone(part=part, **where(part), **cohort.slowness(rate, fit.baseline))
         )
-    return baseline
+    return fit.baseline
 
 
 def _search_ranks(diagnosis: Diagnosis, points: list[RankTimes]) -> None:

@@ -40,42 +40,50 @@ def _row_medians(rates: Rates) -> Rates:
     return pd.DataFrame(rates).median(axis=1).to_numpy(float)
 
 
-def fastest_tier(rates: Rates, slow: float) -> tuple[float, Ends]:
+def fastest_tier(rates: Rates, slow: float, slow_alone: Mask) -> tuple[float, Ends]:
     """Return the baseline, and the label of each end's cluster at that rate.
 
-    The baseline is the highest rate that three ends, or half of all, keep up among themselves. The
-    search starts at the fastest pair. If too few ends keep that rate up, it starts again lower.
+    The baseline is the highest rate that three ends keep up among themselves, or half of the ends
+    that are not `slow_alone`. The search starts at the fastest pair. If too few ends keep that rate
+    up, it starts again lower.
     """
     measured = ~np.isnan(rates)
     partner_counts = measured.sum(axis=1)
+    may_be_healthy = (partner_counts > 0) & ~slow_alone
     start = np.nanmax(rates)
     while True:
         baseline = start
         for _ in range(ROUNDS):
             labels = clusters(rates >= baseline + slow, measured)
             cluster_sizes = np.bincount(labels)[labels]
-            # A cluster of two may be one lucky pair, unless an end has no other partner.
-            is_solid = (cluster_sizes > 2) | ((cluster_sizes == 2) & (partner_counts == 1))
-            is_member = is_solid if is_solid.sum() > 2 else cluster_sizes > 1
+            is_member = cluster_sizes > 1
             previous = baseline
-            baseline = top_median(_rates_within_clusters(rates, measured, labels, is_member), slow)
+            # A pair that is faster than the start was too lucky to be the baseline.
+            end_rates = _rates_within_clusters(np.minimum(rates, start), labels, is_member)
+            baseline = top_median(end_rates, slow)
             if abs(baseline - previous) < _SETTLED:
                 break
-        has_enough_ends = is_solid.sum() > 2 or 2 * is_member.sum() >= (partner_counts > 0).sum()
+        # A cluster of two may be one lucky pair, unless an end has no other partner.
+        is_solid = (cluster_sizes > 2) | ((cluster_sizes == 2) & (partner_counts == 1))
+        has_half = 2 * (is_member & may_be_healthy).sum() >= max(may_be_healthy.sum(), 3)
+        has_enough_ends = is_solid.sum() > 2 or has_half
         slower_pairs = rates[rates < start + slow]
         if has_enough_ends or len(slower_pairs) == 0:
             return float(baseline), labels
         start = slower_pairs.max()
 
 
-def _rates_within_clusters(rates: Rates, measured: Mask, labels: Ends, is_member: Mask) -> Rates:
+def _rates_within_clusters(rates: Rates, labels: Ends, is_member: Mask) -> Rates:
     """Return each end's median rate with the faster members of its cluster.
 
-    An end shows what it can do only with partners that are at least as fast.
+    An end shows what it can do only with partners that are at least as fast. So the faster half
+    of the members count, and at least three.
     """
-    in_cluster = (labels[:, None] == labels) & is_member & measured
+    in_cluster = (labels[:, None] == labels) & is_member & ~np.isnan(rates)
     means = np.where(in_cluster, rates, 0).sum(axis=1) / np.maximum(in_cluster.sum(axis=1), 1)
-    is_in_faster_half = is_member & (means >= np.median(means[is_member]))
+    fastest_first = np.sort(means[is_member])[::-1]
+    slowest_chosen = fastest_first[: max(3, (len(fastest_first) + 1) // 2)][-1]
+    is_in_faster_half = is_member & (means >= slowest_chosen)
     return _row_medians(np.where(in_cluster & is_in_faster_half, rates, np.nan))
 
 
@@ -91,23 +99,27 @@ def clusters(fast: Mask, measured: Mask) -> Ends:
     labels = scipy.cluster.hierarchy.fcluster(tree, 1 - 1e-9, "distance") - 1
 
     # Ties can leave an end with a lucky partner, although more of its fast pairs lead elsewhere.
-    # Such an end moves to the cluster that gives it the most votes.
+    # Such an end moves to the cluster that gives it the most votes. If no cluster draws it, and
+    # most pairs in its own are slow, it leaves to be alone.
     order = np.argsort(labels)
     _, cluster_starts = np.unique(labels[order], return_index=True)
     votes_by_cluster = np.add.reduceat(votes[:, order], cluster_starts, axis=1)  # [end, cluster]
     votes_to_stay = votes_by_cluster[np.arange(len(labels)), labels]
     moves = votes_by_cluster.max(axis=1) > np.maximum(votes_to_stay, 1)
-    return np.asarray(np.where(moves, votes_by_cluster.argmax(axis=1), labels), np.intp)
+    labels = np.where(moves, votes_by_cluster.argmax(axis=1), labels)
+    leaves = ~moves & (votes_to_stay < 0)
+    labels = np.where(leaves, len(labels) + np.arange(len(labels)), labels)
+    _, renumbered = np.unique(labels, return_inverse=True)
+    return renumbered
 
 
 def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) -> list[Ends]:
     """Return the clusters of two or more ends that slow pairs keep apart, such as two racks."""
-    sizes = np.bincount(labels)
-    largest_first = [label for label in np.argsort(-sizes, kind="stable") if sizes[label] > 1]
+    joined = [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
+    rated = [(cluster, median(rates[np.ix_(cluster, cluster)])) for cluster in joined]
+    largest_and_fastest_first = sorted(rated, key=lambda each: (-len(each[0]), -each[1]))
     groups: list[Ends] = []
-    for label in largest_first:
-        cluster = np.flatnonzero(labels == label)
-        within = median(rates[np.ix_(cluster, cluster)])
+    for cluster, within in largest_and_fastest_first:
         for number, group in enumerate(groups):
             pairs_across = rates[np.ix_(cluster, group)]
             across = median(pairs_across)
@@ -115,9 +127,7 @@ def separate_groups(rates: Rates, baseline: float, labels: Ends, slow: float) ->
             if has_few_pairs or across >= baseline + slow:  # nothing keeps the two apart
                 groups[number] = np.union1d(group, cluster)
                 break
-            if within < baseline + slow / 2 and across >= within + slow:
-                # The cluster is hardly faster inside than towards the group. So it is no group,
-                # but slow ends that had lucky pairs.
+            if within < baseline + slow / 2:  # these may be slow ends that had lucky pairs
                 break
         else:
             groups.append(cluster)

@@ -59,6 +59,7 @@ def test_the_check_sees_every_byte_of_the_pool(fault):
     assert wrong == expected[fault]
 
 
+@pytest.mark.long
 def test_a_copy_that_writes_to_its_source_is_wrong(monkeypatch):
     copier = blocks.Blocks.host_copier
 
@@ -79,6 +80,7 @@ def test_a_copy_that_writes_to_its_source_is_wrong(monkeypatch):
         ("operation=memcpy variant=gpu transfer=tma sms=2", "tma", True, 2),
     ],
 )
+@pytest.mark.long
 def test_what_a_copy_settles_on(arguments, transfer, graph, sms):
     point = first_point(arguments)
     assert (point.refused, point.transfer, point.graph, point.sms) == (False, transfer, graph, sms)

@@ -57,6 +57,7 @@ def cached_pages(path):
         return page_cache.cached_pages(file.fileno(), path.stat().st_size)
 
 
+@pytest.mark.long
 def test_every_way_loads_the_runs_own_file_which_has_no_name(folder):
     rows = possible(measure_here(*LOAD, "sizes=9000001"))
     assert right(rows) and set(column(rows, "size_bytes")) == {9_000_001}
@@ -139,6 +140,7 @@ def test_a_disk_without_room_is_refused_before_writing(monkeypatch, folder):
     assert row["status"] == "unsupported" and f"2 MiB in {folder}, where 1 MiB" in row["reason"]
 
 
+@pytest.mark.long
 def test_a_disk_that_fills_up_is_refused(monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -166,6 +168,7 @@ def test_bad_files_and_files_that_only_a_preset_names(call, write, argument, mes
     assert (result.code, message in result.err) == (2, True), result.err
 
 
+@pytest.mark.long
 def test_sizes_have_no_effect_on_a_users_file(model):
     planned = plan("operation=file_to_device", f"file={model}", "sizes=1MiB", machine=machine(2))
     assert planned.unused(["sizes", "file"]) == ["sizes"]

@@ -9,7 +9,7 @@ from runner.model.units import format_number, format_size, format_time
 
 _ALWAYS_SHOWN = {
     *("operation", "variant", "strategy", "transfer", "ranks", "src", "dst", "group"),
-    *("streams", "requested_bytes", "n"),
+    *("streams", "block_bytes", "sms", "cache", "requested_bytes", "n"),
 }
 
 
@@ -67,6 +67,8 @@ def _words_for_point(row: Row, swept: Sequence[str]) -> list[str]:
     words += [axes.find(tag).text(row[tag]) for tag in axes.tags(row)]
     if row["src"]:
         words.append(f"{row['src']}>{row['dst']}")
+    elif row["dst"]:
+        words.append(f">{row['dst']}")
     elif not row["n"]:
         words.append(f"x{row['ranks']}")
     if row["group"] in groups.OF_NODES:
@@ -77,6 +79,7 @@ def _words_for_point(row: Row, swept: Sequence[str]) -> list[str]:
         words.append(f"{row['group']} {row['group_index']}")
     if (row["streams"] or 1) > 1:
         words.append(f"{row['streams']} streams")
+    words += [axes.find(a).text(row[a]) for a in ("block_bytes", "sms", "cache") if row[a]]
     if row["n"]:
         words.append(f"n={row['n']:,}")
     elif size := row["size_bytes"] or row["requested_bytes"]:

@@ -15,7 +15,9 @@ def joined(jobs: Iterable[PlannedJob]) -> Iterator[PlannedJob]:
         for other in others:
             # Copies have one round, with a group for each node.
             nodes = zip(first.rounds[0], other.rounds[0], strict=True)
-            first = replace(first, rounds=[[ours + theirs for ours, theirs in nodes]])
+            # Two jobs may ask for the same point, which is measured once.
+            by_id = [{point.id: point for point in ours + theirs} for ours, theirs in nodes]
+            first = replace(first, rounds=[[list(points.values()) for points in by_id]])
         yield first
 
 

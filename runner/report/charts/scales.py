@@ -6,14 +6,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from runner.model.axes import OWN, find
+from runner.model.axes import IN_BYTES, OWN, find
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.figure.values import Limits
 from runner.report.charts.measures import RATIOS, measure_of
 from runner.report.plotting import dates, ticks
 
-_SIZES = ("size_bytes", "requested_bytes")
 _LEAST_RATIOS = 0.78, 1.28  # in a narrower range, noise around 1 would look like a change
 
 
@@ -51,7 +50,7 @@ def set_up_x(plot: Axes, x: str, values: Sequence[float], spec: FigureSpec) -> N
     plot.set_xscale(scale_of_x(x, spec))
     if spec.xlim:
         plot.set_xlim(*spec.xlim)
-    if x in _SIZES:
+    if x in IN_BYTES:
         choices = ticks.sizes(values) if logarithmic else ticks.linear_sizes
         ticks.place(plot.xaxis, choices, ticks.size_text)
     elif logarithmic:

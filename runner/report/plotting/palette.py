@@ -43,6 +43,7 @@ _MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memor
 # `push` is mostly drawn beside `peer`. The next colour in the list is too like peer's, so it is
 # skipped.
 _TRANSFERS = dict(zip(_MODES, OTHERS, strict=False)) | {"push": OTHERS[8]}
+_TRANSFERS |= {"batch": ("#DDAA33", "p"), "tma": ("#33BBEE", "d")}
 FIXED = {"strategy": _STRATEGIES, "transfer": _TRANSFERS}
 # A dotted line is kept for the ideal curve.
 DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from runner.model.axes import IN_BYTES
 from runner.model.errors import brief
 from runner.model.measures import Measure
+from runner.model.units import format_size
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ def numbers(
 def axis_columns(rows: pd.DataFrame, names: list[str]) -> list[Column]:
     columns = []
     for axis in names:
-        texts = {value: brief(value, 100) for value in rows[axis].dropna().unique()}
+        text = format_size if axis in IN_BYTES else partial(brief, limit=100)
+        texts = {value: text(value) for value in rows[axis].dropna().unique()}
         columns.append(Column(axis, list(rows[axis].astype(object).map(texts).fillna(""))))
     return columns
 

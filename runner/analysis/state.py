@@ -11,7 +11,8 @@ from runner.analysis.diagnosis import search
 from runner.analysis.diagnosis.findings import SlowPart
 from runner.analysis.diagnosis.node_table import node_table
 from runner.analysis.diagnosis.result import Diagnosis
-from runner.analysis.findings.finding import Finding
+from runner.analysis.findings.finding import Finding, of_type
+from runner.analysis.history.findings import SlowedTogether
 from runner.analysis.history.result import History
 from runner.analysis.table import blame, nodes, pairs
 from runner.analysis.table.pooling import PooledResults
@@ -68,13 +69,23 @@ def blames_ranks(history: History) -> bool:
 
 def _add_what_time_shows(diagnosis: Diagnosis, history: History) -> None:
     """Date the slow parts, and add the nodes that are slow only against their own past."""
-    for name, suspect in diagnosis.suspects.items():
-        diagnosis.suspects[name] = history.dated(suspect, suspect.test.operation)
-    known = {node for suspect in diagnosis.suspects.values() for node in suspect.nodes}
-    for fault in history.faults():
-        if not isinstance(fault, SlowPart):
-            diagnosis.slowed.append(fault)
-        elif known.isdisjoint(fault.nodes):
+    diagnosis.suspects = {
+        name: history.dated(suspect, suspect.test.operation, suspect.test.ranks)
+        for name, suspect in diagnosis.suspects.items()
+        if not (suspect.part.kind == "node" and history.differs_only_by_date(name, suspect.test))
+    }
+    faults = history.faults()
+    known = _nodes_of_suspects(diagnosis)
+    for fault in faults:
+        if isinstance(fault, SlowPart) and known.isdisjoint(fault.nodes):
             diagnosis.add_suspect(fault)
+    known = _nodes_of_suspects(diagnosis)
+    for slowed in of_type(faults, SlowedTogether):
+        if slowed.is_everyone or known.isdisjoint(slowed.names):  # or else a slow node explains it
+            diagnosis.slowed.append(slowed)
     diagnosis.compared = diagnosis.compared or history.series_count
     diagnosis.drop_what_suspects_explain()
+
+
+def _nodes_of_suspects(diagnosis: Diagnosis) -> set[str]:
+    return {node for suspect in diagnosis.suspects.values() for node in suspect.nodes}

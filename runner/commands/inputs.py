@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from runner.analysis.history import runs
+from runner.analysis.history.replacement import WholeRuns
 from runner.analysis.overview import MOST_SHOWN_RUNS
 from runner.model.errors import UsageError
 from runner.results import digest, saved
@@ -36,8 +36,8 @@ def opened_over_time(results: Results, for_figures: bool = False) -> Saved:
     if len(labelled) <= MOST_SHOWN_RUNS:
         return saved.read(labelled)
     digests = {label: found for label, file in labelled.items() if (found := digest.read(file))}
-    last = runs.LastRuns(digests.values())
-    past = {label: run for label, run in digests.items() if last.have_replaced(run)}
+    whole_runs = WholeRuns(digests.values())
+    past = {label: run for label, run in digests.items() if whole_runs.after(run).replace_all()}
     recent = saved.read({label: file for label, file in labelled.items() if label not in past})
     if for_figures and past and recent.figures:
         return saved.read(labelled)

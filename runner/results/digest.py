@@ -27,9 +27,12 @@ class Digest(msgspec.Struct, frozen=True, kw_only=True):
     started_at: Time
     ended_at: Time  # when the last row began
     jobs: str | None  # a hash that is the same for every run of one command
+    is_whole: bool  # it reached its end, and did not fall back to the CPU
     nodes: list[str]
+    gpus: dict[str, tuple[int, int]]  # how many each node had, and how many most of its like had
     failed_rows: int
     failed_nodes: list[str]  # that the failed rows point at
+    bad_pairs: dict[str, str | None]  # each with its weaker end, if it has one
     tests: list[Rates]
     results_bytes: int = 0  # the size of the table that it was made from
 

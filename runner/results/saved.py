@@ -153,7 +153,7 @@ class Saved:
         """Return the runs that stopped early. A folder without `finished` does not tell."""
         found = []
         for number, (label, facts) in enumerate(self.environments.items()):
-            if self.files[label].name != RESULTS or label in self.remnants:
+            if self.files[label].name != RESULTS:
                 continue
             planned = facts.get("planned_points") if self.whole_files else None
             if isinstance(planned, int) and self.parts[number][0] < planned:

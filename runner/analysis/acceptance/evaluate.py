@@ -3,29 +3,27 @@
 Every row is held to its limits by itself. Repeats are not pooled, so one bad pass of a soak fails.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from runner.analysis.acceptance import hardware
 from runner.analysis.acceptance.contract import contract_of
-from runner.analysis.acceptance.findings import FailedRow, Miss, NoCollective, NoGpu, NoReference
+from runner.analysis.acceptance.findings import FailedRow, Miss, NoCollective, NoReference
 from runner.analysis.acceptance.limits import Rules, limits_of, without_rules
 from runner.analysis.acceptance.result import CheckResult
-from runner.analysis.findings.finding import Finding, Level
+from runner.analysis.findings.finding import Level
 from runner.analysis.health import completeness, soak, telemetry
 from runner.analysis.history.result import History
 from runner.analysis.table import grouping, nodes, pairs
-from runner.analysis.table.machines import Machines, machines_of
-from runner.model import differences, families
+from runner.analysis.table.machines import machines_of
+from runner.model import families
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.model.columns import FAILED
-from runner.model.job import flattened
-from runner.model.machine import Machine
 from runner.model.measures import MEASURES
 from runner.model.topology import CAVEATS
-from runner.results.saved import NODES, Saved, jobs_in, to_rows
+from runner.results.saved import NODES, to_rows
 
 
 def evaluate(history: History, rules: Rules) -> CheckResult:
@@ -36,9 +34,11 @@ def evaluate(history: History, rules: Rules) -> CheckResult:
     table = pairs.after_retests(results.rows)
     machines = machines_of(saved)
     limits, unmatched = limits_of(table, rules, machines, saved.remnants)
-    misses = [history.dated(miss, miss.operation) for miss in _misses(table, limits)]
+    misses = [
+        history.dated(miss, miss.operation, miss.rank_count) for miss in _misses(table, limits)
+    ]
     findings = [
-        *_of_the_hardware(saved, machines, rules),
+        *hardware.faults(history, machines, rules),
         *sorted(misses, key=lambda miss: miss.share),
         *_failed_rows(table, limits),
         *(_without_a_collective(table) if saved.any_job_sets("verdict") else ()),
@@ -55,47 +55,10 @@ def evaluate(history: History, rules: Rules) -> CheckResult:
     )
 
 
-def _of_the_hardware(saved: Saved, machines: Machines, rules: Rules) -> Iterator[Finding]:
-    """Yield the nodes that lack something, each as the latest folder describes it."""
-    in_order = sorted(machines, key=lambda folder: str(saved.environments[folder].get("started")))
-    latest = {node: folder for folder in in_order for node in machines[folder]}
-    for folder, by_name in machines.items():
-        found: list[Finding] = [*_without_gpus(by_name, saved.configs[folder])]
-        if not rules.get(folder):
-            found += _with_less_than_most(by_name)
-        is_whole = folder not in saved.remnants
-        yield from (each for each in found if is_whole or latest[each.nodes[0]] == folder)
-
-
-def _without_gpus(machines: Mapping[str, Machine], config: dict[str, Any]) -> Iterator[NoGpu]:
-    """With `verdict=true`, a node that can use GPUs must have some, or else say `device=cpu`."""
-    jobs = [flattened(job) for job in jobs_in(config)]
-    if not any(job.get("verdict") and job.get("device.name") == "auto" for job in jobs):
-        return
-    others_have_gpus = any(machine.gpus for machine in machines.values())
-    for name, machine in machines.items():
-        if not machine.gpus and (machine.gpu_build or others_have_gpus):
-            yield NoGpu(nodes=(name,), reason=machine.no_gpu or "none was found")
-
-
-def _with_less_than_most(machines: Mapping[str, Machine]) -> Iterator[Miss]:
-    """Yield the nodes with fewer GPUs or slower links than most."""
-    for node, what, amount, usual in differences.shortfalls(list(machines.values())):
-        yield Miss(
-            nodes=(node,),
-            what="its hardware",
-            column=what,
-            measured=amount,
-            bound="min",
-            expected=usual,
-            source="what most nodes have",
-        )
-
-
 def _misses(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[Miss]:
     missed = limits[limits["missed"]]
     rows = table.loc[missed["row"]]
-    places = to_rows(rows[[NODES, "point", "operation", *ENDS]])
+    places = to_rows(rows[[NODES, "point", "operation", "ranks", *ENDS]])
     for line, name, place in zip(to_rows(missed), _names(rows, table), places, strict=True):
         yield Miss(
             nodes=nodes.split(place[NODES]),
@@ -109,6 +72,7 @@ def _misses(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[Miss]:
             source=line["source"],
             point=place["point"],
             operation=place["operation"],
+            rank_count=place["ranks"],
         )
 
 
@@ -170,11 +134,9 @@ def _without_a_reference(rows: pd.DataFrame, limits: pd.DataFrame) -> Iterator[N
         hardware=on_links["hardware"].fillna("unknown hardware"),
         has_a_limit=on_links.index.isin(limits["row"]),
     )
-    for (hardware, route), alike in on_links[on_links["route"] != ""].groupby(
-        ["hardware", "route"]
-    ):
+    for (model, route), alike in on_links[on_links["route"] != ""].groupby(["hardware", "route"]):
         if not alike["has_a_limit"].any():
-            yield NoReference(rows=len(alike), route=str(route), hardware=str(hardware))
+            yield NoReference(rows=len(alike), route=str(route), hardware=str(model))
     for placement in CAVEATS:
         if count := int((rows["placement"] == placement).sum()):
             yield NoReference(rows=count, placement=placement)

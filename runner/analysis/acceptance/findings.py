@@ -50,6 +50,7 @@ class Miss(CheckFault, Datable):
     source: str  # of the limit
     point: str | None = None
     operation: str | None = None
+    rank_count: int | None = None
 
     code = "missed_limit"
 

@@ -65,6 +65,13 @@ class _Complaint(Finding):
         return f": {joined(self.gpus, 6)}" if self.gpus else ""
 
     @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        kinds = dict.fromkeys(
+            "throttling" if isinstance(each, Throttled) else "link errors" for each in findings
+        )
+        return f"The GPUs reported {joined(list(kinds))}."
+
+    @classmethod
     def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
         return texts(findings[:2])
 

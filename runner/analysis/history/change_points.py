@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 LASTING = 3  # readings; a level that held for so many was no luck
+_OFTEN = 0.2  # of all readings
 _PENALTY = 3  # times the variance and the logarithm of the length, for each change
 _UNCHANGED = -0.03  # a stretch this close to the best level is no part of a fall
 _PLATEAU = 7  # readings; a longer stretch is a level of its own, and no step of a decline
@@ -45,20 +46,30 @@ class Levels:
 
     @property
     def best_lasting(self) -> float | None:
-        levels = [each.level for each in self.stretches if each.length >= LASTING]
-        return max(levels, default=None)
+        """The highest level that held three readings in a row, or a fifth of them in all."""
+        enough = max(LASTING, _OFTEN * self.stretches[-1].end)
+        count = 0
+        for stretch in sorted(self.stretches, key=lambda each: each.level, reverse=True):
+            count += stretch.length
+            if stretch.length >= LASTING or count >= enough:
+                return stretch.level
+        return None
 
     def fall_from(self, level: float, slow: float) -> list[Stretch]:
         """Return the last stretches, over which the rate has fallen from `level`.
 
-        The fall begins after the last stretch at that level, or after a plateau that is not yet
-        `slow`. So a small step in spring is not taken for the start of a fault in autumn.
+        The fall begins after the last stretch at that level, or after one that is not yet `slow`
+        and is a plateau, or ends in a step down. So a small step in spring is not taken for the
+        start of a fault in autumn.
         """
         fall: list[Stretch] = []
         for stretch in reversed(self.stretches):
-            is_plateau = stretch.length >= _PLATEAU and stretch.level > level + slow
-            if stretch.level > level + _UNCHANGED or (fall and is_plateau):
+            if stretch.level > level + _UNCHANGED:
                 break
+            if fall and stretch.level > level + slow:
+                is_a_step_down = fall[0].level < stretch.level + slow
+                if is_a_step_down or stretch.length >= _PLATEAU:
+                    break
             fall.insert(0, stretch)
         return fall
 

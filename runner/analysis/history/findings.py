@@ -37,6 +37,7 @@ class SlowedTogether(Slowness):
     """A test has become slow on all its nodes, or on nodes that ran only with each other."""
 
     names: Sequence[str]
+    is_everyone: bool = False  # otherwise the nodes ran only with each other
 
     code = "slowed"
     heading = "Slower than before"

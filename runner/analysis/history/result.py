@@ -1,5 +1,7 @@
 """Results against time: their present state, and what the past adds to it."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -7,10 +9,11 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from runner.analysis.diagnosis.findings import Slowness
+from runner.analysis.diagnosis.findings import Slowness, Test
 from runner.analysis.findings.finding import Finding
 from runner.analysis.findings.onset import Datable
-from runner.analysis.history import runs, slowdowns, timelines
+from runner.analysis.history import replacement, runs, slowdowns, timelines
+from runner.analysis.history.digests import digests_of
 from runner.analysis.history.findings import EarlierRuns, NotInTheLastRun
 from runner.analysis.history.readings import RUN, TIME
 from runner.analysis.history.slowdowns import Spell
@@ -35,7 +38,7 @@ class History:
         self.run_count: int = self._rows[RUN].to_numpy().max(initial=-1) + 1 + len(saved.earlier)
         self._is_past = pd.Series(False, self._rows.index)
         if self.run_count > 1:
-            self._is_past = runs.is_replaced(self._rows, self._opened)
+            self._is_past = replacement.is_replaced(self._rows, self._opened, saved.earlier)
         self.present = PooledResults(self._without_the_past())
 
     def _without_the_past(self) -> Saved:
@@ -60,7 +63,7 @@ class History:
     @cached_property
     def _opened(self) -> list[Digest]:
         """The digests of the runs whose rows were read, by the runs' numbers."""
-        return runs.digests_of(self._rows, self._saved)
+        return digests_of(self._rows, self._saved)
 
     @cached_property
     def digests(self) -> list[Digest]:
@@ -107,14 +110,42 @@ class History:
         count = self.series_count
         return [fault for each in self.timelines for fault in slowdowns.faults_in(each, count)]
 
-    def dated(self, finding: D, operation: str | None) -> D:
-        """Return the finding with the time at which its node became slow in that operation."""
-        place = " ".join(finding.nodes)
-        with_the_place = [
+    def _timelines_of(self, place: str, operation: str | None, ranks: int | None) -> list[Timeline]:
+        return [
             timeline
             for timeline in self.timelines
-            if timeline.test.operation == operation and place in timeline.series
+            if (timeline.test.operation, timeline.test.ranks) == (operation, ranks)
+            and place in timeline.series
         ]
+
+    def differs_only_by_date(self, node: str, test: Test) -> bool:
+        """Whether the node was like the others in its last run, and they all have changed together.
+
+        After an upgrade, nodes that ran before it must not be held to nodes that ran after it.
+        """
+        found = self._timelines_of(node, test.operation, test.ranks)
+        over_runs = [timeline for timeline in found if not timeline.of_passes]
+        is_like_them = all(slowdowns.is_like_its_run(each, node) for each in over_runs)
+        return is_like_them and any(slowdowns.run_has_shifted(each, node) for each in over_runs)
+
+    def lost_gpus(self) -> Iterator[tuple[str, int, int]]:
+        """Yield each node whose last run had fewer GPUs than that command found on it or its like.
+
+        The two numbers are the GPUs that it has, and that it should have.
+        """
+        due: Counter[tuple[str | None, str]] = Counter()
+        last = {}
+        for run in self.digests if self.run_count > 1 else ():
+            for node, (count, usual) in run.gpus.items():
+                due[run.jobs, node] = max(due[run.jobs, node], usual)
+                if run.jobs:
+                    last[node] = count, due[run.jobs, node]
+        yield from ((node, count, most) for node, (count, most) in last.items() if count < most)
+
+    def dated(self, finding: D, operation: str | None, ranks: int | None) -> D:
+        """Return the finding with the time at which its node became slow in that test."""
+        place = " ".join(finding.nodes)
+        with_the_place = self._timelines_of(place, operation, ranks)
         if finding.since or not with_the_place:
             return finding
 

@@ -49,8 +49,10 @@ def faults_in(timeline: Timeline, series_count: int) -> Iterator[Slowness]:
         place = sorted(slowed, key=lambda each: timeline.present(each) - slowed[each])[
             len(slowed) // 2
         ]
-        names = sorted({node for each in timeline.places for node in nodes.split(each)})
-        yield SlowedTogether(names=names, **_slowed(timeline, place, slowed[place]))
+        names = sorted({node for each in timeline.places_at(-1) for node in nodes.split(each)})
+        yield SlowedTogether(
+            names=names, is_everyone=True, **_slowed(timeline, place, slowed[place])
+        )
         return
     for place, before in slowed.items():
         fields = _slowed(timeline, place, before)
@@ -68,13 +70,30 @@ def _with_a_wide_range(timeline: Timeline) -> list[str]:
 
 def _have_all_slowed(timeline: Timeline) -> bool:
     """Whether even the place that kept its rate best, of those measured last, is somewhat slow."""
-    current = [timeline.places[at] for at in np.flatnonzero(np.isfinite(timeline.rates[:, -1]))]
     changes = [
         timeline.present(place) - best
-        for place in current
+        for place in timeline.places_at(-1)
         if (best := timeline.levels(place).best_lasting) is not None
     ]
     return len(changes) >= _LEAST_TOGETHER and max(changes) < timeline.slow / 2
+
+
+def is_like_its_run(timeline: Timeline, place: str) -> bool:
+    """Whether the place kept up with two or more others in the last run that it was in."""
+    column = timeline.last_column(place)
+    rates = np.sort(timeline.rates[:, column][np.isfinite(timeline.rates[:, column])])
+    return len(rates) >= _LEAST_TOGETHER and timeline.present(place) >= rates[-2] + timeline.slow
+
+
+def run_has_shifted(timeline: Timeline, place: str) -> bool:
+    """Whether most places of that run were somewhat slow in it, against their own other runs."""
+    column = timeline.last_column(place)
+    changes = []
+    for other in timeline.places_at(column):
+        then = timeline.rates[timeline.places.index(other), column]
+        lasting = timeline.levels(other).best_lasting
+        changes.append(then - max(timeline.present(other), then if lasting is None else lasting))
+    return bool(np.median(changes) < timeline.slow / 2)
 
 
 def _recurring(timeline: Timeline, place: str, deviations: float) -> Iterator[Slowness]:

@@ -23,6 +23,7 @@ from runner.results.digest import Digest
 _ALPHA = 0.005  # the chance of a false alarm, for all nodes and tests together
 _LEAST_NOISE = 0.01
 _OWN_NOISE_FROM = 8  # readings; fewer say little of one node's noise
+_FLAPPING = 4  # steps so many times the distances are changes of level
 _FEWEST_DEGREES = 6  # of freedom
 _MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
 _MOST_PASSES = 1000  # a longer soak is read in blocks of passes, each at its median
@@ -54,21 +55,27 @@ class Timeline:
 
     @cached_property
     def series(self) -> dict[str, Series]:
-        """The noise comes from the steps between readings, most of which a change leaves alone."""
         known = {
             place: ~np.isnan(rates) for place, rates in zip(self.places, self.rates, strict=True)
         }
         rates = {place: row[known[place]] for place, row in zip(known, self.rates, strict=True)}
-        steps = {place: np.abs(np.diff(each)) / np.sqrt(2) for place, each in rates.items()}
-        every_step = np.concatenate(list(steps.values()))
-        common = np.median(every_step) / QUARTILE if len(every_step) else 0
+        of_each = {place: _deviations(each) for place, each in rates.items()}
+        pooled = np.concatenate(list(of_each.values()))
+        common = np.median(pooled) / QUARTILE if len(pooled) else 0
         found = {}
         for place, is_known in known.items():
             has_many = len(rates[place]) >= _OWN_NOISE_FROM
-            own = np.median(steps[place]) / QUARTILE if has_many else 0
+            own = np.median(of_each[place]) / QUARTILE if has_many else 0
             noise = float(max(own, common, _LEAST_NOISE))
             found[place] = Series(self.times[is_known], rates[place], noise)
         return found
+
+    def places_at(self, column: int) -> list[str]:
+        """Return the places that one run or pass measured."""
+        return [self.places[at] for at in np.flatnonzero(np.isfinite(self.rates[:, column]))]
+
+    def last_column(self, place: str) -> int:
+        return int(np.flatnonzero(np.isfinite(self.rates[self.places.index(place)]))[-1])
 
     def levels(self, place: str) -> Levels:
         if place not in self._levels:
@@ -89,6 +96,20 @@ class Timeline:
         steps = np.isfinite(self.rates).sum() - len(self.places)
         degrees = max(_MAD_EFFICIENCY * steps, _FEWEST_DEGREES)
         return float(scipy.stats.t.isf(_ALPHA / series_count, degrees))
+
+
+def _deviations(rates: Rates) -> Rates:
+    """Return distances that show the noise of some readings, and not their changes of level.
+
+    The steps between readings do, unless the place flaps between two levels. Then the distances
+    among its faster readings are far smaller, and take their place.
+    """
+    steps: Rates = np.abs(np.diff(rates)) / np.sqrt(2)
+    if len(rates) < _OWN_NOISE_FROM:
+        return steps
+    faster = rates[rates > np.quantile(rates, 0.75) + np.log(SLOW)]
+    distances: Rates = np.abs(faster - np.median(faster))
+    return distances if _FLAPPING * np.median(distances) < np.median(steps) else steps
 
 
 def over_runs(digests: Sequence[Digest]) -> list[Timeline]:

@@ -1,9 +1,8 @@
 """Say which mode is fastest at each block size, and how few multiprocessors fill the link."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from typing import Self
 
 import pandas as pd
 
@@ -29,6 +28,15 @@ def detect(results: PooledResults) -> Iterator[Finding]:
     typical = results.typical
     yield from _by_block_size(typical)
     yield from _by_multiprocessors(typical)
+    if typical["block_bytes"].notna().any():
+        yield TableIsNotTimed()
+
+
+class TableIsNotTimed(Finding):
+    code = "table_not_timed"
+    level = Level.NOTE
+    heading = "What is timed"
+    text = "The times of scattered blocks leave out building their table."
 
 
 def swept_over(rows: pd.DataFrame, axis: str) -> pd.DataFrame:
@@ -103,10 +111,6 @@ class FastestForBlocks(Finding):
             else:
                 parts.append(f"{winners[0]} is fastest at {blocks} ({rates} GB/s)")
         return " ".join([f"{self.name}, by block size: {'; '.join(parts)}.", *self._crossovers()])
-
-    @classmethod
-    def headline(cls, findings: Sequence[Self]) -> str:
-        return "The times of blocks leave out building their table."
 
     def _crossovers(self) -> Iterator[str]:
         """Yield a sentence for each size from which on a way stays among the fastest."""

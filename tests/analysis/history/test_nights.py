@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 import runner
 from runner.commands.check import judge_folder
 from runner.results import saved
+from tests.helpers.machines import machine
 from tests.helpers.pages import cells, page_of
 from tests.helpers.simulated_nights import nights, soak, when, with_one
 from tests.helpers.support import ROOT, made_up, save
@@ -167,6 +169,61 @@ def test_a_run_on_the_node_alone_does_not_clear_its_network(tmp_path):
     run_on(tmp_path / "1", 1, pairs_on(1, "abd"))
     run_on(tmp_path / "2", 2, [made_up(1 << 30, host_names="c", started_at=when(2))])
     assert runner.check(tmp_path)["drain"] == ["c"]
+
+
+def test_a_run_that_stopped_early_clears_nothing_that_it_did_not_reach(tmp_path):
+    run_on(tmp_path / "0", 0, pairs_on(0, "abcd", lambda pair: "c" not in pair))
+    alone = [made_up(1 << 30, host_names=node, started_at=when(1)) for node in "abcd"]
+    crashed = run_on(tmp_path / "1", 1, alone)
+    save(crashed, alone, started=when(1), finished=False)
+    run_on(tmp_path / "2", 2, pairs_on(2, "abd"))
+    assert runner.check(tmp_path)["drain"] == ["c"]
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_a_repaired_node_is_cleared_by_a_run_with_two_others(tmp_path, share):
+    run_on(tmp_path / "0", 0, pairs_on(0, "abcdefgh", lambda pair: share if "c" in pair else 1))
+    run_on(tmp_path / "1", 1, pairs_on(1, "abc"))
+    assert runner.check(tmp_path)["passed"]
+
+
+def test_a_slow_link_stays_until_its_ends_have_run_together(tmp_path):
+    run_on(tmp_path / "0", 0, pairs_on(0, "abcdef", lambda pair: 0.3 if pair == ("a", "b") else 1))
+    run_on(tmp_path / "1", 1, pairs_on(1, "acdef"))
+    run_on(tmp_path / "2", 2, pairs_on(2, "bcdef"))
+    assert faults(runner.check(tmp_path), "nodes") == [("slow_link", ["a", "b"])]
+    run_on(tmp_path / "3", 3, pairs_on(3, "abc"))
+    assert runner.check(tmp_path)["passed"]
+
+
+@pytest.mark.parametrize("after, found", [(0.6, [("slowed",)]), (1.5, [])])
+def test_after_an_upgrade_absent_nodes_are_not_held_to_the_others(after, found):
+    shares = np.ones((8, 4))
+    shares[:5, 3], shares[5:, 3] = after, np.nan
+    verdict = judged(nights, shares)
+    assert (faults(verdict), verdict["drain"]) == (found, [])
+
+
+def test_a_rack_that_ran_on_another_day_is_still_held_to_the_others():
+    shares = np.full((8, 2), np.nan)
+    shares[:4, 0], shares[4:, 1] = 0.5, 1
+    assert judged(nights, shares)["drain"] == ["n0", "n1", "n2", "n3"]
+
+
+@pytest.mark.parametrize("nodes", [1, 4])
+def test_a_node_that_flaps_has_its_spells_and_the_date_of_its_last_fall(nodes):
+    verdict = judged(nights, with_one([1, 0.5] * 6, nodes))
+    assert (faults(verdict, "since"), len(verdict["history"])) == ([("slow_node", when(11))], 5)
+
+
+@pytest.mark.parametrize("counts", [[[2], [1]], [[1, 2, 2], [1]]], ids=["lost", "never had"])
+def test_a_node_that_lacks_a_gpu_does_not_pass_by_itself(tmp_path, counts):
+    for night, gpus in enumerate(counts):
+        first, *others = [asdict(machine(n, host=f"n{at}")) for at, n in enumerate(gpus)]
+        rows = [made_up(1 << 30, host_names=each["host"]) for each in (first, *others)]
+        folder = run_on(tmp_path / str(night), night, rows)
+        save(folder, rows, started=when(night), other_nodes=others, **first)
+    assert faults(runner.check(tmp_path), "nodes", "expected") == [("missed_limit", ["n0"], 2)]
 
 
 def test_in_one_table_of_many_nights_a_retest_belongs_to_its_night():

@@ -14,6 +14,7 @@ from runner.analysis.table.scatter import SLOW
 from runner.model import differences
 from runner.model.axes import SIZE_AXES
 from runner.model.columns import FAILED
+from runner.model.job import flattened, keys
 from runner.model.machine import Machine
 from runner.results.digest import Digest
 from runner.results.saved import FOLDER, NODES, Saved, jobs_in
@@ -61,14 +62,17 @@ def digests_of(rows: pd.DataFrame, saved: Saved) -> list[Digest]:
 
 
 def _hash_of_the_command(config: dict[str, Any]) -> str | None:
-    """Keys without a value are left out, so that a key of a later release changes nothing."""
+    """Keys at their defaults are left out, so that a key of a later release changes nothing."""
     if not config:
         return None
-    jobs = [
-        {str(key): value for key, value in job.items() if value and key not in _NOT_OF_THE_COMMAND}
-        for job in jobs_in(config)
-    ]
-    text = json.dumps([sorted(job.items()) for job in jobs], default=str, skipkeys=True)
+    defaults = {name: key.default for name, key in keys().items()}
+    jobs = []
+    for job in jobs_in(config):
+        own = flattened({str(k): value for k, value in job.items() if k not in _NOT_OF_THE_COMMAND})
+        jobs.append(
+            [(key, own[key]) for key in sorted(own) if own[key] not in (defaults.get(key), [])]
+        )
+    text = json.dumps(jobs, default=str, skipkeys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -54,11 +54,17 @@ class Reruns:
         """A run on two nodes says nothing of their other pairs."""
         return set().union(*(names for names in self._later if len(names) > 2))
 
+    @cached_property
+    def _bad_nodes(self) -> set[str]:
+        return {*self._run.failed_nodes, *filter(None, self._run.bad_pairs.values())}
+
     def replace(self, place: str) -> bool:
         """Whether the run's rows on these nodes are history."""
         names = nodes.split(place)
         if len(names) == 1:
             return place in self._at_all
+        if len(names) > 2 and self._bad_nodes and self._bad_nodes <= self._among_others:
+            return True  # they held the whole job back
         if place not in self._run.bad_pairs:
             return 2 * len(self._among_others.intersection(names)) > len(names)
         if weaker := self._run.bad_pairs[place]:

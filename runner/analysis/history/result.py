@@ -1,6 +1,6 @@
 """Results against time: their present state, and what the past adds to it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ from runner.analysis.table import nodes
 from runner.analysis.table.pooling import PooledResults
 from runner.model.units import counted
 from runner.results.digest import Digest
-from runner.results.saved import FOLDER, Saved
+from runner.results.saved import FOLDER, NODES, Saved
 
 _LATELY = timedelta(hours=12)  # before the last run
 
@@ -79,9 +79,8 @@ class History:
     @cached_property
     def present_tests(self) -> list[Timeline]:
         """The timelines over all runs. A test that is no longer run says nothing of today."""
-        numbers = set(self._rows[RUN][~self._is_past]) - {-1}
-        starts = {self._opened[number].started_at for number in numbers}
-        return [each for each in timelines.over_runs(self.digests) if each.times[-1] in starts]
+        every = timelines.over_runs(self.digests)
+        return [each for each in every if self._present_places[each.times[-1]]]
 
     @cached_property
     def timelines(self) -> list[Timeline]:
@@ -107,8 +106,26 @@ class History:
         return sum(len(timeline.places) for timeline in self.timelines)
 
     def faults(self) -> list[Slowness]:
-        count = self.series_count
-        return [fault for each in self.timelines for fault in slowdowns.faults_in(each, count)]
+        found: list[Slowness] = []
+        for timeline in self.timelines:
+            found += slowdowns.faults_in(timeline, self._places_now(timeline), self.series_count)
+        return found
+
+    def _places_now(self, timeline: Timeline) -> set[str]:
+        """Return the places whose last reading is not history."""
+        if timeline.of_passes:
+            return set(timeline.places)
+        last_runs = {place: series.times[-1] for place, series in timeline.series.items()}
+        return {place for place, start in last_runs.items() if place in self._present_places[start]}
+
+    @cached_property
+    def _present_places(self) -> dict[datetime, set[str]]:
+        """By the start of a run: its nodes and sets of nodes that have rows in the present."""
+        rows = self._rows[[RUN, NODES]][~self._is_past & (self._rows[RUN] >= 0)]
+        found: dict[datetime, set[str]] = defaultdict(set)
+        for number, cell in rows.fillna({NODES: ""}).drop_duplicates().to_numpy():
+            found[self._opened[number].started_at] |= {cell, *nodes.split(cell)}
+        return found
 
     def _timelines_of(self, place: str, operation: str | None, ranks: int | None) -> list[Timeline]:
         return [

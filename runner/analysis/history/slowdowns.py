@@ -3,7 +3,7 @@
 docs/statistics.md describes the method.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -33,11 +33,13 @@ class Spell(NamedTuple):
     share: float | None = None  # of the usual rate, at its lowest
 
 
-def faults_in(timeline: Timeline, series_count: int) -> Iterator[Slowness]:
-    """`series_count` is how many series are judged in all, here and in other timelines."""
+def faults_in(timeline: Timeline, judged: Collection[str], series_count: int) -> Iterator[Slowness]:
+    """Judge the places in `judged`. `series_count` is how many series are judged in all timelines."""
     deviations = timeline.deviations(series_count)
     slowed = {}
     for place in _with_a_wide_range(timeline):
+        if place not in judged:
+            continue
         before = timeline.levels(place).best_lasting
         limit = min(timeline.slow, -deviations * timeline.series[place].noise)
         if before is not None and timeline.present(place) < before + limit:

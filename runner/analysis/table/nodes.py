@@ -35,13 +35,13 @@ def pointed_at(nodes: object, reason: object) -> tuple[str, ...]:
     """Return the nodes that a failed row points at.
 
     A run on one or two nodes points at those. A larger run points only at the nodes that its
-    reason names, since most of its nodes are innocent. So is the node on which NCCL saw another
-    one go away.
+    reason names, since most of its nodes are innocent. So is a node that reports an error of
+    NCCL's, as every node does when one of them fails.
     """
     hosts = split(nodes)
     if len(hosts) <= 2:
         return hosts
-    if "remote process exited" in str(reason):
+    if "NCCL" in str(reason):
         return ()
     words = {word.strip(":,;.()'") for word in split(reason)}
     return tuple(sorted(words.intersection(hosts)))

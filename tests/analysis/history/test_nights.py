@@ -182,9 +182,23 @@ def test_a_run_that_stopped_early_clears_nothing_that_it_did_not_reach(tmp_path)
 
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_a_repaired_node_is_cleared_by_a_run_with_two_others(tmp_path, share):
-    run_on(tmp_path / "0", 0, pairs_on(0, "abcdefgh", lambda pair: share if "c" in pair else 1))
-    run_on(tmp_path / "1", 1, pairs_on(1, "abc"))
+    everyone = made_up(1 << 30, 1, hosts=8, host_names=" ".join("abcdefgh"), started_at=when(0))
+    rows = pairs_on(0, "abcdefgh", lambda pair: share if "c" in pair else 1)
+    run_on(tmp_path / "0", 0, [*rows, everyone])
+    run_on(tmp_path / "1", 1, pairs_on(1, "abc"), cache="warm")  # a later release's key
     assert runner.check(tmp_path)["passed"]
+
+
+def test_a_whole_job_that_one_node_slowed_is_over_with_its_repair(tmp_path):
+    def night(number, names, share):
+        whole = {"hosts": len(names), "ranks": 8 * len(names), "host_names": " ".join(names)}
+        rows = pairs_on(number, names, lambda pair: share if "c" in pair else 1)
+        run_on(tmp_path / str(number), number, [*rows, made_up(1 << 30, 0.005 / share, **whole)])
+        return faults(runner.check(tmp_path), "nodes")
+
+    assert [night(number, "abcdefgh", 1) for number in range(3)] == [[], [], []]
+    assert night(3, "abcdefgh", 0.5) == [("slow_node", ["c"])]
+    assert night(4, "abc", 1) == []
 
 
 def test_a_slow_link_stays_until_its_ends_have_run_together(tmp_path):

@@ -34,7 +34,7 @@ class Spell(NamedTuple):
 
 
 def faults_in(timeline: Timeline, judged: Collection[str], series_count: int) -> Iterator[Slowness]:
-    """Judge the places in `judged`. `series_count` is how many series are judged in all timelines."""
+    """Judge the places in `judged`. `series_count` counts the series of all timelines."""
     deviations = timeline.deviations(series_count)
     slowed = {}
     for place in _with_a_wide_range(timeline):

@@ -24,12 +24,14 @@ class SlowerThanBefore(SlowPart):
 class SlowInSomePasses(SlowPart):
     slow_passes: int
     passes: int
+    first: datetime | None  # the first slow pass's time
 
     figure = HISTORY_FIGURE
 
     @property
     def evidence(self) -> str:
-        return f"in {self.slow_passes:,} of {self.passes:,} passes it runs at {self._rates}"
+        when = f", the first at {clock_text(self.first)}," if self.first else ""
+        return f"in {self.slow_passes:,} of {self.passes:,} passes{when} it runs at {self._rates}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

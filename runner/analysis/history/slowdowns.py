@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from runner.analysis.diagnosis.findings import Part, Slowness
 from runner.analysis.findings.onset import Onset
@@ -48,9 +47,8 @@ def faults_in(timeline: Timeline, judged: Collection[str], series_count: int) ->
             yield from _recurring(timeline, place, deviations)
     if slowed and _have_all_slowed(timeline):
         # The median place speaks for all. Taking nodes out would not help, so none is named.
-        place = sorted(slowed, key=lambda each: timeline.present(each) - slowed[each])[
-            len(slowed) // 2
-        ]
+        by_loss = sorted(slowed, key=lambda each: timeline.present(each) - slowed[each])
+        place = by_loss[len(by_loss) // 2]
         names = sorted({node for each in timeline.places_at(-1) for node in nodes.split(each)})
         yield SlowedTogether(
             names=names, is_everyone=True, **_slowed(timeline, place, slowed[place])
@@ -108,13 +106,14 @@ def _recurring(timeline: Timeline, place: str, deviations: float) -> Iterator[Sl
         return
     names = nodes.split(place)
     part = Part.of_node(place) if len(names) == 1 else Part(" - ".join(names) or "the run", "group")
-    first = times[is_slow][0]
+    first = None if times.hasnans else times[is_slow][0]
     yield SlowInSomePasses(
         part=part,
         nodes=names if len(names) == 1 else (),
         slow_passes=int(is_slow.sum()),
         passes=len(rates),
-        since=None if pd.isna(first) else Onset(time=first).since,
+        first=first,
+        since=Onset(time=first).since if first else None,
         **_rates(timeline, float(np.median(rates[is_slow])), usual),
     )
 

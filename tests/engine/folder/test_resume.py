@@ -49,7 +49,8 @@ def test_points_have_the_ids_that_format_1_gave_them():
     jobs = Composition(["+experiment=acceptance,contention,memcpy,straggler,tour"]).jobs
     for gpus, digest in ((0, "9b179d2d7d9b"), (1, "8044ec498f9c"), (4, "1f379f2152b2")):
         points = Plan(jobs, [Process(machine(gpus))]).points.values()
-        points = [point for point in points if point.through_torch]  # format 1 had no strategy=nccl
+        # Format 1 had neither strategy=nccl nor transfer=batch.
+        points = [p for p in points if p.through_torch and p.columns()["transfer"] != "batch"]
         ids = " ".join(point_id(point.columns() | {"launch": None}) for point in points)
         assert hashlib.sha256(ids.encode()).hexdigest().startswith(digest)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -36,17 +37,24 @@ def expected_code(line, output):
 
 @pytest.mark.long
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
-def test_commands(page, tmp_path):
+def test_commands(page, tmp_path, call):
+    """The README's commands get a real shell. Other pages' run in this process, if they can."""
     for name in ("docs", "tests"):
         (tmp_path / name).symlink_to(ROOT / name)
     variables = environment({"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})
     for line in "".join(blocks(page, "sh")).splitlines():
         line = re.sub(r"(-m runner [^ ]*=[^#]*)", r"\1 timing.warmup=0 timing.samples=2 ", line)
-        done = subprocess.run(
-            ["bash", "-c", line], cwd=tmp_path, env=variables, capture_output=True, text=True
-        )
-        assert "Traceback" not in done.stderr, (line, done.stderr)
-        assert done.returncode == expected_code(line, done.stdout), (line, done.stderr)
+        needs_a_shell = re.search(r"[$|>*]|hydra/", line) or not line.startswith("python -m runner")
+        if needs_a_shell or page.name == "README.md":
+            done = subprocess.run(
+                ["bash", "-c", line], cwd=tmp_path, env=variables, capture_output=True, text=True
+            )
+            code, output, errors = done.returncode, done.stdout, done.stderr
+        else:
+            result = call(*shlex.split(line, comments=True)[3:])
+            code, output, errors = result.code, result.out, result.err
+        assert "Traceback" not in errors, (line, errors)
+        assert code == expected_code(line, output), (line, errors)
 
 
 @pytest.mark.long

@@ -199,6 +199,7 @@ class Composition:
         in_memory.refuse_too_many_jobs(count)
 
     def _refuse_conflicting_jobs(self) -> None:
+        conflicts.settle_keys_of_presets(self.jobs, self.command_line)
         conflicts.refuse_differing_run_keys(self.jobs, self.searches)
         in_memory.refuse_too_many_jobs(len(self.jobs) * self.jobs[0].repeats)
         conflicts.refuse_unsuited_plugins(self.jobs[0], self.has_launcher, self.searches)

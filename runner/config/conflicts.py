@@ -12,6 +12,20 @@ from runner.schedules.strategy import AUTO, LIBRARIES, Strategy
 _FOR_THE_WHOLE_RUN = ("resume", "overwrite", "report", "repeats", "duration", "objective")
 
 
+def settle_keys_of_presets(jobs: Sequence[Job], command_line: CommandLine) -> None:
+    """Let a preset such as `health`, which keeps little, share a sweep with others.
+
+    The run then writes a report if any preset does, and replaces its last run only if all do.
+    """
+    if len({job.experiment for job in jobs}) < 2:
+        return
+    for key, choice in (("report", any), ("overwrite", all)):
+        if key not in command_line.settings:
+            value = choice(getattr(job, key) for job in jobs)
+            for job in jobs:
+                setattr(job, key, value)
+
+
 def refuse_differing_run_keys(jobs: Sequence[Job], searches: bool) -> None:
     run_keys = [*_FOR_THE_WHOLE_RUN, "out"] if searches else _FOR_THE_WHOLE_RUN
     for key in run_keys:

@@ -66,18 +66,17 @@ def test_a_sweep_merges_its_jobs_and_compares_them(run):
 @pytest.mark.long
 def test_every_shipped_preset(run):
     result = run("+experiment=glob(*)", "sizes=4KiB", "n=16", "report=true")
-    assert result.code == 0, result.out
+    # The presets cluster and health ask for a verdict, and the CPU has no reference.
+    assert result.code == 1 and (result.folder / "report.html").exists(), result.err
     names = {path.stem for path in catalog.SHIPPED.glob("*.yaml")}
     assert set(column(result.rows, "experiment")) == names
     measured = {row["experiment"] for row in result.rows if row["status"] == "ok"}
     assert measured == names - {"replay", "transfer", "tune"}
     for row in result.rows:
         assert row["placement"] == "cpu"
-        lacking = "two or more" if row["group"] == "node_pairs" else "needs a GPU"
-        lacking = "needs trace=FILE" if row["experiment"] == "replay" else lacking
-        assert row["status"] == "ok" or (
-            row["status"] == "unsupported" and lacking in row["reason"]
-        )
+        if row["status"] != "ok":
+            causes = "needs a GPU|two or more|needs trace=FILE|than one block|direct I/O|cache=cold"
+            assert row["status"] == "unsupported" and re.search(causes, row["reason"]), row
     assert not json.loads((result.folder / "diagnosis.json").read_text())["slow"]
 
 

@@ -167,6 +167,8 @@ def _judge_one_by_one(
 def _search_ranks(diagnosis: Diagnosis, points: list[RankTimes]) -> None:
     for times in points:
         diagnosis.compared += 1
+        if not times.has_enough_samples:
+            continue
         if late := times.late():
             diagnosis.add_suspect(_straggling(times, late, arrives_late=True))
         if slow := times.slow():

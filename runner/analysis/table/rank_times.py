@@ -57,8 +57,13 @@ class RankTimes:
         return _standing_out(self.in_call, self._usual_call / 4)
 
     @property
+    def has_enough_samples(self) -> bool:
+        """In fewer, a busy host alone can make one rank the last every time."""
+        return len(self.total[0]) >= _SAMPLES_TO_TRUST
+
+    @property
     def _shows_waiting(self) -> bool:
-        return self.symmetric and self.total.shape[1] >= _SAMPLES_TO_TRUST
+        return self.symmetric and self.has_enough_samples
 
     @property
     def _usual_call(self) -> float:

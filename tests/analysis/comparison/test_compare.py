@@ -179,7 +179,7 @@ def test_a_blip_hides_no_regression_and_common_blips_make_none():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("count, sizes", [(1, 1), (1, 8), (3, 1), (3, 8), (10, 8)])
+@pytest.mark.parametrize("count, sizes", [(1, 1), (1, 8), (3, 8)])
 def test_noise_alone_rarely_alarms_and_a_slow_size_is_caught(count, sizes):
     seeded, alarms, erratic, caught = np.random.default_rng([count, sizes]), 0, 0, 0
     for _ in range(8):

@@ -130,3 +130,9 @@ def test_the_health_preset_runs_twice_on_the_cpu(call):
         (folder,) = Path("outputs").iterdir()
         assert result.code == code, result.out + result.err
         assert json.loads((folder / "check.json").read_text())["verdict"] == verdict
+
+
+def test_among_other_presets_the_health_check_replaces_nothing_and_keeps_their_report(config):
+    assert config("+experiment=health")["overwrite"]
+    together = config("+experiment=health,ring")
+    assert (together["overwrite"], together["report"]) == (False, True)

@@ -44,7 +44,11 @@ def test_placement(gpus, device, placement, used):
         (["gpus=257"], "limit of 256"),
         (["numa_node=2"], r"nodes with memory are \[0, 1\]"),
         (["operation=d2d", "src=1", "dst=1"], "no route"),
-        (["operation=d2d", "gpus=200", "sizes=1KiB..1GiB"], "more points than the limit"),
+        pytest.param(
+            ["operation=d2d", "gpus=200", "sizes=1KiB..1GiB"],
+            "more points than the limit",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_refusals(arguments, message):

@@ -52,7 +52,10 @@ def test_the_cluster_preset_under_srun(run, srun):
         *(("node_pairs", " ".join(pair)) for pair in combinations(slurm.NODES, 2)),
         ("", " ".join(slurm.NODES)),
     }
-    assert json.loads((result.folder / "check.json").read_text())["verdict"] == "no reference"
+    # Four nodes on one machine's cores may well look slow to each other, but they never pass.
+    verdict = json.loads((result.folder / "check.json").read_text())
+    assert (result.code, verdict["passed"], verdict["failed"]) == (1, False, [])
+    assert verdict["no_reference"]
     assert "The results are on node1" in result.out
 
 

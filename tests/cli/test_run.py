@@ -74,9 +74,15 @@ def test_every_shipped_preset(run):
     assert measured == names - {"replay", "transfer", "tune"}
     for row in result.rows:
         assert row["placement"] == "cpu"
-        if row["status"] != "ok":
-            causes = "needs a GPU|two or more|needs trace=FILE|than one block|direct I/O|cache=cold"
-            assert row["status"] == "unsupported" and re.search(causes, row["reason"]), row
+        lacking = "two or more" if row["group"] == "node_pairs" else "needs a GPU"
+        lacking = "needs trace=FILE" if row["experiment"] == "replay" else lacking
+        if row["block_bytes"]:
+            lacking += "|than one block"
+        if row["operation_family"] == "files":  # the test's folder may lie in memory
+            lacking = "direct I/O|cache=cold"
+        assert row["status"] == "ok" or (
+            row["status"] == "unsupported" and re.search(lacking, row["reason"])
+        )
     assert not json.loads((result.folder / "diagnosis.json").read_text())["slow"]
 
 

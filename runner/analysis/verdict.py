@@ -139,9 +139,9 @@ class Verdict:
 
     def diagnosis_json(self) -> dict[str, Any]:
         """Return the diagnosis, with the verdict and all that decides it."""
-        whole = self.as_json()
-        shared = {key: whole[key] for key in ("verdict", "drain", "findings")}
-        return self.state.as_json() | shared
+        findings = [finding.as_json() for finding in self.findings]
+        deciding = {"verdict": self.outcome, "drain": self.drain, "findings": findings}
+        return self.state.as_json() | deciding
 
 
 def _is_a_warning(finding: Finding) -> bool:

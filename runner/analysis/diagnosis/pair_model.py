@@ -15,9 +15,9 @@ import scipy  # its submodules load on first use, which spares most reports a se
 from runner.analysis.diagnosis import tiers
 from runner.analysis.diagnosis.limits import Limits
 from runner.analysis.diagnosis.tiers import Ends, Mask, Membership, Rates
+from runner.analysis.table.scatter import MAD_EFFICIENCY
 
 _ALPHA_OF_FLAKY = 0.05  # for all ends together
-_MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _is_more_than_luck(found: Fit, limits: Limits) -> bool:
     ways = min(comb(ends, chosen), 2**pairs)
     # The last term stands for the luck of the chosen ends, which all of their pairs share.
     error = np.sqrt(1 / len(healthy) + 1 / len(others) + 0.5 / chosen)
-    margin = error * limits.margin(found.scatter, _MAD_EFFICIENCY * pairs, ways)
+    margin = error * limits.margin(found.scatter, MAD_EFFICIENCY * pairs, ways)
     return bool(healthy.mean() - others.mean() > margin)
 
 
@@ -185,7 +185,7 @@ def _reach_of_chance(
     end_scatter = np.maximum(limits.scatter(ends.rate[is_top]), error_of_median)
 
     pairs = measured.sum() // 2
-    degrees = _MAD_EFFICIENCY * pairs
+    degrees = MAD_EFFICIENCY * pairs
     return _Chance(
         centre=centre,
         scatter=scatter,

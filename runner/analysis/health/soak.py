@@ -12,6 +12,7 @@ from runner.analysis.findings.finding import Finding, Level, texts
 from runner.analysis.table import grouping, nodes, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.analysis.table.scatter import QUARTILE, SLOW
+from runner.analysis.table.times import parsed_times
 from runner.model.axes import SIZE_AXES
 from runner.model.units import counted, format_duration
 from runner.results.saved import FOLDER, NODES, Saved, to_rows
@@ -43,7 +44,7 @@ def _against_time(saved: Saved) -> pd.DataFrame:
     soaks = [label for label, facts in saved.environments.items() if facts.get("duration_s")]
     if not soaks:
         return table[:0]
-    started = pd.to_datetime(table["started_at"], utc=True, errors="coerce", format="ISO8601")
+    started = parsed_times(table["started_at"])
     elapsed = (started - started.groupby(table[FOLDER]).transform("min")).dt.total_seconds()
     chosen = table[FOLDER].isin(soaks) & elapsed.notna() & (table["status"] != "unsupported")
     rows: pd.DataFrame = table.assign(elapsed_s=elapsed)[chosen].sort_values(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from runner.analysis.history.readings import RUN, TIME
 from runner.analysis.table import grouping
+from runner.analysis.table.times import parsed_times
 from runner.model.axes import SIZE_AXES
 from runner.model.errors import UsageError, brief
 from runner.results.saved import FOLDER, Saved
@@ -56,4 +57,4 @@ def _refuse_unreadable_dates(rows: pd.DataFrame, times: "pd.Series[pd.Timestamp]
 
 
 def _times(texts: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
-    return pd.to_datetime(texts, utc=True, errors="coerce", format="ISO8601").dt.as_unit("us")
+    return parsed_times(texts).dt.as_unit("us")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from runner.analysis.diagnosis.cohorts import gb_s
 from runner.analysis.diagnosis.findings import Part, Slowness
 from runner.analysis.findings.onset import Onset
 from runner.analysis.history.change_points import LASTING, start_of_a_decline
@@ -129,8 +130,8 @@ def _rates(timeline: Timeline, rate: float, expected: float) -> dict[str, Any]:
     return {
         "test": timeline.test,
         "share": float(np.exp(rate - expected)),
-        "measured": float(f"{np.exp(rate):.4g}"),
-        "expected": float(f"{np.exp(expected):.4g}"),
+        "measured": gb_s(rate),
+        "expected": gb_s(expected),
         "unit": GB_S,
     }
 

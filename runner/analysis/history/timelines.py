@@ -15,7 +15,7 @@ from runner.analysis.history import readings
 from runner.analysis.history.change_points import LASTING, Levels, Rates
 from runner.analysis.history.readings import TestAxes
 from runner.analysis.table import grouping
-from runner.analysis.table.scatter import QUARTILE, SLOW, SLOW_WITHOUT_LINKS
+from runner.analysis.table.scatter import MAD_EFFICIENCY, QUARTILE, SLOW, SLOW_WITHOUT_LINKS
 from runner.model.topology import CAVEATS
 from runner.results import saved
 from runner.results.digest import Digest
@@ -25,7 +25,6 @@ _LEAST_NOISE = 0.01
 _OWN_NOISE_FROM = 8  # readings; fewer say little of one node's noise
 _FLAPPING = 4  # steps so many times the distances are changes of level
 _FEWEST_DEGREES = 6  # of freedom
-_MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
 _MOST_PASSES = 1000  # a longer soak is read in blocks of passes, each at its median
 
 
@@ -94,7 +93,7 @@ class Timeline:
     def deviations(self, series_count: int) -> float:
         """Return how many standard deviations chance can move one of so many series' readings."""
         steps = np.isfinite(self.rates).sum() - len(self.places)
-        degrees = max(_MAD_EFFICIENCY * steps, _FEWEST_DEGREES)
+        degrees = max(MAD_EFFICIENCY * steps, _FEWEST_DEGREES)
         return float(scipy.stats.t.isf(_ALPHA / series_count, degrees))
 
 

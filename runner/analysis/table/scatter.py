@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 QUARTILE = NormalDist().inv_cdf(0.75)  # in standard deviations
+MAD_EFFICIENCY = 0.37  # degrees of freedom for each value, where a standard deviation has 1
 TIE = 1.03  # times within this factor are a tie, however tight their samples
 SLOW = 0.8  # of the expected rate; healthy clusters differ by a tenth between pairs
 SLOW_WITHOUT_LINKS = 0.5  # CPU ranks, and ranks on a shared GPU, scatter with the caches

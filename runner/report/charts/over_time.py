@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, members, pairs
+from runner.analysis.table.times import parsed_times
 from runner.model.axes import SIZE_AXES, STARTED_AT, tags
 from runner.model.errors import UsageError, brief
 from runner.model.figure.spec import FigureSpec
@@ -32,7 +33,7 @@ def with_named_nodes(rows: pd.DataFrame) -> pd.DataFrame:
 def dated(rows: pd.DataFrame, figure: str) -> tuple[pd.DataFrame, str | None]:
     """Return the rows that have a date, with the date as a number, and a note of the other rows."""
     texts = rows[STARTED_AT].str.strip()
-    times = pd.to_datetime(texts, utc=True, errors="coerce", format="ISO8601")
+    times = parsed_times(texts)
     unreadable = texts[times.isna() & (texts.fillna("") != "")]
     if times.isna().all():
         if unreadable.empty:

@@ -23,6 +23,7 @@ Addresses = npt.NDArray[np.int64]
 _INFER_DIRECTION = 4
 _PORTABLE_AND_MAPPED = 3
 _NON_BLOCKING = 1
+_WITHOUT_TIMING = 2
 _LAZY_PEER_ACCESS = 1
 _PEER_ACCESS_ALREADY_ENABLED = 704
 _TOO_MANY_PEERS = 711
@@ -140,6 +141,21 @@ def new_stream(device: torch.device) -> torch.cuda.Stream:
     with torch.cuda.device(device):
         _call("StreamCreateWithFlags", byref(handle), c_uint(_NON_BLOCKING))
     return torch.cuda.ExternalStream(handle.value or 0, device)
+
+
+class Event:
+    """An event on the current device. It takes streams by their handles, which costs less time."""
+
+    def __init__(self) -> None:
+        self.handle = c_void_p()
+        _call("EventCreateWithFlags", byref(self.handle), c_uint(_WITHOUT_TIMING))
+        weakref.finalize(self, _function("EventDestroy"), self.handle).atexit = False
+
+    def record(self, stream: int) -> None:
+        _call("EventRecord", self.handle, c_void_p(stream))
+
+    def hold_back(self, stream: int, flags: int = 0) -> None:
+        _call("StreamWaitEvent", c_void_p(stream), self.handle, flags)
 
 
 def enable_peer_access(device: torch.device, peer: torch.device) -> None:

@@ -25,13 +25,12 @@ def survey() -> Machine:
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    models = [line for line in _read(Path("/proc/cpuinfo")).splitlines() if "model name" in line]
     virtual = pcie.is_virtual()
     return Machine(
         host=node_name(),
         hostname=None if node_name() == socket.gethostname() else socket.gethostname(),
         system=platform.platform(),
-        cpu=models[0].partition(":")[2].strip() if models else platform.machine(),
+        cpu=cpu_name(),
         cores=cores(),
         memory_bytes=psutil.virtual_memory().total,
         numa_nodes=numa.nodes(),
@@ -51,6 +50,11 @@ def add_gpus(machine: Machine, gpus: list[Gpu]) -> None:
     bus_ids = [gpu.bus_id for gpu in gpus if gpu.bus_id]
     machine.acs_ports = pcie.acs_ports(bus_ids)
     machine.iommu = pcie.iommu(bus_ids)
+
+
+def cpu_name() -> str:
+    models = [line for line in _read(Path("/proc/cpuinfo")).splitlines() if "model name" in line]
+    return models[0].partition(":")[2].strip() if models else platform.machine()
 
 
 def node_name() -> str:

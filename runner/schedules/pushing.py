@@ -6,13 +6,17 @@ from runner.schedules.language import Op, Schedule, push, scratch
 from runner.schedules.verifier import Verified, verify
 
 
+def first_free_scratch(schedule: Verified) -> int:
+    """Return the number from which on no rank uses its scratch slots."""
+    used = [slot for step in schedule.operations for op in step for slot in op.destinations]
+    return 1 + max((slot.chunk for slot in used if slot.buffer == "scratch"), default=-1)
+
+
 def without_remote_reads(schedule: Verified) -> Verified:
     """Put a step before each step, in which the owners push what the operations would fetch."""
-    ops = schedule.operations
-    used = [slot for step in ops for op in step for slot in op.destinations]
-    first_free = 1 + max((slot.chunk for slot in used if slot.buffer == "scratch"), default=-1)
+    first_free = first_free_scratch(schedule)
     steps = []
-    for number, step in enumerate(ops):
+    for number, step in enumerate(schedule.operations):
         pushes = []
         rest = []
         landed: Counter[int] = Counter()

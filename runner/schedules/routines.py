@@ -31,6 +31,7 @@ class Instruction:
     waits: ordering.Waits = field(default_factory=dict)
     signals: set[int] = field(default_factory=set)  # the ranks that learn of `tick`
     tick: int = 0
+    pairs: bool = False  # instead of reducing, it copies each read to the write at the same index
 
 
 @dataclass
@@ -81,12 +82,32 @@ def simple(steps: Steps, ranks: int) -> dict[int, Routine]:
     return dict(routines)
 
 
-def low_latency(steps: Steps) -> dict[int, Routine]:
+def pair_copies(routine: Routine, most: int) -> None:
+    """Join a step's plain copies, `most` at a time, so that their loads are in flight together."""
+    joined: list[Instruction] = []
+    for instruction in routine.instructions:
+        instruction.pairs = len(instruction.reads) == len(instruction.writes) == 1
+        last = joined[-1] if joined else None
+        if not (last and last.pairs and instruction.pairs and len(last.reads) < most):
+            joined.append(instruction)
+        elif (last.tick, last.move.length) != (instruction.tick, instruction.move.length):
+            joined.append(instruction)
+        else:  # only a step's first instruction waits, and only its last one signals
+            last.reads += instruction.reads
+            last.writes += instruction.writes
+            last.signals = instruction.signals
+    routine.instructions = joined
+
+
+def low_latency(steps: Steps, in_order: bool = False) -> dict[int, Routine]:
     """Return each rank's routine in the LL protocol.
 
     Each message has room of its own, so a send never waits. That room exists twice, for even and
     odd calls. Here `awaits_entry` names the ranks that must have left the call before the last, so
     that no message is overwritten unread.
+
+    The kernel reduces what it receives before what it reads. With `in_order`, a rank sends itself
+    its own operands too, so that all ranks reduce in the order of the sources.
     """
     routines: dict[int, Routine] = defaultdict(Routine)
     # Each place's value is in the registers of one instruction of the place's rank. That
@@ -100,8 +121,9 @@ def low_latency(steps: Steps) -> dict[int, Routine]:
         inbox.append(sender.move.length)
         message = Message(destination, len(inbox) - 1)
         sender.sends.append(message)
-        routines[source].awaits_entry.add(destination)
-        routines[destination].signals_exit.add(source)
+        if source != destination:
+            routines[source].awaits_entry.add(destination)
+            routines[destination].signals_exit.add(source)
         return message
 
     def add(rank: int, instruction: Instruction) -> None:
@@ -115,8 +137,9 @@ def low_latency(steps: Steps) -> dict[int, Routine]:
         for move in moves:
             instruction = Instruction(move)
             plain = move._replace(final=False)
+            receives_all = in_order and any(place.rank != move.rank for place in move.sources)
             for place in move.sources:
-                if place.rank == move.rank:
+                if place.rank == move.rank and not receives_all:
                     instruction.reads.append(place)
                     continue
                 if place not in holders:

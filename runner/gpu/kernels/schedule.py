@@ -11,19 +11,23 @@ A routine's table is a header and a row for each instruction, all int64:
             peer, our duties towards it
     row     length, divisor, marks and tick; the addresses to read, receive, write and send (0 if
             unused); for each peer, the tick to await and whether to signal
+
+In a job, an address to read or write may instead name a part of the call's tensors (tensors.py).
 """
 
 import triton
 import triton.language as tl
 
-from runner.gpu.kernels import signals, words
+from runner.gpu.kernels import signals, tensors, words
 
 ROW_HEAD = tl.constexpr(4)
 STATE = tl.constexpr(4)  # a program's cells, which fill 32 bytes
 CALLS, ABANDONED, CLAIMED = map(tl.constexpr, range(3))
 SIGNAL_ENTRY, AWAIT_ENTRY, SIGNAL_EXIT, AWAIT_EXIT = (tl.constexpr(1 << bit) for bit in range(4))
 # A row's marks. It WAITS for flags or messages. It FOLLOWS if it may touch an earlier row's data.
-WAITS, SIGNALS, CONTINUES, FOLLOWS = (tl.constexpr(1 << bit) for bit in range(4))
+# It PAIRS if it reduces nothing, and copies each read to the write at the same index.
+WAITS, SIGNALS, CONTINUES, FOLLOWS, PAIRS = (tl.constexpr(1 << bit) for bit in range(5))
+_VARYING = "routine_cells tiles steps span patience invites given result pitch nbytes stride"
 
 
 @triton.jit
@@ -51,6 +55,7 @@ def _receive(
     DTYPE: tl.constexpr,
     OP: tl.constexpr,
     PTX: tl.constexpr,
+    FATAL: tl.constexpr,
 ):
     """Combine `total` with the messages, once each of their words bears this call's `stamp`.
 
@@ -66,12 +71,14 @@ def _receive(
             missing |= (message >> 32).to(tl.int32) ^ stamp
             value = words.elements(message.to(tl.int32), DTYPE)
             result = words.combine(result, value.to(total.dtype), OP)
-        left -= 1
-        late = (tl.max(tl.max((missing != 0).to(tl.int32), 1), 0) > 0) & (left > 0)
+        late = tl.max(tl.max((missing != 0).to(tl.int32), 1), 0) > 0
+        if not FATAL or late:
+            left = signals.after_a_poll(left, FATAL)
+        late &= left > 0
     return result, tl.where(left > 0, patience, 0)
 
 
-@triton.jit(do_not_specialize=["routine_cells", "tiles", "steps", "span", "patience", "invites"])
+@triton.jit(do_not_specialize=_VARYING.split())
 def run(
     table,
     flags,
@@ -82,6 +89,11 @@ def run(
     span: tl.int64,
     patience: tl.int64,
     invites,
+    given: tl.int64,
+    result: tl.int64,
+    pitch: tl.int64,
+    nbytes,
+    stride,
     DTYPE: tl.constexpr,
     WIDE: tl.constexpr,
     OP: tl.constexpr,
@@ -97,6 +109,7 @@ def run(
     CLAIMS: tl.constexpr,
     LL: tl.constexpr,
     UNITS: tl.constexpr,
+    GRAIN: tl.constexpr,
     PTX: tl.constexpr,
     EARLY: tl.constexpr,
 ):
@@ -111,9 +124,14 @@ def run(
     With `EARLY`, the kernel may start before the one in front of it in the stream has ended. It
     then reads its table, and waits for that end before it touches any data or signals any peer.
     With `invites` it lets the next kernel start as soon as that wait is over.
+
+    `GRAIN` is 0 unless the kernel runs in a job. There, the arguments from `given` on describe the
+    call's tensors, `patience` is in nanoseconds, and a wait that takes longer is fatal.
     """
     WIDTH: tl.constexpr = 2 if LL else 4
-    INDEX: tl.constexpr = tl.int32 if LL else tl.int64  # LL's chunks are small
+    INDEX: tl.constexpr = tl.int32 if LL or GRAIN else tl.int64  # those chunks are small
+    FATAL: tl.constexpr = GRAIN > 0 and PTX
+    of_call = (given, result, pitch, nbytes, stride)
     # Streaming data through the L1 cache would push the table out of it.
     CACHE: tl.constexpr = ".cg" if PTX and not LL else ""
     CELLS: tl.constexpr = ROW_HEAD + READS + RECEIVES + WRITES + SENDS
@@ -136,13 +154,16 @@ def run(
     # An atomic sees the count of the call before, even if that call is still running.
     call = tl.atomic_add(state + CALLS, 1, sem="relaxed")
     base, stamp = call * span, (call + 1).to(tl.int32)
-    patience = tl.where(abandoned == 0, patience, 0)
+    allowed = patience
+    patience = signals.nanoseconds() + allowed if FATAL else tl.where(abandoned == 0, allowed, 0)
     if LL:
         wanted = tl.where(duties & AWAIT_ENTRY != 0, base - span, 0)
         if tl.max((seen < wanted).to(tl.int32)) > 0:
-            patience = signals.wait(ours, wanted, patience, PTX)
+            patience = signals.wait(ours, wanted, patience, PTX, FATAL)
     if EARLY:
         signals.await_earlier_kernel()
+        if FATAL:
+            patience = signals.nanoseconds() + allowed
         if invites:
             signals.invite_next_kernel()
     if not LL:
@@ -174,33 +195,42 @@ def run(
                     signals.signal(theirs, owed, state, PTX)
                 if (marks | due) & WAITS:
                     wanted = tl.where(orders > 1, ticks + (orders >> 1), entered)
-                    patience = signals.wait(ours, wanted, patience, PTX)
+                    patience = signals.wait(ours, wanted, patience, PTX, FATAL)
                 owed, due = (orders & 1) * (ticks + tick), marks.to(tl.int32) & SIGNALS
             total = tl.where(marks & CONTINUES != 0, total, empty) if CARRIES else empty
             loaded = ()  # combined only after the messages, so that both are in flight together
             for k in tl.static_range(READS):
-                source = words.pointer(reads[k], tl.int32) + at
-                read = tl.load(source, inside & (reads[k] != 0), neutral, cache_modifier=CACHE)
+                if GRAIN:
+                    read = tensors.load(reads[k], of_call, unit, at, neutral, GRAIN, CACHE)
+                else:
+                    source = words.pointer(reads[k], tl.int32) + at
+                    read = tl.load(source, inside & (reads[k] != 0), neutral, cache_modifier=CACHE)
                 loaded = loaded + (read,)  # type: ignore[assignment]  # noqa: RUF005
             if LL:  # noqa: SIM102
                 if marks & WAITS:
                     total, patience = _receive(
-                        total, inboxes, in_message, inside, neutral, stamp, patience, DTYPE, OP, PTX
+                        total, inboxes, in_message, inside, neutral, stamp, patience, DTYPE, OP, PTX, FATAL
                     )
             for k in tl.static_range(READS):
                 total = words.combine(total, words.elements(loaded[k], DTYPE).to(WIDE), OP)
             if OP == "avg":  # noqa: SIM102
                 if divisor > 1:
                     total = words.divide(total, divisor)
-            result = words.of_elements(total.to(DTYPE))
+            reduced = words.of_elements(total.to(DTYPE))
             if LL:
-                message = _message(result, stamp)
+                message = _message(reduced, stamp)
                 for k in tl.static_range(SENDS):
                     outbox = words.pointer(outboxes[k], tl.int64) + in_message
                     signals.post(outbox, message, inside & (outboxes[k] != 0))
             for k in tl.static_range(WRITES):
-                destination = words.pointer(writes[k], tl.int32) + at
-                tl.store(destination, result, inside & (writes[k] != 0))
+                if GRAIN:
+                    written = reduced
+                    if not LL and k < READS:
+                        written = tl.where(marks & PAIRS != 0, loaded[k], reduced)
+                    tensors.store(writes[k], of_call, unit, at, written, GRAIN)
+                else:
+                    destination = words.pointer(writes[k], tl.int32) + at
+                    tl.store(destination, reduced, inside & (writes[k] != 0))
             # The next row is loaded before any wait, which hides its trip to memory.
             following = tl.where(number + 1 < rows, number + 1, 0)
             row = first_row + following * (CELLS + (0 if LL else PEERS))
@@ -222,5 +252,5 @@ def run(
         signals.post(theirs, base + span, leaving)
     if not LL:
         wanted = tl.where(duties & AWAIT_EXIT != 0, base + span, 0)
-        patience = signals.wait(ours, wanted, patience, PTX)
+        patience = signals.wait(ours, wanted, patience, PTX, FATAL)
     tl.store(state + ABANDONED, 1, patience == 0)

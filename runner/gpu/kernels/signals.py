@@ -69,7 +69,30 @@ def _acquire(flags, PTX: tl.constexpr):
 
 
 @triton.jit
-def wait(flags, wanted, patience, PTX: tl.constexpr):
+def nanoseconds():
+    return tl.inline_asm_elementwise("mov.u64 $0, %globaltimer;", "=l", [], tl.int64, False, 1)
+
+
+@triton.jit
+def after_a_poll(patience, FATAL: tl.constexpr):
+    """Return the patience that is left, which is a number of polls.
+
+    With `FATAL` it is a time on the GPU's clock, at which an assertion fails. No later kernel of
+    the process runs then, so none can use what this one has left unfinished.
+    """
+    if FATAL:
+        thread = tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, False, 1)
+        tl.device_assert(
+            (nanoseconds() < patience) | (thread != 0),  # each failing thread prints a line
+            "busbench: another rank did not join this collective within the group's timeout",
+        )
+        return patience
+    else:
+        return patience - 1
+
+
+@triton.jit
+def wait(flags, wanted, patience, PTX: tl.constexpr, FATAL: tl.constexpr):
     """Wait until each flag reaches its value in `wanted`.
 
     The program then sees what the peers wrote before they signalled. Return `patience`, or 0 if
@@ -77,7 +100,7 @@ def wait(flags, wanted, patience, PTX: tl.constexpr):
     """
     left = patience
     while (tl.max((_acquire(flags, PTX) < wanted).to(tl.int32)) > 0) & (left > 0):
-        left -= 1
+        left = after_a_poll(left, FATAL)
     tl.debug_barrier()
     return tl.where(left > 0, patience, 0)
 

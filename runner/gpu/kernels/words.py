@@ -60,9 +60,9 @@ def combine(total, value, OP: tl.constexpr):
     if OP == "prod":
         return total * value
     elif OP == "min":
-        return tl.minimum(total, value)
+        return tl.minimum(total, value, tl.PropagateNan.ALL)
     elif OP == "max":
-        return tl.maximum(total, value)
+        return tl.maximum(total, value, tl.PropagateNan.ALL)
     else:
         return total + value
 

@@ -101,6 +101,9 @@ class Counters:
         for _ in self._spins:
             if cell[0] >= value:
                 return
+        self._wait_idly(cell, value)
+
+    def _wait_idly(self, cell: Cell, value: int) -> None:
         sleep_from = time.monotonic() + _YIELD_SECONDS
         while cell[0] < value:
             if time.monotonic() < sleep_from:

@@ -86,7 +86,7 @@ def test_a_whole_schedule_polls_in_its_loops(target, arguments, waits):
     constants = Tables(work, grid, [range(9)]).constants()
     assert constants["CLAIMS"] == ("sms" in arguments or "avg" in arguments)
     cells = torch.zeros(1, dtype=torch.int64)
-    assembly = kernel.run[1,](*[cells] * 3, *[2] * 6, num_warps=grid.warps, **constants)
+    assembly = kernel.run[1,](*[cells] * 3, *[2] * 11, num_warps=grid.warps, **constants)
     assert polling_loops(assembly) == waits
 
 

@@ -12,21 +12,27 @@ from runner.schedules.lowering import Lowered, Move, Place
 from runner.schedules.verifier import Verified
 
 
-@dataclass(frozen=True)
-class Work:
-    """What an executor is to run."""
+@dataclass
+class Computation:
+    """A schedule at one size, with its arithmetic."""
 
-    point: CollectivePoint
     schedule: Verified
     lowered: Lowered
     dtype: torch.dtype
-
-    @property
-    def reduce_op(self) -> str:
-        return self.point.reduce_op or "sum"
+    reduce_op: str
 
     def divisor(self, move: Move) -> int:
-        return self.point.ranks if move.final and self.reduce_op == "avg" else 1
+        return self.schedule.ranks if move.final and self.reduce_op == "avg" else 1
+
+
+class Work(Computation):
+    """What an executor is to run: the computation of a point."""
+
+    def __init__(
+        self, point: CollectivePoint, schedule: Verified, lowered: Lowered, dtype: torch.dtype
+    ) -> None:
+        super().__init__(schedule, lowered, dtype, point.reduce_op or "sum")
+        self.point = point
 
 
 @dataclass(frozen=True)

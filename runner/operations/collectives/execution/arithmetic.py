@@ -11,7 +11,7 @@ import torch
 
 from runner.gpu.program import Call, run_all
 from runner.harness.worker.data import is_float8
-from runner.operations.collectives.execution import Work, view
+from runner.operations.collectives.execution import Computation, view
 from runner.schedules.lowering import Move
 
 _TILE_BYTES = 256 << 10  # a running total that stays in a core's L2 cache
@@ -26,10 +26,15 @@ _NUMPY: dict[str, Any] = {"prod": np.multiply, "min": np.minimum, "max": np.maxi
 Builder = Callable[[list[torch.Tensor], list[torch.Tensor], str, int], list[Call]]
 
 
-def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) -> list[Call]:
+def calls(
+    work: Computation,
+    moves: Sequence[Move],
+    arenas: dict[int, torch.Tensor],
+    threads: int | None = None,
+) -> list[Call]:
     """Return the calls that carry out `moves`. The moves are of one step, so any order will do."""
     itemsize = work.dtype.itemsize
-    threads = torch.get_num_threads()
+    threads = threads or torch.get_num_threads()
 
     def tiles(move: Move, build: Builder, tile_bytes: int | None) -> list[list[Call]]:
         """Cut a move into tiles, and return each tile's calls. None leaves the move whole."""
@@ -53,7 +58,7 @@ def calls(work: Work, moves: Sequence[Move], arenas: dict[int, torch.Tensor]) ->
         # A NumPy call has a quarter of torch's overhead, but no fast arithmetic in narrow floats.
         return itemsize > 2 or not work.dtype.is_floating_point or len(move.sources) == 1
 
-    if work.point.placement != "cpu":
+    if any(arena.is_cuda for arena in arenas.values()):
         return [call for move in moves for call in tiles(move, _with_torch, None)[0]]
     # A pool is faster than torch's threads here: each thread finishes whole tiles without
     # synchronising, and memmove does not read the destination before writing it.

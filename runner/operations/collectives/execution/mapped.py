@@ -1,11 +1,13 @@
 """A process per rank, each reaching into the others' buffers. Counters keep them in order."""
 
+from collections.abc import Callable
+
 import torch
 
 from runner.gpu import runtime
 from runner.harness.worker.context import CPU, Context
 from runner.harness.worker.shared import Counters, share
-from runner.operations.collectives.execution import Bound, Work, arithmetic, lanes
+from runner.operations.collectives.execution import Bound, Computation, Work, arithmetic, lanes
 from runner.schedules import ordering
 
 _FLAG_BYTES = 32
@@ -28,20 +30,29 @@ def _on_cpu(work: Work, context: Context) -> Bound:
         owner: torch.frombuffer(segment, dtype=work.dtype)
         for owner, segment in enumerate(share(sizes[rank], gather))
     }
-    counters = Counters(rank, gather)
+    return Bound(stepper(work, rank, arenas, Counters(rank, gather)), {rank: arenas[rank]})
+
+
+def stepper(
+    work: Computation,
+    rank: int,
+    arenas: dict[int, torch.Tensor],
+    counters: Counters,
+    threads: int | None = None,
+) -> Callable[[], None]:
+    """Return a callable that runs a rank's steps on the CPU. Several may share the counters."""
     own = counters.own
     wait = counters.wait
     phases = []  # one for each step, and a last one for leaving the call
     for number, waits in enumerate(ordering.waits(work.schedule)):
         moves = work.lowered.steps[number] if number < len(work.lowered.steps) else []
-        calls = arithmetic.calls(work, [move for move in moves if move.rank == rank], arenas)
+        own_moves = [move for move in moves if move.rank == rank]
+        calls = arithmetic.calls(work, own_moves, arenas, threads)
         awaited = [(counters.cells[other], tick) for other, tick in waits[rank].items()]
         phases.append((ordering.tick_after(number) - 1, awaited, calls))
-    ticks = len(phases)
-    base = 0  # the ticks of all earlier calls
 
     def call() -> None:
-        nonlocal base
+        base = own[0]  # the ticks of all earlier calls
         for reached, awaited, calls in phases:
             own[0] = base + reached
             for cell, tick in awaited:
@@ -49,9 +60,8 @@ def _on_cpu(work: Work, context: Context) -> Bound:
                     wait(cell, base + tick)
             for run in calls:
                 run()
-        base += ticks
 
-    return Bound(call, {rank: arenas[rank]})
+    return call
 
 
 def _once(work: Work, context: Context) -> Bound:

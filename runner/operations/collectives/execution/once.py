@@ -16,7 +16,7 @@ from runner.operations.collectives.execution.grid import REGISTERS, grid_of
 from runner.operations.collectives.execution.tables import Tables
 
 
-def lay_out(work: Work, context: Context, launches: Sequence[Sequence[int]]) -> Tables:
+def lay_out(work: Work, context: Context, launches: Sequence[Sequence[int]]) -> Tables[Work]:
     """Return the kernel's tables. `launches` lists the ranks of each launch, in all processes."""
     topology = context.topology
     if topology.on_cpu:  # in Triton's interpreter
@@ -28,7 +28,7 @@ def lay_out(work: Work, context: Context, launches: Sequence[Sequence[int]]) -> 
 
 
 def launcher(
-    tables: Tables,
+    tables: Tables[Work],
     launch: int,
     mailbox: torch.Tensor,
     arenas: Sequence[int],
@@ -56,6 +56,7 @@ def launcher(
     # The next call's programs wait beside this call's, so there must be room for both.
     invites = int(2 * tables.most_programs <= grid.room)
     arguments = [table, flags, state, table.shape[1], grid.tiles, steps, span, patience, invites]
+    arguments += [0] * 5  # these describe a job's tensors
     constants = tables.constants() | {"PTX": ptx, "EARLY": early}
     arguments += [constants[name] for name in kernel.run.arg_names[len(arguments) :]]
     options = {"num_warps": grid.warps}
@@ -69,7 +70,7 @@ def launcher(
 
 
 def bound(
-    tables: Tables,
+    tables: Tables[Work],
     launches: Mapping[Stream, Call],
     arenas: dict[int, torch.Tensor],
     context: Context,

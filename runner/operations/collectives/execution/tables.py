@@ -6,7 +6,7 @@ Ranks that share a launch also share a mailbox, which holds their flags and then
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -17,7 +17,7 @@ import triton.language as tl
 from runner.gpu.kernels import schedule as kernel
 from runner.gpu.kernels import words
 from runner.harness.worker.data import is_float8
-from runner.operations.collectives.execution import Work
+from runner.operations.collectives.execution import Computation
 from runner.operations.collectives.execution.grid import OPERANDS, Grid
 from runner.schedules import channels, routines
 from runner.schedules.lowering import Place, padded
@@ -27,16 +27,17 @@ _SECTOR_FLAGS = 4  # no two programs' flags share 32 bytes
 _FLAG_BYTES = 8
 
 Key = tuple[int, int]  # names a routine by its channel and its rank
+W = TypeVar("W", bound=Computation)
 
 
-class Tables:
-    def __init__(self, work: Work, grid: Grid, launches: Sequence[Sequence[int]]) -> None:
+class Tables(Generic[W]):
+    def __init__(self, work: W, grid: Grid, launches: Sequence[Sequence[int]]) -> None:
         """`launches` lists the ranks of each launch."""
         self.work = work
         self.grid = grid
         self._routines = {
             (channel, rank): routine
-            for channel, by_rank in enumerate(_routines_of_channels(work, grid))
+            for channel, by_rank in enumerate(self._routines_of_channels())
             for rank, routine in by_rank.items()
         }
         channels_of_ranks = Counter(rank for _, rank in self._routines)
@@ -65,6 +66,23 @@ class Tables:
         self._inboxes: dict[Key, list[int]] = {}
         self.mailbox_bytes = [self._lay_out(keys) for keys in self._keys]
 
+    def _routines_of_channels(self) -> list[dict[int, Routine]]:
+        """Return each channel's routines by rank."""
+        split = channels.split(self.work.lowered.steps, self.grid.channels)
+        by_channel = list(map(self._routines_of, split))
+        for rank in range(self.work.schedule.ranks):  # a rank with nothing to do is launched too
+            if not any(rank in by_rank for by_rank in by_channel):
+                by_channel[0][rank] = Routine()
+        return by_channel
+
+    def _routines_of(self, steps: channels.Steps) -> dict[int, Routine]:
+        if self.grid.low_latency:
+            return routines.low_latency(steps)
+        return routines.simple(steps, self.work.schedule.ranks)
+
+    def _cell(self, place: Place, arenas: Sequence[int]) -> int:
+        return arenas[place.rank] + place.start * self.work.dtype.itemsize
+
     def _lay_out(self, keys: list[Key]) -> int:
         """Give the routines' flags and messages their offsets, and return the mailbox's bytes."""
         flag_bytes = self.grid.stripes * self._flag_cells * _FLAG_BYTES
@@ -87,8 +105,11 @@ class Tables:
 
     def constants(self) -> dict[str, Any]:
         """Return the kernel's constants, which are the same for every launch."""
-        dtype = self.work.dtype if self._reduces else torch.int32
-        reduce_op = self.work.reduce_op if self._reduces else "sum"
+        return self.constants_for(self.work.dtype, self.work.reduce_op)
+
+    def constants_for(self, dtype: torch.dtype, reduce_op: str) -> dict[str, Any]:
+        if not self._reduces:
+            dtype, reduce_op = torch.int32, "sum"
         reads, receives, writes, sends = self._widths
         return {
             "READS": reads,
@@ -105,6 +126,7 @@ class Tables:
             "CLAIMS": self._claims,
             "LL": self.grid.low_latency,
             "UNITS": self.grid.units,
+            "GRAIN": 0,
         }
 
     def table(
@@ -125,7 +147,7 @@ class Tables:
 
         def address(operand: Place | Message) -> int:
             if isinstance(operand, Place):
-                return arenas[operand.rank] + operand.start * self.work.dtype.itemsize
+                return self._cell(operand, arenas)
             offset = self._inboxes[channel, operand.rank][operand.number]
             return mailboxes[self._launch_of[operand.rank]] + offset
 
@@ -174,22 +196,10 @@ class Tables:
                 (kernel.FOLLOWS, number == 0 and follows),
                 (kernel.SIGNALS, number == len(rows) - 1 and bool(instruction.signals)),
                 (kernel.CONTINUES, number > 0),
+                (kernel.PAIRS, instruction.pairs),
             )
             divisor = self.work.divisor(instruction.move) if number == gathering else 1
             yield [length, divisor, marks, instruction.tick], list(row)
-
-
-def _routines_of_channels(work: Work, grid: Grid) -> list[dict[int, Routine]]:
-    """Return each channel's routines by rank."""
-    split = channels.split(work.lowered.steps, grid.channels)
-    if grid.low_latency:
-        by_channel = [routines.low_latency(steps) for steps in split]
-    else:
-        by_channel = [routines.simple(steps, work.point.ranks) for steps in split]
-    for rank in range(work.point.ranks):  # a rank that neither sends nor receives is launched too
-        if not any(rank in by_rank for by_rank in by_channel):
-            by_channel[0][rank] = Routine()
-    return by_channel
 
 
 def _order(instruction: Instruction, peer: int) -> int:

@@ -1,0 +1,112 @@
+"""Turn a result folder's winners into rules."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from runner.analysis.history.result import History
+from runner.analysis.performance.rankings import places_by_row, rankings_of
+from runner.analysis.table import row_kinds
+from runner.backend.choices import COLLECTIVES, Choices, Rule, Site, Way, ranges
+from runner.model.code import Source
+from runner.model.errors import UsageError, brief
+from runner.operations.transfers import modes
+from runner.results import saved
+from runner.results.saved import FOLDER, Saved
+from runner.schedules.strategy import LIBRARY, NCCL, SYMM_MEM, Strategy, describe
+
+# What a call must have in common with a row, apart from its size.
+_CASE = ["operation", "dtype", "ranks", "placement", "hardware"]
+
+
+def of_folder(path: Path) -> Choices:
+    results = saved.load([path])
+    origin = brief(path, 200)
+    rows = _contenders(History(results).present.typical_and_replayed)
+    if rows.empty:
+        raise UsageError(
+            f"{origin} has no collective that busbench measured within one node. Imported, "
+            "predicted and failed rows choose nothing"
+        )
+    sites = sorted({Site(*pair) for pair in zip(rows["placement"], rows["hardware"], strict=True)})
+    return Choices(origin, list(_rules(rows, results)), sites)
+
+
+def _contenders(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep the measurements of what a job on one node can do with ordinary tensors."""
+    return rows[
+        (rows["source"] == "busbench")
+        & rows["operation"].isin(COLLECTIVES)
+        & (rows["hosts"].fillna(1) == 1)
+        & (rows["time_s"] > 0)
+        & (rows["size_bytes"].fillna(0) > 0)
+        & rows[[*_CASE, "strategy"]].notna().all(axis="columns")
+        & (rows["strategy"] != SYMM_MEM)
+        & rows["buffers"].isna()
+        & ~row_kinds.is_over_sockets(rows)
+    ]
+
+
+def _rules(rows: pd.DataFrame, results: Saved) -> Iterator[Rule]:
+    has_won = rows.index.isin(list(places_by_row(rankings_of(rows))))
+    source_of = cache(lambda label, name: _source(results, label, name))
+    case: Any
+    for case, curve in rows.assign(has_won=has_won).groupby(_CASE):
+        collective, dtype, ranks, placement, hardware = case
+        ways: dict[int, Way | None] = {}
+        for _, at_a_size in curve.groupby("size_bytes"):
+            row = _winner(at_a_size)
+            way = None
+            if row is not None:
+                way = _way(row, source_of(row[FOLDER], row["strategy"]), results)
+            # A size that is rounded down for its slices also stands for the size that was asked.
+            for size in at_a_size[["size_bytes", "requested_bytes"]].stack().dropna():
+                ways.setdefault(int(size), way)
+        for way, least, most in ranges(ways):
+            yield Rule(collective, way, least, most, dtype, int(ranks), Site(placement, hardware))
+
+
+def _winner(rows: pd.DataFrame) -> "pd.Series[Any] | None":
+    """Return the row that won at one size, or None if the library won or tied."""
+    if rows["has_won"].any():  # otherwise they had no rivals
+        rows = rows[rows["has_won"]]
+    if rows["strategy"].isin([LIBRARY, NCCL]).any():
+        return None
+    return rows.sort_values("time_s", kind="stable").iloc[0]
+
+
+def _way(row: "pd.Series[Any]", source: Source, results: Saved) -> Way:
+    strategy = Strategy(source)
+    collective = row["operation"]
+    if collective not in strategy.functions():
+        raise UsageError(f"{source.location} no longer has the {collective} that was measured")
+    mode = modes.known().get(row["transfer"]) if pd.notna(row["transfer"]) else None
+    way = Way(source, _arguments(row, strategy, results), pushes=bool(mode and mode.writes_only))
+    if strategy.takes_size(collective, way.arguments):
+        return replace(way, size_bytes=int(row["size_bytes"]))
+    return way
+
+
+def _arguments(row: "pd.Series[Any]", strategy: Strategy, results: Saved) -> dict[str, Any]:
+    """Return the arguments of the job that made the row. The row has them only as a text."""
+    shown = row["strategy_params"] if pd.notna(row["strategy_params"]) else ""
+    configs = [job.get("strategy") for job in results.jobs]
+    name = row["strategy"]
+    of_jobs = [each for each in configs if isinstance(each, dict) and each.get("name") == name]
+    for chosen in (*of_jobs, {}):
+        arguments = strategy.arguments(row["operation"], chosen)
+        if describe(arguments) == shown:
+            return arguments
+    raise UsageError(f"{name} won with {brief(shown)}, but no job in config.yaml has that")
+
+
+def _source(results: Saved, label: str, name: str) -> Source:
+    from runner.config import users_code
+
+    print(end="", file=sys.stderr)
+    return users_code.strategies()[name]

@@ -13,13 +13,15 @@ from unittest.mock import patch
 from benchmarks import quick_points
 from benchmarks.common import on_first_gpu, show
 from runner.model.units import format_size, format_time
-from runner.schedules.strategy import shipped
 from tests.helpers import virtual
 from tests.helpers.support import measure_here
 
 COMMON = "gpus=2,8", "device.separate=true,false", "sizes=[4KiB,256KiB,1MiB,4MiB,16MiB,128MiB]"
 SWEEPS = (
-    ("operation=all_reduce", f"strategy={','.join(shipped())}"),
+    (
+        "operation=all_reduce",
+        "strategy=all2all,fused,halving_doubling,hierarchical,naive,ring,tree",
+    ),
     ("operation=all_gather,reduce_scatter,all_to_all", "strategy=naive,ring,fused"),
 )
 

@@ -78,13 +78,13 @@ def test_users_strategies_run_on_every_executor_and_are_plotted_and_recorded(run
         ("def all_reduce(n): pass", "it returns None, not a Schedule"),
         (
             "def all_reduce(n): return Schedule([pull(result(0), given(0))])",
-            "step 0 is not a list of operations",
+            "step 1 is not a list of operations",
         ),
         (
             "def all_reduce(n): return Schedule([[pull(result(0), [given(0)])]])",
             "is not a list of given",
         ),
-        ("def all_reduce(n): return Schedule([], chunks=10**9)", "cannot be cut into"),
+        ("def all_reduce(n): return Schedule([], chunks=10**9)", "from 1 to 4096"),
         (
             "def all_reduce(n): return Schedule([[pull(result(r), given(r)) for r in range(n)]])",
             "all_reduce for 2 ranks is wrong: rank 0's output[0] ends with chunk 0 of ranks [0]",
@@ -92,7 +92,7 @@ def test_users_strategies_run_on_every_executor_and_are_plotted_and_recorded(run
         ("def all_reduce(n): return [Phase('all_reduce', [[0, 1], [1]])]", "overlap"),
         (
             "def all_reduce(n): return [Phase('reduce', [range(n)])]",
-            "rank 1's output[0] ends with nothing",
+            "the phases leave that rank with nothing",
         ),
         (
             "def all_reduce(n): return [Phase('all_reduce', [range(n)], 'rign')]",

@@ -1,3 +1,3 @@
-# within groups, between groups, within groups; strategy.group is `node` or a number of ranks
+# within groups and between groups in turn; strategy.group is `node` or a number of ranks
 name: hierarchical
 group: node

@@ -21,6 +21,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--root", type=int, help="the root rank, if the collective has one (default: 0)"
     )
+    parser.add_argument(
+        "--size-bytes", metavar="SIZE", help="the message's size, if the strategy asks for it"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder")
     for key in _FIGURE_KEYS:
         figure_options.add(parser, key)
@@ -34,6 +37,7 @@ def main(arguments: list[str]) -> int:
         ranks=options.ranks,
         nodes=options.nodes,
         root=options.root,
+        size_bytes=options.size_bytes,
     )
     for path in draw(wanted, spec, options.out):
         print(f"Figure: {path}.pdf, .svg and .png")

@@ -9,12 +9,13 @@ from runner.model import limits
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import Unsupported, UsageError, brief, choose
 from runner.model.figure.spec import FigureSpec
-from runner.model.units import counted
+from runner.model.sizes import parse_sizes
+from runner.model.units import counted, format_size
 from runner.report.charts import figures
 from runner.report.plotting import layout
 from runner.report.sections import schedule_diagram
 from runner.results import folder as files
-from runner.schedules.strategy import describe
+from runner.schedules.strategy import Nodes, describe, equal_nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class DrawOptions:
     ranks: int
     nodes: int | None
     root: int | None
+    size_bytes: str | None = None  # of the message, as in `1MiB`
 
 
 def draw(options: DrawOptions, spec: FigureSpec, out: Path | None) -> list[Path]:
@@ -45,15 +47,17 @@ def draw(options: DrawOptions, spec: FigureSpec, out: Path | None) -> list[Path]
         raise UsageError(f"--root {root} is not one of {counted(options.ranks, 'rank')}")
     given = arguments_in(options.settings, {*keywords} - {"nodes"}, "draw")
     chosen = strategy.arguments(operation, given)
+    size = _size(options, strategy.takes_size(operation, chosen), f"{name}'s {operation}")
     try:
-        schedule = strategy.verified(operation, nodes, root, chosen)
+        schedule = strategy.verified(operation, nodes, root, chosen, size)
     except Unsupported as reason:
         raise UsageError(f"{name} declines these ranks: {brief(reason, 300)}") from None
 
     ranks = counted(options.ranks, "rank")
     if len(nodes) > 1:
         ranks += f" on {len(nodes)} nodes"
-    subject = ", ".join(part for part in (operation, name, describe(chosen), ranks) if part)
+    parts = operation, name, describe(chosen), ranks, format_size(size) if size else ""
+    subject = ", ".join(filter(None, parts))
     drawings = layout.drawings(
         schedule_diagram.sheet(schedule, subject, spec.name or "steps"), spec
     )
@@ -64,10 +68,22 @@ def draw(options: DrawOptions, spec: FigureSpec, out: Path | None) -> list[Path]
     return [out / drawing.name for drawing in drawings]
 
 
-def _nodes(ranks: int, count: int | None) -> list[range]:
+def _size(options: DrawOptions, is_needed: bool, function: str) -> int | None:
+    if options.size_bytes is None:
+        if is_needed:
+            raise UsageError(f"{function} depends on the message's size. Add --size-bytes 1MiB")
+        return None
+    if not is_needed:
+        raise UsageError(f"--size-bytes has no effect: {function} does not ask for `size_bytes`")
+    size, *others = parse_sizes(options.size_bytes, key="--size-bytes")
+    if others:
+        raise UsageError("--size-bytes takes one size")
+    return size
+
+
+def _nodes(ranks: int, count: int | None) -> Nodes:
     if not 2 <= ranks <= limits.RANKS_IN_A_SCHEDULE:
         raise UsageError(f"--ranks must be from 2 to {limits.RANKS_IN_A_SCHEDULE}")
     if count is not None and (count < 1 or ranks % count):
         raise UsageError(f"--nodes {count} does not divide {counted(ranks, 'rank')}")
-    each = ranks // (count or 1)
-    return [range(first, first + each) for first in range(0, ranks, each)]
+    return equal_nodes(ranks, count or 1)

@@ -17,7 +17,7 @@ OPEN = re.compile(
 _RENAMED = {"hydra.run.dir": "out", "hydra.sweep.dir": "out"} | {
     f"{group}.name": group for group in GROUPS
 }
-_MEANT = {"ranks": "gpus", "size": "sizes", "op": "operation", "output": "out", "nodes": "gpus"}
+_MEANT = {"ranks": "gpus", "size": "sizes", "op": "operation", "output": "out"}
 _HYDRA = re.compile(r"hydra\.(mode|job\.name|(job\.config|launcher|sweeper)\.[\w.-]+)")
 # These settings are plain data, so a preset may hold them. The other settings of launchers and
 # sweepers are shell commands, import paths or URLs.

@@ -95,6 +95,20 @@ _DECLARED = (
         "The strategy's arguments, such as `group=2`, separated by spaces.",
         Role.METHOD,
     ),
+    Axis(
+        "virtual_nodes",
+        int,
+        "The number of nodes that a strategy was told of, while all ranks ran on one machine.",
+        Role.METHOD,
+        _count("virtual node"),
+        "Virtual nodes, on one machine",
+        key=Key(
+            None,
+            "tell a strategy that one machine's ranks are on this many nodes",
+            (1, limits.RANKS_IN_A_SCHEDULE),
+        ),
+        key_name="nodes",
+    ),
     Axis("transfer", str, "The transfer mode, which is how the bytes were moved.", Role.METHOD),
     Axis("executor", str, "How the ranks were spread over processes.", Role.METHOD),
     Axis(

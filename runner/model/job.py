@@ -121,6 +121,7 @@ if TYPE_CHECKING:
     class _AxisKeys:
         operation: str
         variant: str | None
+        nodes: int | None
         launch: str
         gpus: int | None
         src: int | None

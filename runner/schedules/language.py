@@ -29,7 +29,7 @@ class Schedule:
     """Steps run in order. The operations of one step run in any order, or at once.
 
     The buffer is cut into `chunks`. Where the collective gives each rank a slice (such as
-    all_gather and all_to_all), those slices are the chunks and `chunks` stays 1.
+    all_gather and all_to_all), each slice is, and chunk k of slice i is `i * chunks + k`.
     """
 
     steps: Sequence[Sequence[Op]]
@@ -64,7 +64,8 @@ class Phase:
 
     A strategy may return a list of phases instead of a `Schedule`. Each phase takes what the
     previous phase left on a rank. The first rank of a group is its root, and ranks in no group sit
-    out.
+    out. A `Schedule` in that list is a phase too: its `given` is what the previous phase left, and
+    a rank whose `result` it writes holds just that afterwards.
     """
 
     collective: str

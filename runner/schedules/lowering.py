@@ -10,7 +10,7 @@ from typing import NamedTuple
 from runner.model.collectives import ALIGNMENT
 from runner.model.traffic import Counts
 from runner.schedules.language import Slot
-from runner.schedules.verifier import Verified
+from runner.schedules.verifier import Content, Verified
 
 _LINE = 512  # bytes; buffers and large chunks start on whole cache lines and memory transactions
 
@@ -51,16 +51,14 @@ def lower(
     """Lay `schedule` out for blocks of `block` elements. Without `merge`, a move is one chunk.
 
     With `counts`, each block still has room for `block` elements, but moves only the bytes that
-    `counts` gives for its sender and receiver.
+    `counts` gives for its sender and receiver. No move goes beyond an input's or an output's end.
     """
     collective = schedule.collective
     ranks = schedule.ranks
     root = schedule.root
-    stride = -(-block // schedule.chunks)  # the elements from one chunk to the next
-    if not collective.split:
-        large = stride * itemsize >= 128 * _LINE
-        stride = padded(stride, itemsize, _LINE if large else ALIGNMENT)
-    scratch = _scratch_numbers(schedule)
+    cuts = _Cuts(schedule, block, itemsize, counts)
+    scratch = _scratch_numbers(schedule, cuts)
+    stride = cuts.stride(block)
     inputs = []
     outputs = []
     starts = []
@@ -76,51 +74,99 @@ def lower(
         blocks = len(collective.gives(rank, ranks, root))
         inputs.append(slice(input_start, input_start + taken))
         outputs.append(slice(output_start, output_start + blocks * block))
-        # The last output chunk may be short and yet hold a full chunk on the way, so leave room.
-        end = max(input_start + taken, output_start + blocks * schedule.chunks * stride)
-        scratch_start = padded(end, itemsize)
+        scratch_start = padded(max(inputs[rank].stop, outputs[rank].stop), itemsize)
         starts.append({"input": input_start, "output": output_start, "scratch": scratch_start})
         extents.append(scratch_start + padded(len(scratch[rank]) * stride, itemsize))
 
-    def place(slot: Slot) -> Place:
-        number = scratch[slot.rank][slot.chunk] if slot.buffer == "scratch" else slot.chunk
-        return Place(slot.rank, starts[slot.rank][slot.buffer] + number * stride)
+    def place(slot: Slot, span: _Span) -> Place:
+        start = starts[slot.rank]
+        if cuts.lies_in_scratch(slot, span):
+            return Place(slot.rank, start["scratch"] + scratch[slot.rank][slot] * stride)
+        return Place(
+            slot.rank, start[slot.buffer] + slot.chunk // schedule.chunks * block + span.start
+        )
 
     everyone = (1 << ranks) - 1
     steps = []
     for step in schedule.steps:
         moves: list[Move] = []
         for op, content in step:
-            length = min(stride, block - content.chunk % schedule.chunks * stride)
-            if counts:
-                sender = content.origins.bit_length() - 1
-                length = counts[sender][content.chunk] // itemsize
-            if length <= 0:
+            span = cuts.span(content)
+            if span.length <= 0:
                 continue
             move = Move(
                 rank=op.rank,
-                sources=tuple(map(place, op.sources)),
-                destinations=tuple(map(place, op.destinations)),
-                length=length,
+                sources=tuple(place(slot, span) for slot in op.sources),
+                destinations=tuple(place(slot, span) for slot in op.destinations),
+                length=span.length,
                 final=len(op.sources) > 1 and content.origins == everyone,
             )
             if merge and moves and _continues(moves[-1], move):  # one message instead of two
-                moves[-1] = moves[-1]._replace(length=moves[-1].length + length)
+                moves[-1] = moves[-1]._replace(length=moves[-1].length + span.length)
             else:
                 moves.append(move)
         steps.append(moves)
     return Lowered(steps=steps, inputs=inputs, outputs=outputs, extents=extents, itemsize=itemsize)
 
 
-def _scratch_numbers(schedule: Verified) -> list[dict[int, int]]:
-    """Number each rank's scratch slots without gaps."""
-    used: list[set[int]] = [set() for _ in range(schedule.ranks)]
+class _Span(NamedTuple):
+    """The elements of a chunk within its block. A short block leaves none for its last chunks."""
+
+    start: int
+    length: int
+
+
+class _Cuts:
+    """Where the blocks are cut into chunks, at one size."""
+
+    def __init__(
+        self, schedule: Verified, block: int, itemsize: int, counts: Counts | None
+    ) -> None:
+        self._schedule = schedule
+        self._block = block
+        self._itemsize = itemsize
+        self._counts = counts
+        self._even = [self._span(block, number) for number in range(schedule.chunks)]
+
+    def stride(self, block: int) -> int:
+        """Return the elements from one chunk to the next, in a block of `block` elements."""
+        chunks = self._schedule.chunks
+        if self._schedule.collective.split and chunks == 1:
+            return block  # without padding, neighbouring slices can travel as one message
+        stride = -(-block // chunks)
+        large = stride * self._itemsize >= 128 * _LINE
+        return padded(stride, self._itemsize, _LINE if large else ALIGNMENT)
+
+    def span(self, content: Content) -> _Span:
+        receiver, number = divmod(content.chunk, self._schedule.chunks)
+        if not self._counts:
+            return self._even[number]
+        sender = content.origins.bit_length() - 1
+        return self._span(self._counts[sender][receiver] // self._itemsize, number)
+
+    def _span(self, block: int, number: int) -> _Span:
+        stride = self.stride(block)
+        return _Span(number * stride, min(stride, block - number * stride))
+
+    def lies_in_scratch(self, slot: Slot, span: _Span) -> bool:
+        """Return whether `slot` lies in the scratch memory while it holds a chunk of `span`.
+
+        An output slot does while another chunk passes through it, since that may not fit.
+        """
+        if slot.buffer == "output":
+            return span != self.span(self._schedule.outputs[slot])
+        return slot.buffer == "scratch"
+
+
+def _scratch_numbers(schedule: Verified, cuts: _Cuts) -> list[dict[Slot, int]]:
+    """Number the slots that lie in each rank's scratch memory, without gaps."""
+    used: list[set[Slot]] = [set() for _ in range(schedule.ranks)]
     for step in schedule.steps:
-        for op, _ in step:
+        for op, content in step:
             for slot in op.destinations:
-                if slot.buffer == "scratch":
-                    used[slot.rank].add(slot.chunk)
-    return [{chunk: number for number, chunk in enumerate(sorted(chunks))} for chunks in used]
+                if cuts.lies_in_scratch(slot, cuts.span(content)):
+                    used[slot.rank].add(slot)
+    return [{slot: number for number, slot in enumerate(sorted(slots))} for slots in used]
 
 
 def _continues(last: Move, move: Move) -> bool:

@@ -2,7 +2,7 @@
 
 A function is named after its collective. It takes the rank count (2 or more), the root if the
 collective has one, and then keyword arguments. An argument named `nodes` gets the ranks of
-each node.
+each node, and one named `size_bytes` that has no default gets the message's size.
 """
 
 import inspect
@@ -20,7 +20,8 @@ import msgspec
 from runner.model import limits
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES, Collective
-from runner.model.errors import UsageError, brief, choose
+from runner.model.errors import Unsupported, UsageError, brief, choose
+from runner.model.units import counted, format_size
 from runner.schedules import phases, strategies
 from runner.schedules.language import Op, Phase, Schedule, Slot, given, pull, result
 from runner.schedules.verifier import ScheduleError, Verified, verify
@@ -72,11 +73,22 @@ class Strategy:
         """Return the names that `strategy.NAME=` can have."""
         return {name for each in self.functions() for name in self.keywords(each)} - {"nodes"}
 
+    def takes_nodes(self, collective: str) -> bool:
+        return "nodes" in self.keywords(collective)
+
+    def takes_size(self, collective: str, arguments: Mapping[str, Any]) -> bool:
+        """Return whether the schedule depends on the message's size.
+
+        With a default, or with a value among `arguments`, `size_bytes` is an ordinary argument.
+        """
+        has_no_default = self.keywords(collective).get("size_bytes") is inspect.Parameter.empty
+        return has_no_default and "size_bytes" not in arguments
+
     def arguments(self, collective: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Return the function's keyword arguments, each from `chosen` or with its default."""
         arguments = {}
         for name, default in sorted(self.keywords(collective).items()):
-            if name == "nodes":
+            if name == "nodes" or (name == "size_bytes" and self.takes_size(collective, chosen)):
                 continue
             if name in chosen or isinstance(default, _PLAIN):
                 arguments[name] = chosen.get(name, default)
@@ -90,16 +102,25 @@ class Strategy:
         nodes: Nodes,
         root: int = 0,
         arguments: Mapping[str, Any] | None = None,
+        size_bytes: int | None = None,
     ) -> Verified:
         """Call the collective's function, and return its schedule once that is verified.
 
         Raise `Unsupported` if the function raises it, and `UsageError` if the function is broken or
-        its schedule is wrong.
+        its schedule is wrong. `size_bytes` is the size as rows have it, and matters only to a
+        function that `takes_size`.
         """
         ranks = sum(map(len, nodes))
         keywords = dict(arguments or {})
-        if "nodes" in self.keywords(collective):
+        case = f"{ranks} ranks"
+        if self.takes_nodes(collective):
             keywords["nodes"] = [list(node) for node in nodes]
+            case += f" on {counted(len(nodes), 'node')}"
+        if self.takes_size(collective, keywords):
+            if size_bytes is None:
+                raise Unsupported(f"{self.source.name}'s {collective} depends on the size")
+            keywords["size_bytes"] = size_bytes
+            case += f" at {format_size(size_bytes)}"
         with self.source.blamed():
             try:
                 function = self.functions()[collective]
@@ -107,9 +128,14 @@ class Strategy:
             except ScheduleError as error:
                 used = f" with {describe(arguments)}" if arguments else ""
                 raise UsageError(
-                    f"{self.source.location}: {collective} for {ranks} ranks{used} is wrong: "
-                    f"{error}"
+                    f"{self.source.location}: {collective} for {case}{used} is wrong: {error}"
                 ) from None
+
+
+def equal_nodes(ranks: int, count: int) -> tuple[range, ...]:
+    """Return `count` nodes of neighbouring ranks. It must divide `ranks`."""
+    each = ranks // count
+    return tuple(range(first, first + each) for first in range(0, ranks, each))
 
 
 def describe(arguments: Mapping[str, Any]) -> str:
@@ -154,35 +180,57 @@ def _verified(
         made = function(ranks, root, **keywords)
     else:
         made = function(ranks, **keywords)
-    if isinstance(made, list | tuple) and made and all(isinstance(p, Phase) for p in made):
-        made = phases.join([_parts(phase, ranks) for phase in made], collective, ranks, root)
-    if not isinstance(made, Schedule):
+    if isinstance(made, Schedule):
+        return verify(_plain(made), collective, ranks, root)
+    if not (isinstance(made, list | tuple) and any(isinstance(p, Phase | Schedule) for p in made)):
         raise ScheduleError(f"it returns {brief(made, 40)}, not a Schedule or a list of Phases")
-    return verify(_plain(made), collective, ranks, root)
+    listed = []
+    for number, phase in enumerate(made, 1):
+        with phases.blamed(number):
+            listed.append(_phase(phase, ranks))
+    return verify(phases.join(listed, collective, ranks, root), collective, ranks, root)
 
 
-def _parts(phase: Phase, ranks: int) -> list[phases.Part]:
+def _phase(phase: object, ranks: int) -> phases.AnyPhase:
+    if isinstance(phase, Schedule):
+        return _plain(phase)
+    if not isinstance(phase, Phase):
+        raise ScheduleError("it is no Phase. Write plain steps among phases as Schedule([step])")
     groups = [list(map(index, group)) for group in phase.groups]
     members = [rank for group in groups for rank in group]
     if len(set(members)) < len(members) or not set(members) <= set(range(ranks)):
         raise ScheduleError(
             f"the groups {brief(groups)} overlap, or name a rank that does not exist"
         )
-    try:
-        collective = COLLECTIVES[choose("collective", phase.collective, COLLECTIVES)]
-        function = phase.strategy
-        if isinstance(function, str):
-            source = shipped()[choose("strategy", function, shipped())]
-            function = getattr(source.load(), collective.name)
-    except (UsageError, AttributeError) as error:
-        raise ScheduleError(f"in a phase: {error}") from None
-    sizes = {len(group) for group in groups} - {0, 1}
-    schedules = {size: _verified(function, collective, size, 0, {}) for size in sizes}
+    collective, function = _function_of(phase)
+    schedules = {}
+    for size in {len(group) for group in groups} - {0, 1}:
+        try:
+            schedules[size] = _verified(function, collective, size, 0, {})
+        except ScheduleError as error:
+            raise ScheduleError(f"in its own {collective.name} for {size} ranks, {error}") from None
     return [phases.Part(schedules[len(group)], group) for group in groups if len(group) > 1]
 
 
+def _function_of(phase: Phase) -> tuple[Collective, Callable[..., Any]]:
+    try:
+        collective = COLLECTIVES[choose("collective", phase.collective, COLLECTIVES)]
+        if not isinstance(phase.strategy, str):
+            return collective, phase.strategy
+        name = choose("strategy", phase.strategy, shipped())
+    except UsageError as error:
+        raise ScheduleError(str(error)) from None
+    offered = Strategy(shipped()[name]).functions()
+    if collective.name not in offered:
+        raise ScheduleError(f"{name} has no {collective.name}; it has {', '.join(offered)}")
+    return collective, offered[collective.name]
+
+
 def _plain(schedule: Schedule) -> Schedule:
-    """Return the schedule with lists and ints in place of generators and NumPy's integers."""
+    """Return the schedule with lists and ints in place of generators and NumPy's integers.
+
+    Empty steps are left out, so that messages and drawings give a step the same number.
+    """
 
     def slots(listed: Any) -> list[Slot]:
         listed = list(listed)
@@ -190,14 +238,21 @@ def _plain(schedule: Schedule) -> Schedule:
             raise ScheduleError(f"{brief(listed)} is not a list of given, result and scratch slots")
         return [Slot(index(rank), buffer, index(chunk)) for rank, buffer, chunk in listed]
 
+    def plain(op: Op) -> Op:
+        return Op(index(op.rank), slots(op.sources), slots(op.destinations))
+
     steps: list[list[Op]] = []
     room = limits.SCHEDULE_OPERATIONS
     for step in schedule.steps:
+        if isinstance(step, Phase):
+            raise ScheduleError("a Phase is no step. Return a list: [Phase(...), Schedule(steps)]")
         ops = list(islice(step, room + 1))
         if not all(isinstance(op, Op) for op in ops):
-            raise ScheduleError(f"step {len(steps)} is not a list of operations, as [pull(...)] is")
+            number = len(steps) + 1
+            raise ScheduleError(f"step {number} is not a list of operations, as [pull(...)] is")
         room -= max(len(ops), 1)  # an empty step counts too, so that endless steps end here
         if room < 0:
             raise ScheduleError(f"it has more than {limits.SCHEDULE_OPERATIONS:,} operations")
-        steps.append([Op(index(op.rank), slots(op.sources), slots(op.destinations)) for op in ops])
+        if ops:
+            steps.append(list(map(plain, ops)))
     return Schedule(steps, index(schedule.chunks))

@@ -3,10 +3,13 @@
 A slot's content is a multiset of (origin rank, chunk). No collective wants two different chunks
 combined, or one origin twice, so either is refused where it happens; what remains fits in a chunk
 number and a bit mask of origins.
+
+Messages count steps from 1, as drawings do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from runner.model import limits
@@ -19,7 +22,7 @@ class ScheduleError(Exception):
 
 
 class Content(NamedTuple):
-    chunk: int
+    chunk: int  # its number in the origins' inputs
     origins: int  # bit r is set if rank r's input is part of the content
 
     def __str__(self) -> str:
@@ -34,7 +37,7 @@ class Verified:
     collective: Collective
     ranks: int
     root: int
-    chunks: int
+    chunks: int  # in each block
     steps: list[list[tuple[Op, Content]]]
     in_place: bool = False  # an input slot that is also an output then has the output's name
 
@@ -43,36 +46,53 @@ class Verified:
         """Each step's operations, without the contents that they write."""
         return [[op for op, _ in step] for step in self.steps]
 
+    @cached_property
+    def outputs(self) -> dict[Slot, Content]:
+        """What each output slot holds in the end."""
+        return wanted_outputs(self.collective, self.ranks, self.root, self.chunks)
+
 
 def verify(
     schedule: Schedule, collective: Collective, ranks: int, root: int = 0, in_place: bool = False
 ) -> Verified:
     chunks = schedule.chunks
-    if not 1 <= chunks <= limits.CHUNKS or (collective.split and chunks != 1):
-        raise ScheduleError(f"{collective.name} cannot be cut into {chunks} chunks")
-    held = {
-        given(rank, chunk): Content(chunk, 1 << rank)
-        for rank in range(ranks)
-        for chunk in range(collective.takes(rank, ranks, root) * chunks)
-    }
+    require_chunks(chunks)
+    held = given_inputs(collective, ranks, root, chunks)
     if in_place:
         alias = aliases(collective, ranks, root, chunks)
         held = {alias.get(slot, slot): content for slot, content in held.items()}
-    wanted = _wanted(collective, ranks, root, chunks)
-    steps = []
-    for number, step in enumerate(schedule.steps):
+    wanted = wanted_outputs(collective, ranks, root, chunks)
+    steps = follow(schedule.steps, held, ranks, wanted)
+    for slot, content in wanted.items():
+        if held.get(slot) != content:
+            raise ScheduleError(f"{slot} ends with {held.get(slot, 'nothing')}, not {content}")
+    return Verified(collective, ranks, root, chunks, steps, in_place)
+
+
+def require_chunks(chunks: int) -> None:
+    if not 1 <= chunks <= limits.CHUNKS:
+        raise ScheduleError(f"it has {chunks} chunks, and must have from 1 to {limits.CHUNKS}")
+
+
+def follow(
+    steps: Iterable[Sequence[Op]],
+    held: dict[Slot, Content],
+    ranks: int,
+    outputs: Container[Slot],
+    first_number: int = 1,
+) -> list[list[tuple[Op, Content]]]:
+    """Apply the steps to `held`. Return those that are not empty, with what they write."""
+    followed = []
+    for number, step in enumerate(steps, first_number):
         try:
-            _refuse_bad_access(step, ranks, wanted)
+            _refuse_bad_access(step, ranks, outputs)
             written = [(op, _reduced(op, held)) for op in step]
         except ScheduleError as error:
             raise ScheduleError(f"step {number}: {error}") from None
         held.update((slot, content) for op, content in written for slot in op.destinations)
         if written:
-            steps.append(written)
-    for slot, content in wanted.items():
-        if held.get(slot) != content:
-            raise ScheduleError(f"{slot} ends with {held.get(slot, 'nothing')}, not {content}")
-    return Verified(collective, ranks, root, chunks, steps, in_place)
+            followed.append(written)
+    return followed
 
 
 def aliases(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Slot]:
@@ -87,7 +107,19 @@ def aliases(collective: Collective, ranks: int, root: int, chunks: int) -> dict[
     return found
 
 
-def _wanted(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Content]:
+def given_inputs(collective: Collective, ranks: int, root: int, chunks: int) -> dict[Slot, Content]:
+    """Return what each input slot holds."""
+    _refuse_too_many_slots(collective, ranks, chunks)
+    return {
+        given(rank, chunk): Content(chunk, 1 << rank)
+        for rank in range(ranks)
+        for chunk in range(collective.takes(rank, ranks, root) * chunks)
+    }
+
+
+def wanted_outputs(
+    collective: Collective, ranks: int, root: int, chunks: int
+) -> dict[Slot, Content]:
     """Return what each output slot must hold in the end."""
     wanted = {}
     for rank in range(ranks):
@@ -98,34 +130,61 @@ def _wanted(collective: Collective, ranks: int, root: int, chunks: int) -> dict[
     return wanted
 
 
-def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: dict[Slot, Content]) -> None:
+def _refuse_too_many_slots(collective: Collective, ranks: int, chunks: int) -> None:
+    buffers = 1 if collective.rooted and collective.split else ranks  # that have every block
+    if buffers * collective.blocks(ranks) * chunks > limits.SCHEDULE_OPERATIONS:
+        raise ScheduleError(
+            f"with {chunks} chunks in each slice, it has over {limits.SCHEDULE_OPERATIONS:,} slots"
+        )
+
+
+def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: Container[Slot]) -> None:
     writers: dict[Slot, int] = {}
-    for index, op in enumerate(step):
-        if not (op.sources and op.destinations and 0 <= op.rank < ranks):
-            raise ScheduleError(f"operation {index} lacks a source, a destination or a valid rank")
+    for number, op in enumerate(step, 1):
+        if not (op.sources and op.destinations):
+            raise ScheduleError(f"operation {number} lacks a source or a destination")
+        if not 0 <= op.rank < ranks:
+            raise ScheduleError(f"operation {number} is for rank {op.rank}, which does not exist")
         for slot in op.destinations:
+            if slot.buffer == "input":
+                raise ScheduleError(f"{slot} is read-only")
             is_scratch = slot.buffer == "scratch" and 0 <= slot.rank < ranks
             if not (is_scratch or slot in outputs):
-                raise ScheduleError(f"{slot} is read-only or does not exist")
+                raise ScheduleError(f"{slot} does not exist")
             if slot in writers:
                 raise ScheduleError(f"{slot} is written twice")
-            writers[slot] = index
-    for index, op in enumerate(step):
+            writers[slot] = number
+    for number, op in enumerate(step, 1):
         for slot in op.sources:
-            if writers.get(slot, index) != index:
+            if writers.get(slot, number) != number:
                 raise ScheduleError(f"{slot} is read while another operation writes it")
 
 
 def _reduced(op: Op, held: dict[Slot, Content]) -> Content:
     """Return the content that `op` writes."""
-    origins = 0
     for slot in op.sources:
         if slot not in held:
+            if slot.buffer == "input":
+                raise ScheduleError(f"{slot} does not exist")
             raise ScheduleError(f"{slot} is read before it holds anything")
-        content = held[slot]
-        if content.chunk != held[op.sources[0]].chunk:
-            raise ScheduleError(f"{slot} holds {content}, which is mixed with another chunk")
+    if len(op.sources) == 1:
+        return held[op.sources[0]]
+    return combined([(slot, held[slot]) for slot in op.sources])
+
+
+def combined(operands: Sequence[tuple[object, Content]]) -> Content:
+    """Return the reduction of some contents. Each comes with its holder, which messages name."""
+    first_holder, first = operands[0]
+    origins = 0
+    for holder, content in operands:
+        if content.chunk != first.chunk:
+            raise ScheduleError(
+                f"different chunks are mixed: {first_holder} holds {first}, "
+                f"and {holder} holds {content}"
+            )
         if twice := origins & content.origins:
-            raise ScheduleError(f"{Content(content.chunk, twice)} is counted twice")
+            raise ScheduleError(
+                f"{Content(content.chunk, twice)} is counted twice when {holder} is added"
+            )
         origins |= content.origins
-    return Content(content.chunk, origins)
+    return Content(first.chunk, origins)

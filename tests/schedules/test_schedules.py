@@ -196,7 +196,7 @@ def test_halving_doubling_is_logarithmic_and_sends_no_more_than_a_ring(ranks):
 
 def test_64_ranks_are_verified_and_lowered_without_blowing_up():
     began = time.process_time()
-    for strategy in STRATEGIES:
+    for strategy in (strategy for strategy, name in PAIRS if name == "all_reduce"):
         schedule = verified(strategy, "all_reduce", 64)
         steps, _ = stage(lower(schedule, 1 << 20, 4))
         moved = sum(hop.length for step in steps for hop in (*step.fetches, *step.sends))

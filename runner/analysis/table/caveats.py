@@ -19,6 +19,8 @@ def caveats(table: pd.DataFrame) -> list[str]:
     notes = [f"placement {name}: {CAVEATS[name]}" for name in placements_without_links(table)]
     if (table["source"] == PREDICTED).any():
         notes.append(f"rows with source {PREDICTED} were not measured")
+    if table["virtual_nodes"].notna().any():
+        notes.append("virtual nodes are groups of one machine's ranks, with no network between")
     if row_kinds.is_over_sockets(table).any():
         notes.append(
             "NCCL ran over sockets, as ranks share a GPU, so those times are not NCCL's speed"

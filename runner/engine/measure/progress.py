@@ -9,7 +9,7 @@ from runner.model.units import counted, format_number, format_size, format_time
 
 _ALWAYS_SHOWN = {
     *("operation", "variant", "strategy", "ranks", "src", "dst", "group"),
-    *("streams", "block_bytes", "sms", "cache", "requested_bytes", "n"),
+    *("virtual_nodes", "streams", "block_bytes", "sms", "cache", "requested_bytes", "n"),
 }
 
 
@@ -74,7 +74,7 @@ def _how(row: Row, swept: Sequence[str]) -> list[str]:
     named += axes.tags(row)
     if (row["streams"] or 1) > 1:
         named.append("streams")
-    named += [axis for axis in ("block_bytes", "sms", "cache") if row[axis]]
+    named += [axis for axis in ("virtual_nodes", "block_bytes", "sms", "cache") if row[axis]]
     return [*words, *(axes.find(axis).text(row[axis]) for axis in named)]
 
 

@@ -158,6 +158,8 @@ class Plan:
             return is_used or not any(job.device.mps for job in jobs)
         if key in ("launch", "overlap"):
             return self._any_point_has(key)
+        if key == "nodes":
+            return self._any_point_has("virtual_nodes")
         if key == "sizes" and all(getattr(point, "file", None) for point in running):
             return False  # a user's file has its own size
         if key == "share_workers":

@@ -6,14 +6,18 @@ from functools import lru_cache
 from runner.model import limits
 from runner.model.errors import Unsupported
 from runner.model.job import Job
+from runner.model.units import counted
 from runner.operations.collectives.point import CollectivePoint, Packed
 from runner.schedules import in_place, pushing
 from runner.schedules import strategy as strategies
 from runner.schedules.strategy import Nodes, Strategy
 from runner.schedules.verifier import ScheduleError
 
+_ON_VIRTUAL_NODES = "nodes= only groups the ranks of one machine, so no network is measured"
+
 
 def with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> CollectivePoint:
+    """Return the point with its schedule. It must have its transfer mode and its size."""
     name = point.operation
     if name not in strategy.functions():
         others = [s.name for s in strategies.shipped().values() if name in Strategy(s).functions()]
@@ -24,19 +28,39 @@ def with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Colle
         return point.refuse(
             f"schedules go up to {limits.RANKS_IN_A_SCHEDULE} ranks; use strategy=library"
         )
+    nodes: Nodes = point.topology.nodes
+    if job.nodes and job.nodes != point.hosts and strategy.takes_nodes(name):
+        # Only the strategy learns of these nodes. The row's `hosts` stays 1.
+        point = point.replace(virtual_nodes=job.nodes)
+        if reason := _why_not_divided(point, job.nodes):
+            return point.refuse(reason)
+        point = point.remark(_ON_VIRTUAL_NODES)
+        nodes = strategies.equal_nodes(point.ranks, job.nodes)
+    takes_size = strategy.takes_size(name, arguments)
+    if takes_size and not point.size_bytes:
+        return point  # it is refused for its size
     try:
         packed = _packed(
             strategy,
             name,
-            nodes=point.topology.nodes,
+            nodes=nodes,
             root=point.root or 0,
             arguments=pickle.dumps(arguments),
+            size_bytes=point.size_bytes if takes_size else None,
             writes_only=point.mode is not None and point.mode.writes_only,
             is_in_place=point.in_place and not point.refused,
         )
     except Unsupported as reason:
         return point.refuse(str(reason) or "the strategy declines these ranks")
     return point.replace(schedule=packed)
+
+
+def _why_not_divided(point: CollectivePoint, nodes: int) -> str | None:
+    if point.hosts > 1:
+        return f"nodes={nodes} divides one machine, and these ranks are on {point.hosts} real nodes"
+    if point.ranks % nodes:
+        return f"nodes={nodes} does not divide {counted(point.ranks, 'rank')} evenly"
+    return None
 
 
 @lru_cache(maxsize=256)
@@ -46,11 +70,12 @@ def _packed(
     nodes: Nodes,
     root: int,
     arguments: bytes,
+    size_bytes: int | None,
     writes_only: bool,
     is_in_place: bool,
 ) -> Packed:
     """The arguments are pickled, since a cache cannot take lists."""
-    schedule = strategy.verified(name, nodes, root, pickle.loads(arguments))
+    schedule = strategy.verified(name, nodes, root, pickle.loads(arguments), size_bytes)
     if is_in_place:
         try:
             schedule = in_place.rewritten(schedule)

@@ -31,33 +31,43 @@ _WITHOUT_PEERS = (
 
 
 def plan(job: Job, topology: Topology) -> Iterator[Point]:
-    collective = COLLECTIVES[job.operation]
-    itemsize = ITEMSIZE[job.dtype]
-    point = _of_any_size(job, topology, collective, job.dtype)
+    point = _of_any_size(job, topology, COLLECTIVES[job.operation], job.dtype)
     point = point.refuse(coverage.why_unchecked(topology.ranks, job.dtype, point.reduce_op))
-    if not point.by_library:
-        point = with_schedule(point, Strategy(job.code["strategy"]), job)
-    if crowded := _why_too_many_peers(point):
-        if job.transfer.name == "auto" and job.launch != "once" and not point.process_per_rank:
-            yield from plan(job.replace(transfer=Choice("pinned")), topology)
-            return
-        point = point.refuse(f"{crowded}; {_WITHOUT_PEERS}")
+    points = [_at_size(point, job, size) for size in topology.sizes(job)]
+    # Most strategies have one schedule for all sizes.
+    by_schedule = {each.schedule: each for each in points if not each.refused}
+    crowded = {schedule: _why_too_many_peers(each) for schedule, each in by_schedule.items()}
+    can_bounce = job.transfer.name == "auto" and job.launch != "once" and not point.process_per_rank
+    if any(crowded.values()) and can_bounce:
+        yield from plan(job.replace(transfer=Choice("pinned")), topology)
+        return
     needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
-    for size in topology.sizes(job):
-        sized = _uneven(point, job, size) if collective.uneven else _even(point, size)
+    for sized in points:
+        if reason := crowded.get(sized.schedule):
+            sized = sized.refuse(f"{reason}; {_WITHOUT_PEERS}")
         sized = launch.settle(sized, job).refuse(library.why_not_this_size(sized))
-        if 0 < (sized.size_bytes or 0) < needed * itemsize:
+        if 0 < (sized.size_bytes or 0) < needed * ITEMSIZE[job.dtype]:
             sized = sized.remark(
                 f"under {counted(needed, 'element')} the check cannot cover all "
                 f"{topology.ranks:,} ranks: a lost, doubled or replaced one may pass"
             )
-        if not sized.size_bytes:
-            if collective.split:
-                least = f"16 bytes for each of {point.ranks} ranks"
-            else:
-                least = f"one {job.dtype}"
-            sized = sized.refuse(f"the size is less than {least}")
-        yield sized
+        yield sized.refuse(_why_too_small(sized))
+
+
+def _at_size(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
+    """Return the point with its size, and with its schedule for that size."""
+    sized = _uneven(point, job, size) if point.collective.uneven else _even(point, size)
+    if sized.by_library:
+        return sized
+    return with_schedule(sized, Strategy(job.code["strategy"]), job)
+
+
+def _why_too_small(point: CollectivePoint) -> str | None:
+    if point.size_bytes:
+        return None
+    if point.collective.split:
+        return f"the size is less than 16 bytes for each of {point.ranks} ranks"
+    return f"the size is less than one {point.dtype}"
 
 
 def _even(point: CollectivePoint, size: int) -> CollectivePoint:

@@ -34,6 +34,7 @@ class CollectivePoint(LibraryPoint):
     reduce_op: str | None
     root: int | None
     strategy_params: str | None = None
+    virtual_nodes: int | None = None
     schedule: Packed | None = field(default=None, repr=False)  # None for the library
     launch: str | None = None
     buffers: str | None = None  # None for plain buffers

@@ -14,6 +14,7 @@ _IN_FOOTER = (
     "hosts",
     "strategy",
     "strategy_params",
+    "virtual_nodes",
     "executor",
     "sharing",
     "backend",

@@ -24,6 +24,9 @@ _STRATEGIES = {
     "tree": ("#CC79A7", "v"),
     "halving_doubling": ("#56B4E9", "P"),
     "hierarchical": ("#8C6D31", "*"),
+    "bidirectional_ring": ("#003F66", "p"),
+    "double_tree": ("#7B3294", "d"),
+    "bruck": ("#66A61E", "8"),
     "library": ("#000000", "X"),
     "nccl": ("#999999", "H"),
 }

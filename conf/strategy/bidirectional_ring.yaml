@@ -1,0 +1,2 @@
+# two rings in opposite directions, each with half the data
+name: bidirectional_ring

@@ -229,6 +229,7 @@ class Composition:
         conflicts.require_trace_with_replay(self.jobs)
         conflicts.refuse_auto_beside_hidden_library(self.jobs)
         conflicts.refuse_unknown_strategy_arguments(self.jobs, self.command_line)
+        conflicts.refuse_unknown_operation_arguments(self.jobs, self.command_line)
 
 
 def _samples_of_search(part: Part) -> list[list[str]]:

@@ -7,6 +7,7 @@ from runner.config.overrides import CommandLine
 from runner.model.errors import UsageError, hint
 from runner.model.job import Job, keys
 from runner.model.trace import NEEDS_A_TRACE, REPLAY
+from runner.operations import user
 from runner.schedules.strategy import AUTO, LIBRARY, NCCL, SYMM_MEM, Strategy
 
 _FOR_THE_WHOLE_RUN = ("resume", "overwrite", "report", "repeats", "duration", "objective")
@@ -77,9 +78,25 @@ def refuse_unknown_strategy_arguments(jobs: Sequence[Job], command_line: Command
     for name in given - taken:
         if "strategy" in command_line.settings and f"strategy.{name}" not in command_line.settings:
             continue  # it belongs to the preset's strategy, which the command line replaced
-        names = ", ".join(dict.fromkeys(job.strategy["name"] for job in jobs))
-        advice = hint(name, sorted(taken)) if taken else "It takes none."
-        raise UsageError(f"strategy.{name} is not a keyword argument of {names}. {advice}")
+        raise _not_an_argument(f"strategy.{name}", [job.strategy["name"] for job in jobs], taken)
+
+
+def refuse_unknown_operation_arguments(jobs: Sequence[Job], command_line: CommandLine) -> None:
+    """Refuse an argument that no operation of the run takes. Only a user's operation takes any."""
+    taken = {name for job in jobs for name in user.keywords(job)}
+    typed = command_line.settings
+    for name in sorted({name for job in jobs for name in job.operation_params} - taken):
+        if "operation" in typed and typed.keys().isdisjoint(
+            ["operation_params", f"operation_params.{name}"]
+        ):
+            continue  # it belongs to the preset's operation, which the command line replaced
+        raise _not_an_argument(f"operation.{name}", [job.operation for job in jobs], taken)
+
+
+def _not_an_argument(key: str, owners: Sequence[str], taken: set[str]) -> UsageError:
+    advice = hint(key.partition(".")[2], sorted(taken)) if taken else "It takes none."
+    names = ", ".join(dict.fromkeys(owners))
+    return UsageError(f"{key} is not a keyword argument of {names}. {advice}")
 
 
 def refuse_auto_beside_hidden_library(jobs: Sequence[Job]) -> None:

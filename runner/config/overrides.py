@@ -19,7 +19,7 @@ Settings = dict[str, Any]  # by dotted key; each value is a plain value or a `Te
 
 _PATH_KEYS = ("out", "function")  # commas and brackets in their values have no special meaning
 _FREE_TEXT_KEYS = ("experiment", "matrix", "trace", "file")
-_MAPPING_KEYS = ("env", "figure", "tags")
+_MAPPING_KEYS = ("env", "figure", "tags", "operation_params")
 _INTEGER_KEYS = [
     axis.set_by for axis in axes.DECLARED.values() if (axis.key_type or axis.type) is int
 ]

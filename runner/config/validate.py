@@ -203,6 +203,9 @@ def _settle_operation(job: Job, command_line: CommandLine) -> None:
     """Give the job's operation and variant their standard spellings, and find any user's code."""
     if users_code.is_file(job.operation):
         raise UsageError(f"operation={brief(job.operation)} {_ONLY_TYPED}")
+    for argument, value in job.operation_params.items():
+        if secrets.is_secret_member(argument, str(value)):
+            raise secret_input.refusal(f"operation.{argument}")
     users = command_line.users_sources("operation")
     known = list({**operations.known(), **users})
     if job.operation not in known:

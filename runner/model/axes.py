@@ -20,6 +20,8 @@ from runner.model.units import counted, format_size, format_time
 TAG = re.compile(r"tag_[A-Za-z0-9_-]{1,60}")  # the column of `tags.NAME`, an axis of the user's
 OWN = "own:"  # marks a column that a user added to a table, while a figure is drawn
 IN_BYTES = ("size_bytes", "requested_bytes", "block_bytes")  # these are written as 4 KiB
+# These hold arguments as `NAME=value`. Each comes with the axis that names whose they are.
+ARGUMENTS = {"strategy": "strategy_params", "operation": "operation_params"}
 STARTED_AT = "started_at"  # tells no points apart, and so is no axis, but may be a figure's x
 
 
@@ -87,6 +89,12 @@ _DECLARED = (
         str,
         "The form of the operation, such as `bidirectional`.",
         key=Key(None, "which form of the operation"),
+    ),
+    Axis(
+        "operation_params",
+        str,
+        "The arguments of your own operation, such as `tile=64`, separated by spaces.",
+        Role.METHOD,
     ),
     Axis("strategy", str, "The collective's algorithm, or the library that ran it.", Role.METHOD),
     Axis(

@@ -162,6 +162,9 @@ class Config(_AxisKeys):
     block_size: Any = key(None, "copy scattered blocks of this size, which is written like sizes")
     n: Any = key(None, "offload's problem sizes: 1000, [1e3,1e6] or 1e3..30M")
     function: str | None = key(None, "a Python file with a function of your own to offload")
+    operation_params: dict[str, Any] = key(
+        dict, "the arguments of your own operation, each written as operation.tile=64"
+    )
     refine: int = _unsweepable(2, "rounds of extra sizes that narrow offload's crossovers", 0, 10)
     env: dict[str, Any] = key(dict, "library settings: env.NCCL_ALGO=Ring,Tree")
     tags: dict[str, Any] = key(

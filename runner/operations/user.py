@@ -1,11 +1,12 @@
-"""A user's operation: a file or an entry point with `prepare(point, context)`."""
+"""A user's operation: a file or an entry point with `prepare(point, context, NAME=...)`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from runner.model import axes, families
+from runner.model import arguments, axes, families
 from runner.model.case import Case
 from runner.model.code import Source
 from runner.model.errors import Unsupported, UsageError, choose
@@ -14,6 +15,7 @@ from runner.model.operation import Operation
 from runner.model.point import Point
 from runner.model.topology import Topology
 from runner.operations import libraries, sharing
+from runner.schedules.strategy import describe
 
 _KEYS = ("dtype", "reduce_op", "root", "streams")  # the keys that always have a value
 
@@ -22,6 +24,8 @@ _KEYS = ("dtype", "reduce_op", "root", "streams")  # the keys that always have a
 class UserPoint(libraries.LibraryPoint):
     code: Source
     executor: str | None = None
+    operation_params: str | None = None
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # the arguments that the user gave
 
 
 @cache
@@ -36,6 +40,7 @@ def operation(source: Source) -> Operation:
 
     def plan(job: Job, topology: Topology) -> Iterator[Point]:
         point = UserPoint.of(job, topology, code=source, threads=job.threads)
+        point = _with_arguments(point, job)
         taken = {key: getattr(job, axes.DECLARED[key].set_by) for key in keys}
         point = point.replace(other_axes={**point.other_axes, **taken})
         if distributed:
@@ -62,6 +67,19 @@ def operation(source: Source) -> Operation:
     )
 
 
+def keywords(job: Job) -> dict[str, Any]:
+    """Return the arguments that the job's operation takes, with their defaults."""
+    if "operation" not in job.code:
+        return {}
+    return arguments.keywords(job.code["operation"].load().prepare, positional=2)
+
+
+def _with_arguments(point: UserPoint, job: Job) -> UserPoint:
+    recorded = arguments.values(keywords(job), job.operation_params, "operation", job.operation)
+    chosen = {name: value for name, value in recorded.items() if name in job.operation_params}
+    return point.replace(operation_params=describe(recorded) or None, chosen=chosen)
+
+
 def _names(source: Source, attribute: str) -> tuple[str, ...]:
     names = getattr(source.load(), attribute, ())
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
@@ -73,7 +91,7 @@ def prepare(point: UserPoint, context: Any) -> Case:
     reason = None
     try:
         with point.code.blamed():
-            case = point.code.load().prepare(point, context)
+            case = point.code.load().prepare(point, context, **deepcopy(point.chosen))
     except Unsupported as declined:
         reason = str(declined) or "the operation declines this point"
     reasons = [reason for reason in context.group.gather(reason) if reason]

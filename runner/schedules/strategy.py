@@ -5,7 +5,6 @@ collective has one, and then keyword arguments. An argument named `nodes` gets t
 each node, and one named `size_bytes` that has no default gets the message's size.
 """
 
-import inspect
 import pkgutil
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +17,7 @@ from typing import Any
 import msgspec
 
 from runner.model import limits
+from runner.model.arguments import NO_DEFAULT, keywords, values
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES, Collective
 from runner.model.errors import Unsupported, UsageError, brief, choose
@@ -29,7 +29,6 @@ from runner.schedules.verifier import ScheduleError, Verified, verify
 # The strategies that are no schedules.
 LIBRARY, NCCL, SYMM_MEM, AUTO = LIBRARIES = "library", "nccl", "symm_mem", "auto"
 Nodes = Sequence[Sequence[int]]
-_PLAIN = (bool, int, float, str, list, tuple)  # defaults that a column can show
 
 
 @cache
@@ -61,13 +60,8 @@ class Strategy:
 
     def keywords(self, collective: str) -> dict[str, Any]:
         """Return the keyword arguments of the collective's function, with their defaults."""
-        parameters = inspect.signature(self.functions()[collective]).parameters.values()
         positional = 2 if COLLECTIVES[collective].rooted else 1  # the rank count, and the root
-        return {
-            parameter.name: parameter.default
-            for parameter in list(parameters)[positional:]
-            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        }
+        return keywords(self.functions()[collective], positional)
 
     def all_keywords(self) -> set[str]:
         """Return the names that `strategy.NAME=` can have."""
@@ -81,20 +75,16 @@ class Strategy:
 
         With a default, or with a value among `arguments`, `size_bytes` is an ordinary argument.
         """
-        has_no_default = self.keywords(collective).get("size_bytes") is inspect.Parameter.empty
+        has_no_default = self.keywords(collective).get("size_bytes") is NO_DEFAULT
         return has_no_default and "size_bytes" not in arguments
 
     def arguments(self, collective: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Return the function's keyword arguments, each from `chosen` or with its default."""
-        arguments = {}
-        for name, default in sorted(self.keywords(collective).items()):
-            if name == "nodes" or (name == "size_bytes" and self.takes_size(collective, chosen)):
-                continue
-            if name in chosen or isinstance(default, _PLAIN):
-                arguments[name] = chosen.get(name, default)
-            elif default is inspect.Parameter.empty:
-                raise UsageError(f"{self.source.name}'s {collective} needs strategy.{name}=VALUE")
-        return arguments
+        defaults = self.keywords(collective)
+        defaults.pop("nodes", None)
+        if self.takes_size(collective, chosen):
+            del defaults["size_bytes"]
+        return values(defaults, chosen, "strategy", f"{self.source.name}'s {collective}")
 
     def verified(
         self,
@@ -111,20 +101,20 @@ class Strategy:
         function that `takes_size`.
         """
         ranks = sum(map(len, nodes))
-        keywords = dict(arguments or {})
+        passed = dict(arguments or {})
         case = f"{ranks} ranks"
         if self.takes_nodes(collective):
-            keywords["nodes"] = [list(node) for node in nodes]
+            passed["nodes"] = [list(node) for node in nodes]
             case += f" on {counted(len(nodes), 'node')}"
-        if self.takes_size(collective, keywords):
+        if self.takes_size(collective, passed):
             if size_bytes is None:
                 raise Unsupported(f"{self.source.name}'s {collective} depends on the size")
-            keywords["size_bytes"] = size_bytes
+            passed["size_bytes"] = size_bytes
             case += f" at {format_size(size_bytes)}"
         with self.source.blamed():
             try:
                 function = self.functions()[collective]
-                return _verified(function, COLLECTIVES[collective], ranks, root, keywords)
+                return _verified(function, COLLECTIVES[collective], ranks, root, passed)
             except ScheduleError as error:
                 used = f" with {describe(arguments)}" if arguments else ""
                 raise UsageError(
@@ -139,7 +129,7 @@ def equal_nodes(ranks: int, count: int) -> tuple[range, ...]:
 
 
 def describe(arguments: Mapping[str, Any]) -> str:
-    """Return the text of the `strategy_params` column."""
+    """Return the text of the column `strategy_params` or `operation_params`."""
 
     def text(value: Any) -> str:
         return f"[{','.join(map(text, value))}]" if isinstance(value, list | tuple) else str(value)
@@ -172,14 +162,14 @@ def _verified(
     collective: Collective,
     ranks: int,
     root: int,
-    keywords: Mapping[str, Any],
+    arguments: Mapping[str, Any],
 ) -> Verified:
     if ranks == 1:
         made = Schedule([[pull(result(0), given(0))]])
     elif collective.rooted:
-        made = function(ranks, root, **keywords)
+        made = function(ranks, root, **arguments)
     else:
-        made = function(ranks, **keywords)
+        made = function(ranks, **arguments)
     if isinstance(made, Schedule):
         return verify(_plain(made), collective, ranks, root)
     if not (isinstance(made, list | tuple) and any(isinstance(p, Phase | Schedule) for p in made)):

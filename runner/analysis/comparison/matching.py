@@ -15,7 +15,7 @@ from runner.analysis.comparison.populations import Sides, populations
 from runner.analysis.comparison.result import Comparison
 from runner.analysis.health.completeness import unfinished_runs
 from runner.analysis.table import grouping, nodes, row_kinds
-from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find, tags, with_tags
+from runner.model.axes import ARGUMENTS, BY_SIZE, PROVENANCE, SIZE_AXES, find, tags, with_tags
 from runner.model.columns import FAILED
 from runner.model.errors import choose
 from runner.model.units import format_time
@@ -74,9 +74,7 @@ def _ignored_axes(typed: Sequence[str], axes: list[str]) -> list[str]:
         name = tag.removeprefix("tag_")
         aliases |= {f"tags.{name}": tag, name: tag}
     ignored = [choose("column", name, axes, aliases) for name in typed]
-    if "strategy" in ignored:
-        ignored.append("strategy_params")
-    return ignored
+    return ignored + [column for owner, column in ARGUMENTS.items() if owner in ignored]
 
 
 def _matched_rows(

@@ -8,7 +8,7 @@ as Extra-P does with a program's run times.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -26,6 +26,7 @@ from runner.schedules.verifier import Verified
 
 _SAMPLES = 4  # counts of nodes: up to three fix a formula, and one more tests it
 _LEAST_RANKS = 64  # in the largest sample, since small schedules often have a special form
+_ROUNDING = 1e-6
 _NOT_POWERS_OF_TWO = (6, 12, 24)  # counts of nodes
 
 _Hops = Mapping[tuple[int, int], int]  # the count of slots for each (sender, receiver)
@@ -204,17 +205,28 @@ def _fit_last_samples(samples: Mapping[int, Values]) -> _Formula:
 
 
 def _fit_one_total(terms: Values, total: Values) -> _Formula:
-    """Return the exact formula with the fewest terms, or else the closest with up to two."""
-    term_count = terms.shape[1]
-    approximations = []
-    for length in range(1, _SAMPLES):
+    """Return the exact formula with the fewest terms, or else the closest with up to two.
+
+    The closest one leaves out the first sample, on which a pipeline may not yet be full.
+    """
+    for coefficients in _fits(terms, total):
+        if np.allclose(terms @ coefficients, total, rtol=1e-9, atol=1e-12):
+            return _Formula(coefficients, is_exact=True)
+    terms, total = terms[1:], total[1:]
+    # Among formulas that are equally close but for rounding, the first is the simplest.
+    closest = min(
+        _fits(terms, total), key=lambda each: round(float(np.linalg.norm(terms @ each - total)), 9)
+    )
+    return _Formula(closest, is_exact=False)
+
+
+def _fits(terms: Values, total: Values) -> Iterator[Values]:
+    """Yield the best coefficients for each choice of fewer terms than there are samples."""
+    samples, term_count = terms.shape
+    for length in range(1, samples):
         for chosen in map(list, combinations(range(term_count), length)):
             coefficients = np.zeros(term_count)
             coefficients[chosen] = np.linalg.lstsq(terms[:, chosen], total)[0]
-            if np.allclose(terms @ coefficients, total, rtol=1e-9, atol=1e-12):
-                return _Formula(coefficients, is_exact=True)
-            # A negative last term could turn the total negative on many nodes.
-            if length < _SAMPLES - 1 and coefficients[max(chosen)] >= 0:
-                approximations.append(coefficients)
-    closest = min(approximations, key=lambda each: float(np.linalg.norm(terms @ each - total)))
-    return _Formula(closest, is_exact=False)
+            # A few samples can fit by chance, with a formula that turns negative on more nodes.
+            if _terms(limits.PREDICTED_NODES) @ coefficients > -_ROUNDING:
+                yield coefficients

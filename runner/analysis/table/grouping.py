@@ -8,7 +8,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from runner.model import axes as declared
-from runner.model.axes import BY_SIZE, PROVENANCE, SIZE_AXES, find
+from runner.model.axes import ARGUMENTS, BY_SIZE, PROVENANCE, SIZE_AXES, find
 from runner.model.errors import brief
 from runner.model.topology import MPS
 
@@ -114,7 +114,7 @@ def distinguishing(
     if not candidates:
         return chosen
     known = codes(table, given)
-    known_at_first = codes(table, [axis for axis in given if axis != "strategy_params"])
+    known_at_first = codes(table, [axis for axis in given if axis not in ARGUMENTS.values()])
     for axis in candidates:
         against = known_at_first if _says_what_ran(table, axis) else known
         values = _numbered(table[axis])

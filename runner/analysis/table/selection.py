@@ -7,10 +7,10 @@ import pandas as pd
 
 from runner.analysis.table import grouping
 from runner.model import groups
-from runner.model.axes import OWN
+from runner.model.axes import ARGUMENTS, OWN
+from runner.model.figure.selectors import ARGUMENT
 
 _SIZES = ["size_bytes", "requested_bytes"]
-_ARGUMENT = f"{OWN}strategy."
 
 Conditions = Mapping[str, Sequence[Any]]
 
@@ -29,9 +29,10 @@ def among(rows: pd.DataFrame, column: str, values: Sequence[Any]) -> "pd.Series[
         return rows[_SIZES].isin(values).any(axis=1)
     if column == "group":
         return rows[column].fillna(groups.ALL).isin(values)
-    if column not in rows and column.startswith(_ARGUMENT):
-        pattern = rf"(?:^| ){column.removeprefix(_ARGUMENT)}=(\S+)"
-        return rows["strategy_params"].str.extract(pattern)[0].isin(values)
+    if column not in rows and (argument := ARGUMENT.fullmatch(column.removeprefix(OWN))):
+        owner, name = argument.groups()
+        pattern = rf"(?:^| ){name}=(\S+)"
+        return rows[ARGUMENTS[owner]].str.extract(pattern)[0].isin(values)
     return rows[column].isin(values) if column in rows else pd.Series(False, rows.index)
 
 
@@ -42,8 +43,8 @@ def unmatched_values(rows: pd.DataFrame, conditions: Conditions) -> Iterator[str
             continue
         for value in values:
             spellings = [value]
-            if column.startswith(_ARGUMENT):
-                # A strategy's argument is listed as text, and once more as a number.
+            if ARGUMENT.fullmatch(column.removeprefix(OWN)):
+                # An argument is listed as text, and once more as a number.
                 if not isinstance(value, str):
                     continue
                 spellings += [each for each in values if each == pd.to_numeric(value, "coerce")]

@@ -31,6 +31,7 @@ from runner.model.job import Device, Job
 from runner.model.measures import MEASURES
 from runner.model.topology import Process
 from runner.model.units import counted
+from runner.operations import user
 from runner.results import folder as files
 from runner.results import saved
 from runner.results.folder import Folder
@@ -197,7 +198,7 @@ def _job_numbers(composition: Composition) -> dict[tuple[str, ...], int]:
 
 
 def _distinct(jobs: Sequence[Job]) -> list[Job]:
-    """Keep one of the jobs that differ only in an argument that their strategy does not take."""
+    """Keep one of the jobs that differ only in an argument that their code does not take."""
     first: dict[str, Job] = {}
     for job in jobs:
         first.setdefault(repr(_effective_config(job)), job)
@@ -208,7 +209,10 @@ def _effective_config(job: Job) -> dict[str, Any]:
     strategy = job.code.get("strategy")
     taken = Strategy(strategy).all_keywords() if strategy else set()
     arguments = {name: value for name, value in job.strategy.items() if name in (*taken, "name")}
-    return job.config() | {"strategy": arguments}
+    of_the_operation = {
+        name: value for name, value in job.operation_params.items() if name in user.keywords(job)
+    }
+    return job.config() | {"strategy": arguments, "operation_params": of_the_operation}
 
 
 @contextmanager

@@ -62,7 +62,8 @@ def describe(row: Row, swept: Sequence[str] = ()) -> str:
 
 
 def _how(row: Row, swept: Sequence[str]) -> list[str]:
-    words = [row[name] for name in ("variant", "strategy", "strategy_params") if row[name]]
+    first = "variant", "operation_params", "strategy", "strategy_params"
+    words = [row[name] for name in first if row[name]]
     mode = None if row["transfer"] == "memory" else row["transfer"]  # the CPU's usual way
     if mode and not row["strategy"]:
         words.append(mode)

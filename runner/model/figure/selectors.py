@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from runner.model import cells
-from runner.model.axes import AXES, IN_BYTES, OWN, STARTED_AT, TAG
+from runner.model.axes import ARGUMENTS, AXES, IN_BYTES, OWN, STARTED_AT, TAG
 from runner.model.columns import COLUMNS
 from runner.model.dtypes import DTYPE_ALIASES
 from runner.model.errors import UsageError, brief, choose
@@ -13,7 +13,7 @@ from runner.model.figure.values import listed
 from runner.model.measures import MEASURE_ALIASES, MEASURES
 from runner.model.sizes import parse_counts, parse_sizes
 
-ARGUMENT = re.compile(r"strategy\.(\w+)")  # one of `strategy_params`, as a column of its own
+ARGUMENT = re.compile(rf"({'|'.join(ARGUMENTS)})\.(\w+)")  # stands for a column of its own
 _DIMENSIONS = ("size_bytes", "requested_bytes", "n", *AXES, STARTED_AT)
 _ALIASES = {
     "size": "size_bytes",
@@ -21,7 +21,7 @@ _ALIASES = {
     "gpus": "ranks",
     "block_size": "block_bytes",
 }
-_HOLD_SETTINGS = ("strategy_params", "library_env")  # their values are themselves name=value
+_HOLD_SETTINGS = (*ARGUMENTS.values(), "library_env")  # their values are themselves name=value
 
 
 def dimension_named(name: object, own: Mapping[str, type]) -> str:

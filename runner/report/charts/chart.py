@@ -8,7 +8,7 @@ import pandas as pd
 from runner.analysis.acceptance import published_lines
 from runner.analysis.table import grouping
 from runner.analysis.table.caveats import caveats
-from runner.model.axes import OWN, SIZE_AXES, STARTED_AT
+from runner.model.axes import ARGUMENTS, OWN, SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
@@ -264,7 +264,7 @@ def _enough_facets(
     rows: pd.DataFrame, order: list[str], facets: list[str], kept: Sequence[str]
 ) -> list[str]:
     """Move axes from the series to the facets until the lines can be told apart."""
-    stay_if_possible = (*kept, *palette.FIXED, "strategy_params", "in_place")
+    stay_if_possible = (*kept, *palette.FIXED, *ARGUMENTS.values(), "in_place")
     while True:
         series = grouping.distinguishing(rows, order, given=facets)
         if grouping.count(rows, series) <= _MOST_SERIES:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
-from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
+from runner.model.axes import ARGUMENTS, ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import bands, measures, over_time, speedups
@@ -127,7 +127,7 @@ def _without_the_source_of(x: str, rows: pd.DataFrame, axes: list[str]) -> list[
         return axes
     for axis in grouping.varying(rows, axes):
         others = [other for other in axes if other != axis]
-        could_be_the_source = axis in ("strategy_params", *tags(axes)) or find(axis).title
+        could_be_the_source = axis in (*ARGUMENTS.values(), *tags(axes)) or find(axis).title
         with_x = grouping.count(rows, [*others, x])
         if could_be_the_source and grouping.count(rows, others) < with_x == len(rows):
             return others

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from runner.model.axes import OWN, tags
+from runner.model.axes import ARGUMENTS, OWN, tags
 from runner.model.columns import COLUMNS
 from runner.model.errors import UsageError
 from runner.model.figure.selectors import ARGUMENT
@@ -35,7 +35,7 @@ def with_own_columns(table: pd.DataFrame, spec: FigureSpec, name: str) -> pd.Dat
         raise UsageError(f"figure {name}: no row has the tag {unknown[0].removeprefix('tag_')}")
     for column in spec.columns:
         if (argument := ARGUMENT.fullmatch(column.removeprefix(OWN))) and argument[0] not in table:
-            table = _with_argument(table, argument[1])
+            table = _with_argument(table, argument[1], argument[2])
     columns = {
         column: table[column.removeprefix(OWN)] for column in spec.columns if column.startswith(OWN)
     }
@@ -48,11 +48,11 @@ def with_own_columns(table: pd.DataFrame, spec: FigureSpec, name: str) -> pd.Dat
     return table.assign(**columns)
 
 
-def _with_argument(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Move one of the strategy's arguments out of `strategy_params`, into a column of its own."""
+def _with_argument(table: pd.DataFrame, owner: str, name: str) -> pd.DataFrame:
+    """Move one of the strategy's or the operation's arguments into a column of its own."""
     pattern = rf"(?:^| ){name}=(\S+)"
-    params = table["strategy_params"]
+    params = table[ARGUMENTS[owner]]
     rest = params.str.replace(pattern, "", regex=True).str.strip().replace("", None)
     return table.assign(
-        strategy_params=rest, **{f"strategy.{name}": params.str.extract(pattern)[0]}
+        **{ARGUMENTS[owner]: rest, f"{owner}.{name}": params.str.extract(pattern)[0]}
     )

@@ -12,6 +12,7 @@ from runner.model.errors import brief
 _IN_FOOTER = (
     "ranks",
     "hosts",
+    "operation_params",
     "strategy",
     "strategy_params",
     "virtual_nodes",

@@ -12,8 +12,10 @@ from runner.model.errors import brief
 _IN_FOOTER = (
     "ranks",
     "hosts",
+    "operation_params",
     "strategy",
     "strategy_params",
+    "virtual_nodes",
     "executor",
     "sharing",
     "backend",

@@ -7,6 +7,7 @@ from runner.machine import probe
 
 _SECTIONS = {  # and whether each needs a GPU
     "rivals": True,
+    "backend_gpu": True,
     "gpu_all_reduce": True,
     "one_launch": True,
     "nccl_accuracy": True,
@@ -19,6 +20,7 @@ _SECTIONS = {  # and whether each needs a GPU
     "offload": True,
     "cpu_all_reduce": False,
     "processes": False,
+    "backend_cpu": False,
     "reporting": False,
     "simulated_runs": False,
     "simulated_clusters": False,

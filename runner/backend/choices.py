@@ -12,7 +12,7 @@ from runner.config import users_code
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
 from runner.model.units import format_size
-from runner.schedules.strategy import LIBRARIES, Strategy, describe
+from runner.schedules.strategy import LIBRARY, Strategy, describe, shipped
 
 COLLECTIVES = (
     "all_reduce",
@@ -46,9 +46,14 @@ class Way:
     arguments: Mapping[str, Any]
     pushes: bool = False  # it won with transfer=push
     size_bytes: int | None = None  # for a strategy that asks for the size
+    nodes: int = 1  # that the strategy is told of
 
     def __str__(self) -> str:
-        words = [self.source.name, describe(self.arguments), "transfer=push" if self.pushes else ""]
+        words = [self.source.name, describe(self.arguments)]
+        if self.pushes:
+            words.append("transfer=push")
+        if self.nodes > 1:
+            words.append(f"nodes={self.nodes}")
         return " ".join(filter(None, words))
 
 
@@ -160,6 +165,5 @@ def _source(name: str) -> Source | None:
     """Return the strategy's code, or None for the library."""
     if name.endswith(".py"):
         return Source.of_file("strategy", name)
-    known = users_code.strategies()
-    name = choose("strategy", name, [*known, LIBRARIES[0]])
-    return known.get(name)
+    known = shipped() | users_code.installed("strategy")
+    return known.get(users_code.chosen("strategy", name, [*known, LIBRARY]))

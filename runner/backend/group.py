@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
+from torch._subclasses.fake_tensor import FakeTensor
 
 from runner.backend import transfers, works
 from runner.backend.choices import Settings
@@ -126,7 +127,7 @@ class Group(OnLibrary):
         chosen = []
         for transfer in found:
             block = transfer.block
-            if block.layout is not torch.strided or block.is_quantized or block.device != device:
+            if not _has_plain_elements(block) or block.device != device:
                 return None
             if declared.split and self._lacks_a_buffer(collective, root, transfer):
                 return None
@@ -216,6 +217,12 @@ class Group(OnLibrary):
         self._sides = dict.fromkeys(self._sides)
         self._prepared.cache_clear()
         self.library.shutdown()
+
+
+def _has_plain_elements(tensor: torch.Tensor) -> bool:
+    return tensor.layout is torch.strided and not (
+        tensor.is_quantized or type(tensor) is FakeTensor
+    )
 
 
 def _first_tensor(values: Any) -> torch.Tensor | None:

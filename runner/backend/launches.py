@@ -149,7 +149,7 @@ class _Loaded:
 
 
 class Launches:
-    """All ranks make their calls in one order, and so give each table the same part of a mailbox."""
+    """All ranks make their calls in one order, and so give a table the same mailbox offset."""
 
     def __init__(
         self,
@@ -202,7 +202,9 @@ class Launches:
         steps = len(loaded.tables.work.lowered.steps)
         span = triton.cdiv(grid.tiles, grid.stripes) * steps + 2
         # LL always sends whole messages, so that no word keeps a stamp until the stamps wrap.
-        tiles = grid.tiles if grid.low_latency else triton.cdiv(stride, grid.units * grid.unit_bytes)
+        tiles = (
+            grid.tiles if grid.low_latency else triton.cdiv(stride, grid.units * grid.unit_bytes)
+        )
         head = loaded.table, loaded.flags, loaded.state, loaded.table.shape[1], tiles, steps, span
         per_second = 1e9 if signals.has_ptx(self._device) else signals.POLLS_PER_SECOND
         by_alignment: dict[int, tuple[Callable[..., Any], list[Any]]] = {}

@@ -19,9 +19,9 @@ class OnLibrary(dist.ProcessGroup):
     """
 
     def __init__(self, options: Any, nccl_options: Any) -> None:
-        position = options.store, options.group_rank, options.group_size
-        super().__init__(*position)
-        self.library = dist.ProcessGroup(*position)
+        # PyTorch gives a subclass only the constructor without a store.
+        super().__init__(options.group_rank, options.group_size)  # type: ignore[call-arg]
+        self.library = dist.ProcessGroup(options.store, options.group_rank, options.group_size)
         backends: dict[str, Any] = {"cpu": (_KINDS.GLOO, _gloo(options))}
         if torch.cuda.is_available() and dist.is_nccl_available():
             backends["cuda"] = _KINDS.NCCL, _nccl(options, nccl_options)
@@ -30,6 +30,9 @@ class OnLibrary(dist.ProcessGroup):
             for group in (self, self.library):
                 group._register_backend(torch.device(device), kind, backend)
                 group._set_default_backend(kind)
+
+    def get_group_store(self) -> dist.Store:
+        return self.library.get_group_store()
 
     def from_everyone(self, value: Any) -> list[Any]:
         """Return each rank's `value`, which must be plain data."""

@@ -26,6 +26,7 @@ ARENA_BYTES = 8 << 20
 _LEAST_PIECE_BYTES = 64
 _PREPARED_PIECES = 256
 _YIELD_SECONDS = 0.002
+_LONGEST_SLEEP = 0.001
 _WATCH_SECONDS = 0.05
 # Beside its counter, each rank shows whether it has failed, and what its last two pieces were.
 _FAILED, _PIECES = 1, 2
@@ -36,7 +37,9 @@ _SIGNATURE_BITS = 24
 def piece_bytes(schedule: Verified) -> int:
     """Return the bytes of each block that the arena has room for at once, or 0."""
     nbytes = ARENA_BYTES // 2
-    while nbytes >= _LEAST_PIECE_BYTES and max(lower(schedule, nbytes, 1).extents) > ARENA_BYTES // 2:
+    while (
+        nbytes >= _LEAST_PIECE_BYTES and max(lower(schedule, nbytes, 1).extents) > ARENA_BYTES // 2
+    ):
         nbytes //= 2
     return nbytes if nbytes >= _LEAST_PIECE_BYTES else 0
 
@@ -64,19 +67,19 @@ class _WatchedCounters(Counters):
         for rank, cell in enumerate(self.cells):
             if 0 < cell[index] ^ own < 1 << _SIGNATURE_BITS:
                 raise dist.DistBackendError(
-                    f"busbench: rank {rank} called another collective, or with another size or dtype"
+                    f"busbench: rank {rank} called another collective, size or dtype"
                 )
 
     def _wait_idly(self, cell: Cell, value: int) -> None:
-        now = time.monotonic()
-        self._deadline = self._deadline or now + self.timeout
-        sleep_from, watch_from = now + _YIELD_SECONDS, now + _WATCH_SECONDS
+        start = time.monotonic()
+        self._deadline = self._deadline or start + self.timeout
+        watch_from = start + _WATCH_SECONDS
         while cell[0] < value:
             now = time.monotonic()
-            if now < sleep_from:
+            if now - start < _YIELD_SECONDS:
                 os.sched_yield()
                 continue
-            time.sleep(5e-5)
+            time.sleep(min((now - start) / 16, _LONGEST_SLEEP))
             if now > watch_from:
                 watch_from = now + _WATCH_SECONDS
                 self.require_the_same_piece()

@@ -119,7 +119,7 @@ class OnGpu:
         torch.cuda.current_stream(self.device).synchronize()
 
     def close(self) -> None:
-        """Free the memory once no peer has it mapped. Without the peers, it ends with the process."""
+        """Free the memory once no peer has it mapped, or else leave it to the process's end."""
         with suppress(RuntimeError), torch.cuda.device(self.device):
             self.drain()
             while self._mapped:

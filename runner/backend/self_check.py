@@ -1,24 +1,25 @@
 """Before a group runs a job's calls, try each of its schedules and compare with Gloo."""
 
-from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 import torch.distributed as dist
 
 from runner.backend.library import OnLibrary
 from runner.backend.routes import Routes
-from runner.backend.transfers import Run
 from runner.schedules.verifier import Verified
+
+if TYPE_CHECKING:
+    from runner.backend.on_cpu import OnCpu
+    from runner.backend.on_gpu import OnGpu
 
 _SIZES = 4 << 10, 256 << 10  # a GPU mostly runs the first by LL, and the second by Simple
 
-Prepare = Callable[[Verified, torch.dtype, str, int], Run]
 
-
-def require_right_results(
-    group: OnLibrary, routes: Routes, prepare: Prepare, device: torch.device
-) -> None:
+def require_right_results(group: OnLibrary, routes: Routes, engine: "OnCpu | OnGpu") -> None:
     """Raise on every rank if any rank gets a wrong result."""
+    device = engine.device
     wrong = []
     generator = torch.Generator().manual_seed(group.rank())
     for route, dtype, length in routes.samples(_SIZES):
@@ -30,14 +31,15 @@ def require_right_results(
         expected = _by_gloo(group, schedule, given.int()).to(dtype)
         given = given.to(device, dtype)
         result = torch.full(expected.shape, 127, dtype=dtype, device=device)
-        prepare(schedule, dtype, "sum", length * dtype.itemsize)(given.data_ptr(), result.data_ptr())
+        run = engine.prepare(schedule, dtype, "sum", length * dtype.itemsize)
+        engine.now(partial(run, given.data_ptr(), result.data_ptr()))
         if not torch.equal(result.cpu(), expected):
             wrong.append(f"{route.rule.way}'s {route.rule.collective}")
     for rank, failed in enumerate(group.from_everyone(wrong)):
         if failed:
             raise dist.DistBackendError(
-                f"busbench: {failed[0]} on {device.type} gave rank {rank} another result than Gloo. "
-                "Use the library on this machine"
+                f"busbench: {failed[0]} on {device.type} gave rank {rank} another result than "
+                "Gloo. Use the library on this machine"
             )
 
 

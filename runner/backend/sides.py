@@ -125,12 +125,13 @@ class Starter:
         routes.agree(group.from_everyone)
         is_shared = site.placement == "shared"
         with torch.cuda.device(device), outside_any_graph(on_gpu.stream_for_setting_up(device)):
-            engine = on_gpu.OnGpu(group, device, len(routes.schedules), programs, is_shared, timeout)
+            engine = on_gpu.OnGpu(
+                group, device, len(routes.schedules), programs, is_shared, timeout
+            )
             return self._checked(Side(routes, engine), site)
 
     def _checked(self, side: Side, site: Site) -> Side:
-        engine = side.engine
-        self_check.require_right_results(self._group, side.routes, engine.prepare, engine.device)
+        self_check.require_right_results(self._group, side.routes, side.engine)
         self._say(f"on {site}", side.routes.notes)
         return side
 

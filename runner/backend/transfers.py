@@ -5,10 +5,11 @@ and the type of the elements. Strides, alignment and overlap are each rank's own
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 Buffer = Tensor | list[Tensor] | None  # a list has a tensor for each block
 Run = Callable[[int, int], None]  # takes the addresses of a contiguous input and output
@@ -116,25 +117,25 @@ def _of_each(
     results: list[Tensor],
     givens: list[Tensor],
 ) -> list[Transfer] | None:
-    found = [each for pair in zip(results, givens, strict=False) for each in read(ranks, *pair) or ()]
+    found = [
+        each for pair in zip(results, givens, strict=False) for each in read(ranks, *pair) or ()
+    ]
     return found if len(found) == len(results) == len(givens) else None
 
 
 def perform(transfer: Transfer, run: Run, rank: int) -> None:
     """Call `run` on the tensors themselves if it can take them, and otherwise on copies."""
-    given, result, block, _ = transfer
-    if given is result and block.is_contiguous():
-        address = block.data_ptr()
-        run(address, address)
-    elif _is_flat(given) and _is_flat(result) and not _clash(transfer, rank):
-        assert isinstance(given, Tensor) and isinstance(result, Tensor)
+    given, result = transfer.given, transfer.result
+    if _is_flat(given) and (given is result or (_is_flat(result) and not _clash(transfer, rank))):
+        assert isinstance(result, Tensor)
         run(given.data_ptr(), result.data_ptr())
     else:
         _perform_on_copies(transfer, run)
 
 
-def _is_flat(buffer: Buffer) -> bool:
-    return isinstance(buffer, Tensor) and buffer.is_contiguous()
+def _is_flat(buffer: Buffer) -> TypeGuard[Tensor]:
+    """Any other subclass may be a wrapper that has no memory of its own."""
+    return type(buffer) in (Tensor, Parameter) and buffer.is_contiguous()  # type: ignore[union-attr]
 
 
 def _clash(transfer: Transfer, rank: int) -> bool:
@@ -147,14 +148,16 @@ def _clash(transfer: Transfer, rank: int) -> bool:
 
 @torch.inference_mode()  # a collective is nothing to autograd, and may write to any tensor
 def _perform_on_copies(transfer: Transfer, run: Run) -> None:
+    def room_for(tensors: list[Tensor]) -> Tensor:
+        shape = len(tensors), tensors[0].numel() if tensors else 0
+        return torch.empty(shape, dtype=transfer.block.dtype, device=transfer.block.device)
+
     givens, results = listed(transfer.given), listed(transfer.result)
-    given = result = transfer.block.new_empty(0)
-    if givens:
-        given = torch.cat([tensor.reshape(-1) for tensor in givens])
-    if transfer.given is transfer.result:  # a reduce leaves it as it is on all ranks but the root
-        result = given[None]
-    elif results:
-        result = given.new_empty(len(results), results[0].numel())
+    given = room_for(givens)
+    for tensor, copy in zip(givens, given, strict=True):
+        copy.view(tensor.shape).copy_(tensor)
+    # In place, a reduce must leave the tensor as it is on all ranks but the root.
+    result = given if transfer.given is transfer.result else room_for(results)
     run(given.data_ptr(), result.data_ptr())
-    for tensor, part in zip(results, result, strict=True):
-        tensor.copy_(part.view(tensor.shape))
+    for tensor, copy in zip(results, result, strict=True):
+        tensor.copy_(copy.view(tensor.shape))

@@ -1,6 +1,5 @@
 """Turn a result folder's winners into rules."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -18,7 +17,7 @@ from runner.model.errors import UsageError, brief
 from runner.operations.transfers import modes
 from runner.results import saved
 from runner.results.saved import FOLDER, Saved
-from runner.schedules.strategy import LIBRARY, NCCL, SYMM_MEM, Strategy, describe
+from runner.schedules.strategy import LIBRARY, NCCL, SYMM_MEM, Strategy, describe, shipped
 
 # What a call must have in common with a row, apart from its size.
 _CASE = ["operation", "dtype", "ranks", "placement", "hardware"]
@@ -65,7 +64,7 @@ def _rules(rows: pd.DataFrame, results: Saved) -> Iterator[Rule]:
             if row is not None:
                 way = _way(row, source_of(row[FOLDER], row["strategy"]), results)
             # A size that is rounded down for its slices also stands for the size that was asked.
-            for size in at_a_size[["size_bytes", "requested_bytes"]].stack().dropna():
+            for size in (*at_a_size["size_bytes"], *at_a_size["requested_bytes"].dropna()):
                 ways.setdefault(int(size), way)
         for way, least, most in ranges(ways):
             yield Rule(collective, way, least, most, dtype, int(ranks), Site(placement, hardware))
@@ -86,7 +85,12 @@ def _way(row: "pd.Series[Any]", source: Source, results: Saved) -> Way:
     if collective not in strategy.functions():
         raise UsageError(f"{source.location} no longer has the {collective} that was measured")
     mode = modes.known().get(row["transfer"]) if pd.notna(row["transfer"]) else None
-    way = Way(source, _arguments(row, strategy, results), pushes=bool(mode and mode.writes_only))
+    way = Way(
+        source,
+        _arguments(row, strategy, results),
+        pushes=bool(mode and mode.writes_only),
+        nodes=int(row["virtual_nodes"]) if pd.notna(row.get("virtual_nodes")) else 1,
+    )
     if strategy.takes_size(collective, way.arguments):
         return replace(way, size_bytes=int(row["size_bytes"]))
     return way
@@ -106,7 +110,4 @@ def _arguments(row: "pd.Series[Any]", strategy: Strategy, results: Saved) -> dic
 
 
 def _source(results: Saved, label: str, name: str) -> Source:
-    from runner.config import users_code
-
-    print(end="", file=sys.stderr)
-    return users_code.strategies()[name]
+    return shipped()[name]

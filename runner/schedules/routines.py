@@ -84,18 +84,20 @@ def simple(steps: Steps, ranks: int) -> dict[int, Routine]:
 
 def pair_copies(routine: Routine, most: int) -> None:
     """Join a step's plain copies, `most` at a time, so that their loads are in flight together."""
+
+    def can_join(last: Instruction, new: Instruction) -> bool:
+        is_alike = (last.tick, last.move.length) == (new.tick, new.move.length)
+        return is_alike and last.pairs and new.pairs and len(last.reads) < most
+
     joined: list[Instruction] = []
     for instruction in routine.instructions:
         instruction.pairs = len(instruction.reads) == len(instruction.writes) == 1
-        last = joined[-1] if joined else None
-        if not (last and last.pairs and instruction.pairs and len(last.reads) < most):
+        if joined and can_join(joined[-1], instruction):
+            joined[-1].reads += instruction.reads
+            joined[-1].writes += instruction.writes
+            joined[-1].signals = instruction.signals  # a step's first waits, and its last signals
+        else:
             joined.append(instruction)
-        elif (last.tick, last.move.length) != (instruction.tick, instruction.move.length):
-            joined.append(instruction)
-        else:  # only a step's first instruction waits, and only its last one signals
-            last.reads += instruction.reads
-            last.writes += instruction.writes
-            last.signals = instruction.signals
     routine.instructions = joined
 
 

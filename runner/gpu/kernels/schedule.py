@@ -209,7 +209,17 @@ def run(
             if LL:  # noqa: SIM102
                 if marks & WAITS:
                     total, patience = _receive(
-                        total, inboxes, in_message, inside, neutral, stamp, patience, DTYPE, OP, PTX, FATAL
+                        total,
+                        inboxes,
+                        in_message,
+                        inside,
+                        neutral,
+                        stamp,
+                        patience,
+                        DTYPE,
+                        OP,
+                        PTX,
+                        FATAL,
                     )
             for k in tl.static_range(READS):
                 total = words.combine(total, words.elements(loaded[k], DTYPE).to(WIDE), OP)

@@ -238,4 +238,5 @@ def _neutral_words(dtype: torch.dtype, reduce_op: str) -> tuple[int, ...]:
     else:
         lowest, highest, zero = torch.iinfo(dtype).min, torch.iinfo(dtype).max, 0
     value = {"prod": 1, "min": highest, "max": lowest}.get(reduce_op, zero)
-    return tuple(torch.full((8 // dtype.itemsize,), value, dtype=dtype).view(torch.int32).tolist())
+    elements = torch.full((8 // dtype.itemsize,), value, dtype=dtype, device="cpu")
+    return tuple(elements.view(torch.int32).tolist())

@@ -1,0 +1,227 @@
+"""What the ranks do in the tests of the backend, on the CPU and on GPUs alike."""
+
+import hashlib
+import os
+import time
+import warnings
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from runner import backend
+from runner.backend.choices import COLLECTIVES
+
+FUSED = dict.fromkeys(COLLECTIVES, "fused")
+# Three all-reduces in which every rank makes the whole sum, each rank in another order.
+UNRULY = """
+from runner.schedule import Schedule, given, pull, result, scratch
+
+def all_reduce(n, way):
+    def others(r):
+        return [given((r + k) % n) for k in range(n)]
+
+    if way == "at once":
+        return Schedule([[pull(result(r), *others(r)) for r in range(n)]])
+    first = [pull(result(r), *others(r)[:2]) for r in range(n)]
+    if way == "in turn":
+        rest = [[pull(result(r), result(r), others(r)[k]) for r in range(n)] for k in range(2, n)]
+        return Schedule([first, *rest])
+    first = [pull(result(r), given(2), given(1)) for r in range(n)]
+    rest = [pull(result(r), result(r), given(0), *map(given, range(3, n))) for r in range(n)]
+    return Schedule([first, rest])
+"""
+
+
+def digest(tensor):
+    return hashlib.sha256(tensor.cpu().view(torch.uint8).numpy()).hexdigest()
+
+
+def awkward_sums(job, strategies, dtypes, lengths, rewriting=True):
+    """Sum floats of many magnitudes, and return each result's digest and whether it is close."""
+    if not rewriting:
+        from runner.schedules import same_bits
+
+        same_bits.rewritten = lambda schedule: schedule
+        same_bits.repeats_a_sum = lambda schedule: False
+    found = []
+    for number, strategy in enumerate(strategies):
+        job.join({"all_reduce": strategy}, store=f"store{number}")
+        for dtype in dtypes:
+            for length in lengths:
+                torch.manual_seed(0)
+                rows = torch.randn(job.ranks, length) * 10 ** torch.randn(job.ranks, length)
+                rows[:, :4] = torch.tensor([-0.0, torch.inf, 1, 1])
+                rows[0, 2:4] = torch.tensor([torch.nan, -torch.inf])
+                rows = rows.to(dtype)
+                tensor = rows[job.rank].to(job.device, copy=True)
+                dist.all_reduce(tensor)
+                got, exact = tensor.cpu().double(), rows.double().sum(0)
+                allowed = rows.double().abs().sum(0) * job.ranks * torch.finfo(dtype).eps
+                is_close = bool(((got - exact).abs() <= allowed)[4:].all())
+                found.append((digest(tensor), is_close, str(got[:4].tolist())))
+        assert "library" not in {strategy for _, strategy in backend.calls()}
+        dist.destroy_process_group()
+    return found
+
+
+def losses_both_ways(job, strategies):
+    """Return each kind of training's losses on the library and on the backend, and the calls."""
+    from examples import tensor_parallel
+
+    warnings.simplefilter("ignore")
+    found = {}
+    for way in (None, strategies):
+        job.join(way, store=str(way is None))
+        for train in (_ddp, _fsdp, tensor_parallel.train):
+            before = backend.calls() if way else {}
+            found.setdefault(train.__name__, []).append(train(job.device))
+            if way:
+                calls = backend.calls()
+                found[train.__name__].append({k for k in calls if calls[k] > before.get(k, 0)})
+        dist.destroy_process_group()
+    return found
+
+
+def _model(device):
+    torch.manual_seed(0)
+    layers = nn.Linear(33, 67), nn.Tanh(), nn.Linear(67, 129), nn.Tanh(), nn.Linear(129, 5)
+    return nn.Sequential(*layers).to(device)
+
+
+def _ddp(device):
+    return _losses(nn.parallel.DistributedDataParallel(_model(device), bucket_cap_mb=0.01), device)
+
+
+def _fsdp(device):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    model = _model(device)
+    mesh = init_device_mesh(device, (dist.get_world_size(),))
+    for module in (*model[::2], model):
+        fully_shard(module, mesh=mesh)
+    return _losses(model, device)
+
+
+def _losses(model, device):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
+    torch.manual_seed(1 + dist.get_rank())
+    inputs = torch.randn(16, 33).to(device)
+    losses = []
+    for _ in range(8):
+        optimizer.zero_grad()
+        loss = nn.functional.mse_loss(model(inputs), inputs[:, :5])
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+
+
+def without_the_last_rank(job, how, length, timeout):
+    """The last rank leaves out a call. Return what the others raise, and after how long."""
+    job.join({"all_reduce": "fused"})
+    tensor = torch.ones(length, device=job.device)
+    dist.all_reduce(tensor)
+    tensor.sum().item()
+    dist.barrier()
+    dist.group.WORLD.set_timeout(dist.distributed_c10d.timedelta(seconds=timeout))
+    if job.rank == job.ranks - 1:
+        if how == "dies":
+            os._exit(1)
+        if how == "never comes":
+            return None
+        tensor = tensor[:-1]
+    start = time.monotonic()
+    errors = []
+    for _ in range(2):  # the second call must not seem to work either
+        try:
+            dist.all_reduce(tensor)
+            tensor.sum().item()
+        except RuntimeError as error:
+            errors.append(str(error))
+    return errors, time.monotonic() - start
+
+
+def calls_for_the_library(job):
+    """Make calls that no strategy can take, between others. Return the results and the counts."""
+    job.join(dict.fromkeys(["all_reduce", "all_gather", "all_to_all"], "fused"))
+    rank, ranks, device = job.rank, job.ranks, job.device
+    found = {}
+    flags = torch.tensor([rank == 0, False], device=device)
+    dist.all_reduce(flags, dist.ReduceOp.MAX)
+    found["bool"] = flags.tolist() == [True, False]
+
+    given = torch.full((ranks * (rank + 1),), float(rank), device=device)
+    result = torch.empty(ranks * (ranks + 1) // 2, device=device)
+    dist.all_to_all_single(result, given, list(range(1, ranks + 1)), [rank + 1] * ranks)
+    found["uneven"] = result.tolist() == [r for r in range(ranks) for _ in range(r + 1)]
+
+    sent = torch.full((1 << 22 if device == "cuda" else 8,), float(rank), device=device)
+    received = torch.empty_like(sent)
+    batch = [
+        dist.P2POp(dist.isend, sent, (rank + 1) % ranks),
+        dist.P2POp(dist.irecv, received, (rank - 1) % ranks),
+    ]
+    for work in dist.batch_isend_irecv(batch):
+        work.wait()
+    found["batch"] = bool((received == (rank - 1) % ranks).all())
+
+    if device == "cuda":  # waiting for the last call is enough, though NCCL has the averages
+        chained = torch.ones(1 << 20, dtype=torch.float16, device=device)
+        for op in [dist.ReduceOp.SUM, dist.ReduceOp.AVG] * 2 + [dist.ReduceOp.SUM]:
+            torch.cuda._sleep(2_000_000 * rank)
+            work = dist.all_reduce(chained, op, async_op=True)
+        work.wait()
+        found["chained"] = bool(((chained - ranks**3).abs() < 0.1).all())
+
+    objects = [None] * ranks
+    dist.all_gather_object(objects, "x" * rank)
+    found["objects"] = objects == ["x" * r for r in range(ranks)]
+
+    tensor = torch.ones(3, device=device)
+    dist.all_reduce(tensor[:0])
+    dist.group.WORLD.allreduce(tensor, dist.ReduceOp.SUM).wait()
+    dist.group.WORLD.allreduce([tensor]).wait()
+    found["other forms"] = tensor.tolist() == [ranks**2] * 3
+    dist.barrier()
+    return found, backend.calls()
+
+
+def interpreted(job, cases):
+    """Run the GPU's launches on shared memory. Return the cases that go wrong, and the protocols."""
+    from runner.backend import launches
+    from runner.harness.worker.shared import share
+    from runner.schedules import same_bits
+    from runner.schedules.strategy import Strategy, shipped
+
+    job.join({})
+    launches.ARENA_BYTES = 16 << 10  # so that the longer cases take several pieces
+    launches._LL_UNITS = 1
+    mailboxes, arenas = (
+        [torch.frombuffer(each, dtype=torch.uint8) for each in share(nbytes, gather)]
+        for nbytes in (1 << 20, launches.ARENA_BYTES)
+        for gather in [dist.group.WORLD.from_everyone]
+    )
+    addresses = ([each.data_ptr() for each in every] for every in (mailboxes, arenas))
+    made = launches.Launches(job.rank, launches.Memory(mailboxes[job.rank], *addresses), 2, 60)
+    wrong = []
+    for case in cases:
+        collective, strategy, dtype_name, length = case
+        dtype = getattr(torch, dtype_name)
+        schedule = Strategy(shipped()[strategy]).verified(collective, [range(job.ranks)])
+        declared = schedule.collective
+        torch.manual_seed(0)
+        inputs = torch.randint(9, (job.ranks, declared.takes(job.rank, job.ranks, 0), length))
+        wanted = declared.gives(job.rank, job.ranks, 0)
+        expected = torch.cat([inputs[list(origins), block].sum(0) for origins, block in wanted])
+        memory = torch.full((len(expected) + 32,), 77, dtype=dtype)
+        result = memory[16 + job.rank :][: len(expected)]  # only rank 0's is aligned
+        given = inputs[job.rank].flatten().to(dtype)
+        if collective == "all_reduce":
+            given = result.copy_(given)
+        launch = made.prepare(same_bits.rewritten(schedule), dtype, "sum", length * dtype.itemsize)
+        launch(given.data_ptr(), result.data_ptr(), 0)
+        if not torch.equal(result, expected.to(dtype)) or (memory == 77).sum() != 32:
+            wrong.append(case)
+    return wrong, {each.tables.grid.columns["protocol"] for each in made._loaded.values()}

@@ -19,6 +19,7 @@ WIDTH, HEAD_WIDTH, LAYERS = 2048, 64, 16
 VARIABLES = {
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
     "NCCL_MAX_CTAS": "16",  # the backend gets as many multiprocessors
+    "NCCL_CGA_CLUSTER_SIZE": "0",  # not every card holds 128 blocks in clusters
     "NCCL_GRAPH_MIXING_SUPPORT": "0",  # which makes NCCL faster in graphs
     "TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES": "1",
 }

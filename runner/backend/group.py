@@ -43,6 +43,7 @@ class _Method(NamedTuple):
 
 
 class _Prepared(NamedTuple):
+    side: Side
     run: Run
     counted_as: tuple[str, str]
 
@@ -93,6 +94,22 @@ class Group(OnLibrary):
 
     def getBackendName(self) -> str:
         return NAME
+
+    def allreduce(self, *arguments: Any, **keywords: Any) -> Any:
+        """The commonest call takes a short cut, since a small one's time is mostly the host's."""
+        if len(arguments) == 2 and not self._is_coalescing:
+            tensors, options = arguments
+            is_usual = type(options) is c10d.AllreduceOptions and type(tensors) is list
+            if is_usual and len(tensors) == 1 and not options.asyncOp:
+                tensor = tensors[0]
+                if tensor.layout is torch.strided and transfers.is_flat(tensor):
+                    kind = tensor.dtype, tensor.numel(), _REDUCE_OPS.get(options.reduceOp.op)
+                    if prepared := self._prepared(tensor.device, "all_reduce", *kind, 0):
+                        self.counts[prepared.counted_as] += 1
+                        address = tensor.data_ptr()
+                        prepared.side.engine.now(partial(prepared.run, address, address))
+                        return works.FINISHED
+        return self._call("allreduce", arguments, keywords)
 
     def _call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         collective, read, buffers, options_type = _METHODS[name]
@@ -165,14 +182,15 @@ class Group(OnLibrary):
         reduce_op: str | None,
         root: int,
     ) -> _Prepared | None:
-        side = self._sides[device]
-        assert side
+        side = self._side(device)
+        if side is None:
+            return None
         nbytes = length * dtype.itemsize
         route = side.routes.find(collective, dtype, nbytes, reduce_op)
         if route is None or reduce_op is None:
             return None
         run = side.engine.prepare(route.schedules[root], dtype, reduce_op, nbytes)
-        return _Prepared(run, (collective, route.rule.way.source.name))
+        return _Prepared(side, run, (collective, route.rule.way.source.name))
 
     def _side(self, device: torch.device) -> Side | None:
         if device not in self._sides:
@@ -238,5 +256,5 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 for _name in _METHODS:
-    if hasattr(dist.ProcessGroup, _name):
+    if hasattr(dist.ProcessGroup, _name) and _name not in vars(Group):
         setattr(Group, _name, _method(_name))

@@ -17,7 +17,7 @@ import triton
 from runner.gpu.kernels import schedule as kernel
 from runner.gpu.kernels import signals, tensors
 from runner.operations.collectives.execution import Computation
-from runner.operations.collectives.execution.grid import OPERANDS, Grid
+from runner.operations.collectives.execution.grid import OPERANDS, REGISTERS, Grid
 from runner.operations.collectives.execution.tables import Tables
 from runner.schedules import channels, private, routines, same_bits
 from runner.schedules.lowering import Place, lower, padded
@@ -29,11 +29,12 @@ _LEAST_CHUNK_BYTES = 256
 _CAPACITIES = (ARENA_BYTES // _LEAST_CHUNK_BYTES).bit_length()
 _WARP = 32
 _LL_UNIT_BYTES, _SIMPLE_UNIT_BYTES = 8, 16
-_LL_UNITS = 4  # the most for a thread
+_LONG_STEPS = 4  # Simple's fences in that many steps cost as much as another tile of LL
 _LEAST_WARPS, _MOST_WARPS = 4, 8
 _LOADS = 32  # that a thread has in flight
 
 Launch = Callable[[int, int, int], None]  # takes the input's address, the output's, and a stream
+Start = Callable[[int, Sequence[int]], object]  # takes a stream, and the arguments that vary
 
 
 @lru_cache(maxsize=1024)
@@ -67,10 +68,14 @@ class _Tables(Tables[Computation]):
 
     def _routines_of(self, steps: channels.Steps) -> dict[int, routines.Routine]:
         if self.grid.low_latency:
-            return routines.low_latency(steps, self._in_order)
-        by_rank = super()._routines_of(steps)
-        for routine in by_rank.values():
-            routines.pair_copies(routine, OPERANDS)
+            by_rank = routines.low_latency(steps, self._in_order)
+        else:
+            by_rank = super()._routines_of(steps)
+            for routine in by_rank.values():
+                routines.pair_copies(routine, OPERANDS)
+        # The next kernel is invited only once all ranks' programs are running. Any sooner, it could
+        # fill the GPU and shut out a kernel that a late rank needs in order to come.
+        routines.mark_meetings(by_rank)
         return by_rank
 
     def _cell(self, place: Place, arenas: Sequence[int]) -> int:
@@ -86,7 +91,8 @@ class _Tables(Tables[Computation]):
 def _low_latency_grid(steps: channels.Steps, capacity: int, programs: int) -> Grid:
     parts = len(channels.split(steps, programs))
     stripes = 1 << (programs // parts).bit_length() - 1
-    units = min(max(capacity // stripes // _LL_UNIT_BYTES, _WARP), _WARP * _LL_UNITS)
+    is_wide = len(steps) >= _LONG_STEPS and capacity > stripes * _WARP * _LL_UNIT_BYTES
+    units = 2 * _WARP if is_wide else _WARP
     tiles = capacity // (units * _LL_UNIT_BYTES)
     return Grid(
         low_latency=True,
@@ -122,9 +128,8 @@ def _simple_grid(steps: channels.Steps, capacity: int, programs: int) -> Grid:
 
 
 def _suits_low_latency(schedule: Verified, capacity: int, programs: int) -> bool:
-    """A program takes its tiles in turn, and Simple's fences cost about a tile for four steps."""
-    most_tiles = max(1, len(schedule.steps) // 4)
-    if capacity > programs * most_tiles * _WARP * _LL_UNITS * _LL_UNIT_BYTES:
+    most_tiles = max(1, len(schedule.steps) // _LONG_STEPS)  # for each program
+    if capacity > programs * most_tiles * 2 * _WARP * _LL_UNIT_BYTES:
         return False
     steps = lower(schedule, capacity * schedule.chunks, itemsize=1, merge=False).steps
     grid = _low_latency_grid(steps, capacity, programs)
@@ -167,7 +172,7 @@ class Launches:
         self._setting_up = setting_up
         self._device = memory.mailbox.device
         self._loaded: dict[tuple[Verified, int], _Loaded] = {}
-        self._kernels: dict[tuple[object, ...], tuple[Callable[..., Any], list[Any]]] = {}
+        self._kernels: dict[tuple[object, ...], Start] = {}
         self._taken = 0  # bytes of the mailbox
         self._taken_by_messages = 0
 
@@ -205,15 +210,13 @@ class Launches:
         tiles = (
             grid.tiles if grid.low_latency else triton.cdiv(stride, grid.units * grid.unit_bytes)
         )
-        head = loaded.table, loaded.flags, loaded.state, loaded.table.shape[1], tiles, steps, span
+        counts = loaded.table.shape[1], tiles, steps, span
         per_second = 1e9 if signals.has_ptx(self._device) else signals.POLLS_PER_SECOND
-        by_alignment: dict[int, tuple[Callable[..., Any], list[Any]]] = {}
+        by_alignment: dict[int, Start] = {}
 
         def launch(given: int, result: int, stream: int) -> None:
             patience = int(self.timeout * per_second)
-            # No call invites the next kernel. That could fill the GPU, and shut out the kernel of
-            # another group for which a peer waits.
-            arguments = *head, patience, 0, given, result, pitch, nbytes, stride
+            arguments = *counts, patience, 0, given, result, pitch, nbytes, stride
             alignment = (given | result) & 15
             if alignment not in by_alignment:
                 grain = tensors.grain(alignment, pitch, nbytes)
@@ -221,8 +224,7 @@ class Launches:
                 if key not in self._kernels:
                     self._kernels[key] = self._kernel(loaded, arguments, dtype, reduce_op, grain)
                 by_alignment[alignment] = self._kernels[key]
-            start, constants = by_alignment[alignment]
-            start(*arguments, *constants, stream=stream)
+            by_alignment[alignment](stream, arguments)
 
         return launch
 
@@ -249,19 +251,30 @@ class Launches:
     def _kernel(
         self,
         loaded: _Loaded,
-        arguments: Sequence[Any],
+        example: Sequence[int],
         dtype: torch.dtype,
         reduce_op: str,
         grain: int,
-    ) -> tuple[Callable[..., Any], list[Any]]:
-        """Return what starts the kernel, and the constants that follow its arguments."""
+    ) -> Start:
         grid = loaded.tables.grid
-        early = signals.starts_early(self._device)
+        memory = loaded.table, loaded.flags, loaded.state
         named = loaded.tables.constants_for(dtype, reduce_op)
+        early = signals.starts_early(self._device)
         named |= {"GRAIN": grain, "PTX": signals.has_ptx(self._device), "EARLY": early}
-        constants = [named[name] for name in kernel.run.arg_names[len(arguments) :]]
+        constants = [named[name] for name in kernel.run.arg_names[len(memory) + len(example) :]]
         # `debug` keeps the assertion that ends a wait.
-        options = {"launch_pdl": early, "debug": True, "sanitize_overflow": False}
+        options: dict[str, Any] = {"launch_pdl": early, "debug": True, "sanitize_overflow": False}
+        if grain == 16 and grid.units <= 2 * _WARP * grid.warps:
+            options["maxnreg"] = REGISTERS  # so that the next call's program fits beside this one
         with self._setting_up():  # an empty grid only loads the kernel
-            compiled = kernel.run[(0,)](*arguments, *constants, num_warps=grid.warps, **options)
-        return (compiled or kernel.run)[grid.stripes, len(loaded.table), 1], constants
+            compiled = kernel.run[(0,)](
+                *memory, *example, *constants, num_warps=grid.warps, **options
+            )
+        shape = grid.stripes, len(loaded.table), 1
+        if compiled is None:  # in Triton's interpreter
+            return lambda _, arguments: kernel.run[shape](*memory, *arguments, *constants)
+        # This is how PyTorch's compiler launches, too. The Nones skip the hooks of profilers.
+        start = compiled.run
+        addresses = [each.data_ptr() for each in memory]
+        head = compiled.function, compiled.packed_metadata, None, None, None, *addresses
+        return lambda stream, arguments: start(*shape, stream, *head, *arguments, *constants)

@@ -126,14 +126,14 @@ def _of_each(
 def perform(transfer: Transfer, run: Run, rank: int) -> None:
     """Call `run` on the tensors themselves if it can take them, and otherwise on copies."""
     given, result = transfer.given, transfer.result
-    if _is_flat(given) and (given is result or (_is_flat(result) and not _clash(transfer, rank))):
+    if is_flat(given) and (given is result or (is_flat(result) and not _clash(transfer, rank))):
         assert isinstance(result, Tensor)
         run(given.data_ptr(), result.data_ptr())
     else:
         _perform_on_copies(transfer, run)
 
 
-def _is_flat(buffer: Buffer) -> TypeGuard[Tensor]:
+def is_flat(buffer: Buffer) -> TypeGuard[Tensor]:
     """Any other subclass may be a wrapper that has no memory of its own."""
     return type(buffer) in (Tensor, Parameter) and buffer.is_contiguous()  # type: ignore[union-attr]
 

@@ -17,6 +17,7 @@ from runner.schedules.lowering import Move, Place
 class Message(NamedTuple):
     rank: int  # the receiver
     number: int  # counts the messages of this channel to that rank
+    sender: int
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Instruction:
     signals: set[int] = field(default_factory=set)  # the ranks that learn of `tick`
     tick: int = 0
     pairs: bool = False  # instead of reducing, it copies each read to the write at the same index
+    has_met_all: bool = False  # once its wait is over, every peer is known to be in the call
 
 
 @dataclass
@@ -101,6 +103,18 @@ def pair_copies(routine: Routine, most: int) -> None:
     routine.instructions = joined
 
 
+def mark_meetings(by_rank: dict[int, Routine]) -> None:
+    """Mark the instruction by which each rank has heard from all others, if it ever has."""
+    for rank, routine in by_rank.items():
+        heard = [{*each.waits, *(m.sender for m in each.receives)} for each in routine.instructions]
+        unheard = by_rank.keys() - {rank}
+        for instruction, ranks in zip(routine.instructions, heard, strict=True):
+            unheard -= ranks
+            if not unheard:
+                instruction.has_met_all = True
+                break
+
+
 def low_latency(steps: Steps, in_order: bool = False) -> dict[int, Routine]:
     """Return each rank's routine in the LL protocol.
 
@@ -121,7 +135,7 @@ def low_latency(steps: Steps, in_order: bool = False) -> dict[int, Routine]:
     def send(sender: Instruction, source: int, destination: int) -> Message:
         inbox = routines[destination].inbox
         inbox.append(sender.move.length)
-        message = Message(destination, len(inbox) - 1)
+        message = Message(destination, len(inbox) - 1, source)
         sender.sends.append(message)
         if source != destination:
             routines[source].awaits_entry.add(destination)

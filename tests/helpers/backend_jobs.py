@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 import warnings
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -125,7 +126,7 @@ def without_the_last_rank(job, how, length, timeout):
     dist.all_reduce(tensor)
     tensor.sum().item()
     dist.barrier()
-    dist.group.WORLD.set_timeout(dist.distributed_c10d.timedelta(seconds=timeout))
+    dist.group.WORLD.set_timeout(timedelta(seconds=timeout))
     if job.rank == job.ranks - 1:
         if how == "dies":
             os._exit(1)
@@ -189,7 +190,7 @@ def calls_for_the_library(job):
 
 
 def interpreted(job, cases):
-    """Run the GPU's launches on shared memory. Return the cases that go wrong, and the protocols."""
+    """Run the GPU's launches on shared memory. Return the wrong cases, and the protocols."""
     from runner.backend import launches
     from runner.harness.worker.shared import share
     from runner.schedules import same_bits
@@ -197,7 +198,6 @@ def interpreted(job, cases):
 
     job.join({})
     launches.ARENA_BYTES = 16 << 10  # so that the longer cases take several pieces
-    launches._LL_UNITS = 1
     mailboxes, arenas = (
         [torch.frombuffer(each, dtype=torch.uint8) for each in share(nbytes, gather)]
         for nbytes in (1 << 20, launches.ARENA_BYTES)

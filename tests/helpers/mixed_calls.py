@@ -185,7 +185,8 @@ def _compile_side_by_side(job, strategies, lengths, options):
     kernel = Launches._kernel
 
     def never_started(*arguments):
-        return lambda *_, stream: None, kernel(*arguments)[1]
+        kernel(*arguments)
+        return lambda *_: None
 
     with patch.object(Launches, "_kernel", never_started):
         for group in groups:
@@ -211,16 +212,12 @@ def on_three_groups(job, strategies, calls, lengths, options=None):
     return failures, used
 
 
-def in_graphs(job, strategies, rounds, lengths, options, in_order=True):
+def in_graphs(job, strategies, rounds, lengths, options):
     """Replay two graphs and make eager calls, each on a stream of its own, and never synchronise.
 
     The group's very first call is captured. Every replay has other inputs.
     """
-    if not in_order:
-        from runner.gpu.call_order import CallOrder
-
-        CallOrder.enter = lambda *_: None
-    job.join(strategies, timeout=60 if in_order else 10)
+    job.join(strategies)
     eager, *captured = (
         Caller("cuda", lengths, collectives=list(strategies), **options) for _ in range(3)
     )

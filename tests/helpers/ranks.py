@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import os
+import signal
 import tempfile
 import time
 import traceback
@@ -14,6 +15,8 @@ from multiprocessing.connection import wait
 from typing import NamedTuple
 
 ENDED = "ended"  # the outcome of a rank that returned nothing, since its process ended
+STOPPED = "stopped"  # or since its time was up
+_GRACE_SECONDS = 20
 
 
 class Raised(NamedTuple):
@@ -60,7 +63,7 @@ def returned(outcomes):
     """Return the outcomes, none of which may be an error."""
     for outcome in outcomes:
         assert not isinstance(outcome, Raised), outcome.trace
-    assert ENDED not in outcomes
+    assert ENDED not in outcomes and STOPPED not in outcomes
     return outcomes
 
 
@@ -84,8 +87,7 @@ def _launch(function, ranks, *arguments, device="cpu", variables=(), seconds=240
                 processes[-1].start()
                 theirs.close()
                 pipes.append(ours)
-            deadline = time.monotonic() + seconds + 1
-            return [_outcome(pipe, deadline) for pipe in pipes]
+            return _outcomes(pipes, processes, seconds)
     finally:
         for process in processes:
             process.kill()
@@ -94,19 +96,32 @@ def _launch(function, ranks, *arguments, device="cpu", variables=(), seconds=240
             server.end()
 
 
-def _outcome(pipe, deadline):
-    if not wait([pipe], deadline - time.monotonic()):
-        return Raised("hung", "", "the rank hung")
-    try:
-        return pipe.recv()
-    except EOFError:
-        return ENDED
+def _outcomes(pipes, processes, seconds):
+    """Once a rank has raised, the others may be waiting for it, and get little more time."""
+    outcomes = {}
+    deadline = time.monotonic() + seconds
+    while waiting := [pipe for pipe in pipes if pipe not in outcomes]:
+        ready = wait(waiting, deadline - time.monotonic())
+        if not ready:
+            for pipe in waiting:
+                os.kill(processes[pipes.index(pipe)].pid, signal.SIGUSR1)  # prints its stack
+            time.sleep(0.2)
+            break
+        for pipe in ready:
+            try:
+                outcomes[pipe] = pipe.recv()
+            except EOFError:
+                outcomes[pipe] = ENDED
+            if isinstance(outcomes[pipe], Raised):
+                deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+    return [outcomes.get(pipe, STOPPED) for pipe in pipes]
 
 
 def _run(rank, function, arguments, variables, server, pipe, seconds):
     import torch
 
-    faulthandler.dump_traceback_later(seconds)
+    faulthandler.register(signal.SIGUSR1)
+    os.environ.pop("CUDA_DEVICE_MAX_CONNECTIONS", None)  # a GPU has too few queues for many such
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", **variables}
     torch.set_num_threads(1)
     try:
@@ -116,7 +131,7 @@ def _run(rank, function, arguments, variables, server, pipe, seconds):
             if server:
                 server.join()
             if torch.cuda.device_count() < rank.ranks:
-                os.environ |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_MAX_CTAS": "4"}
+                os.environ |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_MAX_CTAS": "2"}
             torch.cuda.set_device(rank.rank % torch.cuda.device_count())
         pipe.send(function(rank, *arguments))
     except Exception as error:

@@ -26,7 +26,8 @@ CALLS, ABANDONED, CLAIMED = map(tl.constexpr, range(3))
 SIGNAL_ENTRY, AWAIT_ENTRY, SIGNAL_EXIT, AWAIT_EXIT = (tl.constexpr(1 << bit) for bit in range(4))
 # A row's marks. It WAITS for flags or messages. It FOLLOWS if it may touch an earlier row's data.
 # It PAIRS if it reduces nothing, and copies each read to the write at the same index.
-WAITS, SIGNALS, CONTINUES, FOLLOWS, PAIRS = (tl.constexpr(1 << bit) for bit in range(5))
+# It INVITES the next kernel to start, once its own wait is over.
+WAITS, SIGNALS, CONTINUES, FOLLOWS, PAIRS, INVITES = (tl.constexpr(1 << bit) for bit in range(6))
 _VARYING = "routine_cells tiles steps span patience invites given result pitch nbytes stride"
 
 
@@ -172,6 +173,8 @@ def run(
         entered = tl.where(duties & AWAIT_ENTRY != 0, base + 1, 0)
         # A row's signal goes out while the next row is being loaded, which hides the load's time.
         owed, due = tl.zeros((PEERS,), tl.int64), tl.full((), WAITS, tl.int32)
+        if GRAIN:  # a job's schedule mostly begins with a copy, which waits for no peer
+            due = tl.where(tl.max(duties & AWAIT_ENTRY) != 0, due, 0)
 
     neutral = tl.where(word % 2 == 0, NEUTRAL[0], NEUTRAL[1]) + tl.zeros((UNITS, WIDTH), tl.int32)
     empty = words.elements(neutral, DTYPE).to(WIDE)
@@ -186,13 +189,16 @@ def run(
             inside = unit < length.to(INDEX)
             if (marks & FOLLOWS) != 0:
                 tl.debug_barrier()
+            if not LL:  # noqa: SIM102
+                if due & SIGNALS:
+                    signals.signal(theirs, owed, state, PTX)
+            if GRAIN:
+                sources = tensors.locate_now(reads, of_call, PTX)
             if LL:
                 inboxes = cells[ROW_HEAD + READS : ROW_HEAD + READS + RECEIVES]
                 outboxes = cells[CELLS - SENDS :]
                 in_message = at + (stamp & 1) * length.to(INDEX) * WIDTH
             else:
-                if due & SIGNALS:
-                    signals.signal(theirs, owed, state, PTX)
                 if (marks | due) & WAITS:
                     wanted = tl.where(orders > 1, ticks + (orders >> 1), entered)
                     patience = signals.wait(ours, wanted, patience, PTX, FATAL)
@@ -201,7 +207,7 @@ def run(
             loaded = ()  # combined only after the messages, so that both are in flight together
             for k in tl.static_range(READS):
                 if GRAIN:
-                    read = tensors.load(reads[k], of_call, unit, at, neutral, GRAIN, CACHE)
+                    read = tensors.load(sources[k], unit, at, neutral, GRAIN, CACHE)
                 else:
                     source = words.pointer(reads[k], tl.int32) + at
                     read = tl.load(source, inside & (reads[k] != 0), neutral, cache_modifier=CACHE)
@@ -221,6 +227,9 @@ def run(
                         PTX,
                         FATAL,
                     )
+            if GRAIN and EARLY:  # noqa: SIM102
+                if marks & INVITES:
+                    signals.invite_next_kernel()
             for k in tl.static_range(READS):
                 total = words.combine(total, words.elements(loaded[k], DTYPE).to(WIDE), OP)
             if OP == "avg":  # noqa: SIM102
@@ -237,7 +246,7 @@ def run(
                     written = reduced
                     if not LL and k < READS:
                         written = tl.where(marks & PAIRS != 0, loaded[k], reduced)
-                    tensors.store(writes[k], of_call, unit, at, written, GRAIN)
+                    tensors.store(tensors.locate(writes[k], of_call), unit, at, written, GRAIN)
                 else:
                     destination = words.pointer(writes[k], tl.int32) + at
                     tl.store(destination, reduced, inside & (writes[k] != 0))
@@ -262,5 +271,6 @@ def run(
         signals.post(theirs, base + span, leaving)
     if not LL:
         wanted = tl.where(duties & AWAIT_EXIT != 0, base + span, 0)
-        patience = signals.wait(ours, wanted, patience, PTX, FATAL)
+        if not GRAIN or tl.max(duties & AWAIT_EXIT) != 0:
+            patience = signals.wait(ours, wanted, patience, PTX, FATAL)
     tl.store(state + ABANDONED, 1, patience == 0)

@@ -23,7 +23,7 @@ def grain(*numbers: int) -> int:
 
 
 @triton.jit
-def _locate(cell, call):
+def locate(cell, call):
     """Return an operand's address, and how many of its bytes exist."""
     given, result, pitch, nbytes, stride = call
     low = cell.to(tl.int32)
@@ -36,9 +36,26 @@ def _locate(cell, call):
 
 
 @triton.jit
-def load(cell, call, unit, at, neutral, GRAIN: tl.constexpr, CACHE: tl.constexpr):
+def locate_now(cells, call, PTX: tl.constexpr):
+    """Locate operands here, ahead of a wait. The compiler would put that off until their loads."""
+    located = ()
+    for k in tl.static_range(len(cells)):
+        address, limit = locate(cells[k], call)
+        if PTX:
+            address = tl.inline_asm_elementwise(
+                "mov.b64 $0, $1;", "=l,l", [address], tl.int64, False, 1
+            )
+            limit = tl.inline_asm_elementwise(
+                "mov.b32 $0, $1;", "=r,r", [limit], tl.int32, False, 1
+            )
+        located = located + ((address, limit),)  # type: ignore[assignment]  # noqa: RUF005
+    return located
+
+
+@triton.jit
+def load(located, unit, at, neutral, GRAIN: tl.constexpr, CACHE: tl.constexpr):
     """Load the words `at`, which make up the units `unit`. Past the end they are `neutral`."""
-    address, limit = _locate(cell, call)
+    address, limit = located
     if GRAIN == 16:
         inside = unit * (4 * at.shape[1]) < limit
         return tl.load(words.pointer(address, tl.int32) + at, inside, neutral, cache_modifier=CACHE)
@@ -57,8 +74,8 @@ def load(cell, call, unit, at, neutral, GRAIN: tl.constexpr, CACHE: tl.constexpr
 
 
 @triton.jit
-def store(cell, call, unit, at, values, GRAIN: tl.constexpr):
-    address, limit = _locate(cell, call)
+def store(located, unit, at, values, GRAIN: tl.constexpr):
+    address, limit = located
     if GRAIN == 16:
         tl.store(words.pointer(address, tl.int32) + at, values, unit * (4 * at.shape[1]) < limit)
     elif GRAIN == 4:

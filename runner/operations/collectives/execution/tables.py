@@ -197,6 +197,7 @@ class Tables(Generic[W]):
                 (kernel.SIGNALS, number == len(rows) - 1 and bool(instruction.signals)),
                 (kernel.CONTINUES, number > 0),
                 (kernel.PAIRS, instruction.pairs),
+                (kernel.INVITES, number == gathering and instruction.has_met_all),
             )
             divisor = self.work.divisor(instruction.move) if number == gathering else 1
             yield [length, divisor, marks, instruction.tick], list(row)

@@ -27,6 +27,7 @@ ARENA_BYTES = 32 << 20
 MESSAGE_BYTES = 8 << 20  # once LL's messages have filled this, further tables use Simple
 _LEAST_CHUNK_BYTES = 256
 _CAPACITIES = (ARENA_BYTES // _LEAST_CHUNK_BYTES).bit_length()
+_SHARE_OF_THE_TIMEOUT = 0.9  # that a kernel waits; its error then takes a while to reach the host
 _WARP = 32
 _LL_UNIT_BYTES, _SIMPLE_UNIT_BYTES = 8, 16
 _LONG_STEPS = 4  # Simple's fences in that many steps cost as much as another tile of LL
@@ -215,7 +216,7 @@ class Launches:
         by_alignment: dict[int, Start] = {}
 
         def launch(given: int, result: int, stream: int) -> None:
-            patience = int(self.timeout * per_second)
+            patience = int(self.timeout * _SHARE_OF_THE_TIMEOUT * per_second)
             arguments = *counts, patience, 0, given, result, pitch, nbytes, stride
             alignment = (given | result) & 15
             if alignment not in by_alignment:

@@ -80,5 +80,4 @@ def test_what_no_strategy_can_take_goes_to_nccl(launch, with_nccl):
 def test_a_rank_that_leaves_out_a_call_makes_the_others_raise(launch, how, length):
     *others, _ = launch(jobs.without_the_last_rank, 3, how, length, 2)
     for errors, seconds in returned(others):
-        print(errors, seconds)
-        assert len(errors) == 2 and "device-side assert" in errors[0] and seconds < 30
+        assert len(errors) == 2 and "device-side assert" in errors[0] and 1 < seconds < 30

@@ -40,6 +40,14 @@ def _load_cells(cells, COUNT: tl.constexpr):
 
 
 @triton.jit
+def _store(cell, values, of_call, unit, at, inside, GRAIN: tl.constexpr):
+    if GRAIN:
+        tensors.store(tensors.locate(cell, of_call), unit, at, values, GRAIN)
+    else:
+        tl.store(words.pointer(cell, tl.int32) + at, values, inside & (cell != 0))
+
+
+@triton.jit
 def _message(data, stamp):
     return stamp.to(tl.int64) << 32 | data.to(tl.uint32).to(tl.int64)
 
@@ -230,26 +238,23 @@ def run(
             if GRAIN and EARLY:  # noqa: SIM102
                 if marks & INVITES:
                     signals.invite_next_kernel()
-            for k in tl.static_range(READS):
-                total = words.combine(total, words.elements(loaded[k], DTYPE).to(WIDE), OP)
-            if OP == "avg":  # noqa: SIM102
-                if divisor > 1:
-                    total = words.divide(total, divisor)
-            reduced = words.of_elements(total.to(DTYPE))
-            if LL:
-                message = _message(reduced, stamp)
-                for k in tl.static_range(SENDS):
-                    outbox = words.pointer(outboxes[k], tl.int64) + in_message
-                    signals.post(outbox, message, inside & (outboxes[k] != 0))
-            for k in tl.static_range(WRITES):
-                if GRAIN:
-                    written = reduced
-                    if not LL and k < READS:
-                        written = tl.where(marks & PAIRS != 0, loaded[k], reduced)
-                    tensors.store(tensors.locate(writes[k], of_call), unit, at, written, GRAIN)
-                else:
-                    destination = words.pointer(writes[k], tl.int32) + at
-                    tl.store(destination, reduced, inside & (writes[k] != 0))
+            if GRAIN > 0 and not LL and (marks & PAIRS) != 0:
+                for k in tl.static_range(min(READS, WRITES)):
+                    _store(writes[k], loaded[k], of_call, unit, at, inside, GRAIN)
+            else:
+                for k in tl.static_range(READS):
+                    total = words.combine(total, words.elements(loaded[k], DTYPE).to(WIDE), OP)
+                if OP == "avg":  # noqa: SIM102
+                    if divisor > 1:
+                        total = words.divide(total, divisor)
+                reduced = words.of_elements(total.to(DTYPE))
+                if LL:
+                    message = _message(reduced, stamp)
+                    for k in tl.static_range(SENDS):
+                        outbox = words.pointer(outboxes[k], tl.int64) + in_message
+                        signals.post(outbox, message, inside & (outboxes[k] != 0))
+                for k in tl.static_range(WRITES):
+                    _store(writes[k], reduced, of_call, unit, at, inside, GRAIN)
             # The next row is loaded before any wait, which hides its trip to memory.
             following = tl.where(number + 1 < rows, number + 1, 0)
             row = first_row + following * (CELLS + (0 if LL else PEERS))

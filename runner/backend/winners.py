@@ -12,10 +12,11 @@ from runner.analysis.history.result import History
 from runner.analysis.performance.rankings import places_by_row, rankings_of
 from runner.analysis.table import row_kinds
 from runner.backend.choices import COLLECTIVES, Choices, Rule, Site, Way, ranges
+from runner.config import users_code
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief
 from runner.operations.transfers import modes
-from runner.results import saved
+from runner.results import recipe, saved
 from runner.results.saved import FOLDER, Saved
 from runner.schedules.strategy import LIBRARY, NCCL, SYMM_MEM, Strategy, describe, shipped
 
@@ -89,7 +90,7 @@ def _way(row: "pd.Series[Any]", source: Source, results: Saved) -> Way:
         source,
         _arguments(row, strategy, results),
         pushes=bool(mode and mode.writes_only),
-        nodes=int(row["virtual_nodes"]) if pd.notna(row.get("virtual_nodes")) else 1,
+        nodes=int(row["virtual_nodes"]) if pd.notna(row["virtual_nodes"]) else 1,
     )
     if strategy.takes_size(collective, way.arguments):
         return replace(way, size_bytes=int(row["size_bytes"]))
@@ -110,4 +111,25 @@ def _arguments(row: "pd.Series[Any]", strategy: Strategy, results: Saved) -> dic
 
 
 def _source(results: Saved, label: str, name: str) -> Source:
-    return shipped()[name]
+    """Return the code that was measured. A user's strategy may have a shipped strategy's name."""
+    folder = results.files[label].parent
+    facts = results.environments[label]
+    advice = "Measure again, or give `register` a dict"
+    if digest := facts.get(f"strategy_{name}_sha256"):
+        source = recipe.saved_strategies(folder).get(name)
+        if source is None:
+            raise UsageError(f"{brief(name)} won, but {folder} has no copy of its file. {advice}")
+        if source.sha256 != digest or _has_edited_code(folder):
+            raise UsageError(f"the code in {folder} has changed since it was measured. {advice}")
+        print(f"busbench: {folder} holds code, which this job runs: {source.location}", file=sys.stderr)
+        return source
+    known = users_code.installed("strategy") if f"strategy_{name}_imports" in facts else shipped()
+    if name not in known:
+        raise UsageError(f"{brief(name)} won in {folder}, but is not installed here. {advice}")
+    return known[name]
+
+
+def _has_edited_code(folder: Path) -> bool:
+    kept = recipe.read(folder)
+    assert kept
+    return any(recipe.state_of(folder, kept, copy) for copy in kept.sha256 if copy.endswith(".py"))

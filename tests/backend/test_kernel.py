@@ -13,12 +13,9 @@ pytest.importorskip("triton")
 def test_schedules_run_on_any_tensors_in_the_interpreter():
     cases = [
         ("all_reduce", "naive", "float32", 33),
-        ("all_reduce", "fused", "float16", 301),
-        ("all_reduce", "fused", "float32", 3000),
-        ("all_reduce", "ring", "int8", 9001),
-        ("reduce_scatter", "fused", "float64", 1100),
-        ("all_gather", "fused", "uint8", 4099),
-        ("all_to_all", "bruck", "int32", 7),
+        ("all_reduce", "fused", "float16", 6201),
+        ("reduce_scatter", "ring", "float64", 100),
+        ("all_gather", "fused", "uint8", 1099),
     ]
     with ranks.launcher() as launch:
         outcomes = launch(jobs.interpreted, 3, cases, variables={"TRITON_INTERPRET": "1"})

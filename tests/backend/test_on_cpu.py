@@ -3,10 +3,12 @@
 import pytest
 import torch
 
+from runner.machine import host
 from tests.helpers import backend_jobs as jobs
 from tests.helpers import mixed_calls, ranks
 from tests.helpers.backend_jobs import FUSED
 from tests.helpers.ranks import ENDED, returned
+from tests.helpers.support import made_up, save
 
 MIXED = {
     "all_reduce": "ring",
@@ -85,3 +87,60 @@ def test_what_no_strategy_can_take_goes_to_gloo(launch):
             ("all_to_all", "library"): 1,
             ("all_gather", "fused"): 2,
         }
+
+
+def test_functional_and_coalesced_calls_callbacks_and_wrappers(launch):
+    for found, counts in returned(launch(jobs.as_pytorch_calls_it, 3)):
+        assert all(found.values()), found
+        assert {strategy for _, strategy in counts} == {"fused"}
+
+
+def folder_of(path, **columns):
+    here = {"placement": "cpu", "hardware": host.cpu_name(), "ranks": 2, "dtype": "float32"}
+    times = {(64, "tree"): 1, (64, "library"): 2, (1024, "tree"): 2, (1024, "library"): 1}
+    rows = [
+        made_up(size, time, strategy=strategy, **here | columns)
+        for (size, strategy), time in times.items()
+    ]
+    return save(path, rows)
+
+
+def test_a_folders_winners_run_and_the_library_has_the_rest(launch, tmp_path, capfd):
+    copies = [folder_of(tmp_path / "one"), folder_of(tmp_path / "other")]
+    outcomes = returned(launch(jobs.sums_of_sizes, 2, copies, [15, 16, 64, 65, 1000]))
+    assert outcomes == [(True, {("all_reduce", "tree"): 2, ("all_reduce", "library"): 3})] * 2
+
+
+def test_a_group_on_several_nodes_is_left_to_the_library(launch):
+    patch = "import os; os.environ['SLURMD_NODENAME'] = f'node{rank}'"
+    outcomes = returned(launch(jobs.sums_of_sizes, 2, [FUSED], [16], patch))
+    assert outcomes == [(True, {("all_reduce", "library"): 1})] * 2
+
+
+BY_CHANCE = """
+import os
+from runner.schedules.strategies import fused, ring
+def all_reduce(n):
+    return (fused if os.environ["COIN"] == "0" else ring).all_reduce(n)
+"""
+DROPS_A_SOURCE = """
+from runner.operations.collectives.execution import arithmetic
+reduction = arithmetic._reduction
+if rank:
+    arithmetic._reduction = lambda combine, sources, total: reduction(combine, sources[:1] * 2, total)
+"""
+
+
+def test_every_rank_refuses_to_start_on_choices_or_results_that_are_wrong(launch, write, tmp_path):
+    def refusal(of_each_rank, patch=""):
+        first, second = launch(jobs.sums_of_sizes, 2, of_each_rank, [16], patch)
+        assert first[:2] == second[:2]
+        return first.text
+
+    assert "ranks 0 and 1 gave `register` different" in refusal([FUSED, MIXED])
+    elsewhere = refusal([folder_of(tmp_path / "a", hardware="Z80")])
+    assert "was measured on Z80 (placement=cpu), and this job runs on" in elsewhere
+    by_chance = {"all_reduce": tmp_path / write("by_chance.py", BY_CHANCE)}
+    coin = "import os; os.environ['COIN'] = str(rank)"
+    assert "gave the ranks different schedules" in refusal([by_chance], coin)
+    assert "fused's all_reduce on cpu gave rank 0 another result" in refusal([FUSED], DROPS_A_SOURCE)

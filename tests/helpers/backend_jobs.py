@@ -225,3 +225,58 @@ def interpreted(job, cases):
         if not torch.equal(result, expected.to(dtype)) or (memory == 77).sum() != 32:
             wrong.append(case)
     return wrong, {each.tables.grid.columns["protocol"] for each in made._loaded.values()}
+
+
+def sums_of_sizes(job, of_each_rank, lengths, patch=""):
+    """Make an all-reduce of each length. Return whether all were right, and the counts."""
+    exec(patch, {"rank": job.rank})
+    job.join(of_each_rank[job.rank % len(of_each_rank)], verbose=True)
+    tensors = [torch.ones(length, device=job.device) for length in lengths]
+    for tensor in tensors:
+        dist.all_reduce(tensor)
+    return all((tensor == job.ranks).all() for tensor in tensors), backend.calls()
+
+
+def as_pytorch_calls_it(job):
+    """Return whether each of the less direct ways to call a collective gives the right result."""
+    import torch.distributed._functional_collectives as functional
+
+    warnings.simplefilter("ignore")
+    job.join(FUSED)
+    rank, ranks, world = job.rank, job.ranks, dist.group.WORLD
+    ones = torch.ones(2 * ranks, 3, device=job.device)
+    found = {}
+
+    # Rank 0 must go on from its call, or the others never make theirs.
+    tensor, token = ones.clone(), torch.zeros(1)
+    dist.all_reduce(ones.clone())
+    if rank:
+        dist.recv(token, 0)
+    work = dist.all_reduce(tensor, async_op=True)
+    for other in range(1, 0 if rank else ranks):
+        dist.send(token, other)
+
+    def again(future):  # as DDP's hooks do
+        return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
+
+    found["callback"] = (work.get_future().then(again).wait() == ranks**2).all()
+    wrapped = functional.all_reduce(ones, "sum", world)
+    dist.all_reduce(wrapped)
+    found["wrapper"] = (wrapped == ranks**2).all()
+    scattered = functional.reduce_scatter_tensor(ones, "sum", 0, world)
+    found["functional"] = torch.equal(functional.all_gather_tensor(scattered, 0, world), ones * ranks)
+    both = [ones.clone(), ones[0].clone()]
+    with dist._coalescing_manager(async_ops=True) as manager:
+        for each in both:
+            dist.all_reduce(each)
+    manager.wait()
+    found["coalesced"] = all((each == ranks).all() for each in both)
+    values = torch.arange(6.0, device=job.device).view(2, 3)
+    parameter = nn.Parameter(values.t().contiguous().t() if rank else values.clone())
+    dist.all_reduce(parameter)
+    found["strides"] = torch.equal(parameter, values * ranks)
+    with torch.inference_mode():
+        inferred = (ones * (1 + 2j))[:, 1]
+        dist.all_reduce(inferred, async_op=True).wait()
+        found["complex"] = (inferred == ranks * (1 + 2j)).all()
+    return {name: bool(is_right) for name, is_right in found.items()}, backend.calls()

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from datetime import timedelta
 from functools import partial
 
 import runner
@@ -16,6 +17,7 @@ TARGETED = [4 << 10 << 2 * step for step in range(5)]
 SIZES = [*TARGETED, 16 * MIB]
 # Llama 3.2 1B's width and depth. A step's all-reduces are of `tokens` times 4 KiB.
 WIDTH, HEAD_WIDTH, LAYERS = 2048, 64, 16
+PATIENCE = timedelta(seconds=30)
 VARIABLES = {
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
     "NCCL_MAX_CTAS": "16",  # the backend gets as many multiprocessors
@@ -105,22 +107,42 @@ def start():
     torch.cuda.set_stream(torch.cuda.Stream())
 
 
-def measure(folder):
+def both_groups(folder):
     import torch.distributed as dist
 
     from runner import backend
 
     start()
     backend.register(folder, verbose=True)
-    ours, nccl = dist.new_group(backend="busbench"), dist.new_group(backend="nccl")
-    times = all_reduces({"ours": ours, "nccl": nccl, "two_shot": nccl})
+    return (dist.new_group(backend=name, timeout=PATIENCE) for name in ("busbench", "nccl"))
+
+
+def measure_calls(folder):
+    ours, nccl = both_groups(folder)
+    return all_reduces({"ours": ours, "nccl": nccl, "two_shot": nccl})
+
+
+def measure_steps(folder):
+    from runner import backend
+
+    ours, nccl = both_groups(folder)
     (our_steps, our_size), (nccl_steps, nccl_size) = model_steps(ours), model_steps(nccl)
     assert abs(our_size / nccl_size - 1) < 0.01
-    return times, {name: (our_steps[name], nccl_steps[name]) for name in our_steps}
+    assert "library" not in {way for name, way in backend.calls(ours) if name == "all_reduce"}
+    return {name: (our_steps[name], nccl_steps[name]) for name in our_steps}
 
 
 def compare(what, ours, theirs, most=None):
     show(what, format_time(ours), format_time(theirs), ours / theirs, most=most)
+
+
+def show_calls(times):
+    for rival, graphed, most in (("nccl", True, 0.6), ("two_shot", True, 1), ("nccl", False, 1)):
+        how = "in a graph" if graphed else "eager"
+        for size in (size for size in SIZES if (size, rival) in times):
+            pair = (times[size, name][graphed] for name in ("ours", rival))
+            target = most if size in TARGETED else None
+            compare(f"ours / {rival}, {how}, {format_size(size)}", *pair, target)
 
 
 def main(machine):
@@ -134,16 +156,9 @@ def main(machine):
         runner.run(None, *sweep, *where)
         server = mps.PrivateServer()
         try:
-            times, steps = job_ranks.run(measure, RANKS, f"{folder}/out", server=server)
+            show_calls(job_ranks.run(measure_calls, RANKS, f"{folder}/out", server=server))
+            steps = job_ranks.run(measure_steps, RANKS, f"{folder}/out", server=server)
         finally:
             server.end()
-    for rival, graphed, most in (("nccl", True, 0.6), ("two_shot", True, 1), ("nccl", False, 1)):
-        for size in SIZES:
-            if (size, rival) in times:
-                what = (
-                    f"ours / {rival}, {'in a graph' if graphed else 'eager'}, {format_size(size)}"
-                )
-                pair = (times[size, name][graphed] for name in ("ours", rival))
-                compare(what, *pair, most if size in TARGETED else None)
     for name, pair in steps.items():
         compare(f"ours / nccl, {name}", *pair)

@@ -210,8 +210,11 @@ class Group(OnLibrary):
         """As NCCL's barrier does, also wait for the GPU's earlier calls."""
         options = arguments[0] if arguments else keywords.get("opts")
         if not getattr(options, "asyncOp", False):
-            for side in filter(None, self._sides.values()):
-                side.engine.drain()
+            for device, side in self._sides.items():
+                if side:
+                    side.engine.drain()
+                elif device.type == "cuda":
+                    torch.cuda.current_stream(device).synchronize()
         return self.library.barrier(*arguments, **keywords) or works.FINISHED
 
     def _start_coalescing(self, device: torch.device) -> None:

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from runner.backend import launches, works
+from runner.backend.job_tables import ARENA_BYTES, Shelf
 from runner.backend.library import OnLibrary
 from runner.backend.transfers import Run
 from runner.gpu import runtime
@@ -33,8 +34,7 @@ class OnGpu:
         self,
         group: OnLibrary,
         device: torch.device,
-        schedules: int,
-        programs: int,
+        shelf: Shelf,
         is_shared: bool,
         timeout: float,
     ) -> None:
@@ -43,9 +43,8 @@ class OnGpu:
         self._library = group.library
         self._stream = runtime.new_stream(device)  # for calls with `async_op`
         self._order = _order_on_a_shared_gpu(device) if is_shared else CallOrder()
-        nbytes = launches.mailbox_bytes(schedules, group.size(), programs)
-        nbytes = padded(nbytes, itemsize=1, alignment=2 << 20)
-        self._allocation = runtime.Allocation(nbytes + launches.ARENA_BYTES)
+        nbytes = padded(shelf.mailbox_bytes, itemsize=1, alignment=2 << 20)
+        self._allocation = runtime.Allocation(nbytes + ARENA_BYTES)
         self._mapped: list[int] = []
         mailbox = torch.as_tensor(self._allocation, device=device)[:nbytes].zero_()
         torch.cuda.current_stream().synchronize()
@@ -63,7 +62,7 @@ class OnGpu:
         bases.insert(group.rank(), mailbox.data_ptr())
         memory = launches.Memory(mailbox, bases, [base + nbytes for base in bases])
         setting_up = partial(outside_any_graph, stream_for_setting_up(device))
-        self._launches = launches.Launches(group.rank(), memory, programs, timeout, setting_up)
+        self._launches = launches.Launches(group.rank(), memory, shelf, timeout, setting_up)
 
     def set_timeout(self, seconds: float) -> None:
         self._launches.timeout = seconds

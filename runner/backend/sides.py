@@ -118,16 +118,14 @@ class Starter:
             raise Unsupported("ROCm does not keep memory coherent between GPUs within a kernel")
         if not programs:
             raise Unsupported("more ranks share a GPU than it has multiprocessors")
-        from runner.backend import launches, on_gpu  # these need Triton
+        from runner.backend import job_tables, on_gpu  # these need Triton
         from runner.gpu.call_order import outside_any_graph
 
-        routes = Routes(rules, group.size(), fits=lambda s: launches.largest_chunk_bytes(s) > 0)
+        routes = Routes(rules, group.size(), fits=lambda s: job_tables.largest_chunk_bytes(s) > 0)
         routes.agree(group.from_everyone)
-        is_shared = site.placement == "shared"
+        shelf = job_tables.Shelf(routes.schedules, programs)
         with torch.cuda.device(device), outside_any_graph(on_gpu.stream_for_setting_up(device)):
-            engine = on_gpu.OnGpu(
-                group, device, len(routes.schedules), programs, is_shared, timeout
-            )
+            engine = on_gpu.OnGpu(group, device, shelf, site.placement == "shared", timeout)
             return self._checked(Side(routes, engine), site)
 
     def _checked(self, side: Side, site: Site) -> Side:

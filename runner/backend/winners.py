@@ -1,5 +1,6 @@
 """Turn a result folder's winners into rules."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -121,7 +122,8 @@ def _source(results: Saved, label: str, name: str) -> Source:
             raise UsageError(f"{brief(name)} won, but {folder} has no copy of its file. {advice}")
         if source.sha256 != digest or _has_edited_code(folder):
             raise UsageError(f"the code in {folder} has changed since it was measured. {advice}")
-        print(f"busbench: {folder} holds code, which this job runs: {source.location}", file=sys.stderr)
+        notice = f"busbench: {folder} holds code, which this job runs: {source.location}"
+        print(notice, file=sys.stderr)
         return source
     known = users_code.installed("strategy") if f"strategy_{name}_imports" in facts else shipped()
     if name not in known:

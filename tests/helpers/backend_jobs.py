@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from torch import nn
 
 from runner import backend
@@ -73,7 +74,7 @@ def losses_both_ways(job, strategies):
     warnings.simplefilter("ignore")
     found = {}
     for way in (None, strategies):
-        job.join(way, store=str(way is None))
+        job.join(way, store=str(way is None), binds=True)
         for train in (_ddp, _fsdp, tensor_parallel.train):
             before = backend.calls() if way else {}
             found.setdefault(train.__name__, []).append(train(job.device))
@@ -191,25 +192,29 @@ def calls_for_the_library(job):
 
 def interpreted(job, cases):
     """Run the GPU's launches on shared memory. Return the wrong cases, and the protocols."""
-    from runner.backend import launches
+    from runner.backend import job_tables, launches
     from runner.harness.worker.shared import share
     from runner.schedules import same_bits
     from runner.schedules.strategy import Strategy, shipped
 
     job.join({})
-    launches.ARENA_BYTES = 16 << 10  # so that the longer cases take several pieces
+    job_tables.ARENA_BYTES = 16 << 10  # so that the longer cases take several pieces
+    schedules = [
+        same_bits.rewritten(Strategy(shipped()[strategy]).verified(collective, [range(job.ranks)]))
+        for collective, strategy, *_ in cases
+    ]
+    shelf = job_tables.Shelf(schedules, programs=2)
+    gather = dist.group.WORLD.from_everyone
     mailboxes, arenas = (
         [torch.frombuffer(each, dtype=torch.uint8) for each in share(nbytes, gather)]
-        for nbytes in (1 << 20, launches.ARENA_BYTES)
-        for gather in [dist.group.WORLD.from_everyone]
+        for nbytes in (shelf.mailbox_bytes, job_tables.ARENA_BYTES)
     )
     addresses = ([each.data_ptr() for each in every] for every in (mailboxes, arenas))
-    made = launches.Launches(job.rank, launches.Memory(mailboxes[job.rank], *addresses), 2, 60)
+    made = launches.Launches(job.rank, launches.Memory(mailboxes[job.rank], *addresses), shelf, 60)
     wrong = []
-    for case in cases:
-        collective, strategy, dtype_name, length = case
+    for case, schedule in zip(cases, schedules, strict=True):
+        collective, _, dtype_name, length = case
         dtype = getattr(torch, dtype_name)
-        schedule = Strategy(shipped()[strategy]).verified(collective, [range(job.ranks)])
         declared = schedule.collective
         torch.manual_seed(0)
         inputs = torch.randint(9, (job.ranks, declared.takes(job.rank, job.ranks, 0), length))
@@ -220,7 +225,7 @@ def interpreted(job, cases):
         given = inputs[job.rank].flatten().to(dtype)
         if collective == "all_reduce":
             given = result.copy_(given)
-        launch = made.prepare(same_bits.rewritten(schedule), dtype, "sum", length * dtype.itemsize)
+        launch = made.prepare(schedule, dtype, "sum", length * dtype.itemsize)
         launch(given.data_ptr(), result.data_ptr(), 0)
         if not torch.equal(result, expected.to(dtype)) or (memory == 77).sum() != 32:
             wrong.append(case)
@@ -239,8 +244,6 @@ def sums_of_sizes(job, of_each_rank, lengths, patch=""):
 
 def as_pytorch_calls_it(job):
     """Return whether each of the less direct ways to call a collective gives the right result."""
-    import torch.distributed._functional_collectives as functional
-
     warnings.simplefilter("ignore")
     job.join(FUSED)
     rank, ranks, world = job.rank, job.ranks, dist.group.WORLD

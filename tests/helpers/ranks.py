@@ -31,8 +31,9 @@ class Rank(NamedTuple):
     device: str
     folder: str
 
-    def join(self, strategies, timeout=60, store="store", **options):
+    def join(self, strategies, timeout=60, store="store", binds=False, **options):
         """Start the default group, on the library if `strategies` is None."""
+        import torch
         import torch.distributed as dist
 
         from runner.backend import register
@@ -41,11 +42,13 @@ class Rank(NamedTuple):
         if strategies is not None:
             register(strategies, **options)
             backend = "busbench"
+        binds = binds and self.device == "cuda"
         dist.init_process_group(
             backend,
             store=dist.FileStore(f"{self.folder}/{store}", self.ranks),
             rank=self.rank,
             world_size=self.ranks,
+            device_id=torch.device(torch.cuda.current_device()) if binds else None,
             timeout=timedelta(seconds=timeout),
         )
 

@@ -81,7 +81,7 @@ def test_the_tutorial_shows_the_verifiers_real_words(call, write):
     assert result.err.partition("chain.py")[2].strip() in " ".join(tutorial.read_text().split())
 
 
-@pytest.mark.parametrize("name", ["star", "two_level", "fill"])
+@pytest.mark.parametrize("name", ["star", "two_level", "folded", "fill"])
 def test_the_page_shows_the_example_files_that_are_tested(name):
     code = (EXAMPLES / f"{name}.py").read_text().partition('"""\n\n')[2]
     assert code in blocks(DOCS / "reference/extending.md", "python")

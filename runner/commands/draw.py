@@ -59,7 +59,7 @@ def draw(options: DrawOptions, spec: FigureSpec, out: Path | None) -> list[Path]
     parts = operation, name, describe(chosen), ranks, format_size(size) if size else ""
     subject = ", ".join(filter(None, parts))
     drawings = layout.drawings(
-        schedule_diagram.sheet(schedule, subject, spec.name or "steps"), spec
+        schedule_diagram.sheet(schedule, subject, spec.name or "steps", len(nodes)), spec
     )
     out = out or files.new_path("draw")
     files.writable(out)

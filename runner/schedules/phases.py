@@ -188,10 +188,8 @@ class _Joined:
             }
             try:
                 verifier.follow(phase.steps, held, ranks, results, len(self.steps) + 1)
-            except ScheduleError as error:
-                raise ScheduleError(
-                    f"{error}. In a list of phases, `given` is what the earlier ones have left"
-                ) from None
+            except verifier.EmptySlot as error:
+                raise ScheduleError(f"{error}. What earlier phases left is in `given`") from None
             for slot, contents in results.items():
                 contents.append(held[slot])
         self.steps += self._widened(phase.steps, range(ranks), width, results, list(written))

@@ -7,7 +7,7 @@ each node, and one named `size_bytes` that has no default gets the message's siz
 
 import pkgutil
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice
@@ -186,7 +186,10 @@ def _phase(phase: object, ranks: int) -> phases.AnyPhase:
         return _plain(phase)
     if not isinstance(phase, Phase):
         raise ScheduleError("it is no Phase. Write plain steps among phases as Schedule([step])")
-    groups = [list(map(index, group)) for group in phase.groups]
+    listed = list(phase.groups)
+    if not all(isinstance(group, Iterable) for group in listed):
+        raise ScheduleError(f"{brief(listed)} is no list of groups. One group is [{brief(listed)}]")
+    groups = [list(map(index, group)) for group in listed]
     members = [rank for group in groups for rank in group]
     if len(set(members)) < len(members) or not set(members) <= set(range(ranks)):
         raise ScheduleError(
@@ -210,9 +213,12 @@ def _function_of(phase: Phase) -> tuple[Collective, Callable[..., Any]]:
         name = choose("strategy", phase.strategy, shipped())
     except UsageError as error:
         raise ScheduleError(str(error)) from None
-    offered = Strategy(shipped()[name]).functions()
+    strategy = Strategy(shipped()[name])
+    offered = strategy.functions()
     if collective.name not in offered:
         raise ScheduleError(f"{name} has no {collective.name}; it has {', '.join(offered)}")
+    if strategy.takes_nodes(collective.name):
+        raise ScheduleError(f"{name} is made of phases over the nodes. List those in its place")
     return collective, offered[collective.name]
 
 

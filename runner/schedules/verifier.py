@@ -7,18 +7,23 @@ number and a bit mask of origins.
 Messages count steps from 1, as drawings do.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from runner.model import limits
 from runner.model.collectives import Collective
+from runner.model.units import counted
 from runner.schedules.language import Op, Schedule, Slot, given, result
 
 
 class ScheduleError(Exception):
     """A schedule that would give a wrong result, or one that depends on timing."""
+
+
+class EmptySlot(ScheduleError):
+    """A schedule reads a slot that nothing has written."""
 
 
 class Content(NamedTuple):
@@ -78,7 +83,7 @@ def follow(
     steps: Iterable[Sequence[Op]],
     held: dict[Slot, Content],
     ranks: int,
-    outputs: Container[Slot],
+    outputs: Collection[Slot],
     first_number: int = 1,
 ) -> list[list[tuple[Op, Content]]]:
     """Apply the steps to `held`. Return those that are not empty, with what they write."""
@@ -88,7 +93,7 @@ def follow(
             _refuse_bad_access(step, ranks, outputs)
             written = [(op, _reduced(op, held)) for op in step]
         except ScheduleError as error:
-            raise ScheduleError(f"step {number}: {error}") from None
+            raise type(error)(f"step {number}: {error}") from None
         held.update((slot, content) for op, content in written for slot in op.destinations)
         if written:
             followed.append(written)
@@ -138,7 +143,7 @@ def _refuse_too_many_slots(collective: Collective, ranks: int, chunks: int) -> N
         )
 
 
-def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: Container[Slot]) -> None:
+def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: Collection[Slot]) -> None:
     writers: dict[Slot, int] = {}
     for number, op in enumerate(step, 1):
         if not (op.sources and op.destinations):
@@ -150,7 +155,7 @@ def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: Container[Slot])
                 raise ScheduleError(f"{slot} is read-only")
             is_scratch = slot.buffer == "scratch" and 0 <= slot.rank < ranks
             if not (is_scratch or slot in outputs):
-                raise ScheduleError(f"{slot} does not exist")
+                raise _nonexistent(slot, outputs)
             if slot in writers:
                 raise ScheduleError(f"{slot} is written twice")
             writers[slot] = number
@@ -160,13 +165,20 @@ def _refuse_bad_access(step: Sequence[Op], ranks: int, outputs: Container[Slot])
                 raise ScheduleError(f"{slot} is read while another operation writes it")
 
 
+def _nonexistent(slot: Slot, existing: Iterable[Slot]) -> ScheduleError:
+    count = sum((each.rank, each.buffer) == (slot.rank, slot.buffer) for each in existing)
+    if not count:
+        return ScheduleError(f"{slot} does not exist")
+    return ScheduleError(f"{slot} does not exist: that buffer has {counted(count, 'chunk')}")
+
+
 def _reduced(op: Op, held: dict[Slot, Content]) -> Content:
     """Return the content that `op` writes."""
     for slot in op.sources:
         if slot not in held:
             if slot.buffer == "input":
-                raise ScheduleError(f"{slot} does not exist")
-            raise ScheduleError(f"{slot} is read before it holds anything")
+                raise _nonexistent(slot, held)
+            raise EmptySlot(f"{slot} is read before it holds anything")
     if len(op.sources) == 1:
         return held[op.sources[0]]
     return combined([(slot, held[slot]) for slot in op.sources])

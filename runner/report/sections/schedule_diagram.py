@@ -40,11 +40,11 @@ class Transfer(NamedTuple):
     kind: str  # a key of _DASHES
 
 
-def sheet(schedule: Verified, subject: str, name: str) -> Sheet:
+def sheet(schedule: Verified, subject: str, name: str, nodes: int = 1) -> Sheet:
     collective = schedule.collective
     steps = len(schedule.steps)
     only_root_has_input = not collective.takes(schedule.root + 1, schedule.ranks, schedule.root)
-    diagram = _Diagram(schedule, by_chunk=collective.reduces or only_root_has_input)
+    diagram = _Diagram(schedule, by_chunk=collective.reduces or only_root_has_input, nodes=nodes)
     if steps > _MOST_STEPS or schedule.ranks * diagram.lanes > _MOST_LANES:
         raise UsageError(
             f"{subject} has {counted(steps, 'step')} of {schedule.ranks * diagram.lanes:,} cells, "
@@ -73,6 +73,7 @@ def sheet(schedule: Verified, subject: str, name: str) -> Sheet:
 class _Diagram:
     schedule: Verified
     by_chunk: bool  # there is a lane for each chunk; otherwise for each rank's input
+    nodes: int  # of neighbouring ranks. A line divides them
 
     def _input_chunks(self, rank: int) -> int:
         schedule = self.schedule
@@ -154,6 +155,9 @@ class _Diagram:
         colours = [looks[lane % len(looks)][0] for lane in range(self.lanes)]
         for rank in range(self.schedule.ranks):
             plot.axhspan(rank - 0.46, rank + 0.46, color=palette.GREY, alpha=0.09, lw=0)
+        ranks_on_a_node = self.schedule.ranks // self.nodes
+        for first in range(ranks_on_a_node, self.schedule.ranks, ranks_on_a_node):
+            plot.axhline(first - 0.5, color=palette.GREY, lw=0.8)
         self._paint_cells(steps, plot, colours)
         self._paint_transfers(steps, plot, colours)
         plot.set_xlim(steps[0] - 2 * _CELL, steps[-1] + 1 + 2 * _CELL)

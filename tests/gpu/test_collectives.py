@@ -4,12 +4,14 @@ import pytest
 
 from tests.helpers.support import (
     BRIEFLY,
+    CHUNKED,
     COLLECTIVES,
     DTYPES,
     EXAMPLES,
     SCHEDULES,
     column,
     measure_here,
+    offered,
     right,
 )
 from tests.test_users_code import ALL_REDUCE
@@ -50,6 +52,18 @@ def test_every_schedule_in_every_mode(transfer, separate):
         )
         assert right(rows), rows
         assert set(column(rows, "graph")) == {transfer != "pageable"}
+
+
+@pytest.mark.parametrize("transfer", ["kernel", "push", "peer", "pinned", "pageable"])
+def test_schedules_with_chunks_in_slices_or_with_phases(transfer):
+    way = f"transfer={transfer}", "launch=per_step", "device.separate=true"
+    rows = offered(measure_here(*BRIEFLY, *CHUNKED, *way, "sizes=[300,1000012]"))
+    assert right(rows) and len(rows) == 11 * 2
+
+
+def test_mapped_schedules_with_chunks_in_slices_or_with_phases(run, mps):
+    way = "executor=mapped", "launch=per_step,once"
+    assert len(existing(run(mps, *CHUNKED, "gpus=3", "nodes=1", *way, "sizes=1000012"))) == 11 * 2
 
 
 @pytest.mark.parametrize("transfer", ["kernel", "peer"])

@@ -9,11 +9,13 @@ import pytest
 from runner.schedules import routines
 from tests.helpers.support import (
     BRIEFLY,
+    CHUNKED,
     COLLECTIVES,
     EXAMPLES,
     SCHEDULES,
     column,
     measure_here,
+    offered,
     right,
 )
 
@@ -41,6 +43,13 @@ def test_every_schedule(protocol, strategy):
     assert right(
         [row for row in rows if row["size_bytes"] and " has no " not in str(row["reason"])]
     )
+
+
+@pytest.mark.parametrize("transfer", ["kernel", "push"])
+def test_schedules_with_chunks_in_slices_or_with_phases(protocol, transfer):
+    way = f"transfer={transfer}", SEPARATE
+    rows = offered(measure_here(*ONCE, *CHUNKED, *way, "sizes=[300,1000012,9000004]"))
+    assert right(rows) and len(rows) == 11 * 3
 
 
 @pytest.mark.parametrize(

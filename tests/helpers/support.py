@@ -24,6 +24,13 @@ COLLECTIVES = (
 )
 DTYPES = "float32,float64,float16,bfloat16,int32,int64,int8,uint8,float8_e4m3,float8_e5m2"
 SCHEDULES = "naive,ring,all2all,fused,tree,halving_doubling"
+# The other shipped schedules, on six ranks. Each lacks some of these collectives.
+CHUNKED = (
+    "strategy=double_tree,bruck,bidirectional_ring,hierarchical",
+    "operation=all_reduce,all_gather,reduce_scatter,all_to_all,all_to_all_v",
+    "gpus=6",
+    "nodes=3",
+)
 DOCS = ROOT / "docs"
 EXAMPLES = ROOT / "examples"
 
@@ -53,6 +60,11 @@ def read_rows(folder, name="results.csv"):
 
 def column(rows, name):
     return [row[name] for row in rows]
+
+
+def offered(rows):
+    """Leave out the rows of collectives that their strategy does not have."""
+    return [row for row in rows if " has no " not in str(row["reason"])]
 
 
 def right(rows):

@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.helpers.support import COLLECTIVES, DTYPES, SCHEDULES, column, read_rows
+from tests.helpers.support import (
+    CHUNKED,
+    COLLECTIVES,
+    DTYPES,
+    SCHEDULES,
+    column,
+    offered,
+    read_rows,
+)
 
 REDUCTIONS = "reduce_op=sum,prod,min,max,avg"
 SLICED = "all_gather", "reduce_scatter", "gather", "scatter", "all_to_all", "all_to_all_v"
@@ -37,6 +45,13 @@ def test_every_schedule_of_every_collective(run, executor, ranks):
             assert f"{row['strategy']} has no {row['operation']}" in row["reason"]
         else:
             assert row["wrong"] == "0"
+
+
+@pytest.mark.parametrize("executor", ["local", pytest.param("distributed", marks=pytest.mark.long)])
+def test_schedules_with_chunks_in_slices_or_with_phases(run, executor):
+    ranks = ["gpus=3", "nodes=1"] if executor == "distributed" else []
+    rows = offered(run(*CHUNKED, *ranks, f"executor={executor}", "sizes=[300,100004]").rows)
+    assert [(row["status"], row["wrong"]) for row in rows] == [("ok", "0")] * 11 * 2
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.collections import LineCollection
 
+from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.figure.spec import FigureSpec
 from runner.report.plotting import layout
@@ -12,9 +13,10 @@ from tests.helpers.support import EXAMPLES
 
 
 def drawings(strategy, operation, ranks, **keys):
-    schedule = Strategy(shipped()[strategy]).verified(operation, [range(ranks)])
+    source = strategy if isinstance(strategy, Source) else shipped()[strategy]
+    schedule = Strategy(source).verified(operation, [range(ranks)])
     spec = FigureSpec.parse({"legend": "top"} | keys)
-    return layout.drawings(schedule_diagram.sheet(schedule, strategy, "steps"), spec)
+    return layout.drawings(schedule_diagram.sheet(schedule, source.name, "steps"), spec)
 
 
 def transfers(figure):
@@ -86,6 +88,14 @@ def test_a_users_strategy_with_its_arguments(call):
     assert caption.startswith("all_reduce, two_level, between=ring group=3, 6 ranks")
 
 
+def test_the_verifier_and_a_drawing_give_a_step_the_same_number(call, write):
+    star = (EXAMPLES / "star.py").read_text().replace("[[gather], ", "[[], [gather], [], ")
+    (drawing,) = drawings(Source("star", "star.py", star.encode()), "all_reduce", 2)
+    assert transfers(drawing.figure)["copied"] == [(2, 0, 1)]
+    wrong = write("wrong.py", star.replace("push(result(0)", "push(result(1)"))
+    assert "is wrong: step 2: rank 1's output[0]" in call("draw", wrong).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -94,6 +104,8 @@ def test_a_users_strategy_with_its_arguments(call):
         ("tree --operation all_to_all", "tree has no all_to_all"),
         ("ring group=2", "takes no arguments"),
         ("ring --nodes 2", "--nodes has no effect"),
+        ("ring --size-bytes 1MiB", "--size-bytes has no effect"),
+        (f"{EXAMPLES}/folded.py", "Add --size-bytes"),
         ("ring --root 1", "--root has no effect"),
         ("ring --operation reduce --root 4", "is not one of 4 ranks"),
         ("hierarchical --nodes 3", "does not divide 4 ranks"),

@@ -45,9 +45,11 @@ _MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memor
 _TRANSFERS = dict(zip(_MODES, OTHERS, strict=False)) | {"push": OTHERS[8]}
 _TRANSFERS |= {"batch": ("#DDAA33", "p"), "tma": ("#33BBEE", "d")}
 FIXED = {"strategy": _STRATEGIES, "transfer": _TRANSFERS}
-# A dotted line is kept for the ideal curve.
+# Dotted lines and hollow markers are kept for what was not measured.
 DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]
 GREY = "#777777"
+_DOTTED = (0, (1, 1.5))
+PREDICTED_LEGEND: dict[str, Any] = {"color": GREY, "marker": "o", "ls": _DOTTED, "mfc": "none"}
 _SPARE_MARKERS = "<>hpd"  # no shipped strategy has these
 _DISTINCT = 0.25  # the distance in RGB from which two thin lines can be told apart
 
@@ -123,13 +125,12 @@ def of_series(firsts: pd.DataFrame, series: list[str]) -> list[dict[str, Any]]:
         dashes = np.zeros_like(dashes)
     # Without a colour axis only the count of values matters, so any column will do.
     looks = distinct(colour_axis, list(firsts[colour_axis or "operation"]))
-    hollow = matplotlib.rcParams["axes.facecolor"]
     return [
-        {
-            "color": colour,
-            "marker": marker,
-            "ls": DASHES[dash],
-            "mfc": hollow if dash % 2 else colour,
-        }
+        {"color": colour, "marker": marker, "ls": DASHES[dash]}
         for (colour, marker), dash in zip(looks, dashes, strict=True)
     ]
+
+
+def as_predicted(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return a series' keywords for its predicted points: a dotted line and hollow markers."""
+    return keywords | {"ls": _DOTTED, "mfc": matplotlib.rcParams["axes.facecolor"]}

@@ -26,6 +26,7 @@ _ESCAPES = {letter: "\\" + letter for letter in "&%$#_{}"} | {
     "*": "{*}",
     "µ": r"$\mu$",
     "×": r"$\times$",
+    "†": r"$^\dagger$",
     "·": r"$\cdot$",
     "→": r"$\rightarrow$",
     "↔": r"$\leftrightarrow$",

@@ -12,6 +12,8 @@ from runner.model.errors import brief
 from runner.model.measures import Measure
 from runner.model.units import format_size
 
+PREDICTED_KEY = "† marks a value that is predicted, and was not measured."
+
 
 @dataclass(frozen=True)
 class Column:
@@ -69,6 +71,11 @@ def axis_columns(rows: pd.DataFrame, names: list[str]) -> list[Column]:
         texts = {value: text(value) for value in rows[axis].dropna().unique()}
         columns.append(naming(Column(axis, [texts.get(value, "") for value in rows[axis]])))
     return columns
+
+
+def as_predicted(cell: str) -> str:
+    """The mark stands in front, so that a column's digits stay in line."""
+    return f"†{cell}"
 
 
 def naming(column: Column) -> Column:

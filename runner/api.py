@@ -306,7 +306,7 @@ def plot(
     from runner.model.figure.spec import FigureSpec
     from runner.report.charts import figures
     from runner.report.charts.user_columns import own_columns
-    from runner.report.plotting import layout
+    from runner.report.plotting import layout, scheme
     from runner.results import saved
 
     for key in ("size", "style"):
@@ -320,10 +320,11 @@ def plot(
     if results.table["time_low_s"].notna().any():
         _warn(figures.WITHOUT_PREDICTIONS)
     rows = row_kinds.measured(results.located)
-    sheet = figures.sheet(rows, spec, "plot")
-    if ax is None:
-        return layout.drawing(sheet, spec).figure
-    return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
+    with scheme.in_force(scheme.Scheme(results.located, results.names)):
+        sheet = figures.sheet(rows, spec, "plot")
+        if ax is None:
+            return layout.drawing(sheet, spec).figure
+        return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
 
 
 def _rules(expect: Expect) -> list[Any] | None:

@@ -14,18 +14,19 @@ _LOOK = {
     "size": ("WIDTHxHEIGHT", "in inches; or a width alone, or column (3.3) or double (7)"),
 }
 _CONTENT = {
-    "kind": ("KIND", "chart (default), or winners: the fastest at each size and rank count"),
+    "kind": ("KIND", "chart (default), table, or winners: the fastest at each size and rank count"),
     "x": ("COLUMN", "default: the size; started_at draws against time"),
     "y": ("COLUMN", "default: time_s"),
     "series": ("COLUMN,...", "a line for each value; repeat shows the runs apart"),
     "facets": ("COLUMN,...", "a panel for each value"),
     "filter": ("COLUMN=VALUE,...", "as in ranks=4,8,dtype=fp16"),
     "baseline": ("COLUMN=VALUE", "draw speed-ups over these rows"),
+    "speedup": ("NAME,...", "the series of a table that get a speed-up column (default: all)"),
     "title": ("TEXT", "'' for none"),
     "xlabel": ("TEXT", None),
     "ylabel": ("TEXT", None),
-    "labels": ("OLD=NEW,...", "rename series and panels, as in library=NCCL"),
-    "order": ("NAME,...", "the series, bars or panels that come first"),
+    "labels": ("OLD=NEW,...", "rename series and panels in the whole report, as in library=NCCL"),
+    "order": ("NAME,...", "the series, bars or panels that come first, in the whole report"),
     "legend": ("PLACE", ", ".join(LEGENDS)),
     "xscale": ("SCALE", "linear or log"),
     "yscale": ("SCALE", "linear or log"),
@@ -34,7 +35,7 @@ _CONTENT = {
     "ideal": ("BOOLEAN", "the line of constant bus bandwidth, with --x ranks"),
     "name": ("NAME", "the name of the figure's files"),
 }
-_WITH_COMMAS = ("style", "series", "facets", "order")
+_WITH_COMMAS = ("style", "series", "facets", "order", "speedup")
 _WITH_PAIRS = ("filter", "baseline", "labels")
 
 
@@ -44,7 +45,7 @@ def add_to(parser: Parser) -> None:
     )
     for key in _LOOK:
         add(look, key)
-    content = parser.add_argument_group("add a figure of your own")
+    content = parser.add_argument_group("add a figure or a table of your own")
     for key in _CONTENT:
         add(content, key)
 

@@ -35,6 +35,8 @@ def main(arguments: list[str]) -> int:
     terminal.print_line()
     for figure in written.asked_figures:
         terminal.print_line(f"Figure: {figure} (also .svg and .pdf)")
+    for table in written.own_tables:
+        terminal.print_line(f"Table: {table} (also .md)")
     terminal.print_line(f"Report: {written.page}")
     verdict, rows = written.overview.verdict, written.overview.state.rows
     if verdict and rules:

@@ -39,6 +39,8 @@ def _tables_that_fit(page: Document) -> list[Table]:
         pivots = list(page.pivots.values())
         of_time = [table for table in pivots if table.measure and table.measure.is_time]
         choices = [page.tables, *(some for some in (pivots, of_time) if _width(some) <= room)]
+    if page.own_tables:
+        choices.insert(0, list(page.own_tables.values()))
     for tables in choices:
         if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
             return tables

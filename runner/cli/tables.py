@@ -24,7 +24,7 @@ def lines_of(tables: Sequence[Table]) -> Iterator[str]:
         for row in table.rows():
             grid.add_row(*map(Text, row))
         yield ""
-        yield table.title
+        yield table.title_with_unit
         for segments in console.render_lines(grid, pad=False):
             yield "".join(segment.text for segment in segments).rstrip()
         if table.setting:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runner.analysis.overview import Overview, overview_of
@@ -12,6 +12,7 @@ from runner.report import results_page
 from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.html import document
 from runner.report.html.document import Document
+from runner.report.plotting import scheme
 from runner.results.saved import Saved
 
 
@@ -20,6 +21,7 @@ class Report:
     overview: Overview
     page: Path
     asked_figures: list[Path]  # the PNG file of the figure that was asked for, or of each part
+    own_tables: list[Path]  # the LaTeX file of each table that was asked for or declared
 
 
 def report(
@@ -37,12 +39,20 @@ def report(
     out = inputs.destination(results, out, "report")
     if expect is not None:
         results = results.only_measured("--expect")
+    options = options or FigureOptions()
+    if options.names != results.typed_names:
+        results = replace(results, typed_names=options.names)
     overview = overview_of(results, check.rules_if_judged(results, expect))
-    page = results_page.document(overview)
-    drawer = Drawer(options or FigureOptions())
+    shared = scheme.Scheme.of(results)
+    with scheme.in_force(shared):
+        page = results_page.document(overview)
+    drawer = Drawer(options)
     try:
-        drawings = results_page.drawings(overview, drawer, results)
-        document.write(page, drawings, out, asked=drawer.has_own_figures(results))
+        with scheme.in_force(shared):
+            page.own_tables = results_page.own_tables(results, options)
+            drawings = results_page.drawings(overview, drawer, results)
+            document.write(page, drawings, out, asked=drawer.has_own_figures(results))
+        shared.warn_of_unused_names()
         if overview.verdict:
             check.write_verdict(overview.verdict, results, out)
         for problem in drawer.problems:
@@ -51,4 +61,5 @@ def report(
         if show:
             show(page)
     asked_figures = [out / document.FIGURES / f"{name}.png" for name in drawer.asked_names]
-    return Report(overview, out / document.PAGE, asked_figures)
+    own_tables = [out / document.TABLES / f"{name}.tex" for name in page.own_tables]
+    return Report(overview, out / document.PAGE, asked_figures, own_tables)

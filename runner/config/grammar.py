@@ -86,13 +86,19 @@ def spelled(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{','.join(map(spelled, value))}]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{name}:{spelled(item)}" for name, item in value.items()) + "}"
+        items = (f"{_escaped_key(name)}:{spelled(item)}" for name, item in value.items())
+        return "{" + ",".join(items) + "}"
     if isinstance(value, float):
         return repr(value)
     if value is None or isinstance(value, int):
         return json.dumps(value)
     text = str(value)
     return text if _BARE.fullmatch(text) else QuotedString(text, Quote.single).with_quotes()
+
+
+def _escaped_key(name: object) -> str:
+    """Hydra takes no quotes around a mapping's key, such as the label `form=bw`."""
+    return re.sub(r"[\\()\[\]{}:=, ]", r"\\\g<0>", str(name))
 
 
 def _plain(value: Any) -> Any:

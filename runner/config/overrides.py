@@ -136,7 +136,8 @@ def as_text(key: str, text: str) -> Text:
     if key == "expect" and text.lstrip().startswith("{"):
         text = f"[{text}]"  # one rule
     is_file_of_rules = key == "expect" and not text.lstrip().startswith("[")
-    if key in _PATH_KEYS or is_file_of_rules:
+    is_a_text_of_names = key in ("labels", "order") and not text.lstrip().startswith(("[", "{"))
+    if key in _PATH_KEYS or is_file_of_rules or is_a_text_of_names:
         if not text:
             raise UsageError(f"{key}= has no value")
         if re.fullmatch(r"'[^']*'|\"[^\"]*\"|null", text):

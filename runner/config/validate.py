@@ -25,7 +25,8 @@ from runner.model import axes, groups, limits, secrets, variables
 from runner.model.code import Source
 from runner.model.collectives import ALIGNMENT, COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
-from runner.model.figure.spec import FigureSpec
+from runner.model.figure.names import Names
+from runner.model.figure.spec import TABLE, FigureSpec
 from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
 from runner.model.paths import with_home
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
@@ -38,7 +39,7 @@ _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 # `Job` has another type than `Config` for each of these keys.
 _PARSED_KEYS = (
     *("sizes", "block_size", "n", "sweep", "duration"),
-    *("env", "tags", "expect", "figure", "figures"),
+    *("env", "tags", "expect", "figure", "figures", "tables"),
 )
 
 
@@ -77,6 +78,8 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     job.figures = _written_figures(config)
     for figure in job.figures:
         FigureSpec.parse(figure)  # a bad one is refused before anything is measured
+    names = Names.parse(config.labels, config.order)
+    job.labels, job.order = names.labels or None, list(names.order) or None
     return job
 
 
@@ -147,6 +150,10 @@ def _written_figures(config: Config) -> list[Any]:
     figures = list(config.figures)
     if config.figure:
         figures.append(config.figure)
+    for table in config.tables:
+        if not isinstance(table, dict) or table.get("kind", TABLE) != TABLE:
+            raise UsageError("each of tables is a mapping without a kind, such as {baseline: ring}")
+        figures.append(table | {"kind": TABLE})
     if len(figures) > limits.FIGURES:
         raise UsageError(f"more than the limit of {limits.FIGURES} figures")
     return figures

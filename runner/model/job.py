@@ -200,6 +200,9 @@ class Config(_AxisKeys):
     report: bool = key(True, "draw figures and write the report")
     figure: dict[str, Any] = key(dict, "one more figure: figure.x=ranks figure.y=time_s")
     figures: list[Any] = key(list, "a list of more figures, in a preset")
+    tables: list[Any] = key(list, "a list of tables for a paper, in a preset")
+    labels: Any = key(None, "new names in all figures and tables: ring=Ring,form=bw=Fast")
+    order: Any = key(None, "the series that come first in all figures and tables: tree,ring")
     straggler: Straggler = field(default_factory=Straggler)
     device: Device = field(default_factory=Device)
     sweep: Sweep = field(default_factory=Sweep)
@@ -225,7 +228,7 @@ class Job(Config):
     # config.yaml saves rules and figures as they were written. A report draws the saved figures.
     expect: list[dict[str, object]] = field(default_factory=list)
     rules: list[Expectation] = field(default_factory=list)
-    figures: list[dict[str, object]] = field(default_factory=list)
+    figures: list[dict[str, object]] = field(default_factory=list)  # with `tables`, as kind: table
 
     code: dict[str, Source] = field(default_factory=dict)  # by key: strategy, operation, function
     # The keys, among strategy and operation, whose code is a user's under a shipped name.

@@ -12,7 +12,7 @@ from runner.analysis.table import row_kinds
 from runner.analysis.table.caveats import caveats
 from runner.model.columns import PREDICTED
 from runner.report.charts import automatic, heat_maps
-from runner.report.charts.figures import WITHOUT_PREDICTIONS, Drawer
+from runner.report.charts.figures import WITHOUT_PREDICTIONS, Drawer, FigureOptions
 from runner.report.html import explorer, heading
 from runner.report.html.document import Document
 from runner.report.plotting.sheet import Sheet
@@ -22,6 +22,7 @@ from runner.report.sections import (
     health,
     history,
     links,
+    paper_tables,
     performance,
     prediction,
     step_timeline,
@@ -46,8 +47,8 @@ def document(overview: Overview) -> Document:
         faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
     leading = [*training.tables(findings), *prediction.tables_of_totals(table)]
     on_the_page, in_the_files = _tables_of_results(overview)
-    others = [*tables_of(results.replayed, {}), *prediction.tables(table)]
-    workloads, more_workloads = grids(results.typical)
+    others = [*tables_of(results.replayed, {}, results.saved.names), *prediction.tables(table)]
+    workloads, more_workloads = grids(results.typical, results.saved.names)
     facts = [heading.counts(results.saved)]
     if overview.verdict or overview.nodes is not None or overview.state.history.run_count > 1:
         facts.append(heading.dates(overview.state.history))
@@ -80,15 +81,21 @@ def document(overview: Overview) -> Document:
 def _tables_of_results(overview: Overview) -> tuple[list[Table], list[Table]]:
     """Return the tables for the page, and those for the files, which list every node and pair."""
     points, typical = overview.results.points, overview.results.typical
+    names = overview.results.saved.names
     winners = of_type(overview.summary.findings, Fastest)
     rankings = [ranking for fastest in winners for ranking in fastest.rankings]
     if len(points) == len(typical):
-        tables = tables_of(typical, places_by_row(rankings))
+        tables = tables_of(typical, places_by_row(rankings), names)
         return tables, tables
-    of_every_member = tables_of(points, places_by_row(rankings_of(points)))
+    of_every_member = tables_of(points, places_by_row(rankings_of(points)), names)
     if len(points) <= _MOST_MEMBER_ROWS:
         return of_every_member, of_every_member
-    return tables_of(typical, places_by_row(rankings)), of_every_member
+    return tables_of(typical, places_by_row(rankings), names), of_every_member
+
+
+def own_tables(saved: Saved, options: FigureOptions) -> dict[str, Table]:
+    """Return the table that was asked for, and the declared ones."""
+    return paper_tables.tables(row_kinds.measured(saved.located), saved.figures, options)
 
 
 def drawings(overview: Overview, drawer: Drawer, saved: Saved) -> Iterator[Drawing]:

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ import yaml
 from runner.model import axes
 from runner.model.columns import COLUMNS, PREDICTED, SAMPLE_COLUMNS, Row
 from runner.model.errors import InputWarning, UsageError, brief
+from runner.model.figure.names import Names
 from runner.model.hang import JobState
 from runner.model.nccl_setup import NcclSetup
 from runner.model.text import decoded, open_text
@@ -51,6 +52,7 @@ class Saved:
     earlier: Sequence[Digest] = ()  # runs that later ones have replaced, whose rows were not read
     remnants: Collection[str] = ()  # the folders of which later runs have replaced some rows
     is_labelled: bool = False  # `run` starts with a label, even if only one file is left
+    typed_names: Names = field(default_factory=Names)  # a command's own labels and order
 
     def without(self, rows: "pd.Series[bool]", replaced: Collection[str] = ()) -> "Saved":
         """Return the results without these rows. `replaced` are folders that lose some or all."""
@@ -65,6 +67,7 @@ class Saved:
             # A table by itself may hold many runs, and then its last run is whole.
             remnants={label for label in kept & {*replaced} if self._is_one_run(label)},
             is_labelled=self._has_labels,
+            typed_names=self.typed_names,
         )
         rest.environments = {label: self.environments[label] for label in labels}
         return rest
@@ -203,6 +206,18 @@ class Saved:
         declared = [config.get("figures") for config in self.configs.values()]
         every = [figure for figures in declared if isinstance(figures, list) for figure in figures]
         return [figure for index, figure in enumerate(every) if figure not in every[:index]]
+
+    @cached_property
+    def names(self) -> Names:
+        """The labels and the order that the runs declared, under those of the command."""
+        found = Names()
+        for job in self.jobs:
+            try:
+                found = found.under(Names.parse(job.get("labels"), job.get("order")))
+            except UsageError as error:  # the file may have been edited
+                message = f"the labels and order of {CONFIG} are left out: {error}"
+                warnings.warn(message, InputWarning, stacklevel=1)
+        return found.under(self.typed_names)
 
     @cached_property
     def samples(self) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from runner.results.saved import FOLDER, NODES, Saved, jobs_in
 
 _NOT_OF_THE_COMMAND = {
     *("out", "overwrite", "resume", "report", "figure", "figures"),
-    *("tags", "expect", "verdict"),
+    *("tags", "expect", "verdict", "tables", "labels", "order"),
 }
 _WEAKER = 0.05  # of the usual rate, between the means of two nodes' pairs
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table.scatter import noise_range
+from runner.model.columns import Row
 from runner.results.saved import to_rows
 
 CPU_VARIANTS = ("numpy", "cpu")
@@ -19,11 +21,11 @@ _NARROW = 1.25  # a bracket this narrow is within the drift between runs
 class Time(NamedTuple):
     median: float
     best: float
-    lower_quartile: float
-    upper_quartile: float
+    low: float  # with `high`, the range that noise could give
+    high: float
 
     def clearly_beats(self, other: "Time") -> bool:
-        return self.upper_quartile < other.lower_quartile and self.median * _MARGIN < other.median
+        return self.high < other.low and self.median * _MARGIN < other.median
 
 
 class Crossover(NamedTuple):
@@ -47,7 +49,7 @@ class Study:
     name: str
     rows: pd.DataFrame
     times: dict[str, dict[int, Time]]  # by contender, then n
-    transfers: dict[str, str | None]  # the transfer mode of each contender
+    firsts: dict[str, Row]  # a row of each contender
 
     @property
     def sizes(self) -> list[int]:
@@ -86,20 +88,20 @@ def studies(table: pd.DataFrame) -> list[Study]:
         rows = table.iloc[positions]
         extra = grouping.distinguishing(rows, _CONTENDER_AXES, given=["variant", "transfer"])
         times: dict[str, dict[int, Time]] = {}
-        transfers = {}
-        for row in to_rows(rows):
+        firsts: dict[str, Row] = {}
+        for row, low, high in zip(to_rows(rows), *noise_range(rows), strict=True):
             contender = str(row["variant"])
             if contender == "gpu":
                 named = ("variant", "transfer", *extra)
                 contender = grouping.label({axis: row[axis] for axis in named})
-            transfers[contender] = row["transfer"]
+            firsts.setdefault(contender, row)
             times.setdefault(contender, {})[row["n"]] = Time(
                 median=row["time_s"],
                 best=row["time_min_s"] or row["time_s"],
-                lower_quartile=row["time_p25_s"] or row["time_s"],
-                upper_quartile=row["time_p75_s"] or row["time_s"],
+                low=low,
+                high=high,
             )
-        result.append(Study(names[positions[0]], rows, times, transfers))
+        result.append(Study(names[positions[0]], rows, times, firsts))
     return result
 
 

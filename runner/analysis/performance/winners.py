@@ -21,7 +21,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
     typical = results.typical
     by_workload: dict[str, list[Ranking]] = {}
     covered = set(typical.index[blocks.is_covered(typical)])
-    for ranking in rankings_of(typical):
+    for ranking in rankings_of(typical, results.saved.names):
         if not covered.issuperset(ranking.rows):
             by_workload.setdefault(ranking.workload, []).append(ranking)
     if not by_workload:

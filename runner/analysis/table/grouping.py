@@ -124,6 +124,18 @@ def distinguishing(
     return chosen
 
 
+def fewest(table: pd.DataFrame, axes: Iterable[str], given: Sequence[str] = ()) -> list[str]:
+    """Like `distinguishing`, but without any axis that follows from the ones before it."""
+    chosen = []
+    known = codes(table, given)
+    for axis in axes:
+        finer = _refined(known, _numbered(table[axis]))
+        if finer.max(initial=0) > known.max(initial=0):
+            chosen.append(axis)
+            known = finer
+    return chosen
+
+
 def _says_what_ran(table: pd.DataFrame, axis: str) -> bool:
     if axis == "sharing":  # the executor tells the other ways apart
         return table[axis].nunique() > 1 and bool((table[axis] == MPS).any())

@@ -9,14 +9,17 @@ from typing import Any
 from runner.model.axes import STARTED_AT
 from runner.model.errors import UsageError, choose
 from runner.model.figure import values
+from runner.model.figure.names import Names
 from runner.model.figure.selectors import conditions_in, dimension_named, measure_named, x_named
 from runner.model.figure.values import Limits, Size, listed
 
-KINDS = ("chart", "winners")
+TABLE = "table"
+KINDS = ("chart", "winners", TABLE)
 SCALES = ("linear", "log")
 CORNERS = ("upper left", "upper right", "lower right", "lower left")
 LEGENDS = ("auto", "top", "bottom", "right", *CORNERS, "none")
 _NOT_FOR_WINNERS = ("x", "y", "series", "baseline", "xscale", "yscale", "xlim", "ylim", "ideal")
+_NOT_FOR_TABLES = ("legend", "xscale", "yscale", "xlim", "ylim", "ideal")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class FigureSpec:
     xlim: Limits | None = None  # against `started_at`, in seconds since 1970
     ylim: Limits | None = None
     ideal: bool | None = None
+    speedup: tuple[str, ...] = ()  # the series of a table that get a column of speed-ups
+
+    @property
+    def names(self) -> Names:
+        return Names(self.labels, self.order)
 
     @property
     def columns(self) -> list[str]:
@@ -81,7 +89,29 @@ class FigureSpec:
             raise UsageError(f"the map of winners is over size and ranks, and takes no {unused[0]}")
         if spec.x == STARTED_AT and spec.xscale == "log":
             raise UsageError(f"a log scale cannot show the dates of {STARTED_AT}. Leave xscale out")
+        if spec.kind == TABLE:
+            _refuse_a_bad_table(spec)
+        elif spec.speedup:
+            raise UsageError("speedup picks a table's columns. For a figure, baseline is enough")
         return spec
+
+
+def is_a_table(given: object) -> bool:
+    """Whether a declaration, as it was written, is of a table."""
+    return isinstance(given, dict) and str(given.get("kind")).lower() == TABLE
+
+
+def _refuse_a_bad_table(spec: FigureSpec) -> None:
+    if unused := spec.given(*_NOT_FOR_TABLES):
+        raise UsageError(f"a table takes no {unused[0]}")
+    if spec.x == STARTED_AT:
+        raise UsageError(f"only a figure can have {STARTED_AT} as its x")
+    if spec.size and spec.size.height:
+        raise UsageError("a table's size is only a width: column, double or a number of inches")
+    if spec.speedup and not spec.baseline:
+        raise UsageError("a table's speedup needs a baseline, such as strategy=ring")
+    if spec.name == "results":
+        raise UsageError("the table of all results has the name 'results'. Choose another")
 
 
 def _by_key(given: object) -> dict[str, Any]:
@@ -113,7 +143,8 @@ def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], 
         "kind": lambda value: choose("figure kind", value, KINDS),
         "style": lambda value: _styles(value, files),
         "labels": values.renamings,
-        "order": lambda value: tuple(str(name).strip() for name in listed(value)),
+        "order": values.names_in_order,
+        "speedup": values.names_in_order,
         "legend": lambda value: choose("legend position", value, LEGENDS, places),
         "ideal": partial(values.switch, "ideal"),
         **{key: partial(values.text, key) for key in ("title", "xlabel", "ylabel")},

@@ -18,6 +18,8 @@ _NUMBER_OR_TIME = re.compile(rf"([-+]?[\d.]+(?:[eE][-+]?\d+)?) ?({'|'.join(_SECO
 # `ring, 8 ranks=Ring,tree=Tree` has two renamings. A comma starts a new one if `OLD=` follows it at
 # once. A comma with a space after it is part of a name.
 _BETWEEN_RENAMINGS = re.compile(r",(?=[^\s,=][^,=]*(?:, [^,=]*)*=)")
+# In `form=bw=Fast`, the old name is itself a setting.
+_RENAMED_SETTING = re.compile(r"(.*\w=[\w.+-]+)=(.*)")
 
 
 class Size(NamedTuple):
@@ -144,9 +146,19 @@ def _old_and_new_names(given: object) -> list[tuple[str, str]]:
         if "=" not in typed:
             raise UsageError(f"figure labels '{brief(typed)}' is not OLD=NEW")
         for renaming in _BETWEEN_RENAMINGS.split(typed):
-            old, _, new = renaming.partition("=")
-            pairs.append((old, new))
+            if setting := _RENAMED_SETTING.fullmatch(renaming):
+                pairs.append((setting[1], setting[2]))
+            else:
+                old, _, new = renaming.partition("=")
+                pairs.append((old, new))
     return pairs
+
+
+def names_in_order(given: object) -> tuple[str, ...]:
+    """Parse a list of names, or a text with commas."""
+    if isinstance(given, Mapping):
+        raise UsageError("order is a list of names, such as [ring, tree]")
+    return tuple(text("order", name).strip() for name in listed(given))
 
 
 def styles(given: object, files: bool) -> tuple[str, ...]:

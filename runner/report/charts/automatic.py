@@ -12,7 +12,8 @@ from runner.analysis.performance.blocks import is_covered
 from runner.analysis.table import caveats, grouping, pairs, pooling, row_kinds
 from runner.model import families
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import blocks, chart, heat_maps, winner_map
+from runner.report.charts import blocks, chart, heat_maps, left_out, winner_map
+from runner.report.plotting import scheme
 from runner.report.plotting.sheet import Sheet
 
 _PAIRS_AS_BARS = 12
@@ -48,7 +49,14 @@ def _latencies(rows: pd.DataFrame) -> Iterator[Sheet]:
 
 def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[Sheet]:
     has_a_size = (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
-    rows, notes = _worth_drawing(rows[has_a_size & rows["algbw_gb_s"].notna() & ~is_covered(rows)])
+    chosen = rows[~is_covered(rows)]
+    rows = rows[has_a_size & rows["algbw_gb_s"].notna() & ~is_covered(rows)]
+    lacking = left_out.notes(chosen, rows, "for lack of a size or a rate")
+    if (every := scheme.current().rows) is not None:
+        lacking += left_out.of_unmeasured(
+            chosen, row_kinds.failed(every[every["operation"].isin(rows["operation"].unique())])
+        )
+    rows, notes = _worth_drawing(rows)
     if rows.empty:
         return
     if family == families.COLLECTIVES:
@@ -60,8 +68,7 @@ def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[She
     else:
         found = list(_copies(rows, prefix))
     for sheet in found:
-        left_out = [sheet.left_out, *notes] if sheet.left_out else notes
-        yield replace(sheet, left_out=". ".join(left_out) or None)
+        yield sheet.noting([*notes, *lacking])
 
 
 def _worth_drawing(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -118,9 +125,10 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
     yield from _time_and_bandwidth(rows, spec, prefix)
 
     fair = rows[~row_kinds.is_over_sockets(rows)]
+    unfair = left_out.notes(rows, fair, "as NCCL ran over sockets")
     if fair["strategy"].nunique() > 1:
         speedup = replace(spec, baseline=_baseline(fair))
-        yield chart.sheet(fair, speedup, f"{prefix}speedup")
+        yield chart.sheet(fair, speedup, f"{prefix}speedup").noting(unfair)
 
     scales = grouping.distinguishing(rows, ["ranks"], given=["operation", "source", "hardware"])
     if scales:
@@ -130,7 +138,7 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
         )
     has_a_map = has_strategies and (scales or contests)
     if has_a_map and (found := winner_map.if_any(fair, f"{prefix}winners", contests)):
-        yield found
+        yield found.noting(unfair)
 
 
 def _with_contests(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from runner.model import families
 from runner.model.figure.spec import FigureSpec
 from runner.model.units import format_number, format_time
 from runner.report.charts import scales
@@ -126,10 +127,10 @@ def _names_fit_beside(rows: pd.DataFrame, width: float) -> bool:
 
 
 def _colours(rows: pd.DataFrame) -> list[str]:
-    """Return the colour of each bar's strategy or transfer mode. Other bars are grey."""
-    axis = next((axis for axis in palette.FIXED if rows[axis].notna().any()), None)
-    if axis is None:
-        return [palette.GREY]
-    kinds = list(rows[axis].dropna().unique())
-    looks = dict(zip(kinds, palette.distinct(axis, kinds), strict=True))
-    return [looks[kind][0] if kind in looks else palette.GREY for kind in rows[axis]]
+    """A bar has the colour of its line in other figures. A bar that is no way of work is grey."""
+    has_a_look = rows[list(palette.FIXED)].notna().any(axis=1)
+    has_a_look |= ~rows["operation_family"].isin([families.TOUR, families.LATENCY])
+    looks = palette.of_series(rows)
+    return [
+        look["color"] if has else palette.GREY for look, has in zip(looks, has_a_look, strict=True)
+    ]

@@ -12,7 +12,7 @@ from runner.model.axes import OWN, SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import measures, scales, speedups
+from runner.report.charts import left_out, measures, scales, speedups
 from runner.report.charts.bands import SCALES
 from runner.report.charts.bars import Bars
 from runner.report.charts.chart_rows import SIZES, chart_rows
@@ -50,7 +50,7 @@ class _Chart:
         self._with_published = with_published
         self._naming = Naming(spec, name)
         self._data = chart_rows(table, spec, name)
-        self._left_out: list[str] = []
+        self._left_out = list(self._data.dropped)
         if self._data.left_out:
             self._note_a_part(self._data.left_out)
 
@@ -80,6 +80,7 @@ class _Chart:
         rows = data.bands.rows
         if x != STARTED_AT:  # those rows were cut to xlim before they were pooled
             rows = self._within_xlim(rows)
+            self._left_out += left_out.notes(data.bands.rows, rows, "beyond xlim", data.line_axes)
         scales.refuse_bad_limits("y", scales.scale_of_y(y, spec), spec.ylim, rows["y"])
         order = [axis for axis in dict.fromkeys([*spec.series, *data.line_axes]) if axis != x]
         facets = _enough_facets(rows, order, self._facets(rows), spec.series)

@@ -9,7 +9,7 @@ from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, measures, over_time, speedups
+from runner.report.charts import bands, left_out, measures, over_time, speedups
 from runner.report.charts.bands import SCALES, Bands
 from runner.report.charts.user_columns import with_own_columns
 
@@ -28,6 +28,7 @@ class ChartRows:
     line_axes: list[str]  # those that are constant along a line
     warning: str | None
     left_out: str | None
+    dropped: list[str]  # notes of the series that cannot be shown
 
 
 def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
@@ -37,11 +38,14 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     x = spec.x or ("n" if len(rows) and rows["n"].notna().all() else "size_bytes")
     y = measures.SPEEDUP.column if spec.baseline else spec.y
     placed = {x, *spec.series, *spec.facets, *spec.baseline}
-    rows = measures.with_values(rows, spec.y).dropna(subset="y")
-    warning = left_out = None
+    chosen, rows = rows, measures.with_values(rows, spec.y).dropna(subset="y")
+    dropped = left_out.notes(chosen, rows, f"for lack of {spec.y.removeprefix(OWN)}")
+    warning = few_sizes = None
     if spec.baseline and len(rows):
-        rows, warning = speedups.with_speedups(rows, spec)
-    rows = _with_an_x(rows, x)
+        chosen, (rows, warning) = rows, speedups.with_speedups(rows, spec)
+        dropped += speedups.notes_of_the_unmatched(chosen, rows, spec)
+    chosen, rows = rows, _with_an_x(rows, x)
+    dropped += left_out.notes(chosen, rows, f"for lack of {x.removeprefix(OWN)}")
     if rows.empty:
         which = "measured row that passes the filter" if spec.filter else "measured row"
         raise UsageError(
@@ -57,7 +61,8 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     if x in SCALES:
         rows = rows.assign(requested_bytes=_nominal(rows["requested_bytes"]))
     if x_title and x not in SIZES and {*spec.filter, *spec.series}.isdisjoint(SIZES):
-        rows, left_out = _with_few_sizes(rows, x)
+        chosen, (rows, few_sizes) = rows, _with_few_sizes(rows, x)
+        dropped += left_out.notes(chosen, rows, "for lack of these sizes")
     if placed.isdisjoint(ENDS):
         rows = _without_totals(rows)
     if x == "hosts" and "ranks" not in placed:
@@ -80,7 +85,8 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
         bands=banded,
         line_axes=line_axes,
         warning=warning,
-        left_out=left_out,
+        left_out=few_sizes,
+        dropped=dropped,
     )
 
 

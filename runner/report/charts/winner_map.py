@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from runner.analysis.performance.rankings import rankings_of
-from runner.analysis.table import caveats, grouping, row_kinds
+from runner.analysis.table import caveats, grouping, row_kinds, series_names
 from runner.model import families
 from runner.model.axes import METHOD
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.measures import MEASURES
 from runner.model.units import format_number, format_size
-from runner.report.charts import bands, measures
+from runner.report.charts import bands, left_out, measures
 from runner.report.charts.user_columns import with_own_columns
 from runner.report.plotting import legends, palette, text_metrics, ticks
 from runner.report.plotting.labels import Naming
@@ -43,9 +43,11 @@ def if_any(rows: pd.DataFrame, name: str, facets: Sequence[str] = ()) -> Sheet |
 
 
 def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
+    chosen = rows
     rows = rows[rows["operation_family"] == families.COLLECTIVES].dropna(subset="ranks")
     if rows.empty:
         return None
+    notes = left_out.notes(chosen, rows, "as no collective")
     rows = measures.with_values(rows, "time_s")
     placed = ["ranks", *spec.facets]
     rows = bands.banded(rows, grouping.axes_of(rows), "ranks", MEASURES["time_s"], placed).usual
@@ -56,6 +58,8 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
         winner=[_TIE if ranking.is_tie else ranking.winners[0] for ranking in rankings],
         margin=np.array([None if each.is_tie else each.margin for each in rankings], float),
     )
+    contenders = [row for ranking in rankings for row in ranking.all_rows]
+    notes += left_out.notes(rows, rows.loc[contenders], "for lack of a fair rival")
     naming = Naming(spec, name)
     facets = grouping.varying(cells, spec.facets)
     of_the_workload = [*grouping.axes_but(cells, [*METHOD, "variant", "ranks"]), "sms"]
@@ -63,10 +67,10 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     facets += grouping.distinguishing(cells, ["operation"], given=facets)
     named = naming.groups(cells, facets)
     firsts = cells[cells["winner"] != _TIE].drop_duplicates("winner")
-    order = sorted(firsts["winner"], key=naming.place)
+    labels = naming.ordered(list(firsts["winner"]), series_names.contexts(firsts, ["strategy"]))
     if any(ranking.is_tie for ranking in rankings):
-        order.append(_TIE)
-    drawn = _Map(spec, firsts, {winner: naming.renamed(winner) for winner in order})
+        labels[_TIE] = naming.renamed(_TIE)
+    drawn = _Map(spec, firsts, labels)
     subject = "The"
     if cells["operation"].nunique() == 1:
         subject = f"{naming.renamed(cells['operation'].iloc[0])}: the"
@@ -74,7 +78,8 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     if caveats.has_unlike_set_ups(rows[~row_kinds.is_over_sockets(rows)]):
         warning = caveats.UNLIKE_SET_UPS.removesuffix(".")
     naming.check()
-    hidden = len(named) - MOST_PANELS
+    if (hidden := len(named) - MOST_PANELS) > 0:
+        notes.append(f"{hidden} more maps are not shown; pick others with report --filter")
     return Sheet(
         name,
         f"{subject} fastest at each size and rank count",
@@ -82,11 +87,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
         rows,
         ["a number is the lead over the next; a tie is within noise"],
         warning=warning,
-        left_out=(
-            f"{hidden} more maps are not shown; pick others with report --filter"
-            if hidden > 0
-            else None
-        ),
+        left_out=". ".join(notes) or None,
         legend_order=list(drawn.names.values()),
         width=40,
         least_width=20,
@@ -112,7 +113,7 @@ class _Map:
     def _paint(self, cells: pd.DataFrame, plot: Axes, width: float) -> Finish:
         sizes, x = np.unique(cells["requested_bytes"].to_numpy(int), return_inverse=True)
         ranks, y = np.unique(cells["ranks"].to_numpy(int), return_inverse=True)
-        own = palette.distinct("strategy", list(self.firsts["strategy"]))
+        own = [(look["color"], look["marker"]) for look in palette.of_series(self.firsts)]
         looks = dict(zip(self.firsts["winner"], own, strict=True)) | {_TIE: _TIE_LOOK}
         colours, markers = np.zeros((len(ranks), len(sizes), 4)), []
         for winner, name in self.names.items():

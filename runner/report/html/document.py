@@ -25,6 +25,7 @@ from runner.results.folder import replace, writable
 
 PAGE = "report.html"
 FIGURES = "figures"
+TABLES = "tables"
 _MOST_ROWS = 3000  # of one table on the page; a browser sorts that many at once
 _MOST_ENVIRONMENTS, _MOST_FACTS = 20, 500
 _TEMPLATES = jinja2.Environment(
@@ -49,6 +50,7 @@ class Document:
     faults: list[Table] = field(default_factory=list)
     history: list[Table] = field(default_factory=list)
     leading: list[Table] = field(default_factory=list)  # the terminal shows these before others
+    own_tables: dict[str, Table] = field(default_factory=dict)  # a user's, by their files' name
     curves: list[explorer.View] = field(default_factory=list)
     pivots: dict[str, Table] = field(default_factory=dict)  # by the name of their files
     more_workloads: int = 0  # that have neither curves nor pivots
@@ -79,7 +81,7 @@ def write(
             save(drawing, contents, out / FIGURES, name)
             picture = base64.b64encode(contents["svg"]).decode()
             figures[name] = {"title": drawing.title, "left_out": drawing.left_out, "data": picture}
-    _write_tables(document, out / "tables", "results" if page == PAGE else Path(page).stem)
+    _write_tables(document, out / TABLES, "results" if page == PAGE else Path(page).stem)
     environments = {
         label: list(islice(flattened_facts(environment), _MOST_FACTS))
         for label, environment in islice(document.environments.items(), _MOST_ENVIRONMENTS)
@@ -108,7 +110,7 @@ def _write_tables(document: Document, folder: Path, stem: str) -> None:
         f"{stem}.md": markdown.tables(document.table_files, notes),
         f"{stem}.tex": latex.plain(document.table_files, notes),
     }
-    for name, pivot in document.pivots.items():
+    for name, pivot in (document.pivots | document.own_tables).items():
         texts[f"{name}.md"] = markdown.tables([pivot])
         texts[f"{name}.tex"] = latex.booktabs(pivot, name)
     for name, text in texts.items():

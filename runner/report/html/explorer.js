@@ -12,7 +12,7 @@
   const form = byId("choice"), chart = byId("chart"), plot = byId("plot"), legend = byId("legend");
   const MARKERS = { // matplotlib's name: plotly's name, and a letter of that shape
     o: ["circle", "●"], s: ["square", "■"], D: ["diamond", "◆"], P: ["cross", "✚"], X: ["x", "✖"],
-    "*": ["star", "★"], h: ["hexagon", "⬢"], p: ["pentagon", "⬟"], d: ["diamond-tall", "⧫"],
+    "*": ["star", "★"], h: ["hexagon", "⬢"], H: ["hexagon2", "⬣"], p: ["pentagon", "⬟"], d: ["diamond-tall", "⧫"],
     "^": ["triangle-up", "▲"], v: ["triangle-down", "▼"], "<": ["triangle-left", "◀"], ">": ["triangle-right", "▶"],
   };
   const TIME_UNITS = [["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]];
@@ -96,7 +96,7 @@
 
   // Drawing
 
-  function traces({ points, look: [color, marker] }) {
+  function traces({ points, look: [color, marker, dash] }) {
     const x = points.map(point => view.sizes[point.place]);
     const y = key => points.map(point => height(point, point[key]));
     if (!marker) return [{ x, y: y("time"), mode: "lines", line: { color, width: 8 }, opacity: 0.3 }];
@@ -104,7 +104,7 @@
       x: [...x, ...[...x].reverse()], y: [...y("low"), ...y("high").reverse()],
       mode: "none", fill: "toself", fillcolor: `${color}26`,
     };
-    return [band, { x, y: y("time"), mode: "lines+markers", line: { color }, marker: { symbol: MARKERS[marker][0], size: 8 } }];
+    return [band, { x, y: y("time"), mode: "lines+markers", line: { color, dash }, marker: { symbol: MARKERS[marker][0], size: 8 } }];
   }
 
   function draw() {

@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import matplotlib
 import pandas as pd
 
 from runner.analysis.acceptance.published_lines import PublishedLine, credit, lines_behind
@@ -22,6 +23,7 @@ View = dict[str, Any]
 _RateText = Callable[[float], str] | None  # None where the rows have no rate
 
 _NO_MARKER = ""  # explorer.js draws such a series wide and pale, behind the others
+_LINE_WIDTH = 2  # pixels, as plotly.js draws a line
 _TIMES = ("time_s", "time_p25_s", "time_p75_s", "fastest_s", "slowest_s")
 _COLUMNS = (*_TIMES, "runs", "members", "member", "slowest")
 
@@ -45,13 +47,12 @@ def _view(grid: Grid) -> View:
     has_rate = (grid.rows[rate] > 0).all() and not row_kinds.is_latency(grid.rows).any()
     rate_text = MEASURES[rate].text if has_rate else None
     places = {size: place for place, size in enumerate(sizes)}
-    axis = next((axis for axis in palette.FIXED if grid.rows[axis].nunique() > 1), None)
-    series = grid.series(*_COLUMNS, axis or "heading", rate=grid.rows[rate].fillna(0))
-    looks = palette.distinct(axis, [rows[0][axis] if axis else None for rows in series.values()])
+    series = grid.series(*_COLUMNS, rate=grid.rows[rate].fillna(0))
+    looks = palette.of_series(grid.rows.drop_duplicates("heading"), grid.headed_by)
     measured = [
         {
             "name": name or grid.name,
-            "look": look,
+            "look": (look["color"], look["marker"], _dashes(look["ls"])),
             "points": [_point(row, places[row[grid.size]], rate_text) for row in rows],
         }
         for (name, rows), look in zip(series.items(), looks, strict=True)
@@ -68,6 +69,16 @@ def _view(grid: Grid) -> View:
     }
 
 
+def _dashes(style: Any) -> str:
+    """Return matplotlib's line style as plotly.js takes it."""
+    if style == "-":
+        return "solid"
+    named = {"--": "lines.dashed_pattern", "-.": "lines.dashdot_pattern"}
+    settings: Any = matplotlib.rcParams
+    lengths = settings[named[style]] if style in named else style[1]
+    return ",".join(f"{_LINE_WIDTH * length:g}px" for length in lengths)
+
+
 def _published(
     line: PublishedLine, places: dict[int, int], rate: str, rate_text: _RateText
 ) -> dict[str, Any]:
@@ -81,7 +92,7 @@ def _published(
         points[place] = {"place": place, "values": values, "spread": "", **drawn}
     return {
         "name": f"published, {line.curve.board}, {counted(line.rows['ranks'].iloc[0], 'rank')}",
-        "look": (palette.GREY, _NO_MARKER),
+        "look": (palette.GREY, _NO_MARKER, _dashes("-")),
         "points": list(points.values()),
     }
 

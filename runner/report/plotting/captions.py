@@ -8,6 +8,7 @@ from runner.analysis.table import grouping, members
 from runner.analysis.table.caveats import caveats
 from runner.model.axes import find, tags
 from runner.model.errors import brief
+from runner.report.plotting import scheme
 
 _IN_FOOTER = (
     "ranks",
@@ -52,6 +53,8 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
     constants += [
         find(tag).text(first[tag]) for tag in tags(rows.columns) if rows[tag].eq(first[tag]).all()
     ]
+    names = scheme.current().names
+    constants = list(filter(None, map(names.renamed, constants)))
     facts = [
         listed("hardware") if rows["hardware"].notna().any() else "hardware unknown",
         f"placement {listed('placement')}",

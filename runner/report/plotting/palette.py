@@ -2,15 +2,18 @@
 
 import math
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex, to_rgb
 
 from runner.analysis.table import grouping
+from runner.model import families
+from runner.report.plotting import scheme
+from runner.report.plotting.ways import Way, ways_by_family, ways_of
 
 Look = tuple[str, str]  # a colour and a marker
 
@@ -45,6 +48,11 @@ _MODES = ("pinned", "pageable", "staged", "registered", "kernel", "peer", "memor
 _TRANSFERS = dict(zip(_MODES, OTHERS, strict=False)) | {"push": OTHERS[8]}
 _TRANSFERS |= {"batch": ("#DDAA33", "p"), "tma": ("#33BBEE", "d")}
 FIXED = {"strategy": _STRATEGIES, "transfer": _TRANSFERS}
+_OFFLOAD: dict[object, tuple[str, str, str]] = {
+    "numpy": ("#888888", "h", "--"),
+    "cpu": ("#000000", "X", "--"),
+    "gpu_kernel": ("#E69F00", "*", "-"),
+}
 # Dotted lines and hollow markers are kept for what was not measured.
 DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]
 GREY = "#777777"
@@ -63,7 +71,7 @@ def look(axis: str, value: str) -> Look:
     return colour, _SPARE_MARKERS[number % len(_SPARE_MARKERS)]
 
 
-def distinct(axis: str | None, values: Sequence[object]) -> list[Look]:
+def distinct(axis: str | None, values: Sequence[object], taken: Sequence[Look] = ()) -> list[Look]:
     """Return a look for each series, given its value of `axis`.
 
     The first series of a shipped strategy gets that strategy's look. Any other series gets its
@@ -81,10 +89,11 @@ def distinct(axis: str | None, values: Sequence[object]) -> list[Look]:
             usual = look(axis, name)
         else:
             usual = OTHERS[place % len(OTHERS)]
-        look_at[place] = _free_look(usual, taken=list(look_at.values()))
+        look_at[place] = _free_look(usual, [*taken, *look_at.values()])
     looks = [look_at[place] for place in range(len(names))]
     if colours := _users_colours():
-        return [(colours[place % len(colours)], marker) for place, (_, marker) in enumerate(looks)]
+        placed = enumerate(looks, len(taken))
+        return [(colours[place % len(colours)], marker) for place, (_, marker) in placed]
     return looks
 
 
@@ -95,40 +104,65 @@ def _users_colours() -> list[str]:
 
 
 def _free_look(usual: Look, taken: list[Look]) -> Look:
-    """Return `usual`, but with another colour or marker where it clashes with a `taken` look."""
+    """Return `usual`, but with another colour or marker where it clashes with a `taken` look.
+
+    Once all colours or markers are taken, the least used ones are paired anew.
+    """
+    colours = Counter(colour for colour, _ in taken)
+    markers = Counter(marker for _, marker in taken)
 
     def distance_from_taken(colour: str) -> float:
-        return min((math.dist(to_rgb(colour), to_rgb(other)) for other, _ in taken), default=1)
+        return min((math.dist(to_rgb(colour), to_rgb(other)) for other in colours), default=1)
 
     colour, marker = usual
     if distance_from_taken(colour) < _DISTINCT:
-        colour = max((other for other, _ in OTHERS), key=distance_from_taken)
-    taken_markers = {other for _, other in taken}
-    if marker in taken_markers:
-        marker = next((other for _, other in OTHERS if other not in taken_markers), marker)
+        spare = [other for other, _ in OTHERS]
+        colour = max(spare, key=lambda other: (distance_from_taken(other), -colours[other]))
+    if markers[marker]:
+        spare = [other for _, other in OTHERS]
+        marker = min(spare, key=lambda other: ((colour, other) in taken, markers[other]))
     return colour, marker
 
 
-def of_series(firsts: pd.DataFrame, series: list[str]) -> list[dict[str, Any]]:
-    """Return the keywords of `Axes.plot` for each series.
+def of_series(firsts: pd.DataFrame, series: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """Return the keywords of `Axes.plot` for each series. They hold for the whole report.
 
-    `firsts` has one row of each series, and `series` names the axes that tell them apart. With
-    strategy and dtype, the colour follows the strategy and the dashes follow the dtype.
+    `firsts` has one row of each series, and `series` names the axes that tell them apart. Without
+    those, all rows of one way have one look.
     """
-    colour_axis = next((axis for axis in FIXED if axis in series), None)
-    if colour_axis is None and len(firsts) <= 2 and firsts["strategy"].notna().all():
-        colour_axis = "strategy"
-    shown_by_colour = [colour_axis] if colour_axis else series[:1]
-    dash_axes = grouping.distinguishing(firsts, series, given=shown_by_colour)
-    dashes = grouping.codes(firsts, dash_axes)
-    if dashes.max() >= len(DASHES):  # there are too few kinds of dashes, so all lines are solid
-        dashes = np.zeros_like(dashes)
-    # Without a colour axis only the count of values matters, so any column will do.
-    looks = distinct(colour_axis, list(firsts[colour_axis or "operation"]))
-    return [
-        {"color": colour, "marker": marker, "ls": DASHES[dash]}
-        for (colour, marker), dash in zip(looks, dashes, strict=True)
-    ]
+    ways = ways_by_family(firsts) if scheme.current().rows is None else scheme.current().ways
+    looks: dict[int, dict[str, Any]] = {}
+    for positions in grouping.groups(firsts, ["operation_family"]):
+        rows = firsts.iloc[positions]
+        family = rows["operation_family"].iloc[0]
+        places, listed = (ways.get(family) or ways_of(rows, family)).places(rows, series)
+        taken: list[Look] = []
+        if family == families.OPERATIONS:  # a user's operation may be drawn beside any other
+            for other in ways.keys() - {family}:
+                taken += [(own["color"], own["marker"]) for own in _of_ways(ways[other].listed)]
+        every = _of_ways(listed, taken)
+        drawn = [(own["color"], own["marker"]) for own in looks.values()]
+        if any((every[place]["color"], every[place]["marker"]) in drawn for place in places):
+            every = _of_ways(listed, drawn)  # families seldom share a figure, and so share looks
+        looks |= {at: every[place] for at, place in zip(positions, places, strict=True)}
+    return [looks[at] for at in range(len(firsts))]
+
+
+def _of_ways(ways: Sequence[Way], taken: Sequence[Look] = ()) -> list[dict[str, Any]]:
+    """The colour follows the strategy. A strategy's further series get dashes, and free colours."""
+    counts = {axis: len({way[axis] for way in ways if axis in way}) for axis in FIXED}
+    axis = next((axis for axis in FIXED if counts[axis] > 1), None)
+    axis = axis or next((axis for axis in FIXED if counts[axis]), None)
+    values = [way.get(axis or "") for way in ways]
+    has_dashes = len(set(values)) > 1
+    earlier: Counter[object] = Counter()
+    found = []
+    for way, value, look in zip(ways, values, distinct(axis, values, taken), strict=True):
+        dash = DASHES[earlier[value] % len(DASHES)] if has_dashes and value else "-"
+        earlier[value] += 1
+        colour, marker, dash = _OFFLOAD.get(way.get("variant"), (*look, dash))
+        found.append({"color": colour, "marker": marker, "ls": dash})
+    return found
 
 
 def as_predicted(keywords: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What a figure is to show, apart from its size and style. Lengths are in ems of the type."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import pandas as pd
@@ -45,6 +45,10 @@ class Sheet:
     least_width: float = 16  # of a panel
     across: int = 3  # the most panels side by side
     less: str = "a filter that leaves less, shorter labels"  # what to try if it does not fit
+
+    def noting(self, notes: Sequence[str]) -> "Sheet":
+        """Return the sheet with further notes of what it leaves out."""
+        return replace(self, left_out=". ".join(filter(None, [self.left_out, *notes])) or None)
 
 
 def halved(items: Sequence[T]) -> list[Sequence[T]]:

@@ -8,17 +8,17 @@ from matplotlib.axes import Axes
 
 from runner.analysis.findings.finding import Finding, of_type
 from runner.analysis.performance import crossovers, curves, offload, overlap
-from runner.analysis.table import row_kinds
+from runner.analysis.table import members, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.model import families
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import chart
-from runner.report.plotting import captions, legends, palette, ticks
+from runner.report.plotting import captions, legends, palette, scheme, ticks
 from runner.report.plotting.sheet import Panel, Sheet
+from runner.results.saved import from_rows
 
 _MOST_PANELS = 6
 _MOST_FALLS = 6
-_LOOKS = {"numpy": ("#888888", "h"), "cpu": ("#000000", "X"), crossovers.RESIDENT: ("#E69F00", "*")}
 _WINS = "wins from here on"
 
 
@@ -42,25 +42,30 @@ def sheets(results: PooledResults, findings: Sequence[Finding]) -> Iterator[Shee
 def _offload_sheet(rows: pd.DataFrame) -> Sheet:
     studies = crossovers.studies(rows)
     shown = studies[:_MOST_PANELS]
-    transfers = {name: mode for study in shown for name, mode in study.transfers.items()}
-    trips = [name for name in transfers if name not in _LOOKS]
-    own_looks = palette.distinct("transfer", [transfers[name] for name in trips])
-    looks = _LOOKS | dict(zip(trips, own_looks, strict=True))
+    firsts = {name: row for study in shown for name, row in study.firsts.items()}
+    names = scheme.current().names
+    order = sorted(firsts, key=names.place)
+    labels = dict(zip(order, names.all_renamed(order), strict=True))
     title = "Offload: time per call on the CPU"
     if any(study.gpus for study in shown):
         title += " and on the GPU"
     spread = captions.quartiles(rows)
+    if runs := members.how_many(rows["runs"], "run"):
+        spread = [f"median and noise of {runs}"]
     if any(_bracket(study, name) for study in shown for name in study.gpus):
         spread.append("a bar at the top brackets each crossover")
     hidden = len(studies) - len(shown)
     return Sheet(
         name=offload.FIGURE,
         title=title,
-        panels=[Panel(study.name, partial(_paint_offload, study, looks)) for study in shown],
+        panels=[
+            Panel(names.renamed(study.name), partial(_paint_offload, study, labels))
+            for study in shown
+        ],
         rows=pd.concat(study.rows for study in shown),
         spread=spread,
         left_out=f"{hidden} more are not shown" if hidden else None,
-        legend_order=list(transfers),
+        legend_order=list(labels.values()),
         width=38,
         across=2,
     )
@@ -72,15 +77,15 @@ def _bracket(study: crossovers.Study, name: str) -> tuple[int, int] | None:
 
 
 def _paint_offload(
-    study: crossovers.Study, looks: dict[str, palette.Look], plot: Axes, width: float
+    study: crossovers.Study, labels: dict[str, str], plot: Axes, width: float
 ) -> None:
     marked = 0
-    for name, times in study.times.items():
-        colour, marker = looks[name]
+    looks = palette.of_series(from_rows(list(study.firsts.values())))
+    for (name, times), look in zip(study.times.items(), looks, strict=True):
+        colour = look["color"]
         sizes = sorted(times)
         median, _, low, high = zip(*(times[n] for n in sizes), strict=True)
-        dash = "--" if name in crossovers.CPU_VARIANTS else "-"
-        plot.plot(sizes, median, dash, color=colour, marker=marker, label=legends.labelled(name))
+        plot.plot(sizes, median, label=legends.labelled(labels[name]), **look)
         plot.fill_between(sizes, low, high, color=colour, alpha=0.2, lw=0)
         if bracket := _bracket(study, name):
             height = 0.97 - 0.055 * marked  # above the curves, which rise to the right

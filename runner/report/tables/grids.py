@@ -7,19 +7,22 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from runner.analysis.performance import crossovers, rankings
-from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table import grouping, row_kinds, series_names
 from runner.model import families
 from runner.model.axes import PROVENANCE, tags
 from runner.model.columns import Row
+from runner.model.figure.names import Names
 
 MOST_GRIDS = 60
 _MOST_COLUMNS = 12  # of an axis that stands in for the methods
-_RIVALS = ("hardware", "host_names", *PROVENANCE)  # these do the same work, as methods and tags do
+RIVALS = ("hardware", "host_names", *PROVENANCE)  # these do the same work, as methods and tags do
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grid:
     name: str
+    stem: str  # the name without the user's labels, for files
+    headed_by: list[str]  # the axes that tell its series apart
     named_by: list[str]  # the axes whose values the name has
     size: str  # the column along which the curves run
     rows: pd.DataFrame  # pooled, with `heading`, and `competes` if it may be called the fastest
@@ -34,8 +37,9 @@ class Grid:
         return {name: sorted(rows, key=itemgetter(self.size)) for name, rows in found.items()}
 
 
-def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
+def grids(points: pd.DataFrame, names: Names | None = None) -> tuple[list[Grid], int]:
     """Return the first workloads that have several sizes or ways, and how many more there are."""
+    names = names or Names()
     found: list[Grid] = []
     total = 0
     for family, rows in row_kinds.by_family(points).items():
@@ -45,7 +49,7 @@ def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
             continue
         layout = _layout(rows, family)
         named_by = grouping.naming_axes(rows, layout.workload)
-        names = grouping.labels(rows, named_by)
+        stems = grouping.labels(rows, named_by)
         varying = grouping.varying(rows, grouping.axes_of(rows))
         set_aside = row_kinds.is_over_sockets(rows) | row_kinds.has_idle_settings(rows)
         set_aside |= rows["variant"] == crossovers.RESIDENT
@@ -53,18 +57,37 @@ def grids(points: pd.DataFrame) -> tuple[list[Grid], int]:
         workloads = [at for at in grouping.groups(rows, layout.workload) if len(at) > 1]
         total += len(workloads)
         for positions in workloads[: MOST_GRIDS - len(found)]:
-            headed = _with_headings(rows.iloc[positions], layout.across, varying)
-            found.append(Grid(name=names[positions[0]], named_by=named_by, size=size, rows=headed))
+            stem = stems[positions[0]]
+            headed_by = _heading_axes(rows.iloc[positions], layout.across, varying)
+            grid = Grid(
+                name=names.renamed(stem),
+                stem=stem,
+                named_by=named_by,
+                headed_by=headed_by,
+                size=size,
+                rows=with_headings(rows.iloc[positions], headed_by, names),
+            )
+            found.append(grid)
     return found, total - len(found)
 
 
-def _with_headings(rows: pd.DataFrame, across: list[str], varying: list[str]) -> pd.DataFrame:
-    named = grouping.distinguishing(rows, [*across, *varying])
-    if not named:
-        named = ["strategy"] if rows["strategy"].notna().all() else across
-    elif pd.api.types.is_numeric_dtype(rows[named[0]]):
-        rows = rows.sort_values(named[0], kind="stable")
-    return rows.assign(heading=grouping.labels(rows, named))
+def _heading_axes(rows: pd.DataFrame, across: list[str], varying: list[str]) -> list[str]:
+    named = grouping.fewest(rows, [*across, *varying])
+    return named or (["strategy"] if rows["strategy"].notna().all() else across)
+
+
+def with_headings(rows: pd.DataFrame, axes: list[str], names: Names) -> pd.DataFrame:
+    """Return the rows in the order of their columns, each with its column's `heading`."""
+    if axes and pd.api.types.is_numeric_dtype(rows[axes[0]]):
+        rows = rows.sort_values(axes[0], kind="stable")
+    numbers = grouping.codes(rows, axes)
+    firsts = rows.iloc[grouping.first_rows(numbers)]
+    old = series_names.shortest(firsts, axes)
+    contexts = series_names.contexts(firsts, axes)
+    new = names.all_renamed(old, contexts)
+    places = list(map(names.place, old, contexts))
+    in_order = sorted(range(len(rows)), key=lambda row: places[numbers[row]])
+    return rows.assign(heading=[new[number] for number in numbers]).iloc[in_order]
 
 
 class _Layout(NamedTuple):
@@ -78,7 +101,7 @@ def _layout(rows: pd.DataFrame, family: str) -> _Layout:
     workload, methods = rankings.workload_and_method_axes(rows, family)
     if methods not in ([], ["in_place"]):
         return _Layout(workload, methods, are_rivals=True)
-    rivals = (*_RIVALS, *tags(workload))
+    rivals = (*RIVALS, *tags(workload))
     varying = grouping.distinguishing(rows, workload, ["operation"])
     for axis in sorted(varying, key=lambda axis: axis not in rivals):
         if grouping.count(rows, [axis, *methods]) <= _MOST_COLUMNS:

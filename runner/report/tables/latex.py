@@ -8,8 +8,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
+from typing import NamedTuple
 
 from runner.model.errors import brief
+from runner.model.figure.values import COLUMN, DOUBLE
 from runner.report.tables.table import Column, Table
 
 _ESCAPES = {letter: "\\" + letter for letter in "&%$#_{}"} | {
@@ -37,6 +40,8 @@ _MARKED = {"best": r"\textbf{{{}}}", "tie": r"\textit{{{}}}"}
 _ROWS = 40  # lines of one float, which leave room for a caption on any page
 _FLOATS = 12  # LaTeX holds back no more than 18 floats in old releases
 _COLUMN = 25.0  # ems of \footnotesize in a column of 3.2 inches, up to an 11 pt document
+_OF_BOTH_COLUMNS = 0.94  # of `DOUBLE`, so that a table also fits a text of 6.5 inches
+_WIDEST_COLUMN = 3.6  # inches
 _GAP = 0.8  # ems between columns
 _BOLD = 1.15  # bold type is this many times as wide
 _WIDTHS = {  # in ems of Computer Modern, at most
@@ -48,6 +53,7 @@ _WIDTHS = {  # in ems of Computer Modern, at most
     "[A-LN-VX-Z_=wµ]": 0.79,
 }
 _HEADING = 10  # characters in a line of a heading
+_LONG_HEADING = 24  # the same, where there is room
 _LONGEST_WORD = 16  # characters; a longer word of a heading is cut
 
 
@@ -66,14 +72,25 @@ def plain(tables: Sequence[Table], notes: Sequence[str]) -> str:
     return _document([_escaped(brief(note, 1000)) for note in notes], floats)
 
 
-def booktabs(table: Table, label: str) -> str:
-    """Return the table for one column of a paper.
+class _Fit(NamedTuple):
+    """How a table fits a width."""
 
-    The columns that do not fit go into a further `tabular` below, which repeats the first column.
+    sets: list[list[Column]]  # each is a `tabular`, and starts with the columns that name the rows
+    heading_length: int  # characters in a line of a heading
+    spans_columns: bool  # whether it takes both columns of the paper
+
+
+def booktabs(table: Table, label: str) -> str:
+    """Return the table for one column of a paper, or for both.
+
+    The columns that do not fit go into a further `tabular` below, which repeats the rows' names.
     """
+    fit = _fitted(table, table.width or COLUMN)
+    if table.width is None and len(fit.sets) > 1:
+        fit = _fitted(table, DOUBLE)
     floats: list[list[str]] = []
     lines_left = 0  # in the last float
-    for tabular, height in _tabulars(table):
+    for tabular, height in _tabulars(fit):
         if height > lines_left:
             floats.append(_start_of_float(table, label, number=len(floats) + 1))
             lines_left = _ROWS
@@ -81,12 +98,13 @@ def booktabs(table: Table, label: str) -> str:
             floats[-1].append(r"\par\medskip")
         floats[-1] += tabular
         lines_left -= height
-    return _document([r"Needs \usepackage{booktabs}."], floats)
+    environment = "table*" if fit.spans_columns else "table"
+    return _document([r"Needs \usepackage{booktabs}."], floats, environment)
 
 
 def _start_of_float(table: Table, label: str, number: int) -> list[str]:
     if number == 1:
-        caption = f"{_breakable(table.title)}. {_breakable(table.note)}"
+        caption = ". ".join(map(_breakable, filter(None, [table.title, table.note])))
     else:
         caption = f"{_breakable(table.title)} (continued)."
         label = f"{label}-{number}"
@@ -99,40 +117,67 @@ def _start_of_float(table: Table, label: str, number: int) -> list[str]:
     ]
 
 
-def _tabulars(table: Table) -> Iterator[tuple[list[str], int]]:
+def _tabulars(fit: _Fit) -> Iterator[tuple[list[str], int]]:
     """Yield each `tabular` of a booktabs table, with its height in lines."""
-    for columns in _sets_of_columns(table.columns):
-        headings = [_heading_lines(column.heading) for column in columns]
-        first, *others = headings
-        head = _row([_stacked(first, "l"), *(_stacked(lines, "r") for lines in others)])
-        head_height = max(map(len, headings)) + 2  # with the rules
+    for columns in fit.sets:
+        headings = [_heading_lines(column, fit.heading_length) for column in columns]
+        head = [*_spanning_headings(columns), _row(list(map(_stacked, headings, _layout(columns))))]
+        head_height = max(map(len, headings)) + 3  # with the rules and the spanning headings
         rows = _rows(columns)
         most_rows = max(_ROWS - head_height, 10)
         for start in range(0, len(rows), most_rows):
             shown = rows[start : start + most_rows]
-            body = [r"\toprule", head, r"\midrule", *shown, r"\bottomrule"]
+            body = [r"\toprule", *head, r"\midrule", *shown, r"\bottomrule"]
             yield _tabular(f"@{{}}{_layout(columns)}@{{}}", body), head_height + len(shown)
 
 
-def _sets_of_columns(columns: Sequence[Column]) -> list[list[Column]]:
-    """Split the columns into as few sets of about equal size as fit a paper's column.
+def _spans(columns: Sequence[Column]) -> list[list[Column]]:
+    return [list(span) for _, span in groupby(columns, key=lambda column: column.over)]
 
-    Each set starts with the table's first column.
-    """
-    first, *rest = columns
-    first_width = _width(first)
-    widths = [_GAP + _width(column) for column in rest]
+
+def _spanning_headings(columns: Sequence[Column]) -> list[str]:
+    """Return a row that says a measure and its unit once for all its columns, and its rules."""
+    cells, rules = [], []
+    last = 0
+    for span in _spans(columns):
+        first, last = last + 1, last + len(span)
+        if not span[0].over:
+            cells += [""] * len(span)
+            continue
+        at_the_edge = last == len(columns)
+        alignment, trim = ("c@{}", "l") if at_the_edge else ("c", "lr")
+        cells.append(rf"\multicolumn{{{len(span)}}}{{{alignment}}}{{{_escaped(span[0].over)}}}")
+        rules.append(rf"\cmidrule({trim}){{{first}-{last}}}")
+    return [_row(cells), "".join(rules)] if rules else []
+
+
+def _fitted(table: Table, inches: float) -> _Fit:
+    """Wrap the headings if they need it. Then split the columns into as few sets as will fit."""
+    room = _COLUMN * inches / COLUMN * (_OF_BOTH_COLUMNS if inches >= DOUBLE else 1)
+    spans_columns = inches > _WIDEST_COLUMN
+    if _width(table.columns, _LONG_HEADING) <= room:
+        return _Fit([table.columns], _LONG_HEADING, spans_columns)
+    naming, rest = table.columns[: table.naming_columns], table.columns[table.naming_columns :]
+    sets = [table.columns]
     for set_count in range(1, len(rest) + 1):
         per_set = math.ceil(len(rest) / set_count)
-        sets = [slice(start, start + per_set) for start in range(0, len(rest), per_set)]
-        if all(first_width + sum(widths[chosen]) <= _COLUMN for chosen in sets):
+        sets = [[*naming, *rest[at : at + per_set]] for at in range(0, len(rest), per_set)]
+        if all(_width(columns, _HEADING) <= room for columns in sets):
             break
-    return [[first, *rest[chosen]] for chosen in sets]
+    return _Fit(sets, _HEADING, spans_columns)
 
 
-def _width(column: Column) -> float:
-    """Return an upper bound on the column's width, in ems."""
-    widths = [_text_width(line) for line in _heading_lines(column.heading)]
+def _width(columns: Sequence[Column], heading_length: int) -> float:
+    """Return an upper bound on the width of a `tabular`, in ems."""
+    total = -_GAP
+    for span in _spans(columns):
+        together = sum(_GAP + _column_width(column, heading_length) for column in span)
+        total += max(together, _GAP + _text_width(span[0].over))
+    return total
+
+
+def _column_width(column: Column, heading_length: int) -> float:
+    widths = [_text_width(line) for line in _heading_lines(column, heading_length)]
     for row, cell in enumerate(column.cells):
         weight = _BOLD if row in column.marks else 1
         widths.append(weight * _text_width(cell))
@@ -152,11 +197,12 @@ def _letter_width(letter: str) -> float:
     return 5.0 if is_written_as_code_point else 1.03
 
 
-def _heading_lines(heading: str) -> list[str]:
+def _heading_lines(column: Column, length: int) -> list[str]:
     """Wrap a heading after spaces, underscores and equals signs. A unit in () starts a line."""
+    heading = column.under or column.heading
     lines = [""]
     for word in re.findall(rf"[^ _=]{{0,{_LONGEST_WORD}}}[ _=]?", heading):
-        if lines[-1] and (len(lines[-1] + word.strip()) > _HEADING or word.startswith("(")):
+        if lines[-1] and (len(lines[-1] + word.strip()) > length or word.startswith("(")):
             lines.append("")
         lines[-1] += word
     return [line.strip() for line in lines if line.strip()]
@@ -188,12 +234,12 @@ def _tabular(layout: str, body: list[str]) -> list[str]:
     return [rf"\begin{{tabular}}{{{layout}}}", *body, r"\end{tabular}"]
 
 
-def _document(comments: Sequence[str], floats: Sequence[list[str]]) -> str:
+def _document(comments: Sequence[str], floats: Sequence[list[str]], kind: str = "table") -> str:
     lines = [f"% {comment}" for comment in comments]
     for number, body in enumerate(floats):
         if number > 0 and number % _FLOATS == 0:
             lines.append(r"\clearpage")
-        lines += [r"\begin{table}", r"\centering", *body, r"\end{table}", ""]
+        lines += [rf"\begin{{{kind}}}", r"\centering", *body, rf"\end{{{kind}}}", ""]
     return "\n".join(lines)
 
 

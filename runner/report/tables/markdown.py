@@ -20,7 +20,12 @@ def tables(listed: Sequence[Table], notes: Sequence[str] = ()) -> str:
         headings = [escaped(column.heading) for column in table.columns]
         alignments = ["---" if column.values is None else "--:" for column in table.columns]
         cells = [column.written(escaped, _MARKED) for column in table.columns]
-        lines += [f"## {escaped(table.title)}", "", _row(headings), f"|{'|'.join(alignments)}|"]
+        lines += [
+            f"## {escaped(table.title_with_unit)}",
+            "",
+            _row(headings),
+            f"|{'|'.join(alignments)}|",
+        ]
         lines += [_row(row) for row in zip(*cells, strict=True)]
         lines.append("")
         if table.note:

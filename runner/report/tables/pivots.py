@@ -8,15 +8,19 @@ import pandas as pd
 from runner.analysis.performance import rankings
 from runner.analysis.table import caveats, members, row_kinds
 from runner.model.axes import find
-from runner.model.columns import Row
+from runner.model.columns import PREDICTED, Row
 from runner.model.errors import brief
-from runner.model.measures import GB_S, MEASURES, Measure
+from runner.model.figure.values import COLUMN
+from runner.model.measures import MEASURES, Measure
 from runner.model.units import format_number
+from runner.model.wording import joined
 from runner.report.tables.grids import Grid
 from runner.report.tables.table import Column, Table, numbers
 
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
 _IN_CAPTION = ("ranks", "hosts", "dtype", "timing", "hardware")
+_OF_THE_SET_UP = ("executor", "sharing", "hardware", "source")
+EMPTY = "–"
 
 
 def pivots_of(grids: Sequence[Grid]) -> dict[str, Table]:
@@ -25,30 +29,32 @@ def pivots_of(grids: Sequence[Grid]) -> dict[str, Table]:
     for grid in grids:
         rows = grid.rows
         rate = row_kinds.rate_column(rows)
-        marks = rankings.marks(rows.loc[rows["competes"], [grid.size, *rankings.TIMES]], grid.size)
+        marks = rankings.marks(rows[rows["competes"]], grid.size)
         series = grid.series("time_s", rate, mark=marks.reindex(rows.index))
         setting = _setting(grid)
         shown = {"time": MEASURES["time_s"]}
         if grid.size != "n" and (rows[rate] > 0).any() and not row_kinds.is_latency(rows).any():
             shown["bandwidth"] = MEASURES[rate]
         for word, measure in shown.items():
-            name = "_".join([word, *re.findall("[a-z0-9]+", grid.name.lower())])[:90]
+            name = "_".join([word, *re.findall("[a-z0-9]+", grid.stem.lower())])[:90]
             if name in found:
                 name += f"_{len(found)}"
-            columns = _columns(grid, series, measure, word)
+            unit, _ = unit_of(measure, rows[measure.column])
             found[name] = Table(
                 title=f"{grid.name}: {measure.title}",
-                columns=columns,
+                columns=_columns(grid, series, measure, word),
                 setting=setting,
-                key=_key(set(marks)),
+                key=key_of(set(marks)),
                 measure=measure,
+                unit=unit,
+                width=COLUMN,
             )
     return found
 
 
 def _columns(grid: Grid, series: dict[str, list[Row]], measure: Measure, word: str) -> list[Column]:
     """`word` heads a column that has no name of its own."""
-    unit, scale = _time_unit(grid.rows[measure.column]) if measure.is_time else (GB_S, 1.0)
+    unit, scale = unit_of(measure, grid.rows[measure.column])
     sizes = sorted(grid.rows[grid.size].unique())
     place = {size: row for row, size in enumerate(sizes)}
     if grid.size == "n":
@@ -60,49 +66,82 @@ def _columns(grid: Grid, series: dict[str, list[Row]], measure: Measure, word: s
         values = [by_size.get(size) for size in sizes]
         columns.append(
             Column(
-                heading=f"{heading or word} ({unit})",
+                heading=heading or word,
                 cells=[
-                    "–" if value is None or pd.isna(value) else _number(value) for value in values
+                    EMPTY if value is None or pd.isna(value) else number_text(value)
+                    for value in values
                 ],
                 values=values,
                 marks={place[row[grid.size]]: row["mark"] for row in rows if pd.notna(row["mark"])},
+                over=with_unit(measure.title, unit),
             )
         )
     return columns
 
 
-def _time_unit(times: "pd.Series[float]") -> tuple[str, float]:
-    """Return one unit for the whole table, in which no time falls below 0.1."""
-    least = times.min()
+def with_unit(title: str, unit: str | None) -> str:
+    title = title[0].upper() + title[1:]
+    return f"{title} ({unit})" if unit else title
+
+
+def unit_of(measure: Measure, values: "pd.Series[float]") -> tuple[str | None, float]:
+    """Return one unit for the whole table, and its size. No time falls below 0.1 of it."""
+    if not measure.is_time:
+        return measure.unit, 1.0
+    least = values[values > 0].min()
     return next((unit for unit in _TIME_UNITS if least >= unit[1] / 10), _TIME_UNITS[-1])
 
 
-def _number(value: float) -> str:
+def number_text(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else format_number(value)
 
 
 def _setting(grid: Grid) -> str:
     """Say how the pivot's values were measured, as far as its name does not."""
     rows = grid.rows
+    sentences = [setting_of(rows, grid.named_by)]
+    if runs := members.how_many(rows["runs"], "run"):
+        sentences.append(f"Medians of {runs}.")
+    if pooled := members.how_many(rows["members"], rows["member"].max()):
+        sentences.append(f"Medians over {pooled}.")
+    sentences.append(unsaid_set_ups(rows, grid.headed_by))
+    return " ".join(filter(None, sentences))
+
+
+def setting_of(rows: pd.DataFrame, said: Sequence[str]) -> str:
+    """Say what all rows share, apart from the axes `said`, and any caveat."""
     shared = []
     for axis in _IN_CAPTION:
         values = rows[axis].dropna().unique()
-        if len(values) == 1 and axis not in grid.named_by and (axis, values[0]) != ("hosts", 1):
+        if len(values) == 1 and axis not in said and (axis, values[0]) != ("hosts", 1):
             shared.append(find(axis).text(values[0]))
     if not caveats.placements_without_links(rows):  # else a caveat names the placement
         placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
         shared.append(f"placement {brief(placements)}")
     sentences = [f"{', '.join(shared)}."] if shared else []
     sentences += [f"{text[0].upper()}{text[1:]}." for text in caveats.caveats(rows)]
-    if runs := members.how_many(rows["runs"], "run"):
-        sentences.append(f"Medians of {runs}.")
-    if pooled := members.how_many(rows["members"], rows["member"].max()):
-        sentences.append(f"Medians over {pooled}.")
+    return " ".join(sentences)
+
+
+def unsaid_set_ups(rows: pd.DataFrame, headed_by: Sequence[str]) -> str:
+    """Say how the columns' set-ups differ, where their short headings do not."""
+    sentences = []
+    rows = rows[rows["source"] != PREDICTED]
+    for axis in _OF_THE_SET_UP:
+        known = rows.dropna(subset=axis)
+        if axis in headed_by or known[axis].nunique() < 2:
+            continue
+        headings = known.groupby(axis, sort=False)["heading"].unique()
+        if sum(map(len, headings)) == known["heading"].nunique():  # each column has one set-up
+            *rarer, usual = sorted(headings.index, key=lambda value: len(headings[value]))
+            parts = [f"{find(axis).text(each)} for {joined(headings[each], 6)}" for each in rarer]
+            others = f"otherwise {find(axis).text(usual)}"
+            sentences.append(f"The {axis} is {', '.join(parts)}, and {others}.")
     if caveats.has_unlike_set_ups(rows):
         sentences.append(caveats.UNLIKE_SET_UPS)
     return " ".join(sentences)
 
 
-def _key(marks: set[str]) -> str:
+def key_of(marks: set[str]) -> str:
     ties = ", and any within noise of it in italics" if "tie" in marks else ""
     return f"The fastest is in bold{ties}." if marks else ""

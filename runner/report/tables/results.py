@@ -1,6 +1,7 @@
 """The tables that list every result, with all its measures."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from runner.analysis.table import grouping, members, row_kinds
 from runner.model import families
 from runner.model.axes import AXES
 from runner.model.errors import brief
+from runner.model.figure.names import Names
 from runner.model.measures import MEASURES
 from runner.model.units import format_number, format_size, format_time
 from runner.report.tables.table import Column, Table, axis_columns, naming, numbers
@@ -16,33 +18,45 @@ from runner.report.tables.table import Column, Table, axis_columns, naming, numb
 _IN_A_TITLE = (*AXES[: AXES.index("src")], "group")
 
 
-def tables_of(points: pd.DataFrame, places: Mapping[int, str]) -> list[Table]:
+def tables_of(
+    points: pd.DataFrame, places: Mapping[int, str], names: Names | None = None
+) -> list[Table]:
     """Return a table for each family of pooled rows. `places` marks the winners, by index label."""
+    names = names or Names()
     tables = []
     for family, rows in row_kinds.by_family(points).items():
         if family == families.OFFLOAD:
-            tables += [_offload(study) for study in crossovers.studies(rows)]
+            tables += [_offload(study, names) for study in crossovers.studies(rows)]
         else:
-            tables.append(Table(_title(rows, family), _columns(rows, places)))
+            columns = _columns(_in_order(rows, names), places, names)
+            tables.append(Table(_title(rows, family, names), columns))
     return tables
 
 
-def _title(rows: pd.DataFrame, family: str) -> str:
+def _in_order(rows: pd.DataFrame, names: Names) -> pd.DataFrame:
+    if not names.order:
+        return rows
+    curves = grouping.labels(rows, grouping.varying(rows, grouping.axes_of(rows)))
+    places = {curve: names.place(curve) for curve in set(curves)}
+    return rows.iloc[sorted(range(len(rows)), key=lambda row: places[curves[row]])]
+
+
+def _title(rows: pd.DataFrame, family: str, names: Names) -> str:
     varying = grouping.varying(rows, _IN_A_TITLE)
     fixed = [axis for axis in _IN_A_TITLE if axis not in varying and rows[axis].notna().all()]
     parts = [] if "operation" in fixed else [family]
     if fixed:
-        parts.append(grouping.labels(rows[:1], fixed)[0])
+        parts.append(names.renamed(grouping.labels(rows[:1], fixed)[0]))
     placements = ", ".join(rows["placement"].dropna().unique())
     title = ", ".join(parts)
     return f"{title} (placement {placements})" if placements else title
 
 
-def _columns(rows: pd.DataFrame, places: Mapping[int, str]) -> list[Column]:
+def _columns(rows: pd.DataFrame, places: Mapping[int, str], names: Names) -> list[Column]:
     axes = grouping.distinguishing(rows, grouping.axes_of(rows))
     if "placement" not in axes:
         axes += grouping.varying(rows, ["placement"])
-    columns = axis_columns(rows, axes)
+    columns = [_renamed(column, rows, names) for column in axis_columns(rows, axes)]
     if rows["size_bytes"].notna().any():
         columns.append(naming(numbers("size", rows["size_bytes"], format_size)))
     for name, measure in MEASURES.items():
@@ -53,6 +67,17 @@ def _columns(rows: pd.DataFrame, places: Mapping[int, str]) -> list[Column]:
     if any(marks):
         columns.append(Column("winner", marks))
     return columns
+
+
+def _renamed(column: Column, rows: pd.DataFrame, names: Names) -> Column:
+    """A label for a strategy together with its arguments stands in the strategy's column."""
+    if not names.labels:
+        return column
+    has_arguments = column.heading == "strategy"
+    contexts = rows["strategy_params"].fillna("") if has_arguments else [""] * len(rows)
+    pairs = list(zip(column.cells, contexts, strict=True))
+    new = {pair: names.renamed(*pair) or pair[0] for pair in set(pairs)}
+    return replace(column, cells=[new[pair] for pair in pairs])
 
 
 def _worth_showing(name: str, rows: pd.DataFrame) -> bool:
@@ -82,7 +107,7 @@ def _pooled_columns(rows: pd.DataFrame) -> list[Column]:
     return columns
 
 
-def _offload(study: crossovers.Study) -> Table:
+def _offload(study: crossovers.Study, names: Names) -> Table:
     sizes = study.sizes
     cpus = [study.cpu(n) for n in sizes]
 
@@ -92,20 +117,21 @@ def _offload(study: crossovers.Study) -> Table:
 
     columns = [
         numbers("n", sizes, "{:,}".format),
-        Column("faster CPU", [cpu[0] if cpu else "" for cpu in cpus]),
+        Column("faster CPU", [names.renamed(cpu[0]) if cpu else "" for cpu in cpus]),
         timed("CPU", [cpu[1] if cpu else None for cpu in cpus]),
     ]
-    for gpu in study.gpus:
+    for gpu in sorted(study.gpus, key=names.place):
         times = [study.times[gpu].get(n) for n in sizes]
         gains = [
             cpu[1].median / t.median if cpu and t else None
             for cpu, t in zip(cpus, times, strict=True)
         ]
         columns += [
-            timed(gpu, times),
+            timed(names.renamed(gpu), times),
             numbers("speed-up", gains, lambda gain: f"{format_number(gain, 2)}×"),
         ]
     return Table(
-        f"{study.name}: median (best) time per call, and speed-up over the faster CPU variant",
+        f"{names.renamed(study.name)}: median (best) time per call, "
+        "and speed-up over the faster CPU variant",
         columns,
     )

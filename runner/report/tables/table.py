@@ -22,6 +22,8 @@ class Column:
     values: list[Any] | None = None  # a column of numbers sorts by these, and is set right
     marks: dict[int, str] = field(default_factory=dict)  # by row: "best", "tie" or "fault"
     names_the_row: bool = False  # so a page keeps it in view while the table scrolls
+    over: str = ""  # in a paper, this heading spans the neighbouring columns that share it
+    under: str = ""  # stands under `over`, where it is shorter than `heading`
 
     def written(self, escaped: Callable[[str], str], marked: Mapping[str, str]) -> list[str]:
         """Return the cells in a markup language. `marked` has the format of each mark."""
@@ -39,6 +41,12 @@ class Table:
     setting: str = ""  # how its values were measured
     key: str = ""  # how to read it
     measure: Measure | None = None  # of a pivot, which shows only one
+    unit: str | None = None  # of that measure. It is said once, and in no column's heading
+    width: float | None = None  # in a paper, in inches; None takes both columns only if it must
+
+    @property
+    def title_with_unit(self) -> str:
+        return f"{self.title} ({self.unit})".strip() if self.unit else self.title
 
     @property
     def note(self) -> str:

@@ -14,6 +14,7 @@ from runner.cli import summary, terminal
 from runner.cli.parser import Parser
 from runner.commands.compare import compare
 from runner.report.html import document
+from runner.report.plotting import scheme
 from runner.report.sections.comparison import page, ratios
 from runner.results import folder as files
 from runner.results import saved
@@ -69,7 +70,8 @@ def main(arguments: list[str]) -> int:
     files.writable(out)
     made = page.document(result, base, new)
     summary.show(made)
-    document.write(made, ratios.drawings(result), out, _PAGE)
+    with scheme.in_force(scheme.Scheme.of(new.saved)):
+        document.write(made, ratios.drawings(result), out, _PAGE)
     files.replace(
         out / "comparison.csv", files.table_bytes(saved.to_rows(result.points), result.columns)
     )

@@ -31,16 +31,16 @@ def show(page: Document) -> None:
 
 
 def _tables_that_fit(page: Document) -> list[Table]:
-    """Return all results if they are few, or else the pivots, or else only the pivots of time."""
+    """Return the user's tables if they fit, or all results, or the pivots, or those of time."""
+    room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
     if page.leading:
         choices = [page.leading]
     else:
-        room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
         pivots = list(page.pivots.values())
         of_time = [table for table in pivots if table.measure and table.measure.is_time]
         choices = [page.tables, *(some for some in (pivots, of_time) if _width(some) <= room)]
-    if page.own_tables:
-        choices.insert(0, list(page.own_tables.values()))
+    if own := [table for table in page.own_tables.values() if _width([table]) <= room]:
+        choices.insert(0, own)
     for tables in choices:
         if sum(len(table) + 5 for table in tables) <= _MOST_TABLE_LINES:
             return tables

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 from runner.model import groups, limits
@@ -476,4 +477,11 @@ def find(column: str) -> Axis:
     if column in DECLARED:
         return DECLARED[column]
     name = column.removeprefix(OWN) if column.startswith(OWN) else column.removeprefix("tag_")
-    return Axis(column, str, "A label of the user's.", label=lambda value: f"{name}={value}")
+    return Axis(column, str, "A label of the user's.", label=partial(setting_text, name))
+
+
+def setting_text(name: str, value: object) -> str:
+    """Return `k=2` for 2.0 too, since a column of whole numbers is float if it has empty cells."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return f"{name}={value}"

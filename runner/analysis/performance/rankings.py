@@ -94,7 +94,7 @@ def _rankings(table: pd.DataFrame, family: str, names: Names) -> list[Ranking]:
             Ranking(
                 family=family,
                 operation=operations[best],
-                workload=workloads[best],
+                workload=names.renamed(workloads[best]),
                 size=int(sizes[best]),
                 winners=tuple(sorted(ways[rows[tied]])),
                 margin=float(times[losers[0]] / times[best]) if len(losers) else None,

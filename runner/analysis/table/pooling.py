@@ -7,7 +7,7 @@ further columns:
     runs                        how many repeats it stands for
     members, member             how many members it stands for, and the word for one: `pair`
     fastest_s, slowest_s        the range of the members' times, or else of the repeats'
-    noise_low_s, noise_high_s   that range without its outer fifths, on which a tie rests
+    noise_low_s, noise_high_s   that range without its outliers, on which a tie rests
     slowest                     the name of the slowest member
 """
 
@@ -23,7 +23,7 @@ from runner.analysis.table import grouping, members, pairs, row_kinds
 from runner.analysis.table.grouping import Positions
 from runner.analysis.table.machines import Machines, machines_of
 from runner.analysis.table.rank_times import RankTimes, rank_times_of
-from runner.analysis.table.scatter import NOISE
+from runner.analysis.table.scatter import NOISE, range_of_runs
 from runner.model import families
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.model.columns import TRACED
@@ -33,7 +33,6 @@ from runner.results.saved import FOLDER, NODES, Saved
 SIZES = (*SIZE_AXES, "size_bytes")
 MEMBER = "pooling:member"  # in `Gathered.rows`: a number for each member
 _LEAST_MEMBERS = 3  # with only two members, a table shows both
-_OUTER_SHARE = 0.2  # so five runs keep their whole range, and six lose one run at each end
 
 
 @dataclass(frozen=True)
@@ -207,9 +206,7 @@ def merged(rows: pd.DataFrame, points: Positions) -> pd.DataFrame:
     for name, extreme in (("fastest_s", times.min()), ("slowest_s", times.max())):
         own = first.get(name, extreme)  # a point of one row keeps the range that it has
         columns[name] = np.where(several, extreme, own)
-    low = times.quantile(_OUTER_SHARE, interpolation="lower")
-    high = -(-rows["time_s"]).groupby(points).quantile(_OUTER_SHARE, interpolation="lower")
-    for name, end in zip(NOISE, (low, high), strict=True):
+    for name, end in zip(NOISE, range_of_runs(rows["time_s"], points), strict=True):
         columns[name] = np.where(several, end, first.get(name, np.nan))
     return first.assign(**columns)
 

@@ -22,13 +22,32 @@ def noise_range(rows: pd.DataFrame) -> tuple[Any, Any]:
     count, since they may scatter widely about a median that hardly moves from run to run. Any other
     row has the quartiles of its samples.
     """
-    times = rows["time_s"].to_numpy(float)
+    times = rows["time_s"]
     ends = []
     for of_runs, quartile in zip(NOISE, ("time_p25_s", "time_p75_s"), strict=True):
-        end = rows[of_runs].fillna(rows[quartile]) if of_runs in rows else rows[quartile]
-        known = end.fillna(rows["time_s"]).to_numpy(float)
-        ends.append(np.clip(known, times / _MOST_NOISE, times * _MOST_NOISE))
+        end = rows[quartile].fillna(times).clip(times / _MOST_NOISE, times * _MOST_NOISE)
+        if of_runs in rows:
+            end = rows[of_runs].fillna(end)
+        ends.append(end.to_numpy(float))
     return ends[0], ends[1]
+
+
+def range_of_runs(times: "pd.Series[float]", points: Any) -> tuple[Any, Any]:
+    """Return the two ends of each point's runs. `points` numbers the points from 0.
+
+    The range leaves out the outer fifths, so five runs count whole, and six lose one at each end.
+    A lone run that was disturbed stretches it only to `_MOST_NOISE` times the median.
+    """
+    in_order = times.to_numpy(float)[np.lexsort((times, points))]
+    counts = np.bincount(points)
+    last = np.cumsum(counts) - 1
+    first = last - counts + 1
+    medians = times.groupby(points).median().to_numpy()
+    outer = (counts - 1) // 5
+    second = np.minimum(counts - 1, 1)
+    least = np.minimum(medians / _MOST_NOISE, in_order[first + second])
+    most = np.maximum(medians * _MOST_NOISE, in_order[last - second])
+    return np.maximum(in_order[first + outer], least), np.minimum(in_order[last - outer], most)
 
 
 def of_samples(rows: pd.DataFrame) -> Any:

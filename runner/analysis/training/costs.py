@@ -9,6 +9,7 @@ import pandas as pd
 
 from runner.analysis.table import grouping
 from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.scatter import NOISE, noise_range
 from runner.analysis.training.steps import Steps
 from runner.model.axes import LOCATION, METHOD
 from runner.model.columns import PREDICTED, TRACED
@@ -25,7 +26,7 @@ OF_THE_JOB = [
     *("occurrences", "job_rank_share", "job_time_s", "job_total_s", "job_exposed_share"),
     *("job_steps", "job_step_s", "job_exposed_s", "job_left_out"),
 ]
-_TIMES = ["time_s", "time_p25_s", "time_p75_s"]
+_TIMES = ["time_s", "time_p25_s", "time_p75_s", *NOISE]
 _OF_A_GROUP = (*LOCATION, "group", "ranks", "hosts", "matrix", "run", "repeat")
 
 
@@ -204,6 +205,7 @@ def _unlikeness(way: Way) -> tuple[bool, ...]:
 
 
 def _ways(collectives: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Way]:
+    rows = rows.assign(**dict(zip(NOISE, noise_range(rows), strict=True)))
     swept = swept_axes(rows, KEY)
     setups = grouping.labels(rows, [axis for axis in swept if axis not in METHOD])
     named = [axis for axis in (*swept, *grouping.varying(rows, ["executor"])) if axis != "overlap"]

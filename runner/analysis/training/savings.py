@@ -132,7 +132,7 @@ def _better(cost: Cost, among_several: bool, base: Way, way: Way) -> BetterWay |
     before, after = base.times[both_ran], way.times[both_ran]
     saved = cost.per_step(before["time_s"] - after["time_s"])
     whole = cost.per_step(base.times["time_s"])
-    within_noise = cost.per_step(before["time_p25_s"] - after["time_p75_s"]) < 0
+    within_noise = cost.per_step(before["noise_low_s"] - after["noise_high_s"]) < 0
     if saved < _WORTH_IT * whole or within_noise:
         return None
     of_the_step = cost.replay.saved_by(before["time_s"], after["time_s"]) if cost.replay else saved
@@ -183,7 +183,7 @@ class TryLargerBuckets(_OnSavings):
 
 def _larger_buckets(cost: Cost, among_several: bool, way: Way) -> Iterator[Finding]:
     """Price the smaller calls' bytes at the cost per byte that a larger size was measured at."""
-    rows = cost.collectives.join(way.times[["time_s", "time_p25_s"]]).dropna(subset="time_s")
+    rows = cost.collectives.join(way.times[["time_s", "noise_low_s"]]).dropna(subset="time_s")
     whole = cost.per_step(rows["time_s"])
     by_bucket = rows[rows["operation"].isin(BUCKETED)].groupby(BUCKET_KEY, dropna=False)
     # One call a step is the fewest that there can be.
@@ -233,7 +233,7 @@ def _measured_buckets(cost: Cost, way: Way, calls: pd.DataFrame) -> list[Row]:
 def _saving(cost: Cost, calls: pd.DataFrame, bucket: Row, whole: float) -> Saving:
     smaller = calls[calls["requested_bytes"] < bucket["requested_bytes"]]
     shares = smaller["requested_bytes"].astype(float) / bucket["requested_bytes"]
-    if cost.per_step(smaller["time_p25_s"] - shares * (bucket["time_p75_s"] or 0)) < 0:
+    if cost.per_step(smaller["noise_low_s"] - shares * bucket["noise_high_s"]) < 0:
         return Saving(0, 0, whole)  # within noise
     before, after = smaller["time_s"], shares * bucket["time_s"]
     saved = cost.per_step(before - after)

@@ -43,7 +43,7 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     warning = few_sizes = None
     if spec.baseline and len(rows):
         chosen, (rows, warning) = rows, speedups.with_speedups(rows, spec)
-        dropped += speedups.notes_of_the_unmatched(chosen, rows, spec)
+        dropped += speedups.notes_of_the_unmatched(chosen, rows)
     chosen, rows = rows, _with_an_x(rows, x)
     dropped += left_out.notes(chosen, rows, f"for lack of {x.removeprefix(OWN)}")
     if rows.empty:

@@ -9,6 +9,7 @@ from runner.model.errors import UsageError, brief
 from runner.model.figure.spec import FigureSpec
 from runner.model.topology import MPS
 from runner.report.charts import left_out, measures
+from runner.report.plotting import scheme
 
 _PROCESSES = {
     "local": "one process",
@@ -25,18 +26,13 @@ def is_baseline(rows: pd.DataFrame, spec: FigureSpec) -> "pd.Series[bool]":
     return selection.matching(rows, spec.baseline)
 
 
-def notes_of_the_unmatched(rows: pd.DataFrame, kept: pd.DataFrame, spec: FigureSpec) -> list[str]:
-    """Name the rows for which `with_speedups` found no baseline, and say what would give one."""
-    notes = left_out.of_points(rows, kept, "for lack of a baseline that did the same work")
-    base = rows[is_baseline(rows, spec)]
-    for axis in grouping.fewest(base, METHOD, given=grouping.axes_but(base, METHOD))[:1]:
-        if notes and rows[axis].drop(kept.index).isna().any():
-            notes.append(f"The baseline ran with several values of {axis}, so name one of them")
-    return notes
+def notes_of_the_unmatched(rows: pd.DataFrame, kept: pd.DataFrame) -> list[str]:
+    """Name the rows for which `with_speedups` found no baseline."""
+    return left_out.of_points(rows, kept, "for lack of a single baseline that did the same work")
 
 
 def with_speedups(rows: pd.DataFrame, spec: FigureSpec) -> tuple[pd.DataFrame, str | None]:
-    """Return the rows with `y` relative to their baselines, and a warning of unlike set-ups."""
+    """Return the rows with `y` relative to their baselines, and any warning about those."""
     base = rows[is_baseline(rows, spec)]
     if base.empty:
         wanted = ", ".join(f"{column}={values[0]}" for column, values in spec.baseline.items())
@@ -48,7 +44,12 @@ def with_speedups(rows: pd.DataFrame, spec: FigureSpec) -> tuple[pd.DataFrame, s
     # If the baseline itself ran by several methods, each row takes the one with its own method.
     not_pooled = [axis for axis in loose if axis != "repeat" or axis in spec.columns]
     keys += grouping.distinguishing(base, not_pooled, given=keys)
-    rows = rows.assign(match=_matches(rows, rows.index.isin(base.index), keys))
+    matches, had_a_choice = _matches(rows, rows.index.isin(base.index), keys)
+    warnings = [
+        scheme.current().names.renamed(operation) + " stands against the baseline's fastest way"
+        for operation in rows["operation"][had_a_choice].unique()
+    ]
+    rows = rows.assign(match=matches)
     base = rows.loc[base.index]
     rows = rows[rows["match"].isin(base["match"])]
     theirs = rows["match"].map(base.groupby("match")["y"].median().replace(0, float("nan")))
@@ -57,27 +58,37 @@ def with_speedups(rows: pd.DataFrame, spec: FigureSpec) -> tuple[pd.DataFrame, s
         rows = rows.assign(y=theirs / y, low=theirs / high, high=theirs / low)
     else:
         rows = rows.assign(y=y / theirs, low=low / theirs, high=high / theirs)
-    return rows[rows["y"] > 0], _unlike_set_ups(rows, base, spec)
+    if unlike := _unlike_set_ups(rows, base, spec):
+        warnings.append(unlike)
+    return rows[rows["y"] > 0], ". ".join(warnings) or None
 
 
-def _matches(rows: pd.DataFrame, is_base: np.ndarray, keys: list[str]) -> grouping.Positions:
-    """Return a number for each row, which it shares with its baseline if it has one.
+def _matches(
+    rows: pd.DataFrame, is_base: np.ndarray, keys: list[str]
+) -> tuple[grouping.Positions, np.ndarray]:
+    """Return a number that each row shares with its baseline, and whether it had several to choose.
 
-    A user's operation may have no dtype, which all_reduce has. So across operations, an empty cell
-    matches any value, provided that this leaves a single baseline.
+    A user's operation may have no dtype and no strategy, which all_reduce has. So an axis that one
+    operation lacks matches any value. If the baseline then has several ways, the fastest counts.
     """
     numbers = grouping.codes(rows, keys)
+    had_a_choice = np.zeros(len(rows), bool)
     lone = np.flatnonzero(~np.isin(numbers, numbers[is_base]))
     if "operation" in keys or not len(lone):
-        return numbers
+        return numbers, had_a_choice
     bases = np.flatnonzero(is_base)[grouping.first_rows(numbers[is_base])]
-    cells = np.column_stack([pd.factorize(rows[key])[0] for key in keys])  # -1 is an empty cell
+    cells = np.column_stack([grouping.codes(rows, [key]) for key in keys])
+    lacks = rows[keys].isna().groupby(rows["operation"]).transform("all").to_numpy()
+    work = grouping.codes(rows, [key for key in keys if key not in METHOD])
+    times = rows["time_s"].groupby(numbers).transform("median").to_numpy()
     for row in lone[grouping.first_rows(numbers[lone])]:
-        agrees = (cells[bases] == cells[row]) | (cells[bases] < 0) | (cells[row] < 0)
+        agrees = (cells[bases] == cells[row]) | lacks[bases] | lacks[row]
         candidates = bases[agrees.all(axis=1)]
-        if len(candidates) == 1:
-            numbers[numbers == numbers[row]] = numbers[candidates[0]]
-    return numbers
+        if len(set(work[candidates])) == 1:
+            alike = numbers == numbers[row]
+            had_a_choice[alike] = len(candidates) > 1
+            numbers[alike] = numbers[candidates[times[candidates].argmin()]]
+    return numbers, had_a_choice
 
 
 def _axes_that_may_differ(spec: FigureSpec) -> list[str]:

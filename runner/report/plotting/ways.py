@@ -13,7 +13,7 @@ import pandas as pd
 from runner.analysis.performance import rankings
 from runner.analysis.table import grouping, row_kinds
 from runner.model import families
-from runner.model.axes import PROVENANCE
+from runner.model.axes import PROVENANCE, setting_text
 from runner.model.columns import PREDICTED
 from runner.model.figure.selectors import ARGUMENT
 
@@ -115,10 +115,11 @@ def _has_the_strategy(way: Way, other: Way) -> bool:
 def _with_arguments_joined(rows: pd.DataFrame) -> pd.DataFrame:
     """A figure that names `strategy.form` has moved that argument into a column of its own."""
     moved = [match for name in rows if (match := ARGUMENT.fullmatch(str(name)))]
-    settings = [text.split() for text in rows["strategy_params"].fillna("")]
+    texts = rows["strategy_params"].astype(object).fillna("")
+    settings = [[setting.removesuffix(".0") for setting in text.split()] for text in texts]
     for match in moved:
         for own, value in zip(settings, rows[match[0]], strict=True):
             if not pd.isna(value):
-                own.append(f"{match[1]}={value}")
+                own.append(setting_text(match[1], value))
     joined = [" ".join(sorted(own)) or None for own in settings]
     return rows.assign(strategy_params=pd.Series(joined, rows.index, object))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.performance import rankings
-from runner.analysis.table import grouping, row_kinds, series_names
+from runner.analysis.table import caveats, grouping, row_kinds, series_names
 from runner.model.axes import OWN, SIZE_AXES, find, tags
 from runner.model.columns import PREDICTED
 from runner.model.errors import InputWarning, UsageError, brief, hint
@@ -122,21 +122,23 @@ class _PaperTable:
             )
             for name, at in series
         ]
-        key = [pivots.key_of(set(marks.dropna()))]
+        setting = []
         if spec.baseline:
             gains, sentence = self._speedups(series, len(leading[0].cells))
             columns += gains
-            key.append(sentence)
+            setting.append(sentence)
         if (rows["source"] == PREDICTED).any():
-            key.append(PREDICTED_KEY)
+            setting.append(PREDICTED_KEY)
         title = self._title()
         self._naming.check()
+        if caveats.has_unlike_set_ups(rows) and not spec.baseline:  # else the speed-ups say so
+            setting.append(caveats.UNLIKE_SET_UPS)
         for note in self._notes:
             warnings.warn(f"table {self._name}: {note}", InputWarning, stacklevel=1)
         headings = np.empty(len(rows), object)
         for name, at in series:
             headings[at] = name
-        setting = [
+        setting += [
             pivots.setting_of(rows, said=[*self._across, *self._down]),
             captions.sentences(_capital(text.replace(" and range", "s")) for text in self._spread),
             pivots.unsaid_set_ups(rows.assign(heading=headings), self._across),
@@ -146,7 +148,7 @@ class _PaperTable:
             title=title,
             columns=[*leading, *columns],
             setting=" ".join(filter(None, setting)),
-            key=" ".join(filter(None, key)),
+            key=pivots.key_of(set(marks.dropna())),
             measure=self._measure,
             unit=unit,
             width=spec.size.width if spec.size else None,
@@ -196,7 +198,7 @@ class _PaperTable:
         chosen = [(name, at) for name, at in self._picked(series) if not is_base.iloc[at].all()]
         is_wanted = rows.index.isin([row for _, at in chosen for row in at])
         kept = rows[rows.index.isin(gains.index) | ~is_wanted]
-        self._notes += speedups.notes_of_the_unmatched(rows, kept, spec)
+        self._notes += speedups.notes_of_the_unmatched(rows, kept)
         base = self._naming.renamed(speedups.baseline_name(spec))
         is_a_speedup = measures.follows_the_time(self._measure) or self._measure.is_time
         word = _SPEEDUP if is_a_speedup else "Ratio"

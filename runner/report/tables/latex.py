@@ -40,9 +40,8 @@ _MARKED = {"best": r"\textbf{{{}}}", "tie": r"\textit{{{}}}"}
 _ROWS = 40  # lines of one float, which leave room for a caption on any page
 _FLOATS = 12  # LaTeX holds back no more than 18 floats in old releases
 _COLUMN = 25.0  # ems of \footnotesize in a column of 3.2 inches, up to an 11 pt document
-_OF_BOTH_COLUMNS = 0.94  # of `DOUBLE`, so that a table also fits a text of 6.5 inches
 _WIDEST_COLUMN = 3.6  # inches
-_GAP = 0.8  # ems between columns
+_GAP, _WIDEST_GAP = 0.8, 1.6  # ems between columns
 _BOLD = 1.15  # bold type is this many times as wide
 _WIDTHS = {  # in ems of Computer Modern, at most
     "[.,il]": 0.28,
@@ -78,6 +77,16 @@ class _Fit(NamedTuple):
     sets: list[list[Column]]  # each is a `tabular`, and starts with the columns that name the rows
     heading_length: int  # characters in a line of a heading
     spans_columns: bool  # whether it takes both columns of the paper
+    room: float  # in ems
+
+    @property
+    def gap(self) -> float:
+        """The ems between columns. A table that has room to spare spreads a little."""
+        spare = min(
+            (self.room - _width(columns, self.heading_length)) / len(columns)
+            for columns in self.sets
+        )
+        return min(_GAP + max(spare, 0), _WIDEST_GAP)
 
 
 def booktabs(table: Table, label: str) -> str:
@@ -92,7 +101,7 @@ def booktabs(table: Table, label: str) -> str:
     lines_left = 0  # in the last float
     for tabular, height in _tabulars(fit):
         if height > lines_left:
-            floats.append(_start_of_float(table, label, number=len(floats) + 1))
+            floats.append(_start_of_float(table, label, len(floats) + 1, fit.gap))
             lines_left = _ROWS
         else:
             floats[-1].append(r"\par\medskip")
@@ -102,7 +111,7 @@ def booktabs(table: Table, label: str) -> str:
     return _document([r"Needs \usepackage{booktabs}."], floats, environment)
 
 
-def _start_of_float(table: Table, label: str, number: int) -> list[str]:
+def _start_of_float(table: Table, label: str, number: int, gap: float) -> list[str]:
     if number == 1:
         caption = ". ".join(map(_breakable, filter(None, [table.title, table.note])))
     else:
@@ -113,7 +122,7 @@ def _start_of_float(table: Table, label: str, number: int) -> list[str]:
         rf"\label{{tab:{label}}}",
         r"\smallskip",
         r"\footnotesize",
-        rf"\setlength{{\tabcolsep}}{{{_GAP / 2:g}em}}",
+        rf"\setlength{{\tabcolsep}}{{{gap / 2:.2f}em}}",
     ]
 
 
@@ -123,12 +132,23 @@ def _tabulars(fit: _Fit) -> Iterator[tuple[list[str], int]]:
         headings = [_heading_lines(column, fit.heading_length) for column in columns]
         head = [*_spanning_headings(columns), _row(list(map(_stacked, headings, _layout(columns))))]
         head_height = max(map(len, headings)) + 3  # with the rules and the spanning headings
-        rows = _rows(columns)
+        rows = _in_blocks(_rows(columns), columns)
         most_rows = max(_ROWS - head_height, 10)
         for start in range(0, len(rows), most_rows):
             shown = rows[start : start + most_rows]
             body = [r"\toprule", *head, r"\midrule", *shown, r"\bottomrule"]
             yield _tabular(f"@{{}}{_layout(columns)}@{{}}", body), head_height + len(shown)
+
+
+def _in_blocks(rows: list[str], columns: Sequence[Column]) -> list[str]:
+    """Where two columns name the rows, leave a little space as the first one changes."""
+    if sum(column.names_the_row for column in columns) < 2:
+        return rows
+    names = columns[0].cells
+    return [
+        rf"\addlinespace {row}" if number and names[number] != names[number - 1] else row
+        for number, row in enumerate(rows)
+    ]
 
 
 def _spans(columns: Sequence[Column]) -> list[list[Column]]:
@@ -153,10 +173,10 @@ def _spanning_headings(columns: Sequence[Column]) -> list[str]:
 
 def _fitted(table: Table, inches: float) -> _Fit:
     """Wrap the headings if they need it. Then split the columns into as few sets as will fit."""
-    room = _COLUMN * inches / COLUMN * (_OF_BOTH_COLUMNS if inches >= DOUBLE else 1)
+    room = _COLUMN * inches / COLUMN
     spans_columns = inches > _WIDEST_COLUMN
     if _width(table.columns, _LONG_HEADING) <= room:
-        return _Fit([table.columns], _LONG_HEADING, spans_columns)
+        return _Fit([table.columns], _LONG_HEADING, spans_columns, room)
     naming, rest = table.columns[: table.naming_columns], table.columns[table.naming_columns :]
     sets = [table.columns]
     for set_count in range(1, len(rest) + 1):
@@ -164,7 +184,7 @@ def _fitted(table: Table, inches: float) -> _Fit:
         sets = [[*naming, *rest[at : at + per_set]] for at in range(0, len(rest), per_set)]
         if all(_width(columns, _HEADING) <= room for columns in sets):
             break
-    return _Fit(sets, _HEADING, spans_columns)
+    return _Fit(sets, _HEADING, spans_columns, room)
 
 
 def _width(columns: Sequence[Column], heading_length: int) -> float:
@@ -198,11 +218,11 @@ def _letter_width(letter: str) -> float:
 
 
 def _heading_lines(column: Column, length: int) -> list[str]:
-    """Wrap a heading after spaces, underscores and equals signs. A unit in () starts a line."""
+    """Wrap a heading after spaces, underscores and equals signs."""
     heading = column.under or column.heading
     lines = [""]
     for word in re.findall(rf"[^ _=]{{0,{_LONGEST_WORD}}}[ _=]?", heading):
-        if lines[-1] and (len(lines[-1] + word.strip()) > length or word.startswith("(")):
+        if lines[-1] and len(lines[-1] + word.strip()) > length:
             lines.append("")
         lines[-1] += word
     return [line.strip() for line in lines if line.strip()]

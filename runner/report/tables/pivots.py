@@ -105,6 +105,8 @@ def _setting(grid: Grid) -> str:
     if pooled := members.how_many(rows["members"], rows["member"].max()):
         sentences.append(f"Medians over {pooled}.")
     sentences.append(unsaid_set_ups(rows, grid.headed_by))
+    if caveats.has_unlike_set_ups(rows):
+        sentences.append(caveats.UNLIKE_SET_UPS)
     return " ".join(filter(None, sentences))
 
 
@@ -118,7 +120,7 @@ def setting_of(rows: pd.DataFrame, said: Sequence[str]) -> str:
     if not caveats.placements_without_links(rows):  # else a caveat names the placement
         placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
         shared.append(f"placement {brief(placements)}")
-    sentences = [f"{', '.join(shared)}."] if shared else []
+    sentences = [f"Setting: {', '.join(shared)}."] if shared else []
     sentences += [f"{text[0].upper()}{text[1:]}." for text in caveats.caveats(rows)]
     return " ".join(sentences)
 
@@ -137,8 +139,6 @@ def unsaid_set_ups(rows: pd.DataFrame, headed_by: Sequence[str]) -> str:
             parts = [f"{find(axis).text(each)} for {joined(headings[each], 6)}" for each in rarer]
             others = f"otherwise {find(axis).text(usual)}"
             sentences.append(f"The {axis} is {', '.join(parts)}, and {others}.")
-    if caveats.has_unlike_set_ups(rows):
-        sentences.append(caveats.UNLIKE_SET_UPS)
     return " ".join(sentences)
 
 

@@ -43,8 +43,10 @@ def test_a_pivot_has_sizes_down_strategies_across_one_unit_and_the_best_in_bold(
     rows = race({"ring": [2e-5, 5e-5, 0.02], "tree": [1e-5, 5.1e-5]}, placement="shared")
     tables = without_figures(tmp_path, rows) / "tables"
     text = (tables / "time_all_reduce.md").read_text()
-    assert text.splitlines()[2:7] == [
-        "| size | ring (µs) | tree (µs) |",
+    assert text.splitlines()[:7] == [
+        "## all_reduce: time per call (µs)",
+        "",
+        "| size | ring | tree |",
         "|--:|--:|--:|",
         "| 1 KiB | 20.0 | **10.0** |",
         "| 1 MiB | **50.0** | *51.0* |",
@@ -59,7 +61,7 @@ def test_a_pivot_has_sizes_down_strategies_across_one_unit_and_the_best_in_bold(
 def test_unlike_work_has_no_best_and_unlike_set_ups_say_so(tmp_path):
     by_ranks = [row for ranks in (8, 2) for row in race({"ring": [ranks, ranks]}, ranks=ranks)]
     pivot = page_of(tmp_path / "a", by_ranks).pivots["time_all_reduce"]
-    assert list(cells(pivot)[0]) == ["size", "2 ranks (s)", "8 ranks (s)"]
+    assert list(cells(pivot)[0]) == ["size", "2 ranks", "8 ranks"]
     assert not any(column.marks for column in pivot.columns)
     rows = race({"ring": [1, 1]}, executor="local") + race({"library": [2, 2]}, executor="mapped")
     page = page_of(tmp_path / "b", rows)

@@ -4,10 +4,11 @@ First a point's repeats become one row. Then the same point on many nodes, pairs
 becomes one row; those are the point's *members*. Either way the row has the median time, and these
 further columns:
 
-    runs                    how many repeats it stands for
-    members, member         how many members it stands for, and the word for one: `pair`
-    fastest_s, slowest_s    the range of the members' times, or else of the repeats'
-    slowest                 the name of the slowest member
+    runs                        how many repeats it stands for
+    members, member             how many members it stands for, and the word for one: `pair`
+    fastest_s, slowest_s        the range of the members' times, or else of the repeats'
+    noise_low_s, noise_high_s   that range without its outliers, on which a tie rests
+    slowest                     the name of the slowest member
 """
 
 from collections.abc import Collection, Sequence
@@ -22,6 +23,7 @@ from runner.analysis.table import grouping, members, pairs, row_kinds
 from runner.analysis.table.grouping import Positions
 from runner.analysis.table.machines import Machines, machines_of
 from runner.analysis.table.rank_times import RankTimes, rank_times_of
+from runner.analysis.table.scatter import NOISE, range_of_runs
 from runner.model import families
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.model.columns import TRACED
@@ -204,6 +206,8 @@ def merged(rows: pd.DataFrame, points: Positions) -> pd.DataFrame:
     for name, extreme in (("fastest_s", times.min()), ("slowest_s", times.max())):
         own = first.get(name, extreme)  # a point of one row keeps the range that it has
         columns[name] = np.where(several, extreme, own)
+    for name, end in zip(NOISE, range_of_runs(rows["time_s"], points), strict=True):
+        columns[name] = np.where(several, end, first.get(name, np.nan))
     return first.assign(**columns)
 
 

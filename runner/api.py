@@ -159,15 +159,15 @@ def predict(
     out: PathLike | None = None,
     report: bool = True,
 ) -> DataFrame:
-    """Return the table that the `predict` command writes. `arguments` are the strategy's."""
-    import json
+    """Return the table that the `predict` command writes.
 
+    `arguments` are the strategies', written as for `run`: `{"group": [2, 16]}` is a sweep.
+    """
     from runner.commands import inputs
     from runner.commands import predict as command
     from runner.commands.conclude import Audience, conclude
-    from runner.config.keywords import plain
+    from runner.config import keywords
 
-    given = plain(arguments or {})
     options = command.PredictOptions(
         nodes=_with_commas(nodes),
         sizes=None if sizes is None else _with_commas(sizes),
@@ -175,7 +175,7 @@ def predict(
         strategy=None if strategy is None else _with_commas(strategy),
         ranks_per_node=ranks_per_node,
         trace=_path(trace),
-        settings=[f"strategy.{name}={json.dumps(value)}" for name, value in given.items()],
+        settings=list(keywords.overrides(arguments or {}, "strategy.")),
     )
     folder = command.predict(inputs.opened(results), _path(out), options, _warn)
     conclude(folder, Audience(), with_a_report=report)
@@ -289,6 +289,7 @@ def plot(
     xlim: str | Sequence[float | str | None] | None = None,
     ylim: str | Sequence[float | str | None] | None = None,
     ideal: bool | None = None,
+    fastest: bool | None = None,
     ax: Axes | Iterable[Axes] | None = None,
 ) -> Figure:
     """Draw `y` against `x`, which is by default the size. The keys are a declared figure's.
@@ -317,9 +318,7 @@ def plot(
         name.removeprefix(OWN) for name in spec.columns if name.startswith(OWN) and name != spec.y
     ]
     results = saved.from_table(table, [name for name in own if name in table])
-    if results.table["time_low_s"].notna().any():
-        _warn(figures.WITHOUT_PREDICTIONS)
-    rows = row_kinds.measured(results.located)
+    rows = row_kinds.timed(results.located)
     sheet = figures.sheet(rows, spec, "plot")
     if ax is None:
         return layout.drawing(sheet, spec).figure

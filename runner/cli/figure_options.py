@@ -32,6 +32,7 @@ _CONTENT = {
     "xlim": ("LOW..HIGH", "as in 1MiB..1GiB or 2026-11-01..2026-11-07; an end may be left out"),
     "ylim": ("LOW..HIGH", "as in 0..400 or 10us..1ms"),
     "ideal": ("BOOLEAN", "the line of constant bus bandwidth, with --x ranks"),
+    "fastest": ("BOOLEAN", "mark the fastest line at each x (default: with predictions)"),
     "name": ("NAME", "the name of the figure's files"),
 }
 _WITH_COMMAS = ("style", "series", "facets", "order")

@@ -6,19 +6,21 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 
 from runner.analysis.prediction import choosing, rows, series
-from runner.analysis.prediction.choosing import Schedules
-from runner.analysis.prediction.predictors import Predictor
-from runner.analysis.prediction.series import Series
+from runner.analysis.prediction.choosing import Contender, Schedules
+from runner.analysis.prediction.lacking import Question
+from runner.analysis.prediction.predictors import LEAST_RUNS, FromRuns, FromSteps, Predictor
 from runner.analysis.training import costs
-from runner.commands.strategies import arguments_in, strategy_named
+from runner.commands import lacking_runs
+from runner.commands.strategies import strategy_named, swept_arguments
 from runner.model import axes, limits
-from runner.model.collectives import COLLECTIVES
 from runner.model.columns import COLUMNS, PREDICTED, Row
 from runner.model.errors import Unsupported, UsageError, brief, choose
-from runner.model.sizes import parse_counts, parse_sizes
+from runner.model.prediction import PREDICTABLE, node_counts
+from runner.model.sizes import parse_sizes
 from runner.model.timeline import JobTimeline
 from runner.model.trace import JobGroup
 from runner.model.units import counted
@@ -26,9 +28,8 @@ from runner.model.wording import joined
 from runner.results import folder as files
 from runner.results import saved, timelines, traces
 from runner.results.importers.messages import Messages
-from runner.results.saved import Saved
-
-_EVEN = [name for name, collective in COLLECTIVES.items() if not collective.uneven]
+from runner.results.saved import LackingRun, Saved
+from runner.schedules.strategy import LIBRARIES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,81 +42,114 @@ class PredictOptions:
     strategy: str | None = None
     ranks_per_node: int | None = None
     trace: Path | None = None
-    settings: Sequence[str] = ()  # of the strategies, as in `strategy.group=2`
+    settings: Sequence[str] = ()  # of the strategies, as in `strategy.group=2,16`
 
-    def as_arguments(self) -> list[str]:
+    def command(self, sources: Sequence[str]) -> str:
         named = {name: value for name, value in vars(self).items() if name != "settings"}
         given = [f"--{name.replace('_', '-')}={value}" for name, value in named.items() if value]
-        return [*self.settings, *given]
+        return f"python -m runner predict {shlex.join([*sources, *self.settings, *given])}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    rows: list[Row]  # empty if the runs are too few
+    basis: list[Row]
+    columns: list[str]
+    environment: dict[str, object]
+    lacking: list[LackingRun]
+    remarks: list[str]  # for the user: what is left out and why, and then the commands to run
+
+    def write(self, path: Path) -> None:
+        with closing(files.Folder(path)) as folder:
+            files.replace(
+                path / files.LACKING, msgspec.json.format(msgspec.json.encode(self.lacking))
+            )
+            if self.rows:
+                files.replace(path / files.BASIS, files.table_bytes(self.basis, self.columns))
+                folder.start(self.rows, columns=self.columns)
+                folder.write_environment(self.environment)
 
 
 def predict(
     runs: Saved, out: Path | None, options: PredictOptions, warn: Callable[[str], None]
 ) -> Path:
     """Write the predictions, and return their folder."""
-    nodes = _node_counts(options.nodes)
-    sizes = None if options.sizes is None else parse_sizes(options.sizes, key="--sizes")
     wanted = _schedules(options)
     if out:
         files.refuse_if_used(out, "Name another --out")
+    made = prediction_of(runs, options, wanted)
+    if not made.rows:
+        raise UsageError("\n".join(made.remarks))
+    if made.remarks:
+        warn("\n".join(made.remarks))
+    out = out or files.new_path(PREDICTED)
+    files.refuse_if_used(out, "Name another --out")
+    made.write(out)
+    return out
+
+
+def prediction_of(runs: Saved, options: PredictOptions, wanted: Schedules) -> Prediction:
+    nodes = node_counts(options.nodes, "--nodes")
+    sizes = None if options.sizes is None else parse_sizes(options.sizes, key="--sizes")
     table = runs.only_measured("predict").table
-    found = series.series_in(table)
-    predictors = choosing.predictors(found, wanted)
+    question = Question(found=series.series_in(table), wanted=wanted, nodes=nodes, sizes=sizes)
+    predictors = choosing.predictors(question.found, wanted)
     messages = Messages()
     predicted, used = _predicted_curves(predictors, nodes, sizes, messages)
+    _note_absent_collectives(wanted, messages)
+    to_run = list(question.lacking(predictors))
     wrong = rows.of_wrong_results(table)
-    if not predicted:
-        reason = _too_little(table, found, predictors, wanted, nodes, list(messages))
-        raise UsageError(_with_wrong_results(reason, wrong))
-    for operation in {*wanted.operations} - {p.series.operation for p in predictors}:
-        messages.add(operation, f"{operation} is not predicted: there are no runs of it")
-    for job, timeline in _jobs(runs, options.trace):
+    refusal = None if predicted else _too_little(table, question, predictors, list(messages))
+
+    with_runs = [each for each in predictors if each.series.curves or isinstance(each, FromSteps)]
+    for job, timeline in _jobs(runs, options.trace) if predicted else ():
         of_the_job = [
-            row for hosts in nodes for row in rows.of_a_job(job, timeline, predictors, hosts)
+            row for hosts in nodes for row in rows.of_a_job(job, timeline, with_runs, hosts)
         ]
+        to_run += question.lacking_for_a_job(of_the_job)
         if options.trace and not any(row["status"] == "ok" for row in of_the_job):
             needs = "; ".join(dict.fromkeys(row["reason"] for row in of_the_job))
-            reason = f"these runs predict none of the job's collectives. It {needs}"
-            raise UsageError(_with_wrong_results(reason, wrong))
+            refusal = f"these runs predict none of the job's collectives. It {needs}"
         predicted += of_the_job
-    for message in messages:
-        warn(message)
     if wrong:
         predicted = [row | {"wrong_inputs": len(wrong)} for row in predicted]
 
-    columns = [*COLUMNS, *axes.tags(table.columns)]
-    basis = [row for predictor in used for row in rows.of_the_basis(predictor.series)]
     sources = [
         str(path.parent if path.name == files.RESULTS else path) for path in runs.files.values()
     ]
-    command = f"python -m runner predict {shlex.join([*sources, *options.as_arguments()])}"
-    with closing(files.Folder(out or files.new_path(PREDICTED))) as folder:
-        files.refuse_if_used(folder.path, "Name another --out")
-        files.replace(folder.path / files.BASIS, files.table_bytes(basis + wrong, columns))
-        folder.start(predicted, columns=columns)
-        folder.write_environment({"command": command, "from": sources})
-    return folder.path
-
-
-def _node_counts(text: str) -> list[int]:
-    counts = parse_counts(text, 2, "--nodes")
-    if counts[0] < 2 or counts[-1] > limits.PREDICTED_NODES:
-        raise UsageError(f"--nodes takes counts from 2 to {limits.PREDICTED_NODES:,}")
-    return counts
+    lacking = lacking_runs.commands_for(to_run, wanted.known())
+    script = lacking.lines(then=options.command([*sources, *lacking.folders]))
+    remarks = [_with_wrong_results(refusal, wrong)] if refusal else list(messages)
+    if script:
+        remarks += ["These runs are lacking:", *script]
+    basis = [row for predictor in used for row in rows.of_the_basis(predictor.series)]
+    return Prediction(
+        rows=[] if refusal else predicted,
+        basis=basis + wrong,
+        columns=[*COLUMNS, *axes.tags(table.columns)],
+        environment={"command": options.command(sources), "from": sources},
+        lacking=lacking.runs,
+        remarks=remarks,
+    )
 
 
 def _schedules(options: PredictOptions) -> Schedules:
     per_node = options.ranks_per_node
     if per_node is not None and not 1 <= per_node <= limits.RANKS_ON_ONE_MACHINE:
         raise UsageError(f"--ranks-per-node must be from 1 to {limits.RANKS_ON_ONE_MACHINE}")
-    chosen = [strategy_named(name) for name in _listed(options.strategy)]
-    if options.settings and not chosen:
+    names = _listed(options.strategy)
+    if options.settings and not names:
         raise UsageError(f"{options.settings[0]} needs --strategy")
-    keywords = {name for strategy in chosen for name in strategy.all_keywords()}
+    chosen = {name: None if name in LIBRARIES else strategy_named(name) for name in names}
+    keywords = {name for each in filter(None, chosen.values()) for name in each.all_keywords()}
+    combinations = swept_arguments(options.settings, keywords, "predict")
     return Schedules(
-        strategies=chosen,
-        operations=[choose("collective", name, _EVEN) for name in _listed(options.operation)],
-        arguments=arguments_in(options.settings, keywords, "predict"),
+        contenders=[
+            Contender(schedule.source.name if schedule else name, schedule, arguments)
+            for name, schedule in chosen.items()
+            for arguments in combinations
+        ],
+        operations=[choose("collective", name, PREDICTABLE) for name in _listed(options.operation)],
         per_node=per_node,
     )
 
@@ -124,6 +158,13 @@ def _listed(text: str | None) -> list[str]:
     if text is None:
         return []
     return list(dict.fromkeys(name.strip() for name in text.split(",")))
+
+
+def _note_absent_collectives(wanted: Schedules, messages: Messages) -> None:
+    for contender in wanted.contenders:
+        for operation in wanted.operations:
+            if not contender.has(operation):
+                messages.add("left out", f"{contender.name} has no {operation} to predict")
 
 
 def _predicted_curves(
@@ -176,38 +217,30 @@ def _with_wrong_results(reason: str, wrong: Sequence[Row]) -> str:
 
 
 def _too_little(
-    table: pd.DataFrame,
-    found: Sequence[Series],
-    predictors: Sequence[Predictor],
-    wanted: Schedules,
-    nodes: list[int],
-    messages: list[str],
+    table: pd.DataFrame, question: Question, predictors: Sequence[Predictor], messages: list[str]
 ) -> str:
-    """Say why nothing could be predicted, and what to run."""
-    if wanted.strategies and messages:
+    """Say why nothing could be predicted."""
+    wanted = question.wanted
+    measured = sorted({each.per_node for each in question.found})
+    best = max((each.series for each in predictors), key=lambda series: len(series.below()))
+    counts = [curve.hosts for curve in best.below()]
+    if not messages:
+        return "--sizes leaves less than a byte for each rank"
+    if wanted.contenders and all(
+        isinstance(p, FromRuns) and not p.series.curves for p in predictors
+    ):
+        return f"there are no runs of {best.name} to predict from"
+    if wanted.contenders:
         return messages[0]
-    measured = sorted({each.per_node for each in found})
     if wanted.per_node and measured and wanted.per_node not in measured:
         have = joined([str(count) for count in measured])
         return f"no run has {wanted.per_node} ranks a node; these have {have}"
-    best = max((p.series for p in predictors), key=lambda s: len(s.below()), default=None)
-    counts = [curve.hosts for curve in best.below()] if best else []
-    if len(counts) > 1 and counts[1] < max(nodes):
-        return "--sizes leaves less than a byte for each rank"
-    if len(counts) > 1:
+    if len(counts) >= LEAST_RUNS and counts[1] < question.nodes[-1]:
+        return messages[0]
+    if len(counts) >= LEAST_RUNS:
         return f"these runs predict from {counts[1] + 1:,} nodes on; ask for more with --nodes"
-    columns = best.columns if best else {}
-    operation = columns.get("operation") or next(iter(wanted.operations), "all_reduce")
-    missing = " and ".join(str(count) for count in (4, 8) if count not in counts)
-    have = f"{best.name} has that only on {counts[0]:,} nodes" if best and counts else "none has"
     unknown = ", and imported rows must name their hosts" if table["hosts"].hasnans else ""
-    command = (
-        f"srun --ntasks-per-node={best.per_node if best else 8} python -m runner "
-        f"operation={operation} strategy={columns.get('strategy') or 'auto'} {choosing.SIZES}"
-    )
-    if (source := columns.get("source")) not in (None, "busbench"):  # ours would be another series
-        command = f"the same command of {brief(source)}, and import its logs"
     return (
         "too little to predict from: a collective needs runs on two different counts of 2 or more "
-        f"nodes, each of two or more sizes{unknown}; {have}. On {missing} nodes, run {command}"
+        f"nodes, each of two or more sizes{unknown}"
     )

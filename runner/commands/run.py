@@ -8,6 +8,7 @@ from runner.engine import run as engine
 from runner.engine.measure.progress import Observer
 from runner.engine.measure.request import Finished, Request
 from runner.harness.supervisor.pool import Pool
+from runner.model.errors import UsageError
 
 
 class Listener(Observer, Audience):
@@ -25,9 +26,19 @@ def run(request: Request, pool: Pool, listener: Listener) -> Iterator[tuple[Path
 
     If a run was stopped early, the rows so far get their report, and then the cause is raised.
     """
+    jobs = request.composition.jobs
+    predicts = any(job.predict.nodes is not None for job in jobs)
     for finished in engine.run(request, pool, listener):
         listener.finished(finished)
         verdict = None
+        problem = finished.stopped
+        if predicts and not problem:
+            from runner.commands import predict_run  # needs pandas, which is slow to load
+
+            try:
+                predict_run.predict(finished.folder, jobs, listener.message)
+            except UsageError as error:  # the measurements still get their report
+                problem = error
         if not isinstance(finished.stopped, OSError):  # such as a full disk
             verdict = conclude(
                 finished.folder,
@@ -36,6 +47,6 @@ def run(request: Request, pool: Pool, listener: Listener) -> Iterator[tuple[Path
                 is_judged=request.is_judged,
             )
         listener.concluded(finished)
-        if finished.stopped:
-            raise finished.stopped
+        if problem:
+            raise problem
         yield finished.folder, 1 if verdict and not verdict.passed else finished.exit_code

@@ -17,6 +17,7 @@ from runner.config import (
     grammar,
     hydra_internals,
     in_memory,
+    predict_key,
     presets,
     search_path,
     validate,
@@ -227,6 +228,7 @@ class Composition:
         in_memory.refuse_too_many_jobs(len(self.jobs) * self.jobs[0].repeats)
         conflicts.refuse_unsuited_plugins(self.jobs[0], self.has_launcher, self.searches)
         conflicts.require_trace_with_replay(self.jobs)
+        predict_key.require_predictable(self.jobs)
         conflicts.refuse_auto_beside_hidden_library(self.jobs)
         conflicts.refuse_unknown_strategy_arguments(self.jobs, self.command_line)
 

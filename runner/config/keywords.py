@@ -6,7 +6,10 @@ from typing import Any
 
 from runner.config.grammar import Text, spelled
 
-_TAKE_LISTS = ("sizes", "block_size", "n", "sweep.sizes", "sweep.cpu_sizes", "sweep.shared_sizes")
+_TAKE_LISTS = (
+    *("sizes", "block_size", "n", "sweep.sizes", "sweep.cpu_sizes", "sweep.shared_sizes"),
+    *("predict.nodes", "predict.sizes"),
+)
 
 
 def plain(value: Any) -> Any:

@@ -135,6 +135,8 @@ def as_text(key: str, text: str) -> Text:
     """Return a typed value with the quotes that Hydra needs around paths, file names and tags."""
     if key == "expect" and text.lstrip().startswith("{"):
         text = f"[{text}]"  # one rule
+    if key in ("predict.nodes", "predict.sizes") and "," in text and "[" not in text:
+        text = f"[{text}]"  # one prediction has them all, so they are no sweep
     is_file_of_rules = key == "expect" and not text.lstrip().startswith("[")
     if key in _PATH_KEYS or is_file_of_rules:
         if not text:

@@ -25,7 +25,7 @@ from runner.model.errors import UsageError, brief, choose, named_option
 from runner.model.job import GROUPS
 from runner.model.paths import with_home
 
-_NESTED = (*GROUPS, "straggler", "env", "tags", "figure", "figure.filter", "sweeper")
+_NESTED = (*GROUPS, "straggler", "predict", "env", "tags", "figure", "figure.filter", "sweeper")
 _SWEEPS = ("sweeper.params", "hydra.sweeper.params")
 _INCLUDE = "/"  # marks a key that is a config path from a defaults list, such as /site/lab
 _NO_EFFECT = ("description", "hydra.mode")

@@ -10,6 +10,7 @@ ALL, NODE, RAIL, NODE_PAIRS = "all", "node", "rail", "node_pairs"
 SIZED = ("block", "stride")
 KINDS = (ALL, NODE, RAIL, NODE_PAIRS, *SIZED)
 OF_NODES = (NODE, NODE_PAIRS)  # their nodes' names tell these groups apart
+WHOLE_NODES = (*OF_NODES, "block")  # these run as a job of those nodes alone would
 
 Ranks = tuple[int, ...]
 

@@ -106,6 +106,19 @@ class Straggler:
     delay: float = key(0.0, "how many seconds late that rank arrives", (0, _DAY))
 
 
+@dataclass
+class Predict:
+    nodes: Any = key(
+        None, "end by predicting the run's strategies on these nodes: [16,64] or 4..512"
+    )
+    sizes: Any = key(None, "the sizes to predict (default: the measured ones)")
+    ranks_per_node: int | None = key(
+        None,
+        "the ranks on each predicted node (default: as measured)",
+        (1, limits.RANKS_ON_ONE_MACHINE),
+    )
+
+
 def _axis_field(axis: axes.Axis, declared: Key) -> tuple[str, Any, Any]:
     """Return the name, the type and the dataclass field of an axis's key."""
     kind = axis.key_type or axis.type
@@ -200,6 +213,7 @@ class Config(_AxisKeys):
     report: bool = key(True, "draw figures and write the report")
     figure: dict[str, Any] = key(dict, "one more figure: figure.x=ranks figure.y=time_s")
     figures: list[Any] = key(list, "a list of more figures, in a preset")
+    predict: Predict = field(default_factory=Predict)
     straggler: Straggler = field(default_factory=Straggler)
     device: Device = field(default_factory=Device)
     sweep: Sweep = field(default_factory=Sweep)
@@ -256,7 +270,7 @@ class Job(Config):
 def _plain(value: Any) -> Any:
     if isinstance(value, ParsedSweep):
         return value.config()
-    if isinstance(value, Choice | Straggler):
+    if isinstance(value, Choice | Straggler | Predict):
         return asdict(value)
     return deepcopy(value)
 

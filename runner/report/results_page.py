@@ -8,11 +8,11 @@ from runner.analysis.health.failures import Failures, Unsupported
 from runner.analysis.overview import Overview
 from runner.analysis.performance.rankings import places_by_row, rankings_of
 from runner.analysis.performance.winners import Fastest
+from runner.analysis.prediction import beside
 from runner.analysis.table import row_kinds
 from runner.analysis.table.caveats import caveats
-from runner.model.columns import PREDICTED
 from runner.report.charts import automatic, heat_maps
-from runner.report.charts.figures import WITHOUT_PREDICTIONS, Drawer
+from runner.report.charts.figures import Drawer
 from runner.report.html import explorer, heading
 from runner.report.html.document import Document
 from runner.report.plotting.sheet import Sheet
@@ -39,14 +39,14 @@ _MOST_MEMBER_ROWS = 1000  # of more points, the page lists the medians over node
 
 def document(overview: Overview) -> Document:
     results, findings = overview.results, overview.summary.findings
-    table = results.rows
+    table, predictions = results.rows, results.saved.predictions
     causes = of_type(findings, Failures)
     faults = fault_tables.tables_of_causes("Failures by cause", causes, overview.state.rows)
     if overview.nodes is not None:
         faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
-    leading = [*training.tables(findings), *prediction.tables_of_totals(table)]
+    leading = [*training.tables(findings), *prediction.tables_of_totals(predictions)]
     on_the_page, in_the_files = _tables_of_results(overview)
-    others = [*tables_of(results.replayed, {}), *prediction.tables(table)]
+    others = [*tables_of(results.replayed, {}), *prediction.tables(predictions)]
     workloads, more_workloads = grids(results.typical)
     facts = [heading.counts(results.saved)]
     if overview.verdict or overview.nodes is not None or overview.state.history.run_count > 1:
@@ -96,11 +96,9 @@ def drawings(overview: Overview, drawer: Drawer, saved: Saved) -> Iterator[Drawi
 
     The user's own figures have all the rows of `saved`, those of earlier runs too.
     """
-    measured = row_kinds.measured(saved.located)
-    if drawer.has_own_figures(saved) and (saved.table["source"] == PREDICTED).any():
-        drawer.problems.append(WITHOUT_PREDICTIONS)
-    yield from drawer.asked_for(measured)
-    yield from drawer.declared(measured, saved.figures)
+    rows = beside.rows_to_show(saved)
+    yield from drawer.asked_for(rows)
+    yield from drawer.declared(rows, saved.figures)
     for sheet in automatic_sheets(overview):
         yield from drawer.drawings(sheet)
 
@@ -119,4 +117,4 @@ def automatic_sheets(overview: Overview) -> Iterator[Sheet]:
     yield from history.sheets(overview.state.history, findings)
     yield from step_timeline.sheets(results.rows, findings)
     yield from training.sheets(results.rows, findings)
-    yield from prediction.sheets(results.rows, results.saved.basis)
+    yield from prediction.sheets(results.saved)

@@ -17,6 +17,8 @@ from runner.model.errors import UsageError, brief
 
 RESULTS, SAMPLES = "results.csv", "samples.csv"
 BASIS = "basis.csv"  # beside predictions: the measured times that they rest on
+LACKING = "lacking.json"  # beside predictions: the runs that they lack
+PREDICTIONS = "predicted"  # the folder of a run's own predictions, within the run's folder
 ENVIRONMENT, CONFIG, LOG = "environment.json", "config.yaml", "workers.log"
 DUMPED_JOBS = "dumped_jobs"  # in environment.json: what imported Flight Recorder dumps showed
 _INVENTORY = ".busbench-files"

@@ -24,7 +24,16 @@ from runner.model.nccl_setup import NcclSetup
 from runner.model.text import decoded, open_text
 from runner.results import nccl_setups, upgrade
 from runner.results.digest import Digest
-from runner.results.folder import BASIS, CONFIG, DUMPED_JOBS, ENVIRONMENT, RESULTS, SAMPLES
+from runner.results.folder import (
+    BASIS,
+    CONFIG,
+    DUMPED_JOBS,
+    ENVIRONMENT,
+    LACKING,
+    PREDICTIONS,
+    RESULTS,
+    SAMPLES,
+)
 from runner.results.reading import RECORDED, read_results, read_samples
 
 # The columns that `Saved.located` adds. The colon keeps them apart from a user's own columns.
@@ -40,6 +49,14 @@ class Unfinished(NamedTuple):
     folder: str
     rows: int | None = None  # with `planned`, where the folder tells both
     planned: int | None = None
+
+
+@dataclass(frozen=True)
+class LackingRun:
+    """A run that a prediction lacks."""
+
+    needs: list[str]  # a sentence for each thing that it would supply
+    command: str
 
 
 @dataclass
@@ -132,6 +149,41 @@ class Saved:
                     rows["run"] = f"{label}/" + rows["run"]
                 frames.append(rows)
         return pd.concat(frames)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The predicted rows of `located`, and those that the runs made with `predict.nodes`.
+
+        A run's own predictions are never in `table`, and so nothing can judge them.
+        """
+        rows = self.located[self.located["source"] == PREDICTED]
+        opened = {file.resolve() for file in self.files.values()}
+        own = {
+            f"{label}/{PREDICTIONS}": file
+            for label, folder in self._folders_of_predictions.items()
+            if (file := folder / RESULTS).is_file() and file.resolve() not in opened
+        }
+        if not own:
+            return rows
+        more = read(own).located
+        return pd.concat([rows, more[more["source"] == PREDICTED]], ignore_index=True)
+
+    @property
+    def _folders_of_predictions(self) -> dict[str, Path]:
+        runs = {label: file for label, file in self.files.items() if file.name == RESULTS}
+        return {label: file.with_name(PREDICTIONS) for label, file in runs.items()}
+
+    @cached_property
+    def lacking_runs(self) -> list[LackingRun]:
+        folders = [file.parent for file in self.files.values()]
+        found = []
+        for folder in (*folders, *self._folders_of_predictions.values()):
+            if (path := folder / LACKING).is_file():
+                try:
+                    found += msgspec.json.decode(path.read_bytes(), type=list[LackingRun])
+                except msgspec.DecodeError as error:  # the file may have been edited
+                    warnings.warn(f"{path} is left out: {brief(error)}", InputWarning, stacklevel=1)
+        return list({run.command: run for run in found}.values())
 
     @cached_property
     def environments(self) -> dict[str, dict[str, Any]]:

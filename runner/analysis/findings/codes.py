@@ -121,6 +121,8 @@ CODES: dict[str, dict[str, str]] = {
     "Predictions": {
         "predicted": "The times are predicted, and not measured.",
         "predicted_curve": "These are a collective's predicted times.",
+        "predicted_fastest": "This strategy is predicted to be the fastest.",
+        "prediction_lacks_runs": "A prediction lacks a run. The advice is the command for it.",
         "predicted_job": "This is a job's predicted step, or its time in collectives.",
         "backtest": "The same method misses a measured run by this much.",
         "extrapolated": "A prediction goes beyond the measured sizes.",

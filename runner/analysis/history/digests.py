@@ -20,7 +20,7 @@ from runner.results.digest import Digest
 from runner.results.saved import FOLDER, NODES, Saved, jobs_in
 
 _NOT_OF_THE_COMMAND = {
-    *("out", "overwrite", "resume", "report", "figure", "figures"),
+    *("out", "overwrite", "resume", "report", "figure", "figures", "predict"),
     *("tags", "expect", "verdict"),
 }
 _WEAKER = 0.05  # of the usual rate, between the means of two nodes' pairs

@@ -6,79 +6,122 @@ from typing import Any
 
 import yaml
 
-from runner.analysis.prediction.estimate import ScaleRun
 from runner.analysis.prediction.library_scaling import LibraryLaw
-from runner.analysis.prediction.predictors import (
-    FromRuns,
-    FromSteps,
-    Law,
-    Links,
-    Predictor,
-    ScheduleLaw,
-)
+from runner.analysis.prediction.links import Links, links_in
+from runner.analysis.prediction.predictors import FromRuns, FromSteps, Law, Predictor, ScheduleLaw
 from runner.analysis.prediction.schedule_cost import Steps
 from runner.analysis.prediction.series import Series
-from runner.model import groups
+from runner.model.axes import tags
 from runner.model.collectives import COLLECTIVES
+from runner.model.columns import Row
 from runner.model.errors import UsageError
-from runner.model.units import counted
-from runner.schedules.strategy import LIBRARIES, Strategy, describe, shipped
+from runner.model.prediction import LINK
+from runner.schedules.strategy import AUTO, LIBRARY, NCCL, Strategy, describe, shipped
 
-LINK = "sendrecv"  # the operation that measures a link
-SIZES = "sizes=1KiB..1GiB"
-_OF_THE_MACHINE = ("hardware", "placement", "backend", "timing", "executor", "transfer")
+_USUAL_OPERATION = "all_reduce"
+_USUAL_PER_NODE = 8
+_OF_THE_MACHINE = (
+    *("hardware", "placement", "backend", "timing"),
+    *("executor", "transfer", "library_env"),
+)
+_OF_THE_DATA = ("dtype", "reduce_op", "root")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A strategy that the user asked for, with one value for each argument that was given."""
+
+    name: str
+    schedule: Strategy | None = None  # None for a library, which is predicted from its runs
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def has(self, operation: str) -> bool:
+        return self.schedule is None or operation in self.schedule.functions()
+
+    def ran_in(self, series: Series) -> bool:
+        names = (LIBRARY, NCCL) if self.name == AUTO and not self.schedule else (self.name,)
+        if series.columns["strategy"] not in names or not self.has(series.operation):
+            return False
+        taken = self.schedule.keywords(series.operation) if self.schedule else {}
+        given = {name: value for name, value in self.arguments.items() if name in taken}
+        return set(describe(given).split()) <= set(_strategy_params(series))
+
+    def columns(self, operation: str) -> Row:
+        arguments = self.schedule.arguments(operation, self.arguments) if self.schedule else {}
+        params = describe(arguments) or None
+        return {"operation": operation, "strategy": self.name, "strategy_params": params}
 
 
 @dataclass(frozen=True)
 class Schedules:
-    """The schedules that the user wants predicted from their steps."""
+    """What the user wants predicted. By default, that is all that was measured."""
 
-    strategies: Sequence[Strategy] = ()
+    contenders: Sequence[Contender] = ()
     operations: Sequence[str] = ()
-    arguments: Mapping[str, Any] = field(default_factory=dict)
     per_node: int | None = None
+    code: Mapping[str, Strategy] = field(default_factory=dict)  # the user's strategies, by name
+
+    def known(self) -> dict[str, Strategy]:
+        """Return every strategy whose schedule is at hand."""
+        asked_for = {each.name: each.schedule for each in self.contenders if each.schedule}
+        ours = {name: Strategy(source) for name, source in shipped().items()}
+        return {**ours, **self.code, **asked_for}
 
 
 def predictors(found: Sequence[Series], wanted: Schedules) -> list[Predictor]:
     """Return a predictor for each series in `found`, or only for the `wanted` strategies.
 
-    A wanted strategy is predicted from its steps if the links were measured, and otherwise from
-    its runs.
+    A wanted schedule is predicted from its steps if the links were measured, and otherwise from
+    its runs. What is wanted and never ran gets a predictor without runs, which predicts nothing.
     """
-    asked_for = {strategy.source.name: strategy for strategy in wanted.strategies}
-    chosen = found
-    if asked_for:
-        if any(series.operation == LINK and series.below() for series in found):
-            return list(_from_steps(found, wanted))
-        chosen = [series for series in found if _is_wanted(series, asked_for, wanted.arguments)]
-        if missing := asked_for.keys() - {series.columns["strategy"] for series in chosen}:
-            which = ", ".join(filter(None, [min(missing), describe(wanted.arguments)]))
-            per_node = wanted.per_node or max((series.per_node for series in found), default=8)
-            advice = _links_advice(per_node)
-            raise UsageError(f"there are no runs of {which}, nor of the links. {advice}")
-    known = {name: Strategy(source) for name, source in shipped().items()} | asked_for
-    return [
-        FromRuns(series, _law(series, known))
-        for series in chosen
-        if series.operation in (wanted.operations or COLLECTIVES)
-        and wanted.per_node in (None, series.per_node)
-    ]
+    candidates = [series for series in found if wanted.per_node in (None, series.per_node)]
+    known = wanted.known()
+    if not wanted.contenders:
+        chosen = [
+            each for each in candidates if each.operation in (wanted.operations or COLLECTIVES)
+        ]
+        for operation in wanted.operations or ([] if chosen else [_USUAL_OPERATION]):
+            if not any(series.operation == operation for series in chosen):
+                chosen.append(_never_run(Contender(AUTO), operation, found, wanted))
+        return [FromRuns(series, _law(series, known)) for series in chosen]
+
+    links = links_in(found, wanted.per_node)
+    by_columns: dict[str, Predictor] = {}  # a sweep repeats a strategy that lacks its argument
+    for contender in wanted.contenders:
+        own = [series for series in candidates if contender.ran_in(series)]
+        for operation in _operations(contender, own, wanted.operations):
+            made: list[Predictor]
+            if contender.schedule and links and links.are_enough:
+                made = [_from_steps(contender, operation, links, found)]
+            else:
+                runs = [series for series in own if series.operation == operation]
+                runs = runs or [_never_run(contender, operation, found, wanted)]
+                made = [FromRuns(series, _law(series, known)) for series in runs]
+            by_columns |= {repr((p.series.columns, p.series.per_node)): p for p in made}
+    return list(by_columns.values())
 
 
-def _is_wanted(
-    series: Series, asked_for: Mapping[str, Strategy], arguments: Mapping[str, Any]
-) -> bool:
-    """Return whether `series` ran a strategy that was asked for, with the given arguments."""
-    strategy = asked_for.get(series.columns["strategy"])
-    if strategy is None:
-        return False
-    taken = {name: value for name, value in arguments.items() if name in strategy.all_keywords()}
-    return set(describe(taken).split()) <= set(_strategy_params(series))
+def _operations(
+    contender: Contender, own: Sequence[Series], asked_for: Sequence[str]
+) -> Iterator[str]:
+    """The default is what the strategy ran, or else all_reduce, or else its first collective."""
+    offered = [name for name in COLLECTIVES if contender.has(name)]
+    if asked_for and set(asked_for).isdisjoint(offered):
+        raise UsageError(f"{contender.name} has no {asked_for[0]}; it has {', '.join(offered)}")
+    measured = [series.operation for series in own if series.operation != LINK]
+    usual = _USUAL_OPERATION if _USUAL_OPERATION in offered else offered[0]
+    return filter(contender.has, dict.fromkeys(asked_for or measured or [usual]))
 
 
 def _strategy_params(series: Series) -> list[str]:
     """Return the arguments that the series' strategy ran with, such as `["group=4"]`."""
     return str(series.columns["strategy_params"] or "").split()
+
+
+def arguments_of(columns: Row) -> dict[str, Any]:
+    """Return the strategy's arguments that a row names."""
+    params = (param.partition("=") for param in str(columns.get("strategy_params") or "").split())
+    return {name: _parsed(value) for name, _, value in params}
 
 
 def _law(series: Series, known: Mapping[str, Strategy]) -> Law:
@@ -88,12 +131,8 @@ def _law(series: Series, known: Mapping[str, Strategy]) -> Law:
     """
     strategy = known.get(series.columns["strategy"])
     if strategy is None or series.operation not in strategy.functions():
-        return LibraryLaw(series.operation, series.columns["library_env"])
-    given = {}
-    for param in _strategy_params(series):
-        name, _, value = param.partition("=")
-        given[name] = _parsed(value)
-    arguments = strategy.arguments(series.operation, given)
+        return LibraryLaw(series.operation, series.columns.get("library_env"))
+    arguments = strategy.arguments(series.operation, arguments_of(series.columns))
     return ScheduleLaw(Steps(strategy, series.operation, arguments, series.per_node))
 
 
@@ -104,74 +143,57 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _from_steps(found: Sequence[Series], wanted: Schedules) -> Iterator[FromSteps]:
-    link_series = [series for series in found if series.operation == LINK]
-    # A schedule's sends are more like its steps than a library's are, so they come first.
-    link_series.sort(key=lambda series: (series.columns["strategy"] in LIBRARIES, -series.per_node))
-    network = _network_series(link_series)
-    hardware = network.columns["hardware"]
-    same_hardware = [series for series in link_series if series.columns["hardware"] == hardware]
-    per_node = wanted.per_node or max(series.per_node for series in same_hardware)
-    links = _links(network, same_hardware, per_node)
-    machine = {axis: network.columns[axis] for axis in _OF_THE_MACHINE}
-
-    for strategy in wanted.strategies:
-        for operation in _operations(strategy, wanted.operations):
-            arguments = strategy.arguments(operation, wanted.arguments)
-            schedule = {
-                "operation": operation,
-                "strategy": strategy.source.name,
-                "strategy_params": describe(arguments) or "",
-            }
-            name = ", ".join(filter(None, schedule.values()))
-            series = Series(name, machine | schedule, per_node, _runs_of(schedule, per_node, found))
-            yield FromSteps(series, Steps(strategy, operation, arguments, per_node), links)
+def _never_run(
+    contender: Contender, operation: str, found: Sequence[Series], wanted: Schedules
+) -> Series:
+    """Return a series without runs, on a machine like that of the other runs."""
+    like = max(found, key=lambda series: (bool(series.below()), series.per_node), default=None)
+    columns = contender.columns(operation)
+    name = ", ".join(filter(None, columns.values()))
+    if like is None:
+        return Series(name, columns, wanted.per_node or _USUAL_PER_NODE, [])
+    columns = _machine(like) | _data(operation, like, found) | columns
+    return Series(name, columns, wanted.per_node or like.per_node, [])
 
 
-def _operations(strategy: Strategy, asked_for: Sequence[str]) -> Iterator[str]:
-    """Yield the operations to predict. The default is all_reduce, or else the strategy's first."""
-    offered = list(strategy.functions())
-    default = ["all_reduce"] if "all_reduce" in offered else offered[:1]
-    for operation in asked_for or default:
-        if operation not in offered:
-            name = strategy.source.name
-            raise UsageError(f"{name} has no {operation}; it has {', '.join(offered)}")
-        yield operation
-
-
-def _runs_of(schedule: Mapping[str, str], per_node: int, found: Sequence[Series]) -> list[ScaleRun]:
-    """Return the runs of the longest series that has the columns of `schedule`, if any has."""
-    matching = [
-        series.curves
+def _from_steps(
+    contender: Contender, operation: str, links: Links, found: Sequence[Series]
+) -> FromSteps:
+    """The series has the columns of the strategy's own runs, so that a figure joins the two."""
+    assert contender.schedule
+    schedule = contender.columns(operation)
+    name = ", ".join(filter(None, schedule.values()))
+    machine = _machine(links.network)
+    alike = [
+        series
         for series in found
-        if series.per_node == per_node
-        and all((series.columns[axis] or "") == value for axis, value in schedule.items())
+        if series.per_node == links.per_node
+        and series.columns["group"] is None
+        and all(series.columns[axis] == machine[axis] for axis in _OF_THE_MACHINE)
     ]
-    return max(matching, key=len, default=[])
+    own = [series for series in alike if schedule.items() <= series.columns.items()]
+    if own:
+        longest = max(own, key=lambda series: len(series.curves))
+        series = Series(name, longest.columns, links.per_node, longest.curves)
+    else:
+        columns = machine | _data(operation, links.network, alike) | schedule
+        series = Series(name, columns, links.per_node, [])
+    arguments = contender.schedule.arguments(operation, contender.arguments)
+    return FromSteps(series, Steps(contender.schedule, operation, arguments, links.per_node), links)
 
 
-def _is_rail(series: Series) -> bool:
-    """Return whether all ranks of a node sent over the network at once."""
-    return bool(series.columns["group"] == groups.RAIL)
+def _machine(series: Series) -> Row:
+    return {axis: series.columns[axis] for axis in _OF_THE_MACHINE}
 
 
-def _network_series(link_series: Sequence[Series]) -> Series:
-    """Return the first series that ran on several nodes. A rail serves only if no other did."""
-    across_nodes = [series for series in link_series if series.below()]
-    return next((series for series in across_nodes if not _is_rail(series)), across_nodes[0])
-
-
-def _links(network: Series, link_series: Sequence[Series], per_node: int) -> Links:
-    on_one_node = (run for series in link_series for run in series.curves if run.hosts == 1)
-    within = next(on_one_node, None)
-    if per_node > 1 and within is None:
-        raise UsageError(f"no run measures the links within a node. {_links_advice(per_node)}")
-    on_rails = (run for series in link_series if _is_rail(series) for run in series.below())
-    return Links(within=within, between=network.below()[0], all_at_once=next(on_rails, None))
-
-
-def _links_advice(per_node: int) -> str:
-    return (
-        f"Measure those with {counted(per_node, 'rank')} a node: srun -N2 --ntasks-per-node="
-        f"{per_node} python -m runner operation={LINK} group=all,node,rail {SIZES}"
-    )
+def _data(operation: str, like: Series, found: Sequence[Series]) -> Row:
+    """Return the dtype, the tags and so on of a strategy that never ran: those of its rivals."""
+    collective = COLLECTIVES[operation]
+    usual = {
+        "reduce_op": "sum" if collective.reduces else None,
+        "root": 0 if collective.rooted else None,
+    }
+    rivals = (series.columns for series in found if series.operation == operation)
+    columns = next(rivals, like.columns | usual)
+    shared = (*_OF_THE_DATA, "in_place", "graph", *tags(columns))
+    return {axis: columns[axis] for axis in shared}

@@ -13,6 +13,7 @@ Values = npt.NDArray[np.float64]
 # nodes, as a logarithm. `make bench SECTIONS=scaling` fits it on each cluster, and tries that value
 # on the other clusters.
 DRIFT = 0.17
+ROUNDING = 1.01  # each count of ranks rounds a size in its own way
 _WIDEST_GAP = 16  # two sizes are close if they differ by at most this factor
 
 
@@ -24,6 +25,7 @@ class ScaleRun:
     ranks: int
     sizes: Values
     seconds: Values
+    requested: Values  # the sizes before they were rounded down to whole elements for each rank
 
     def seconds_at(self, sizes: Any) -> Values:
         """Return the times at any sizes, measured or not.

@@ -2,36 +2,47 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from runner.analysis.findings.finding import Finding, Level, texts
-from runner.analysis.prediction import totals
+from runner.analysis.performance.rankings import way_text, workload_and_method_axes
+from runner.analysis.prediction import beside, totals
+from runner.analysis.table import grouping, row_kinds
 from runner.analysis.table.pooling import PooledResults
-from runner.model.columns import PREDICTED, Row
+from runner.model import families
+from runner.model.axes import METHOD
+from runner.model.columns import Row
 from runner.model.units import counted, format_size, format_time
+from runner.model.wording import joined
 from runner.results.folder import BASIS
-from runner.results.saved import to_rows
+from runner.results.saved import FOLDER, LackingRun, to_rows
 
 FIGURE, JOB_FIGURE = "prediction", "job_prediction"
 _LEADING = 4
+_LEADING_LACKS = 2
 _LEADING_EXTRAPOLATIONS = 2  # warnings come first, and must leave room for the predictions
 
 
 def detect(results: PooledResults) -> Iterator[Finding]:
-    if not (results.rows["source"] == PREDICTED).any():
+    predictions = results.saved.predictions
+    for run in results.saved.lacking_runs:
+        yield RunLacking(run=run, leaves_nothing=predictions.empty)
+    if predictions.empty:
         return
-    curves = totals.predicted_curves(results.rows)
-    collectives = totals.predicted_collectives(results.rows)
-    for count in results.rows["wrong_inputs"].dropna().unique():
+    curves = totals.predicted_curves(predictions)
+    collectives = totals.predicted_collectives(predictions)
+    for count in predictions["wrong_inputs"].dropna().unique():
         yield WrongInputs(count=int(count))
     for name, rows in curves.groupby("run", sort=False):
         yield from _extrapolations(str(name), rows)
     for (trace, operation), rows in collectives.groupby(["trace", "operation"], sort=False):
         yield from _extrapolations(f"{operation} of the job {trace}", rows)
-    yield NotMeasured()
+    yield NotMeasured(is_all=row_kinds.measured(results.rows).empty)
+    yield from _winners(curves)
     for lines in totals.job_totals(collectives):
         for line in to_rows(lines):
             yield PredictedJob(line=line, among_several=collectives["trace"].nunique() > 1)
@@ -50,15 +61,103 @@ def detect(results: PooledResults) -> Iterator[Finding]:
     yield PredictionScope()
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class NotMeasured(Finding):
+    is_all: bool  # no row was measured
+
     code = "predicted"
     level = Level.RESULT
     heading = "Predictions"
-    text = "These times are predicted, not measured; each has an 80% interval."
+
+    @property
+    def text(self) -> str:
+        which = "These times" if self.is_all else "Some times on this page"
+        return f"{which} are predicted, not measured; each has an 80% interval."
 
     @classmethod
     def headline(cls, findings: Sequence[Self]) -> str:
-        return cls.text
+        return findings[0].text
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RunLacking(Finding):
+    run: LackingRun
+    leaves_nothing: bool  # of the prediction
+
+    code = "prediction_lacks_runs"
+    heading = "Runs that the prediction lacks"
+
+    @property
+    def level(self) -> Level:
+        return Level.WARNING if self.leaves_nothing else Level.NOTE
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.run.needs)
+
+    @property
+    def advice(self) -> str:
+        return self.run.command
+
+    @property
+    def details(self) -> list[str]:
+        return [self.run.command]
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return list(dict.fromkeys(finding.run.needs[0] for finding in findings))[:_LEADING_LACKS]
+
+    @classmethod
+    def headline(cls, findings: Sequence[Self]) -> str:
+        return "Nothing could be predicted from these runs." if findings[0].leaves_nothing else ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PredictedFastest(Finding):
+    """The way that is predicted to be the fastest at one size, on each count of nodes."""
+
+    workload: str
+    size: int
+    winners: list[tuple[int, str, bool]]  # the nodes, the way, and whether another is close
+
+    code = "predicted_fastest"
+    level = Level.RESULT
+    heading = "Predicted to be the fastest"
+    figure = FIGURE
+
+    @property
+    def text(self) -> str:
+        parts = []
+        for (way, is_close), stretch in groupby(self.winners, key=lambda winner: winner[1:]):
+            counts = joined([f"{hosts:,}" for hosts, _, _ in stretch], 8)
+            doubt = " (another's interval overlaps)" if is_close else ""
+            parts.append(f"{way_text(way)} on {counts} nodes{doubt}")
+        return (
+            f"{self.workload} at {format_size(self.size)}: predicted to be fastest is "
+            f"{'; '.join(parts)}."
+        )
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        ends = sorted({0, len(findings) // 2, len(findings) - 1})
+        return texts([findings[at] for at in ends])
+
+
+def _winners(curves: pd.DataFrame) -> Iterator[PredictedFastest]:
+    rankings = {ranking.rows[0]: ranking for ranking in beside.rankings_apart(curves)}
+    if not rankings:
+        return
+    _, methods = workload_and_method_axes(curves.assign(run=curves[FOLDER]), families.COLLECTIVES)
+    rows = curves.assign(
+        way=grouping.labels(curves, methods), ranks_per_node=curves["ranks"] // curves["hosts"]
+    )
+    rows = rows.loc[list(rankings)].sort_values(["requested_bytes", "hosts"])
+    workload = [*grouping.axes_but(rows, [*METHOD, "ranks", "hosts", "run"]), "ranks_per_node"]
+    rows = rows.assign(workload=grouping.names(rows, workload))
+    for (name, size), own in rows.groupby(["workload", "requested_bytes"], sort=False):
+        is_close = [rankings[label].is_tie for label in own.index]
+        winners = list(zip(own["hosts"], own["way"], is_close, strict=True))
+        yield PredictedFastest(workload=str(name), size=int(str(size)), winners=winners)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

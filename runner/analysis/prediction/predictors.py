@@ -1,7 +1,7 @@
 """The two ways to a prediction: from runs of the same collective, or from steps and links."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +14,10 @@ from runner.analysis.prediction.estimate import (
     common_range,
     interval_factors,
 )
+from runner.analysis.prediction.links import Links
 from runner.analysis.prediction.schedule_cost import Demand, Load, Steps
 from runner.analysis.prediction.series import Series
+from runner.model import groups
 from runner.model.errors import Unsupported
 from runner.model.wording import joined
 
@@ -35,7 +37,7 @@ class FromRuns:
 
     def sizes(self, hosts: int) -> Values:
         """Return the sizes to predict if the user names none."""
-        return self._runs_below(hosts)[-1].sizes
+        return self._runs_below(hosts)[-1].requested
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
         runs = self._runs_below(hosts)
@@ -111,15 +113,6 @@ class ScheduleLaw:
 
 
 @dataclass(frozen=True)
-class Links:
-    """The time of a message by its size, while its rank also receives one."""
-
-    within: ScaleRun | None  # within a node
-    between: ScaleRun  # between nodes
-    all_at_once: ScaleRun | None  # between nodes, when each of a node's ranks sends
-
-
-@dataclass(frozen=True)
 class FromSteps:
     """Predicts a schedule from its steps and the links' times. It need never have run."""
 
@@ -130,8 +123,8 @@ class FromSteps:
     def sizes(self, hosts: int) -> Values:
         """Return the sizes to predict if the user names none."""
         if self.series.curves:
-            return self.series.curves[-1].sizes
-        return self.links.between.sizes
+            return self.series.curves[-1].requested
+        return self.links.between.requested
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
         least, most = self._bounds(hosts, sizes)
@@ -160,23 +153,26 @@ class FromSteps:
             basis += "; each rank is taken to have a network link of its own"
         return basis
 
+    def messages(self, hosts: int, sizes: Values) -> Iterator[tuple[str, ScaleRun, Values]]:
+        """Yield each link in use: its `group=`, its run, and its mean message at each size."""
+        demand = self.steps.demand(hosts)
+        for kind, link, load in (
+            (groups.ALL, self.links.between, demand.between),
+            (groups.RAIL, self.links.all_at_once, demand.of_a_node),
+            (groups.NODE, self.links.within, demand.beside),
+            (groups.NODE, self.links.within, demand.within),
+        ):
+            waits = load.waits(in_turn=True)
+            if link is not None and waits >= _NO_WAITS:
+                yield kind, link, sizes * load.nbytes / waits
+
     def _covered_sizes(self, hosts: int) -> tuple[float, float]:
         """Return the range of sizes whose messages are of sizes that their links were measured at.
 
         A link that shows its latency also covers all smaller messages.
         """
-        demand = self.steps.demand(hosts)
         ranges = [(0.0, math.inf)]
-        for link, load in (
-            (self.links.between, demand.between),
-            (self.links.all_at_once, demand.of_a_node),
-            (self.links.within, demand.beside),
-            (self.links.within, demand.within),
-        ):
-            waits = load.waits(in_turn=True)
-            if link is None or waits < _NO_WAITS:
-                continue
-            share_of_a_message = load.nbytes / waits
+        for _, link, (share_of_a_message,) in self.messages(hosts, np.ones(1)):
             smallest, largest = link.size_range
             if link.shows_its_latency:
                 smallest = 0

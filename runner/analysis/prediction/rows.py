@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from runner.analysis.prediction.estimate import Estimate, Values, interval_factors
+from runner.analysis.prediction.estimate import ROUNDING, Estimate, Values, interval_factors
 from runner.analysis.prediction.predictors import LEAST_RUNS, FromRuns, Predictor
 from runner.analysis.prediction.series import Series
 from runner.analysis.prediction.totals import STEP_TIMES, TIMES
@@ -29,7 +29,6 @@ _PREDICTED_AS = {"all_to_all_v": "all_to_all", "barrier": "all_reduce"}
 _PREDICTION: Row = {"schema_version": SCHEMA_VERSION, "source": PREDICTED}
 _NOT_PREDICTED = _PREDICTION | {"status": "unsupported"}
 _MOST_UNSEEN = 0.25  # with more, a job's step is not predicted
-_ROUNDING = 1.01  # each count of ranks rounds a size in its own way
 
 
 def of_a_series(predictor: Predictor, hosts: int, sizes: Sequence[int] | None) -> Iterator[Row]:
@@ -48,9 +47,11 @@ def of_the_basis(series: Series) -> Iterator[Row]:
     """Yield a row for each measured time, which is the median of its repeats."""
     common = series.columns | {"schema_version": SCHEMA_VERSION, "run": series.name, "status": "ok"}
     for run in series.curves:
-        for size, seconds in zip(run.sizes, run.seconds.tolist(), strict=True):
-            point = {"hosts": run.hosts, "ranks": run.ranks, "size_bytes": int(size)}
-            yield common | point | {"time_s": seconds}
+        scale = {"hosts": run.hosts, "ranks": run.ranks}
+        factor = COLLECTIVES[series.operation].bus_factor(run.ranks)
+        for size, requested, seconds in np.transpose([run.sizes, run.requested, run.seconds]):
+            point = {"size_bytes": int(size), "requested_bytes": int(requested), "time_s": seconds}
+            yield common | scale | point | rates(seconds, int(size), factor)
 
 
 def of_wrong_results(table: pd.DataFrame) -> list[Row]:
@@ -85,6 +86,16 @@ def of_a_job(
     if not useful:
         return rows_by_way[0]
     return [row for rows in useful for row in _with_the_step(rows, timeline)]
+
+
+def operation_to_measure(traced: Row) -> str:
+    return str(_PREDICTED_AS.get(traced["operation"], traced["operation"]))
+
+
+def lacks_runs(row: Row) -> bool:
+    """Return whether more runs would predict this collective of a training job."""
+    is_the_jobs_own = row["operation"] == UNSIZED or (row["job_call"] and row["hosts"] == 1)
+    return row["status"] != "ok" and not is_the_jobs_own
 
 
 def _with_the_step(rows: list[Row], timeline: JobTimeline | None) -> list[Row]:
@@ -128,7 +139,7 @@ def _of_a_collective(
     """Return the row of one traced collective, when it runs in `group`."""
     hosts = len({rank // job_per_node for rank in group.members})
     per_node = group.size // hosts
-    operation = _PREDICTED_AS.get(traced["operation"], traced["operation"])
+    operation = operation_to_measure(traced)
     common = traced | {"resized_ranks": group.world, "ranks": group.size, "hosts": hosts}
     common["group"] = None if group.kind == ALL else group.kind
     if operation == UNSIZED:
@@ -213,8 +224,8 @@ def _predicted_rows(common: Row, sizes: Values, estimate: Estimate) -> Iterator[
 
 def _extrapolated_from(size: int, least: float, most: float) -> int | None:
     """Return the nearest size that the runs cover, or None if they cover `size` itself."""
-    if size > most * _ROUNDING:
+    if size > most * ROUNDING:
         return round(most)
-    if size < least / _ROUNDING:
+    if size < least / ROUNDING:
         return round(least)
     return None

@@ -9,16 +9,14 @@ from runner.analysis.prediction.estimate import ScaleRun
 from runner.analysis.table import grouping, row_kinds
 from runner.model import groups
 from runner.model.axes import BY_SIZE, LOCATION, PROVENANCE
-from runner.model.collectives import COLLECTIVES
 from runner.model.columns import TRACED, Row
+from runner.model.prediction import PREDICTABLE
 from runner.results.saved import to_rows
 
-_EVEN = [name for name, collective in COLLECTIVES.items() if not collective.uneven]
 _OF_THE_SCALE = (
     *("ranks", "hosts", *LOCATION, "alone", "threads"),
     *("job_group", "resized_ranks", *BY_SIZE, *PROVENANCE),
 )
-_WHOLE_NODES = (groups.NODE, groups.NODE_PAIRS, "block")  # as a job of those nodes alone would be
 _LEAST_SIZES = 2
 
 
@@ -40,13 +38,13 @@ class Series:
 
 def series_in(table: pd.DataFrame) -> list[Series]:
     rows = row_kinds.measured(table)
-    rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED)]
+    rows = rows[rows["operation"].isin(PREDICTABLE) & (rows["source"] != TRACED)]
     rows = rows[rows["overlap"].isna() & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(0) > 1)]
     rows = rows[(rows["hosts"].fillna(0) > 0) & (rows["ranks"] % rows["hosts"] == 0).fillna(False)]
     rows = rows.assign(
         ranks_per_node=rows["ranks"] // rows["hosts"],
-        group=rows["group"].mask(rows["group"].isin(_WHOLE_NODES)),
+        group=rows["group"].mask(rows["group"].isin(groups.WHOLE_NODES)),
     )
     fixed = grouping.axes_but(rows, _OF_THE_SCALE)
     # Experiments and thread counts stay apart only if they measured the same points.
@@ -64,8 +62,15 @@ def series_in(table: pd.DataFrame) -> list[Series]:
 def _curves(rows: pd.DataFrame, per_node: int) -> list[ScaleRun]:
     curves = []
     for hosts in sorted(rows["hosts"].unique()):
-        times = rows[rows["hosts"] == hosts].groupby("size_bytes")["time_s"].median()
+        by_size = rows[rows["hosts"] == hosts].groupby("size_bytes")
+        times = by_size["time_s"].median()
         if len(times) >= _LEAST_SIZES:
-            sizes = times.index.to_numpy(float)
-            curves.append(ScaleRun(int(hosts), int(hosts * per_node), sizes, times.to_numpy(float)))
+            run = ScaleRun(
+                hosts=int(hosts),
+                ranks=int(hosts * per_node),
+                sizes=times.index.to_numpy(float),
+                seconds=times.to_numpy(float),
+                requested=by_size["requested_bytes"].min().to_numpy(float),
+            )
+            curves.append(run)
     return curves

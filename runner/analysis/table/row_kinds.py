@@ -14,6 +14,15 @@ def measured(table: pd.DataFrame) -> pd.DataFrame:
     return table[(table["status"] == "ok") & (table["source"] != PREDICTED)]
 
 
+def timed(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the measured and the predicted rows. Only figures and tables may take both."""
+    return table[table["status"] == "ok"]
+
+
+def is_predicted(table: pd.DataFrame) -> "pd.Series[bool]":
+    return table["source"].isin([PREDICTED])
+
+
 def failed(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["status"].isin(FAILED)]
 

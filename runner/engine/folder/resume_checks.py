@@ -14,6 +14,7 @@ from runner.results import folder as files
 _NOT_IN_ROWS = (
     *("jobs", "sizes", "n", "sweep", "out", "resume", "report", "repeats", "rounds"),
     *("figures", "objective", "function", "retest", "duration", "expect", "verdict", "overwrite"),
+    "predict",
 )
 _NOT_AXES = [name for name, key in keys().items() if not key.sweepable]
 _METHOD = [name for name in _NOT_AXES if name.startswith("timing.") or name == "check_every"]

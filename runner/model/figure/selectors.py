@@ -19,6 +19,7 @@ _ALIASES = {
     "size": "size_bytes",
     "sizes": "size_bytes",
     "gpus": "ranks",
+    "nodes": "hosts",
     "block_size": "block_bytes",
 }
 _HOLD_SETTINGS = ("strategy_params", "library_env")  # their values are themselves name=value

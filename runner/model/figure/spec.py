@@ -16,7 +16,18 @@ KINDS = ("chart", "winners")
 SCALES = ("linear", "log")
 CORNERS = ("upper left", "upper right", "lower right", "lower left")
 LEGENDS = ("auto", "top", "bottom", "right", *CORNERS, "none")
-_NOT_FOR_WINNERS = ("x", "y", "series", "baseline", "xscale", "yscale", "xlim", "ylim", "ideal")
+_NOT_FOR_WINNERS = (
+    "x",
+    "y",
+    "series",
+    "baseline",
+    "xscale",
+    "yscale",
+    "xlim",
+    "ylim",
+    "ideal",
+    "fastest",
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class FigureSpec:
     xlim: Limits | None = None  # against `started_at`, in seconds since 1970
     ylim: Limits | None = None
     ideal: bool | None = None
+    fastest: bool | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -115,7 +127,7 @@ def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], 
         "labels": values.renamings,
         "order": lambda value: tuple(str(name).strip() for name in listed(value)),
         "legend": lambda value: choose("legend position", value, LEGENDS, places),
-        "ideal": partial(values.switch, "ideal"),
+        **{key: partial(values.switch, key) for key in ("ideal", "fastest")},
         **{key: partial(values.text, key) for key in ("title", "xlabel", "ylabel")},
         **{key: partial(values.limits, key) for key in ("xlim", "ylim")},
         **{key: partial(choose, key, options=SCALES) for key in ("xscale", "yscale")},

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from runner.analysis.table import row_kinds
 from runner.model.figure.spec import FigureSpec
 from runner.model.units import format_number, format_time
 from runner.report.charts import scales
@@ -52,6 +53,9 @@ class Bars:
             values,
             height=0.7 if names_beside else 0.4,
             color=_colours(rows),
+            hatch=["////" if each else "" for each in row_kinds.is_predicted(rows)],
+            edgecolor=plot.get_facecolor(),
+            linewidth=0,
             xerr=np.array([below, above]),
             error_kw={"lw": 0.8, "ecolor": "#555555"},
         )

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.acceptance import published_lines
-from runner.analysis.table import grouping
+from runner.analysis.table import grouping, row_kinds
 from runner.analysis.table.caveats import caveats
 from runner.model.axes import OWN, SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import measures, scales, speedups
+from runner.report.charts import fastest, measures, predicted, scales, speedups
 from runner.report.charts.bands import SCALES
 from runner.report.charts.bars import Bars
 from runner.report.charts.chart_rows import SIZES, chart_rows
@@ -95,6 +95,7 @@ class _Chart:
         if not some_are_joined and (apart := _changing_with(x, rows, [*facets, *series])):
             self._left_out.append(f"No line joins rows that differ in {', '.join(apart)}")
         spread = list(data.bands.spread)
+        rows = self._with_the_fastest(rows)
         ideal = None
         if self._has_ideal(rows) and some_are_joined:
             ideal = self._naming.renamed(IDEAL)
@@ -110,7 +111,8 @@ class _Chart:
         if outliers or ideal or published:
             lone_name = "median" if outliers else "measured"
         names = [name or self._naming.renamed(lone_name) for name, _ in groups]
-        if not any(names):
+        has_predictions = row_kinds.is_predicted(rows).any()
+        if not any(names) and not has_predictions:
             refuse_keys(spec, self._name, "one line, which has no legend", "legend")
         lines = Lines(
             spec=spec,
@@ -133,10 +135,30 @@ class _Chart:
             ],
             rows=rows,
             spread=spread,
-            warning=data.warning,
+            warning=self._warning(rows, predicted.LINES),
             left_out=". ".join(self._left_out) or None,
             legend_order=[*names, *outliers.values()],
         )
+
+    def _with_the_fastest(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """By default, a figure of predictions against the scale names the fastest at each."""
+        spec, x = self._spec, self._data.x
+        is_usual = x in SCALES and row_kinds.is_predicted(rows).any()
+        if spec.fastest or (spec.fastest is None and is_usual):
+            rows = fastest.with_places(rows, x)
+        if spec.fastest and not fastest.any_in(rows):
+            use = "it needs a panel whose lines do the same work in several ways"
+            refuse_keys(spec, self._name, f"this figure: {use}", "fastest")
+        return rows
+
+    def _warning(self, rows: pd.DataFrame, of_predictions: str) -> str | None:
+        """Return what stands on the figure in every style."""
+        texts = [self._data.warning]
+        if row_kinds.is_predicted(rows).any():
+            texts.append(of_predictions)
+        if fastest.any_in(rows):
+            texts.append(fastest.KEY)
+        return ". ".join(filter(None, texts)) or None
 
     def _within_xlim(self, rows: pd.DataFrame) -> pd.DataFrame:
         x, spec = self._data.x, self._spec
@@ -166,7 +188,7 @@ class _Chart:
     def _bars(self) -> Sheet:
         data, spec = self._data, self._spec
         rows, x = data.bands.rows, data.x
-        refuse_keys(spec, self._name, "bars", "xscale", "xlim", "legend", "ideal")
+        refuse_keys(spec, self._name, "bars", "xscale", "xlim", "legend", "ideal", "fastest")
         scales.refuse_bad_limits("y", spec.yscale or "linear", spec.ylim, rows["y"])
         facets = self._facets(rows)
         order = list(dict.fromkeys([*spec.series, *data.line_axes, x]))
@@ -188,7 +210,7 @@ class _Chart:
             panels=[bars.panel(title, part) for title, part in zip(titles, parts, strict=True)],
             rows=shown,
             spread=data.bands.spread,
-            warning=data.warning,
+            warning=self._warning(shown, predicted.BARS),
             left_out=". ".join(self._left_out) or None,
             width=48,
             least_width=24,
@@ -203,6 +225,11 @@ class _Chart:
         names = [
             ", ".join(part for part in (name, self._naming.renamed(outlier)) if part)
             for (name, _), outlier in zip(bars, rows["outlier"], strict=True)
+        ]
+        is_predicted = row_kinds.is_predicted(rows)
+        names = [
+            f"{name}, {predicted.NAME}" if is_marked else name
+            for name, is_marked in zip(names, is_predicted, strict=True)
         ]
         return rows.assign(name=names)
 

@@ -9,7 +9,7 @@ from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, measures, over_time, speedups
+from runner.report.charts import measures, over_time, predicted
 from runner.report.charts.bands import SCALES, Bands
 from runner.report.charts.user_columns import with_own_columns
 
@@ -31,16 +31,17 @@ class ChartRows:
 
 
 def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
+    table = predicted.wanted(table, spec)
     if spec.x == STARTED_AT:
         table = over_time.with_named_nodes(table)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
     x = spec.x or ("n" if len(rows) and rows["n"].notna().all() else "size_bytes")
     y = measures.SPEEDUP.column if spec.baseline else spec.y
     placed = {x, *spec.series, *spec.facets, *spec.baseline}
-    rows = measures.with_values(rows, spec.y).dropna(subset="y")
+    rows = measures.with_values(predicted.joinable(rows, placed), spec.y).dropna(subset="y")
     warning = left_out = None
     if spec.baseline and len(rows):
-        rows, warning = speedups.with_speedups(rows, spec)
+        rows, warning = predicted.with_speedups(rows, spec)
     rows = _with_an_x(rows, x)
     if rows.empty:
         which = "measured row that passes the filter" if spec.filter else "measured row"
@@ -66,9 +67,10 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     if x == STARTED_AT:
         banded = over_time.banded(rows, spec, measures.measure_of(y), placed, name)
     else:
-        banded = bands.banded(rows, axes, x, measures.measure_of(y), placed)
+        banded = predicted.banded(rows, axes, x, measures.measure_of(y), placed)
 
     line_axes = [axis for axis in (axes if x in SIZES else [*axes, *SIZE_AXES]) if axis != x]
+    line_axes = predicted.shared_axes(banded.usual, line_axes, x, placed)
     if is_own_number:
         line_axes = _without_the_source_of(x, banded.usual, line_axes)
     elif x in SCALES:
@@ -142,7 +144,9 @@ def _without_what_follows_the_scale(
     fixed = [axis for axis in axes if axis not in loose]
     if "hosts" in loose and _sweeps_within_hosts(rows, fixed):
         fixed.append("hosts")
-    return [*fixed, *grouping.distinguishing(rows, reversed(loose), given=[*fixed, x])]
+    rows = rows.assign(is_predicted=row_kinds.is_predicted(rows))
+    given = [*fixed, x, "is_predicted"]
+    return [*fixed, *grouping.distinguishing(rows, reversed(loose), given)]
 
 
 def _sweeps_within_hosts(rows: pd.DataFrame, fixed: list[str]) -> bool:

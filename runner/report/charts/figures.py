@@ -19,7 +19,6 @@ from runner.report.plotting.style import Drawing
 from runner.results import folder as files
 from runner.results.saved import Saved
 
-WITHOUT_PREDICTIONS = "predicted rows are left out of this figure; a report draws them apart"
 _METADATA: dict[str, dict[str, Any]] = {
     "png": {},
     "svg": {"Date": None},
@@ -98,7 +97,7 @@ class Drawer:
 
 
 def sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
-    """Return the figure that `spec` declares, of these measured rows."""
+    """Return the figure that `spec` declares, of these measured or predicted rows."""
     if rows.empty:
         raise UsageError(
             f"figure {spec.name or name}: nothing was measured, so there is nothing to draw"

@@ -12,10 +12,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from runner.analysis.acceptance.published_lines import lines_behind
+from runner.analysis.table import row_kinds
 from runner.model.axes import SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, scales
+from runner.report.charts import bands, fastest, predicted, scales
 from runner.report.charts.measures import RATIOS
 from runner.report.plotting import legends, palette
 from runner.report.plotting.sheet import Panel, halved
@@ -60,22 +61,24 @@ class Lines:
         looks = palette.of_series(self.firsts, self.axes)
         columns = rows[[self.x, "y", "low", "high"]].to_numpy(float)
         usual = (rows["outlier"] == "").to_numpy()
+        is_predicted = row_kinds.is_predicted(rows).to_numpy()
         shade = 0.6 / max(3, rows["series"].nunique())  # many bands together must not hide lines
         for number, look in enumerate(looks):
             in_series = (rows["series"] == number).to_numpy()
-            if (in_series & usual).any():
-                part = columns[in_series & usual]
-                x, y, low, high = part[np.argsort(part[:, 0], kind="stable")].T
-                every = math.ceil(len(x) / _MOST_MARKERS)
-                label = legends.labelled(self.names[number])
-                plot.plot(x, y, label=label, markevery=every, zorder=3, **look)
-                plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
-                if len(x) == 1 and low < high:
-                    plot.vlines(x, low, high, color=look["color"], alpha=0.4)
-                if self.ideal and len(x) > 1:
-                    self._ideal(plot, rows[in_series & usual].sort_values(self.x), look["color"])
+            measured = in_series & usual & ~is_predicted
+            label = legends.labelled(self.names[number])
+            if measured.any():
+                _line(plot, columns[measured], look, label, shade)
+                if self.ideal and measured.sum() > 1:
+                    self._ideal(plot, rows[measured].sort_values(self.x), look["color"])
+            if (in_series & is_predicted).any():
+                own_label = "_predicted" if measured.any() else label
+                part = columns[in_series & is_predicted]
+                _line(plot, part, palette.as_predicted(look), own_label, shade)
             if (in_series & ~usual).any():
                 self._outliers(plot, rows[in_series & ~usual], look["ls"])
+        if is_predicted.any():
+            plot.plot([], [], label=predicted.NAME, **palette.PREDICTED_LEGEND)
         if self.with_published:
             self._published(plot, rows[usual], looks)
         if self.y in RATIOS:
@@ -86,6 +89,8 @@ class Lines:
         else:
             scales.set_up_x(plot, self.x, np.unique(columns[:, 0]).tolist(), self.spec)
         scales.set_up_y(plot, self.y, self.spec)
+        if fastest.any_in(rows):
+            fastest.draw(plot, rows, self.x, looks)
 
     def _outliers(self, plot: Axes, rows: pd.DataFrame, dash: Any) -> None:
         for (name, label), look in zip(self.outliers.items(), _OUTLIER_LOOKS, strict=False):
@@ -139,6 +144,15 @@ class Lines:
         if len(self.names) > 1 and label not in plot.get_legend_handles_labels()[1]:
             plot.plot([], [], color=palette.GREY, label=label, **look)
         plot.plot(x, y, color=colour, label=label if len(self.names) == 1 else "_ideal", **look)
+
+
+def _line(plot: Axes, points: np.ndarray, look: dict[str, Any], label: str, shade: float) -> None:
+    """Draw a line with its band. Each of `points` is an x, a y, and the ends of the band."""
+    x, y, low, high = points[np.argsort(points[:, 0], kind="stable")].T
+    plot.plot(x, y, label=label, markevery=math.ceil(len(x) / _MOST_MARKERS), zorder=3, **look)
+    plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
+    if len(x) == 1 and low < high:
+        plot.vlines(x, low, high, color=look["color"], alpha=0.4)
 
 
 def _extremes(y: np.ndarray) -> list[int]:

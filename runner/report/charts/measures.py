@@ -89,8 +89,9 @@ def with_values(rows: pd.DataFrame, y: str) -> pd.DataFrame:
         return rows.assign(y=values, low=rows["ratio_low"], high=rows["ratio_high"])
     if not follows_the_time(measure):
         return rows.assign(y=values, low=values, high=values)
-    quick = (rows["time_p25_s"] / rows["time_s"]).fillna(1)
-    slow = (rows["time_p75_s"] / rows["time_s"]).fillna(1)
+    # A predicted row has an interval in place of the quartiles.
+    quick = (rows["time_p25_s"].fillna(rows["time_low_s"]) / rows["time_s"]).fillna(1)
+    slow = (rows["time_p75_s"].fillna(rows["time_high_s"]) / rows["time_s"]).fillna(1)
     if measure.is_rate:
         return rows.assign(y=values, low=values / slow, high=values / quick)
     return rows.assign(y=values, low=values * quick, high=values * slow)

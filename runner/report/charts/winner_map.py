@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.patches import Rectangle
 
-from runner.analysis.performance.rankings import rankings_of
+from runner.analysis.prediction import beside
 from runner.analysis.table import caveats, grouping, row_kinds
 from runner.model import families
 from runner.model.axes import METHOD
@@ -17,18 +18,20 @@ from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.measures import MEASURES
 from runner.model.units import format_number, format_size
-from runner.report.charts import bands, measures
+from runner.report.charts import measures, predicted
 from runner.report.charts.user_columns import with_own_columns
 from runner.report.plotting import legends, palette, text_metrics, ticks
 from runner.report.plotting.labels import Naming
 from runner.report.plotting.sheet import MOST_PANELS, Finish, Panel, Sheet
 
 _TIE = "tie"
+_PREDICTED = "Hatched cells with open markers are predicted, not measured"
 _TIE_LOOK = "#BBBBBB", "_"
 
 
 def sheet(table: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
     name = spec.name or name
+    table = predicted.wanted(table, spec)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
     if found := _sheet(rows, spec, name):
         return found
@@ -46,10 +49,10 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     rows = rows[rows["operation_family"] == families.COLLECTIVES].dropna(subset="ranks")
     if rows.empty:
         return None
-    rows = measures.with_values(rows, "time_s")
     placed = ["ranks", *spec.facets]
-    rows = bands.banded(rows, grouping.axes_of(rows), "ranks", MEASURES["time_s"], placed).usual
-    rankings = rankings_of(rows)
+    rows = measures.with_values(predicted.joinable(rows, placed), "time_s")
+    rows = predicted.banded(rows, grouping.axes_of(rows), "ranks", MEASURES["time_s"], placed).usual
+    rankings = beside.deciding(rows)
     if not rankings:
         return None
     cells = rows.loc[[ranking.rows[0] for ranking in rankings]].assign(
@@ -59,6 +62,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     naming = Naming(spec, name)
     facets = grouping.varying(cells, spec.facets)
     of_the_workload = [*grouping.axes_but(cells, [*METHOD, "variant", "ranks"]), "sms"]
+    of_the_workload = predicted.shared_axes(cells, of_the_workload, "ranks", placed)
     facets += grouping.distinguishing(cells, of_the_workload, given=[*facets, "ranks"])
     facets += grouping.distinguishing(cells, ["operation"], given=facets)
     named = naming.groups(cells, facets)
@@ -73,6 +77,8 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     warning = None
     if caveats.has_unlike_set_ups(rows[~row_kinds.is_over_sockets(rows)]):
         warning = caveats.UNLIKE_SET_UPS.removesuffix(".")
+    if row_kinds.is_predicted(cells).any():
+        warning = ". ".join(filter(None, [warning, _PREDICTED]))
     naming.check()
     hidden = len(named) - MOST_PANELS
     return Sheet(
@@ -115,6 +121,7 @@ class _Map:
         own = palette.distinct("strategy", list(self.firsts["strategy"]))
         looks = dict(zip(self.firsts["winner"], own, strict=True)) | {_TIE: _TIE_LOOK}
         colours, markers = np.zeros((len(ranks), len(sizes), 4)), []
+        is_predicted = row_kinds.is_predicted(cells).to_numpy()
         for winner, name in self.names.items():
             if (won := (cells["winner"] == winner).to_numpy()).any():
                 colour, marker = looks[winner]
@@ -122,9 +129,14 @@ class _Map:
                 if winner == _TIE:
                     colour = palette.GREY
                 label = legends.labelled(name)
-                markers += plot.plot(
-                    x[won], y[won], ls="", marker=marker, color=colour, label=label
-                )
+                look = {"ls": "", "marker": marker, "color": colour}
+                shown = won & ~is_predicted
+                markers += plot.plot(x[shown], y[shown], label=label, **look)
+                if (shown := won & is_predicted).any():
+                    markers += plot.plot(x[shown], y[shown], **palette.as_predicted(look) | look)
+        for across, up in zip(x[is_predicted], y[is_predicted], strict=True):
+            corner = across - 0.5, up - 0.5
+            plot.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="///", ec="white", lw=0))
         plot.imshow(colours, origin="lower", aspect="auto", interpolation="none")
         ticks.cells(plot.xaxis, [format_size(size) for size in sizes])
         ticks.cells(plot.yaxis, [str(count) for count in ranks])

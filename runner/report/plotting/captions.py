@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from runner.analysis.table import grouping, members
-from runner.analysis.table.caveats import caveats
+from runner.analysis.table import grouping, members, row_kinds
+from runner.analysis.table.caveats import caveats, placements_without_links
 from runner.model.axes import find, tags
 from runner.model.errors import brief
 
@@ -74,7 +74,8 @@ def quartiles(rows: pd.DataFrame) -> list[str]:
 def placement(rows: pd.DataFrame) -> str:
     """Return the least that a figure must say, where it has no room for a footer."""
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
-    return f"placement {placements}" + (": not an interconnect" if caveats(rows) else "")
+    has_no_link = placements_without_links(rows) or row_kinds.is_over_sockets(rows).any()
+    return f"placement {placements}" + (": not an interconnect" if has_no_link else "")
 
 
 def sentences(texts: Iterable[str | None]) -> str:

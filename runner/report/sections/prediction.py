@@ -1,12 +1,16 @@
 """Predictions as tables and figures, in which they never look like measured times."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from runner.analysis.performance import rankings
+from runner.analysis.prediction import beside
+from runner.analysis.prediction.estimate import ROUNDING
 from runner.analysis.prediction.findings import FIGURE, JOB_FIGURE
 from runner.analysis.prediction.totals import (
     STEP_TIMES,
@@ -15,18 +19,19 @@ from runner.analysis.prediction.totals import (
     predicted_collectives,
     predicted_curves,
 )
-from runner.analysis.table import grouping
+from runner.analysis.table import grouping, row_kinds
 from runner.analysis.training import costs
-from runner.model.errors import brief
+from runner.model import families
 from runner.model.figure.spec import FigureSpec
 from runner.model.units import format_number, format_size, format_time
-from runner.report.charts import scales
+from runner.report.charts import chart, predicted, scales
+from runner.report.charts.bands import SCALES
 from runner.report.plotting import legends, palette
 from runner.report.plotting.sheet import Panel, Sheet
 from runner.report.tables.table import Column, Table, axis_columns, naming, not_empty, numbers
+from runner.results.saved import Saved
 
-_MOST_PANELS, _MOST_WAYS, _SIZES = 6, 6, 4
-_WARNING = "Dashed lines and open markers are predicted, not measured"
+_MOST_PANELS, _MOST_WAYS, _SIZES = 6, 6, 3
 _SPREAD = ["a band is the 80% interval"]
 
 
@@ -82,14 +87,45 @@ def _times(
     ]
 
 
-def sheets(table: pd.DataFrame, basis: pd.DataFrame) -> Iterator[Sheet]:
-    """`basis` has the measured rows, with the `run` of their predictions."""
-    collectives = predicted_collectives(table)
+def sheets(saved: Saved) -> Iterator[Sheet]:
+    collectives = predicted_collectives(saved.predictions)
     if of_each_trace := job_totals(collectives)[:_MOST_PANELS]:
         yield _job_sheet(of_each_trace, collectives)
-    curves = predicted_curves(table)
-    if len(curves):
-        yield _curves_sheet(curves, basis[basis["status"] == "ok"])
+    if len(predicted_curves(saved.predictions)):
+        rows, spec = _against_nodes(saved)
+        sizes = _few_sizes(predicted_curves(rows))
+        shown = rows[_is_near(rows["requested_bytes"], sizes)]
+        sheet = chart.sheet(shown, spec, FIGURE)
+        count = predicted_curves(rows)["requested_bytes"].nunique()
+        notes = [sheet.left_out, _left_out(count, len(sizes), "sizes")]
+        yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
+
+
+def _against_nodes(saved: Saved) -> tuple[pd.DataFrame, FigureSpec]:
+    """Return the predicted curves with the measured ones of the same work, and their figure.
+
+    Where strategies compete, each size has a panel. Otherwise each size has a line.
+    """
+    rows = beside.rows_to_show(saved)
+    rows = rows[rows["occurrences"].isna() & rows["hosts"].notna()]
+    is_predicted = row_kinds.is_predicted(rows)
+    per_node = rows["ranks"] / rows["hosts"]
+    work = grouping.codes(rows.assign(per_node=per_node), ["operation", "per_node"])
+    rows = rows[np.isin(work, work[is_predicted])]
+
+    curves = predicted_curves(rows)
+    workload, methods = rankings.workload_and_method_axes(curves, families.COLLECTIVES)
+    workload = [axis for axis in workload if axis not in (*SCALES, "run")]
+    facets = grouping.distinguishing(curves, workload)
+    spec = FigureSpec(x="hosts", xlabel="Nodes", facets=(*facets, "requested_bytes"))
+    if not methods:
+        spec = replace(spec, facets=tuple(facets), series=("requested_bytes",))
+    return rows, spec
+
+
+def _is_near(sizes: "pd.Series[int]", wanted: Sequence[int]) -> "pd.Series[bool]":
+    shares = sizes.to_numpy(float, na_value=0)[:, None] / np.array(wanted)
+    return pd.Series(((shares > 1 / ROUNDING) & (shares < ROUNDING)).any(axis=1), sizes.index)
 
 
 def _job_sheet(of_each_trace: list[pd.DataFrame], rows: pd.DataFrame) -> Sheet:
@@ -118,78 +154,34 @@ def _job_sheet(of_each_trace: list[pd.DataFrame], rows: pd.DataFrame) -> Sheet:
         across=2,
         rows=rows,
         spread=_SPREAD,
-        warning=_WARNING,
+        warning=predicted.LINES,
         left_out=". ".join(notes),
-    )
-
-
-def _curves_sheet(curves: pd.DataFrame, basis: pd.DataFrame) -> Sheet:
-    sizes = _few_sizes(curves[curves["run"] == curves["run"].iloc[0]])
-    shown = curves[curves["size_bytes"].isin(sizes)]
-    shown = shown[shown["run"].isin(shown["run"].unique()[:_MOST_PANELS])]
-    panels = [
-        Panel(brief(name, 100), partial(_series, rows, basis[basis["run"] == name], sizes))
-        for name, rows in shown.groupby("run", sort=False)
-    ]
-    return Sheet(
-        name=FIGURE,
-        title="Predicted time per call against nodes",
-        panels=panels,
-        rows=shown.assign(ranks=None, hosts=None),
-        spread=_SPREAD,
-        warning=_WARNING,
-        left_out=_left_out(curves["run"].nunique(), len(panels)),
     )
 
 
 def _few_sizes(rows: pd.DataFrame) -> list[int]:
     """Pick sizes that are spread over the times, since all small sizes take the same time."""
-    sizes = rows.groupby("size_bytes").agg(reach=("hosts", "nunique"), seconds=("time_s", "max"))
-    times = np.log(sizes["seconds"][sizes["reach"] == sizes["reach"].max()])
+    by_size = rows.groupby("requested_bytes")
+    reach = by_size.size()
+    if len(reach) <= _SIZES:
+        return list(reach.index)
+    times = np.log(by_size["time_s"].median()[reach == reach.max()])
     wanted = np.linspace(times.min(), times.max(), _SIZES)
     return sorted({int((times - each).abs().idxmin()) for each in wanted})
 
 
-def _left_out(count: int, most: int) -> str | None:
-    return f"Shows {most} of {count:,} series; the tables have all" if count > most else None
+def _left_out(count: int, most: int, what: str = "series") -> str | None:
+    return f"Shows {most} of {count:,} {what}; the tables have all" if count > most else None
 
 
 def _job(totals: pd.DataFrame, ylabel: str, plot: Axes, width: float, ways: list[str]) -> None:
-    for way, look in zip(ways, palette.distinct(None, ways), strict=True):
-        label = ", ".join(filter(None, [way, "predicted"]))
-        _dashed(plot, totals[totals["way"] == way], "ranks", look, legends.labelled(label))
-    _finish(plot, "ranks", totals["ranks"], "Ranks", ylabel)
-
-
-def _series(
-    predicted: pd.DataFrame, measured: pd.DataFrame, sizes: list[int], plot: Axes, width: float
-) -> None:
-    for size, look in zip(sizes, palette.distinct(None, sizes), strict=True):
-        # Each count of ranks rounds a size down in its own way.
-        own = measured[measured["size_bytes"].between(0.99 * size, 1.01 * size)]
-        seconds = own.groupby("hosts")["time_s"].median()
-        label = legends.labelled(format_size(size))
-        if len(own):
-            plot.plot(
-                seconds.index.to_numpy(float), seconds, c=look[0], marker=look[1], label=label
-            )
-        rows = predicted[predicted["size_bytes"] == size]
-        _dashed(plot, rows, "hosts", look, "_predicted" if len(own) else label)
-    if len(measured):
-        plot.plot([], [], color=palette.GREY, marker="o", label="measured")
-    plot.plot([], [], "--", color=palette.GREY, marker="o", mfc="white", label="predicted")
-    counts = pd.concat([measured["hosts"], predicted["hosts"]])
-    _finish(plot, "hosts", counts, "Nodes", "Time per call")
-
-
-def _dashed(plot: Axes, rows: pd.DataFrame, x: str, look: palette.Look, label: str) -> None:
-    at, seconds, low, high = rows.sort_values(x)[[x, *TIMES]].to_numpy(float).T
-    plot.plot(at, seconds, "--", color=look[0], marker=look[1], mfc="white", label=label)
-    plot.fill_between(at, low, high, color=look[0], alpha=0.15, lw=0)
-    plot.vlines(at, low, high, color=look[0], alpha=0.4)
-
-
-def _finish(plot: Axes, x: str, values: "pd.Series[int]", xlabel: str, ylabel: str) -> None:
-    plot.set(xlabel=xlabel, ylabel=ylabel)
-    scales.set_up_x(plot, x, sorted(values.astype(float).unique()), FigureSpec())
+    for way, (colour, marker) in zip(ways, palette.distinct(None, ways), strict=True):
+        label = legends.labelled(", ".join(filter(None, [way, predicted.NAME])))
+        rows = totals[totals["way"] == way].sort_values("ranks")
+        at, seconds, low, high = rows[["ranks", *TIMES]].to_numpy(float).T
+        plot.plot(at, seconds, label=label, **palette.as_predicted({"c": colour, "marker": marker}))
+        plot.fill_between(at, low, high, color=colour, alpha=0.15, lw=0)
+        plot.vlines(at, low, high, color=colour, alpha=0.4)
+    plot.set(xlabel="Ranks", ylabel=ylabel)
+    scales.set_up_x(plot, "ranks", sorted(totals["ranks"].astype(float).unique()), FigureSpec())
     scales.set_up_y(plot, "time_s", FigureSpec())

@@ -28,7 +28,7 @@ from runner.model.paths import with_home
 _NESTED = (
     *GROUPS,
     *("operation", "operation_params"),
-    *("straggler", "env", "tags", "figure", "figure.filter", "sweeper"),
+    *("straggler", "predict", "env", "tags", "figure", "figure.filter", "sweeper"),
 )
 _SWEEPS = ("sweeper.params", "hydra.sweeper.params")
 _INCLUDE = "/"  # marks a key that is a config path from a defaults list, such as /site/lab

@@ -9,7 +9,7 @@ from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import ARGUMENTS, ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, left_out, measures, over_time, speedups
+from runner.report.charts import left_out, measures, over_time, predicted, speedups
 from runner.report.charts.bands import SCALES, Bands
 from runner.report.charts.user_columns import with_own_columns
 
@@ -32,17 +32,19 @@ class ChartRows:
 
 
 def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
+    table = predicted.wanted(table, spec)
     if spec.x == STARTED_AT:
         table = over_time.with_named_nodes(table)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
     x = spec.x or ("n" if len(rows) and rows["n"].notna().all() else "size_bytes")
     y = measures.SPEEDUP.column if spec.baseline else spec.y
     placed = {x, *spec.series, *spec.facets, *spec.baseline}
+    rows = predicted.joinable(rows, placed)
     chosen, rows = rows, measures.with_values(rows, spec.y).dropna(subset="y")
     dropped = left_out.notes(chosen, rows, f"for lack of {spec.y.removeprefix(OWN)}")
     warning = few_sizes = None
     if spec.baseline and len(rows):
-        chosen, (rows, warning) = rows, speedups.with_speedups(rows, spec)
+        chosen, (rows, warning) = rows, predicted.with_speedups(rows, spec)
         dropped += speedups.notes_of_the_unmatched(chosen, rows)
     chosen, rows = rows, _with_an_x(rows, x)
     dropped += left_out.notes(chosen, rows, f"for lack of {x.removeprefix(OWN)}")
@@ -71,9 +73,10 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     if x == STARTED_AT:
         banded = over_time.banded(rows, spec, measures.measure_of(y), placed, name)
     else:
-        banded = bands.banded(rows, axes, x, measures.measure_of(y), placed)
+        banded = predicted.banded(rows, axes, x, measures.measure_of(y), placed)
 
     line_axes = [axis for axis in (axes if x in SIZES else [*axes, *SIZE_AXES]) if axis != x]
+    line_axes = predicted.shared_axes(banded.usual, line_axes, x, placed)
     if is_own_number:
         line_axes = _without_the_source_of(x, banded.usual, line_axes)
     elif x in SCALES:
@@ -148,7 +151,9 @@ def _without_what_follows_the_scale(
     fixed = [axis for axis in axes if axis not in loose]
     if "hosts" in loose and _sweeps_within_hosts(rows, fixed):
         fixed.append("hosts")
-    return [*fixed, *grouping.distinguishing(rows, reversed(loose), given=[*fixed, x])]
+    rows = rows.assign(is_predicted=row_kinds.is_predicted(rows))
+    given = [*fixed, x, "is_predicted"]
+    return [*fixed, *grouping.distinguishing(rows, reversed(loose), given)]
 
 
 def _sweeps_within_hosts(rows: pd.DataFrame, fixed: list[str]) -> bool:

@@ -77,7 +77,9 @@ def test_an_operations_arguments_are_swept_recorded_resumed_and_compared(run, wr
     assert column(resumed.rows, "status") == ["ok", "ok", "wrong"]
     assert run(*common, "operation.tile=8").code == 2
     assert run(*common, "operation.tile=8", "out=other").code == 0
-    assert len(runner.compare("out", "other")) == 1  # only `fill` ran alike
+    compared = runner.compare("out", "other").set_index("operation_params")["verdict"]
+    assert compared["tile=32 weights=[1,2]"] == "only_base"
+    assert compared["tile=8 weights=[1,2]"] == "only_new"
 
 
 @pytest.mark.parametrize(

@@ -167,13 +167,14 @@ class Question:
 
     def _for_the_steps(self, predictor: FromSteps) -> Iterator[Run]:
         series, links = predictor.series, predictor.links
+        steps = predictor.steps.at(self.sizes[-1] if self.sizes else links.between.size_range[1])
         yield from self._of_other_links(links)
         if not series.below():
             need = f"No run on several nodes tests the prediction of {series.name}."
-            for hosts in _taken(predictor.steps, [links.between.hosts, *_COUNTS]):
+            for hosts in _taken(steps, [links.between.hosts, *_COUNTS]):
                 yield self._run(need, series, hosts, self._usual_sizes())
                 break
-        for hosts in _taken(predictor.steps, self.nodes):
+        for hosts in _taken(steps, self.nodes):
             sizes = np.array(self.sizes or predictor.sizes(hosts), float)
             for kind, run, messages in predictor.messages(hosts, sizes):
                 least = run.size_range[0] if run.shows_its_latency else messages.min()

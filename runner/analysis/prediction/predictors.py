@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -98,6 +98,11 @@ class ScheduleLaw:
     steps: Steps
 
     def __call__(self, runs: Sequence[ScaleRun], hosts: int, sizes: Values) -> Values:
+        if self.steps.lacks_a_size:  # the runs' other sizes may be those of another algorithm
+            raise Unsupported(
+                "it chooses by size, so it is predicted only from its steps. Measure the links "
+                "with operation=sendrecv group=all,node,rail, and name it with --strategy"
+            )
         last = runs[-1]
         measured = self.steps.demand(last.hosts)
         wanted = self.steps.demand(hosts)
@@ -127,6 +132,8 @@ class FromSteps:
         return self.links.between.requested
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
+        if self.steps.lacks_a_size:
+            return _joined([each(hosts, size) for each, size in self._by_size(sizes)], sizes)
         least, most = self._bounds(hosts, sizes)
         factors = interval_factors(0, math.log2(hosts / self.links.between.hosts))
         tested_hosts, errors = None, None
@@ -145,8 +152,15 @@ class FromSteps:
             errors=errors,
         )
 
+    def _by_size(self, sizes: Values) -> Iterator[tuple["FromSteps", Values]]:
+        """Yield a predictor with the schedule of each size, and an array of that one size."""
+        for size in sizes:
+            yield replace(self, steps=self.steps.at(size)), np.array([size])
+
     def _basis(self, hosts: int) -> str:
         basis = "from its steps and the links' times"
+        if self.steps.size_bytes and not self.steps.is_small(hosts):
+            basis += "; at each size it is taken to choose as it does on fewer ranks"
         if not self.steps.is_exact(hosts):
             basis += "; the schedule's steps follow no simple formula, so they are approximated"
         if self.steps.per_node > 1 and not self.links.all_at_once:
@@ -155,6 +169,10 @@ class FromSteps:
 
     def messages(self, hosts: int, sizes: Values) -> Iterator[tuple[str, ScaleRun, Values]]:
         """Yield each link in use: its `group=`, its run, and its mean message at each size."""
+        if self.steps.lacks_a_size:
+            for each, size in self._by_size(sizes):
+                yield from each.messages(hosts, size)
+            return
         demand = self.steps.demand(hosts)
         for kind, link, load in (
             (groups.ALL, self.links.between, demand.between),
@@ -206,6 +224,24 @@ class FromSteps:
             on_link(self.links.within, demand.beside),
         ]
         return np.asarray(np.max(side_by_side, axis=0) + on_link(self.links.within, demand.within))
+
+
+def _joined(estimates: Sequence[Estimate], sizes: Values) -> Estimate:
+    """Return one estimate for those of single sizes. It covers the sizes that those cover."""
+    least, most = np.array([each.covered_sizes for each in estimates]).T
+    errors = [each.errors for each in estimates if each.errors is not None]
+    return Estimate(
+        seconds=np.concatenate([each.seconds for each in estimates]),
+        low=np.concatenate([each.low for each in estimates]),
+        high=np.concatenate([each.high for each in estimates]),
+        basis=max((each.basis for each in estimates), key=len),  # the one with the most caveats
+        covered_sizes=(
+            max(least[sizes < least], default=0),
+            min(most[sizes > most], default=math.inf),
+        ),
+        tested_hosts=estimates[0].tested_hosts,
+        errors=np.concatenate(errors) if errors else None,
+    )
 
 
 Predictor = FromRuns | FromSteps

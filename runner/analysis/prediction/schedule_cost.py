@@ -9,7 +9,7 @@ as Extra-P does with a program's run times.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -70,14 +70,27 @@ class Steps:
     arguments: Mapping[str, Any]
     per_node: int  # ranks
     root: int = 0
-    _built: dict[int, Values] = field(default_factory=dict)  # the totals, by the count of nodes
+    size_bytes: int | None = None  # for a strategy that asks for it
+    # The totals, by the count of nodes.
+    _built: dict[int, Values] = field(default_factory=dict, init=False)
+    _by_size: dict[int, "Steps"] = field(default_factory=dict, init=False)
+
+    @property
+    def lacks_a_size(self) -> bool:
+        """Whether the strategy chooses by size. Only the steps `at` a size then have a demand."""
+        return not self.size_bytes and self.strategy.takes_size(self.operation, self.arguments)
+
+    def at(self, size: float) -> "Steps":
+        if not self.lacks_a_size:
+            return self
+        return self._by_size.setdefault(int(size), replace(self, size_bytes=int(size)))
 
     def demand(self, hosts: int) -> Demand:
         """Return the demand on `hosts` nodes.
 
         Raises `Unsupported` if the strategy declines these nodes, or too many smaller counts.
         """
-        if self._is_small(hosts):
+        if self.is_small(hosts):
             totals = self._totals(hosts)
         else:
             if hosts.bit_count() > 1:
@@ -87,9 +100,9 @@ class Steps:
         return Demand(*(Load(*load) for load in loads))
 
     def is_exact(self, hosts: int) -> bool:
-        return self._is_small(hosts) or self._formulas.is_exact
+        return self.is_small(hosts) or self._formulas.is_exact
 
-    def _is_small(self, hosts: int) -> bool:
+    def is_small(self, hosts: int) -> bool:
         """Return whether the schedule is simply built, so that it needs no formulas."""
         return hosts * self.per_node <= _LEAST_RANKS
 
@@ -140,7 +153,9 @@ class Steps:
         if hosts not in self._built:
             first_ranks = range(0, hosts * self.per_node, self.per_node)
             nodes = [range(first, first + self.per_node) for first in first_ranks]
-            schedule = self.strategy.verified(self.operation, nodes, self.root, self.arguments)
+            schedule = self.strategy.verified(
+                self.operation, nodes, self.root, self.arguments, self.size_bytes
+            )
             self._built[hosts] = _count_totals(schedule, self.per_node)
         return self._built[hosts]
 

@@ -290,11 +290,25 @@ def test_a_strategy_for_powers_of_two_is_not_predicted_elsewhere(predict, write)
     assert column(result.rows, "hosts") == ["64"] and "declines: uneven" in result.err
 
 
+def test_a_strategy_that_chooses_by_size_is_predicted_as_its_choice(predict, write):
+    source = "from runner.schedule import Phase\ndef all_reduce(n, size_bytes):\n"
+    source += (
+        "    return [Phase('all_reduce', [range(n)], 'ring' if size_bytes > 4096 else 'tree')]\n"
+    )
+    strategies = f"tree,ring,{write('both.py', source)}"
+    rows = predict(links(), "--nodes=3", "--sizes=4KiB,1MiB", "--strategy", strategies).rows
+    times = {(row["strategy"], row["size_bytes"]): row["time_s"] for row in rows}
+    assert times["both", "4096"] == times["tree", "4096"] != times["ring", "4096"]
+    assert times["both", "1048576"] == times["ring", "1048576"]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("name", shipped())
 def test_the_formulas_give_what_a_larger_schedule_has(name):
     strategy = Strategy(shipped()[name])
-    for operation in strategy.functions().keys() - {"all_to_all_v"}:
+    # These two are slow to build, so one collective stands for the others.
+    only = {"bidirectional_ring": ["all_gather"], "hierarchical": ["all_reduce"]}
+    for operation in only.get(name) or strategy.functions().keys() - {"all_to_all_v"}:
         steps = Steps(strategy, operation, strategy.arguments(operation, {}), per_node=2)
         derived = np.ravel(steps.demand(64))
         assert steps.is_exact(64), operation

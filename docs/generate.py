@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner import operations
 from runner.analysis.findings.codes import CODES
-from runner.config import catalog, presets
+from runner.config import catalog, code_folder, presets
 from runner.model import axes
 from runner.model.facts import FACTS
 from runner.model.job import GROUPS, keys
@@ -55,7 +55,10 @@ def _keys() -> Iterable[str]:
     yield "## Plain keys"
     yield _table(
         ["Key", "Meaning", "Default", "Values"],
-        [(name, key.help, _default(key), _values(key)) for name, key in keys().items()],
+        [
+            *((name, key.help, _default(key), _values(key)) for name, key in keys().items()),
+            (code_folder.KEY, code_folder.HELP, "", ""),
+        ],
     )
 
 

@@ -17,6 +17,7 @@ from runner.api import (  # noqa: E402
     plot,
     predict,
     report,
+    rerun,
     run,
     samples,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "plot",
     "predict",
     "report",
+    "rerun",
     "run",
     "samples",
 ]

@@ -34,6 +34,18 @@ def run(
     rows with their status. Bad input raises `UsageError`. `progress` is on in a notebook.
     """
     from runner.config import keywords, secret_input
+
+    _allow_only_runs_of_one_process()
+    arguments = [*overrides, *keywords.overrides(keys)]
+    if experiment is not None:
+        is_an_override = "=" in str(experiment)
+        arguments.insert(0, str(experiment) if is_an_override else f"+experiment={experiment}")
+    shown = "ipykernel" in sys.modules if progress is None else progress
+    with secret_input.moved_to_the_environment(arguments) as others:
+        return load(_run(others, shown))
+
+
+def _allow_only_runs_of_one_process() -> None:
     from runner.harness.multinode import launcher_env
 
     if launched := launcher_env.detect():
@@ -46,15 +58,8 @@ def run(
             f"each of {launched.launcher}'s {launched.size} processes makes a run of its own; "
             f"for one run over all, use {launched.launcher} python -m runner",
             InputWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    arguments = [*overrides, *keywords.overrides(keys)]
-    if experiment is not None:
-        is_an_override = "=" in str(experiment)
-        arguments.insert(0, str(experiment) if is_an_override else f"+experiment={experiment}")
-    shown = "ipykernel" in sys.modules if progress is None else progress
-    with secret_input.moved_to_the_environment(arguments) as others:
-        return load(_run(others, shown))
 
 
 def _run(arguments: Sequence[str], shows_progress: bool) -> list[Path]:
@@ -75,6 +80,35 @@ def _run(arguments: Sequence[str], shows_progress: bool) -> list[Path]:
         return [folder for folder, _ in command.run(request, pool, listener)]
     finally:
         pool.halt()
+
+
+def rerun(folder: PathLike, *overrides: str, progress: bool = True, **keys: object) -> DataFrame:
+    """Repeat a saved run with the presets and the code in its folder, and return the new table.
+
+    Overrides are as for `run`. With `progress`, it prints which code it runs and what has changed.
+    """
+    from runner.commands import notebook
+    from runner.commands import rerun as command
+    from runner.config import keywords, secret_input
+    from runner.engine.rerun.command import of_folder
+    from runner.harness.supervisor.pool import Pool
+    from runner.model.paths import with_home
+
+    _allow_only_runs_of_one_process()
+    listener = notebook.Progress() if progress else notebook.Warnings()
+    with (
+        secret_input.moved_to_the_environment([*overrides, *keywords.overrides(keys)]) as others,
+        of_folder(with_home(os.fspath(folder)), others) as repeated,
+    ):
+        for remark in repeated.remarks:
+            warnings.warn(remark, InputWarning, stacklevel=2)
+        for line in repeated.lines_on_code:
+            listener.message(line)
+        pool = Pool()
+        try:
+            return load([new for new, _ in command.rerun(repeated, pool, listener)])
+        finally:
+            pool.halt()
 
 
 def load(folder: PathLike | Sequence[PathLike], *more: PathLike) -> DataFrame:

@@ -166,7 +166,7 @@ def test_the_modules_that_a_file_imports_are_found(write, tmp_path, way):
     source = (
         "from runner.model.code import Source\nown = Source.of_file('strategy', 'code/mine.py')"
     )
-    source += "\nown.load()\nprint(*own.imported_modules())"
+    source += "\nown.load()\nprint(*(module.name for module in own.imported_modules()))"
     listed = subprocess.check_output(
         [sys.executable, "-c", source], cwd=tmp_path, env=environment(), text=True
     )
@@ -205,9 +205,10 @@ def test_an_installed_package_counts_as_a_whole(write, tmp_path, monkeypatch):
     write("site-packages/ours/star.py", "")
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
     entry_point = Source("star", "ours.star")
-    before = entry_point.imported_modules()
+    (package,) = entry_point.imported_modules()
+    before = package.digest
     write("site-packages/ours/deep/part.py", "STEPS = 2")
-    assert list(before) == ["ours"] and entry_point.imported_modules() != before
+    assert package.name == "ours" and entry_point.imported_modules()[0].digest != before
 
 
 @pytest.mark.figure_files

@@ -12,13 +12,10 @@ from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.intervals import ASSUMED_NOISE
 from runner.cli import summary, terminal
 from runner.cli.parser import Parser
-from runner.commands.compare import compare
-from runner.report.html import document
-from runner.report.sections.comparison import page, ratios
+from runner.commands.compare import PAGE, compare, write
+from runner.report.sections.comparison import page
 from runner.results import folder as files
 from runner.results import saved
-
-_PAGE = "comparison.html"
 
 
 def main(arguments: list[str]) -> int:
@@ -66,15 +63,9 @@ def main(arguments: list[str]) -> int:
         ignore=options.ignore,
     )
     out = options.out or files.new_path("compare")
-    files.writable(out)
-    made = page.document(result, base, new)
-    summary.show(made)
-    document.write(made, ratios.drawings(result), out, _PAGE)
-    files.replace(
-        out / "comparison.csv", files.table_bytes(saved.to_rows(result.points), result.columns)
-    )
+    summary.show(write(result, base, new, out))
     terminal.print_line()
-    terminal.print_line(f"Comparison: {out / _PAGE}")
+    terminal.print_line(f"Comparison: {out / PAGE}")
     return int(result.regressed)
 
 

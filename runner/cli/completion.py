@@ -44,7 +44,7 @@ def _matches(before: list[str], word: str) -> list[str]:
         done = word.removesuffix(typed.rpartition(",")[2])
         candidates = [done + value for value in _values(key.lstrip("+"))]
     else:
-        names = ["+experiment", "experiment", *GROUPS, *keys()]
+        names = ["+experiment", "experiment", "code", *GROUPS, *keys()]
         candidates = [*(() if before else SUBCOMMANDS), *(f"{key}=" for key in names)]
     return [candidate for candidate in candidates if candidate.startswith(word)]
 

@@ -17,6 +17,7 @@ Run
   srun -N16 --ntasks-per-node=8 busbench +experiment=cluster
   busbench +experiment=replay trace=FILE     a training job's collectives, alone
   busbench +experiment=path/to/mine.yaml     a preset of your own
+  busbench +experiment=paper.yaml code=DIR   a preset that names your strategies
   busbench strategy=mine.py strategy.group=2,4 tags.driver=580
   busbench +experiment=scaling hydra/launcher=submitit_slurm
 
@@ -26,6 +27,7 @@ Look
   busbench draw STRATEGY [--ranks N]         a drawing of a schedule's steps
 
 Use saved results (each has a --help)
+  busbench rerun DIR [KEY=VALUE...]          run it again, and compare
   busbench report DIR... [--out DIR]         figures, tables and report.html
   busbench compare BASE NEW                  faster, slower, same or inconclusive
   busbench import LOG... --out DIR           logs of nccl-tests and others; PyTorch's traces

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner import operations
 from runner.cli.parser import Parser
-from runner.config import catalog, presets
+from runner.config import catalog, code_folder, presets
 from runner.model import code
 from runner.model.job import GROUPS, keys
 
@@ -36,7 +36,8 @@ def main(arguments: list[str]) -> int:
     _section("Operations (operation=NAME, or FILE.py)", about)
     for group in GROUPS:
         _section(f"{group}=NAME", catalog.options(group, folders))
-    _section("Keys (KEY=VALUE)", {name: key.help for name, key in keys().items()})
+    helps = {name: key.help for name, key in keys().items()}
+    _section("Keys (KEY=VALUE)", helps | {code_folder.KEY: code_folder.HELP})
     return 0
 
 

@@ -16,6 +16,7 @@ from runner.model.errors import InputWarning, UsageError, brief
 SUBCOMMANDS = {  # each is `main(arguments) -> exit code` in a module that is imported on demand
     "list": "listing",
     "info": "info",
+    "rerun": "rerun",
     "report": "report",
     "compare": "compare",
     "import": "importing",

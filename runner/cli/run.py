@@ -31,10 +31,10 @@ def _command(arguments: list[str], pool: Pool) -> int:
     if options.info:
         show.print_info(request.composition, options.info)
         return 0
-    return max(code for _, code in run(request, pool, _Terminal(pool)))
+    return max(code for _, code in run(request, pool, Terminal(pool)))
 
 
-class _Terminal(terminal.Progress, Printing, Listener):
+class Terminal(terminal.Progress, Printing, Listener):
     def __init__(self, pool: Pool) -> None:
         super().__init__()
         self._pool = pool

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.commands.conclude import Audience, conclude
 from runner.engine import run as engine
 from runner.engine.measure.progress import Observer
 from runner.engine.measure.request import Finished, Request
 from runner.harness.supervisor.pool import Pool
+
+if TYPE_CHECKING:
+    from runner.report.html.document import Document
 
 
 class Listener(Observer, Audience):
@@ -18,6 +22,9 @@ class Listener(Observer, Audience):
 
     def concluded(self, finished: Finished) -> None:
         """Everything is written."""
+
+    def compared(self, page: "Document", path: Path) -> None:
+        """A rerun has been compared with the first run."""
 
 
 def run(request: Request, pool: Pool, listener: Listener) -> Iterator[tuple[Path, int]]:

@@ -23,6 +23,7 @@ from runner.config import (
 )
 from runner.config.grammar import Text
 from runner.config.hydra_state import own_state, usage_errors
+from runner.config.named_files import FirstRun
 from runner.config.overrides import CommandLine, Settings
 from runner.config.snapshot import Snapshot
 from runner.model.errors import UsageError, brief
@@ -35,6 +36,7 @@ _SAMPLED_VALUES = 20  # of each key that a sweeper searches
 class Part:
     """One sweep. A preset has one or more of these, and a command without a preset has one."""
 
+    number: int  # among the parts of all the command's presets, from 1
     config: DictConfig  # Hydra's config, before the swept keys have their values
     fixed: list[str]  # the overrides of Hydra's settings, and the one that chooses the preset
     overrides: list[str]  # all the others, which may be sweeps
@@ -69,12 +71,19 @@ class Composition:
     """The jobs of one command. For a sweeper that searches, `jobs` are samples of its space."""
 
     def __init__(
-        self, overrides: Sequence[str], folders: Sequence[Path] = (), config_name: str | None = None
+        self,
+        overrides: Sequence[str],
+        folders: Sequence[Path] = (),
+        config_name: str | None = None,
+        first_run: FirstRun | None = None,
     ) -> None:
         for folder in folders:
             if not (len(str(folder)) < 4000 and folder.is_dir()):
                 raise UsageError(f"--config-dir: there is no folder {brief(folder, 200)}")
-        self.command_line = CommandLine.parse(overrides, [folder.resolve() for folder in folders])
+        self.command_line = CommandLine.parse(
+            overrides, [folder.resolve() for folder in folders], first_run
+        )
+        self.named = self.command_line.named
         configs = in_memory.configs_for(self.command_line, config_name)
         self.config_name = configs.config_name
         self.jobs: list[Job] = []
@@ -85,18 +94,18 @@ class Composition:
         self._files = validate.InputFiles()
         self._resolver_cache = OmegaConf.create()  # gives all jobs the same ${now:...}
 
-        jobs_by_part = []
-        with own_state(), usage_errors():
+        self.jobs_by_part: dict[int, list[Job]] = {}  # by the part's number
+        with own_state(self.named), usage_errors():
             self.loader = search_path.loader(self.command_line, configs.documents)
             self.parts = [self._part(part) for part in configs.parts]
             self._refuse_conflicting_parts()
             for part in self.parts:
                 numbered = enumerate(self._expanded(part), start=len(self.jobs))
                 jobs = [self._job(part, each, number) for number, each in numbered]
-                jobs_by_part.append(jobs)
+                self.jobs_by_part[part.number] = jobs
                 self.jobs += jobs
         self._refuse_conflicting_jobs()
-        for jobs in jobs_by_part:
+        for jobs in self.jobs_by_part.values():
             conflicts.refuse_indistinguishable_jobs(jobs)
 
     @property
@@ -148,7 +157,13 @@ class Composition:
         config = self._whole(self._base([*fixed, *unswept_choices]))
         sweeps = presets.without(self._presets_sweeps(config, [*fixed, *given]), typed_keys)
         swept = [self.command_line.override(key, text) for key, text in sweeps.items()]
-        return Part(config=config, fixed=fixed, overrides=swept + given, settings=preset.settings)
+        return Part(
+            number=preset.number,
+            config=config,
+            fixed=fixed,
+            overrides=swept + given,
+            settings=preset.settings,
+        )
 
     def _presets_sweeps(self, config: DictConfig, all_overrides: list[str]) -> dict[str, Text]:
         """Return the sweeps under `hydra.sweeper.params`, by key."""

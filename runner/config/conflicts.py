@@ -74,9 +74,10 @@ def refuse_unknown_strategy_arguments(jobs: Sequence[Job], command_line: Command
     if any(job.strategy["name"] == SYMM_MEM and "strategy" not in job.code for job in jobs):
         taken.add("kernel")
     given = {name for job in jobs for name in job.strategy_arguments}
+    typed = command_line.settings.keys() - command_line.named.first_run.inherited
     for name in given - taken:
-        if "strategy" in command_line.settings and f"strategy.{name}" not in command_line.settings:
-            continue  # it belongs to the preset's strategy, which the command line replaced
+        if "strategy" in command_line.settings and f"strategy.{name}" not in typed:
+            continue  # it belongs to a strategy that the command line has replaced
         names = ", ".join(dict.fromkeys(job.strategy["name"] for job in jobs))
         advice = hint(name, sorted(taken)) if taken else "It takes none."
         raise UsageError(f"strategy.{name} is not a keyword argument of {names}. {advice}")

@@ -13,6 +13,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import errors
 
 from runner.config import hydra_internals, names, secret_input
+from runner.config.named_files import NamedFiles
 from runner.model.errors import UsageError, brief
 from runner.model.job import Config
 
@@ -28,14 +29,14 @@ _EXTRAS = {  # for each option, the extra of busbench that installs it, and the 
 
 
 @contextmanager
-def own_state() -> Iterator[None]:
+def own_state(named: NamedFiles) -> Iterator[None]:
     """Give Hydra busbench's global state within the block, and the caller's again after it."""
     with hydra_internals.singletons_set_aside([version.VersionBase, HydraConfig, JobRuntime]):
         version.setbase("1.3")
         setup_globals()
         JobRuntime().set("name", "busbench")
         _store_schema(ConfigStore.instance())
-        with secret_input.no_secrets_from_the_environment():
+        with secret_input.no_secrets_from_the_environment(named):
             yield
 
 

@@ -1,11 +1,13 @@
 """The configs that Hydra gets from memory: the parts of presets, and options without a file."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from runner.config import catalog, presets
 from runner.config.documents import GLOBAL, Document
+from runner.config.named_files import PRESET, PRIMARY, Reference
 from runner.config.overrides import CommandLine, Settings
 from runner.model import limits
 from runner.model.errors import UsageError, brief
@@ -13,6 +15,7 @@ from runner.model.job import GROUPS
 
 
 class PresetPart(NamedTuple):
+    number: int  # among the parts of all the command's presets, from 1
     settings: Settings
     option: str | None  # its name in the group `experiment`; None if the command has no preset
 
@@ -25,7 +28,10 @@ class Configs(NamedTuple):
 
 def configs_for(command_line: CommandLine, config_name: str | None) -> Configs:
     documents = _options_without_files(command_line)
-    primary = _primary_file(config_name, command_line) if config_name else None
+    primary = None
+    if config_name:
+        search = partial(_primary_file, config_name, command_line)
+        primary = command_line.named.find(Reference(PRIMARY, config_name), search)
     primary_name = _option_name(primary.stem) if primary else "config"
     if primary_name != "config":  # the file's keys reach Hydra through the parts
         documents[primary_name] = Document({"defaults": ["config", "_self_"]}, package=None)
@@ -42,9 +48,13 @@ def configs_for(command_line: CommandLine, config_name: str | None) -> Configs:
             "experiment": label.replace("${", r"\${")
         }
         documents[f"experiment/{option}"] = Document(content, package=GLOBAL)
-        parts.append(PresetPart(settings, option))
+        parts.append(PresetPart(number, settings, option))
     if not parts:
-        parts.append(PresetPart(settings={}, option=None))
+        parts.append(PresetPart(number=1, settings={}, option=None))
+    if wanted := command_line.named.first_run.parts:
+        parts = [part for part in parts if part.number in wanted]
+        if len(parts) < len(wanted):
+            raise UsageError("the saved presets no longer have the parts that the first run had")
     return Configs(primary_name, documents, parts)
 
 
@@ -80,7 +90,8 @@ def _overlaid_parts(command_line: CommandLine, primary: Path | None) -> list[Set
         for name in filter(
             None, command_line.values("experiment", command_line.settings["experiment"])
         ):
-            path = presets.find(name, command_line.folders)
+            search = partial(presets.find, name, command_line.folders)
+            path = command_line.named.find(Reference(PRESET, str(name)), search)
             over += [part | {"experiment": path.stem} for part in presets.load(path, command_line)]
             refuse_too_many_jobs(len(over) * max(len(under), 1))
     if under and over:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.config import catalog
+from runner.config import catalog, code_folder
 from runner.model.errors import UsageError, brief, hint
 from runner.model.job import GROUPS, keys
 from runner.model.variables import LIBRARY_VARIABLE
@@ -41,6 +41,10 @@ def known_key(name: str, folders: Sequence[Path], trusted: bool) -> str:
     name = _RENAMED.get(name, name)
     if LIBRARY_VARIABLE.fullmatch(name):
         return f"env.{name}"
+    if name == code_folder.KEY:
+        if not trusted:
+            raise UsageError("a preset cannot run code. Give code=DIR on the command line")
+        return name
     if name in keys() or name == "experiment" or OPEN.fullmatch(name):
         return name
     if catalog.is_group(name, folders):
@@ -52,9 +56,14 @@ def known_key(name: str, folders: Sequence[Path], trusted: bool) -> str:
 
 def unknown_key(name: str) -> UsageError:
     """Return the error for an unknown key, with the key that was probably meant."""
+    if name == "jobs":
+        return UsageError(
+            "a result folder's config.yaml is a record, and no preset. To repeat that run, use "
+            "`python -m runner rerun DIR`"
+        )
     if name.startswith("tags."):
         return UsageError(f"'{brief(name)}': a tag's name is up to 60 letters, digits, _ and -")
-    known = ["experiment", *GROUPS, *keys()]
+    known = ["experiment", code_folder.KEY, *GROUPS, *keys()]
     leaves = {key.split(".")[-1]: key for key in known if "." in key}
     meant = _MEANT.get(name) or leaves.get(name)
     advice = f"Did you mean {meant}?" if meant else hint(name, known)

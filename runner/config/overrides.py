@@ -8,8 +8,9 @@ from typing import Any
 
 from hydra.core.override_parser.types import Glob
 
-from runner.config import catalog, names, users_code
+from runner.config import catalog, code_folder, names, users_code
 from runner.config.grammar import Text
+from runner.config.named_files import FirstRun, NamedFiles
 from runner.model import axes, code
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
@@ -17,7 +18,7 @@ from runner.model.job import GROUPS
 
 Settings = dict[str, Any]  # by dotted key; each value is a plain value or a `Text`
 
-_PATH_KEYS = ("out", "function")  # commas and brackets in their values have no special meaning
+_PATH_KEYS = ("out", "function", "code")  # commas and brackets in these have no special meaning
 _FREE_TEXT_KEYS = ("experiment", "matrix", "trace", "file")
 _MAPPING_KEYS = ("env", "figure", "tags")
 _INTEGER_KEYS = [
@@ -34,20 +35,30 @@ class CommandLine:
     settings: dict[str, Text] = field(default_factory=dict)
     deleted: list[str] = field(default_factory=list)  # `~key` takes back what a preset sets
     files: dict[tuple[str, str], Source] = field(default_factory=dict)  # by key and value
+    # The code that a name alone chooses: a first run's, and that of `code=DIR`. By key and name.
+    offered: dict[tuple[str, str], Source] = field(default_factory=dict)
+    named: NamedFiles = field(default_factory=NamedFiles)
 
     @classmethod
-    def parse(cls, arguments: Sequence[str], folders: Sequence[Path] = ()) -> "CommandLine":
-        command_line = cls(folders)
+    def parse(
+        cls,
+        arguments: Sequence[str],
+        folders: Sequence[Path] = (),
+        first_run: FirstRun | None = None,
+    ) -> "CommandLine":
+        command_line = cls(folders, named=NamedFiles(first_run or FirstRun()))
+        in_code_folder = {}
         for argument in arguments:
-            name, equals, text = argument.partition("=")
-            name = re.sub(r"^hydra\.sweeper\.params\.\+*", "", name.strip().lstrip("+"))
-            if not equals and not name.startswith("~"):
-                raise UsageError(_not_an_override(argument))
-            key = names.known_key(name.removeprefix("~"), folders, trusted=True)
-            if name.startswith("~"):
+            key = key_of(argument, folders)
+            text = argument.partition("=")[2]
+            if deletes(argument):
                 command_line.deleted.append(key)
+            elif key == code_folder.KEY:
+                in_code_folder = code_folder.sources(str(as_text(key, text).values(key)[0]))
             else:
                 command_line.settings[key] = command_line._with_files(key, as_text(key, text))
+        command_line.offered = command_line.named.first_run.code | in_code_folder
+        command_line._refuse_two_of_one_name()
         operation = command_line.settings.get("operation")
         if "function" in command_line.settings and operation not in (None, Text("function")):
             raise UsageError("function= is an operation of its own; leave operation= out")
@@ -59,8 +70,9 @@ class CommandLine:
         return [*catalog.options(group, self.folders), *self.sources(group)]
 
     def sources(self, key: str) -> dict[str, Source]:
-        """Return the Python files that were given for `key`, by name."""
-        return {name: source for (given, name), source in self.files.items() if given == key}
+        """Return the Python files that `key` may choose among, by name."""
+        files = self.offered | self.files
+        return {name: source for (given, name), source in files.items() if given == key}
 
     def users_sources(self, key: str) -> dict[str, Source]:
         """Return the user's strategies or operations by name: entry points and given files."""
@@ -88,16 +100,16 @@ class CommandLine:
             return name  # Hydra looks it up
         if str(name).endswith(".py"):
             if group == "strategy":
-                raise UsageError(f"{group}={brief(name)}: code is taken only on the command line")
+                raise UsageError(f"{group}={brief(name)}: {users_code.only_typed(group, name)}")
             raise UsageError(
                 f"{group}={brief(name)}: only strategy=, operation= and function= take a file"
             )
         known = self.options(group)
-        if name in known:
-            return name
-        if group == "strategy":
-            return users_code.chosen(group, name, known)
-        return choose(group, name, known)
+        if group != "strategy":
+            return name if name in known else choose(group, name, known)
+        chosen = name if name in known else users_code.chosen(group, name, known)
+        self.named.strategies.add(chosen)
+        return chosen
 
     def override(self, key: str, text: Text) -> str:
         """Return the setting as Hydra spells it, with `+` or `++` in front where that is needed."""
@@ -120,7 +132,8 @@ class CommandLine:
         # A key that is given again replaces its earlier value, and with it that value's files.
         self.files = {given: source for given, source in self.files.items() if given[0] != key}
         if key == "function" and (path := text.values(key)[0]) is not None:
-            self.files[key, path] = Source.of_file(key, path)
+            kept = self.named.first_run.code.get((key, path))
+            self.files[key, path] = kept or Source.of_file(key, path)
         if key not in ("strategy", "operation") or ".py" not in text.text:
             return text
         values = text.values(key)
@@ -129,6 +142,29 @@ class CommandLine:
         return Text.from_values(
             *(code.name_of_file(value) if users_code.is_file(value) else value for value in values)
         )
+
+    def _refuse_two_of_one_name(self) -> None:
+        """Refuse `strategy=star,new/star.py`, whose rows would all say `star`."""
+        for (key, name), file in self.files.items():
+            other = self.offered.get((key, name))
+            if other and other.text != file.text and self.settings[key].values(key).count(name) > 1:
+                raise UsageError(
+                    f"{key}={name} is both {other.location} and {file.location}, and rows name a "
+                    "file by its stem. Rename one"
+                )
+
+
+def key_of(argument: str, folders: Sequence[Path]) -> str:
+    """Return the key that an argument sets or takes back, as the schema spells it."""
+    name = argument.partition("=")[0].strip().lstrip("+")
+    name = re.sub(r"^hydra\.sweeper\.params\.\+*", "", name)
+    if "=" not in argument and not deletes(argument):
+        raise UsageError(_not_an_override(argument))
+    return names.known_key(name.removeprefix("~"), folders, trusted=True)
+
+
+def deletes(argument: str) -> bool:
+    return argument.strip().lstrip("+").startswith("~")
 
 
 def as_text(key: str, text: str) -> Text:

@@ -6,6 +6,7 @@ beat a value that a later preset sets. So presets are first laid over each other
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from omegaconf import MISSING
 
 from runner.config import catalog, documents, names
 from runner.config.grammar import Text
+from runner.config.named_files import PRESET, Reference
 from runner.config.overrides import (
     CommandLine,
     Settings,
@@ -283,6 +285,7 @@ def _choice(name: str, option: Any, command_line: CommandLine) -> Settings | _Ba
     if "optional" in keywords and option not in catalog.options(group, command_line.folders):
         return {}
     if group == "hydra" and (file := catalog.option_files(group, command_line.folders).get(option)):
+        command_line.named.options[f"{group}/{option}"] = file
         return plain_settings(
             {"hydra": documents.read(file, may_be_empty=True).content}, command_line
         )
@@ -311,7 +314,10 @@ def _included(
     for name in base.names:
         if name == MISSING:
             raise UsageError("it leaves experiment open with ???. Give experiment=NAME")
-        other = None if name is None else _base_file(name, path, folders)
+        other = None
+        if name is not None:
+            reference = Reference(PRESET, str(name), named_in=path)
+            other = command_line.named.find(reference, partial(_base_file, name, path, folders))
         if other is None:
             parts.append({})
             continue

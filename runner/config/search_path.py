@@ -74,6 +74,7 @@ class _UsersFolder(_DocumentSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = self._file(config_path)
         assert path
+        self.command_line.named.options[config_path.removesuffix(".yaml")] = path
         document = documents.read(path, may_be_empty=True)
         group = config_path.rpartition("/")[0]
         try:

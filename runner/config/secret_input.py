@@ -9,6 +9,7 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.resolvers import oc
 
+from runner.config.named_files import NamedFiles
 from runner.model import secrets
 from runner.model.errors import UsageError, brief
 from runner.model.variables import LIBRARY_VARIABLE
@@ -47,19 +48,23 @@ def refusal(what: str) -> UsageError:
 
 
 @contextmanager
-def no_secrets_from_the_environment() -> Iterator[None]:
-    """Within the block, `${oc.env:NAME}` refuses to read a secret."""
-    OmegaConf.register_new_resolver("oc.env", _variable_unless_secret, replace=True)
+def no_secrets_from_the_environment(named: NamedFiles) -> Iterator[None]:
+    """Within the block, `${oc.env:NAME}` refuses to read a secret, and `named` notes the rest."""
+
+    def variable(name: str, *default: Any) -> str | None:
+        value = os.environ.get(name, named.first_run.variables.get(name))
+        if value is None:
+            return oc.env(name, *default)
+        if secrets.is_secret(name, value):
+            raise UsageError(
+                f"a config may not read the variable {brief(name)}: it looks like a secret, and a "
+                "config is saved with the results"
+            )
+        named.variables[name] = value
+        return value
+
+    OmegaConf.register_new_resolver("oc.env", variable, replace=True)
     try:
         yield
     finally:
         OmegaConf.register_new_resolver("oc.env", oc.env, replace=True)
-
-
-def _variable_unless_secret(name: str, *default: Any) -> str | None:
-    if name in os.environ and secrets.is_secret(name, os.environ[name]):
-        raise UsageError(
-            f"a config may not read the variable {brief(name)}: it looks like a secret, and a "
-            "config is saved with the results"
-        )
-    return oc.env(name, *default)

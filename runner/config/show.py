@@ -42,7 +42,7 @@ def config(composition: Composition, which: str, package: str | None, resolve: b
 
 def print_info(composition: Composition, topic: str) -> None:
     """Print Hydra's `--info` for the first job."""
-    with own_state(), usage_errors():
+    with own_state(composition.named), usage_errors():
         overrides = _overrides_of_first_job(composition)
         hydra_internals.print_info(composition.loader, topic, composition.config_name, overrides)
 
@@ -57,7 +57,7 @@ def _overrides_of_first_job(composition: Composition) -> list[str]:
 
 
 def _hydra_node(composition: Composition, resolve: bool) -> Any:
-    with own_state(), usage_errors():
+    with own_state(composition.named), usage_errors():
         whole = composition.load(_overrides_of_first_job(composition))
         hydra_internals.make_current(whole)
         if resolve:

@@ -6,8 +6,8 @@ from pathlib import Path
 from runner.config.overrides import CommandLine
 from runner.model.errors import UsageError
 from runner.model.job import Job, keys
-from runner.model.paths import with_home
 from runner.model.trace import REPLAY, Trace
+from runner.results import kept_traces
 
 _DECIDED_BY_THE_TRACE = ("dtype", "group", "group_size", "skew", "matrix")
 
@@ -19,7 +19,7 @@ def attach(job: Job, typed: CommandLine) -> None:
     given += [key for key in typed.settings if key.partition(".")[0] == "sweep"]
     if given:
         raise UsageError(f"{given[0]} does not apply to a replay: the trace decides that")
-    path = with_home(job.trace)
+    path = typed.named.path("trace", job.trace)
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     modified = tuple((file, file.stat().st_mtime_ns) for file in files if file.is_file())
     job.traced = _read(path, modified)
@@ -30,4 +30,6 @@ def _read(path: Path, modified: object) -> Trace:
     """Read a trace once for all jobs. `modified` makes the cache miss after a file has changed."""
     from runner.results import traces  # needs NumPy
 
+    if path.name.endswith(kept_traces.SUFFIX):
+        return kept_traces.read(path)
     return traces.of_one_job(path)

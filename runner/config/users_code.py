@@ -6,15 +6,18 @@ a later release adds to busbench never breaks a command that worked before.
 
 import os
 from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from pathlib import Path
 
 from runner import operations
 from runner.model import code
 from runner.model.code import Source
-from runner.model.errors import UsageError, brief, choose, named_option
+from runner.model.errors import UsageError, brief, choose, hint, named_option
 from runner.schedules import strategy
 
 OPERATION_ALIASES = {"h2d": "host_to_device", "d2h": "device_to_host", "d2d": "device_to_device"}
 ENTRY_POINT_GROUPS = {"strategy": "strategies", "operation": "operations"}  # by key
+_DEFINES = {"strategy": "a collective", "operation": "prepare"}
 
 
 def shipped_names(key: str) -> Collection[str]:
@@ -60,9 +63,23 @@ def chosen(key: str, name: object, known: Collection[str]) -> str:
     if named_option(name, known, aliases) is None and os.path.isfile(f"{name}.py"):
         raise UsageError(
             f"unknown {key} '{brief(name)}'. To use your file, give "
-            f"{key}={brief(name, 200)}.py on the command line"
+            f"{key}={brief(name, 200)}.py or code=. on the command line"
+        )
+    if named_option(name, known, aliases) is None and not get_close_matches(str(name)[:100], known):
+        raise UsageError(
+            f"unknown {key} '{brief(name)}'. If it is your own, give code=DIR, where "
+            f"{brief(name)}.py defines {_DEFINES[key]}. {hint(str(name), known)}"
         )
     return choose(key, name, known, aliases)
+
+
+def only_typed(key: str, file: object) -> str:
+    """Return the message for a preset that names a Python file."""
+    path = Path(str(file))
+    return (
+        f"code is taken only on the command line. Write {key}: {brief(path.stem)}, and give "
+        f"code={brief(path.parent, 200)} there"
+    )
 
 
 def refuse_installed_twice(key: str, name: str) -> None:

@@ -3,7 +3,6 @@
 import math
 import re
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -27,7 +26,6 @@ from runner.model.collectives import ALIGNMENT, COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
 from runner.model.figure.spec import FigureSpec
 from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
-from runner.model.paths import with_home
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.operations.collectives.library import symm_mem_plan
 from runner.schedules import strategy
@@ -56,14 +54,14 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     _refuse_conflicting_keys(config)
     job = Job(**{name: value for name, value in vars(config).items() if name not in _PARSED_KEYS})
     job.duration = _duration(config)
-    job.expect = _written_rules(config, files)
+    job.expect = _written_rules(config, command_line, files)
     job.rules = expectations.parse(job.expect)
     _require_implemented_options(job)
     _settle_strategy(job, command_line)
     _settle_operation(job, command_line)
     trace_file.attach(job, command_line)
     if job.matrix is not None:
-        job.traffic = files.matrix(with_home(job.matrix))
+        job.traffic = files.matrix(command_line.named.path("matrix", job.matrix))
     if job.file is not None:
         users_file.require_readable(job.file, command_line)
     if config.n is not None:
@@ -136,10 +134,10 @@ def _duration(config: Config) -> float | None:
     return seconds
 
 
-def _written_rules(config: Config, files: InputFiles) -> list[Any]:
+def _written_rules(config: Config, command_line: CommandLine, files: InputFiles) -> list[Any]:
     """Return the rules as a list. `expect` is one rule, several, or the name of a file of them."""
     if isinstance(config.expect, str):
-        return files.rules(Path(config.expect))
+        return files.rules(command_line.named.path("expect", config.expect))
     return expectations.listed(config.expect or [])
 
 
@@ -202,7 +200,8 @@ def _require_implemented(group: str, name: object, known: list[str]) -> None:
 def _settle_operation(job: Job, command_line: CommandLine) -> None:
     """Give the job's operation and variant their standard spellings, and find any user's code."""
     if users_code.is_file(job.operation):
-        raise UsageError(f"operation={brief(job.operation)} {_ONLY_TYPED}")
+        advice = users_code.only_typed("operation", job.operation)
+        raise UsageError(f"operation={brief(job.operation)}: {advice}")
     users = command_line.users_sources("operation")
     known = list({**operations.known(), **users})
     if job.operation not in known:

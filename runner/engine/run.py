@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 
 from runner.engine import trust
 from runner.engine.folder import (
+    made_from,
     merging,
     overwrite,
     resume,
@@ -18,6 +19,7 @@ from runner.engine.measure.progress import Observer, swept_axes
 from runner.engine.measure.request import Finished, Request
 from runner.engine.measure.soak import Soak
 from runner.engine.plan.planning import Plan
+from runner.engine.rerun import differences
 from runner.harness.supervisor import supervisor
 from runner.harness.supervisor.pool import Pool, PoolError
 from runner.model import forks
@@ -35,8 +37,15 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
     by_folder: dict[str | None, list[Job]] = {}
     for job in composition.jobs:
         by_folder.setdefault(job.out, []).append(job)
-    for out, jobs in by_folder.items():
+    for jobs in by_folder.values():
         run_record.refuse_unusable_out(jobs[0])
+    # The files are read now, since `overwrite=true` may remove them.
+    all_inputs = [
+        made_from.gathered(composition, request.overrides, jobs) for jobs in by_folder.values()
+    ]
+    for sentence in dict.fromkeys(text for each in all_inputs for text in each.recipe.left_out):
+        observer.message(f"note: {sentence}")
+    for out, jobs in by_folder.items():
         by_folder[out] = resume_checks.with_saved_pairs(resume_checks.with_saved_launch(jobs))
     if composition.has_launcher or composition.searches:
         from runner.engine.hydra_sweep import sweep
@@ -48,16 +57,16 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
             )
         pool.halt()  # the jobs have pools of their own
         sweep.refuse_before_submitting(composition)
-        for jobs in by_folder.values():
-            yield sweep.run(request, jobs, observer)
+        for jobs, inputs in zip(by_folder.values(), all_inputs, strict=True):
+            yield sweep.run(request, jobs, inputs, observer)
         return
     # The caller writes each folder's verdict and report at the `yield`, and so within this block.
     with overwrite.taking_over(list(by_folder.values()), observer.message):
         processes = supervisor.survey(pool)
         trust.require_on_every_node(composition.jobs, processes)
         plans = [Plan(jobs, processes, pool.launcher) for jobs in by_folder.values()]
-        for plan, jobs in zip(plans, by_folder.values(), strict=True):
-            finished = _run_here(request, jobs, plan, processes, pool, observer)
+        for plan, jobs, inputs in zip(plans, by_folder.values(), all_inputs, strict=True):
+            finished = _run_here(request, jobs, inputs, plan, processes, pool, observer)
             if forks.allowed and plan is plans[-1] and not pool.launcher:
                 pool.halt()  # its threads would keep the report from using forks
             yield finished
@@ -66,6 +75,7 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
 def _run_here(
     request: Request,
     jobs: Sequence[Job],
+    inputs: made_from.MadeFrom,
     plan: Plan,
     processes: Sequence[Process],
     pool: Pool,
@@ -88,7 +98,7 @@ def _run_here(
         environment |= {"planned_points": len(plan.points), "finished": False}
         if duration:
             environment["duration_s"] = duration
-        run_record.write(folder, jobs, environment)
+        run_record.write(folder, jobs, environment, inputs)
         statuses = Counter(row["status"] for row in rows.values())
         soak = Soak(duration or 0, environment.get("soaked_s"))
 
@@ -102,6 +112,7 @@ def _run_here(
             folder.write_environment(environment)
 
         try:
+            differences.announce(request, environment, observer)
             _announce(request, plan, rows, observer)
             loop = Loop(pool, folder, measured, machines)
             loop.measure(plan.jobs, rows)

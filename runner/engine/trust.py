@@ -11,6 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from runner import operations
 from runner.config import flags, users_file, validate
+from runner.config.named_files import FirstRun
 from runner.config.overrides import CommandLine
 from runner.harness.protocol.trust import Trusted, setting_identity
 from runner.model import code, variables
@@ -24,13 +25,13 @@ from runner.operations import user
 _RUN_BY_WORKERS = ("operation", "function")
 
 
-def of_command_line(arguments: Sequence[str]) -> Trusted:
+def of_command_line(arguments: Sequence[str], first_run: FirstRun | None = None) -> Trusted:
     """Return what this process will run for rank 0: what is installed here, or named here."""
     users_operations = list(code.installed("operations").values())
     functions: list[Source] = []
     settings: set[str] = set()
     files: set[str] = set()
-    for command_line in _each_that_parses(arguments):
+    for command_line in _each_that_parses(arguments, first_run):
         users_operations += command_line.sources("operation").values()
         functions += command_line.sources("function").values()
         settings.update(_library_settings(command_line))
@@ -88,20 +89,23 @@ def _lacks_code(host: str, key: str, source: Source) -> str:
         return f"{key}={source.name} is not installed on {host}. Install it on every node"
     return (
         f"{host} does not have the same {source.location} as rank 0, and code is not sent between "
-        f"nodes. Every node must find the file at the path that {key}= gives: keep it on a shared "
-        "file system, or copy it first, with sbcast for example"
+        f"nodes. Every node must find the file at the path that the command gives: keep it on a "
+        "shared file system, or copy it first, with sbcast for example"
     )
 
 
-def _each_that_parses(arguments: Sequence[str]) -> Iterator[CommandLine]:
+def _each_that_parses(
+    arguments: Sequence[str], first_run: FirstRun | None
+) -> Iterator[CommandLine]:
     """Yield a command line for each valid override.
 
     Rank 0 reports bad arguments. Here an override may also fail because this node lacks its file.
     """
+    yield CommandLine.parse([], first_run=first_run)
     with suppress(UsageError):
         for override in flags.parse(arguments).overrides:
             with suppress(UsageError):
-                yield CommandLine.parse([override])
+                yield CommandLine.parse([override], first_run=first_run)
 
 
 def _library_settings(command_line: CommandLine) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Python code that a run loads: a shipped module, a package's entry point, or a user's file."""
 
 import hashlib
+import os
 import pkgutil
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 from runner.model import imports, limits, secrets
 from runner.model.errors import Unsupported, UsageError, brief
 from runner.model.paths import with_home
+from runner.model.pinned_imports import pinned_to
 
 
 class Source:
@@ -23,10 +25,18 @@ class Source:
     This must not be a dataclass: msgspec would then build one from a message, including its text.
     """
 
-    def __init__(self, name: str, location: str, text: bytes | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        location: str,
+        text: bytes | None = None,
+        saved_imports: frozenset[str] | None = None,
+    ) -> None:
         self.name = name
         self.location = location  # a module's name, or the file's path
         self.text = text  # None for a module
+        # For a copy in a result folder: the top-level modules that were copied beside it.
+        self.saved_imports = saved_imports
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and vars(self) == vars(other)
@@ -61,24 +71,37 @@ class Source:
         return f"{self.name} {self.sha256 or self.location}"
 
     def load(self) -> Any:
-        return _load(self)
+        with self._own_imports():
+            return _load(self)
 
-    def imported_modules(self) -> dict[str, str]:
-        """Return a digest for each module that this code imports, and for an entry point's own."""
+    def keep_own_imports(self) -> None:
+        """A worker calls this, since a timed call or a check may import a module at any time."""
+        if self.saved_imports:
+            pinned_to(os.path.dirname(self.location), self.saved_imports).put_in_force()
+
+    def imported_modules(self) -> list[imports.Module]:
+        """Return the modules that this code imports, and an entry point's own."""
         if self.text is None:
-            return imports.digests([self.location.partition(":")[0]])
+            return imports.followed([self.location.partition(":")[0]])
         _let_import_neighbours(self)
         named = list(imports.imported_by(self.text))
-        if not all(map(imports.is_on_the_path, named)):  # the file may extend sys.path as it runs
-            with suppress(Exception, SystemExit):  # a worker reports what it raises
-                self.load()
-        return imports.digests([*named, *_LOADED_WITH.get(self, ())])
+        with self._own_imports():
+            if not all(map(imports.is_on_the_path, named)):  # it may extend sys.path as it runs
+                with suppress(Exception, SystemExit):  # a worker reports what it raises
+                    self.load()
+            return imports.followed([*named, *_LOADED_WITH.get(self, ())])
+
+    def _own_imports(self) -> AbstractContextManager[None]:
+        if not self.saved_imports:
+            return nullcontext()
+        return pinned_to(os.path.dirname(self.location), self.saved_imports).in_force()
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Report whatever this code raises as bad input, with its file and line."""
         try:
-            yield
+            with self._own_imports():
+                yield
         except (UsageError, Unsupported):
             raise
         except SyntaxError as error:
@@ -130,7 +153,7 @@ def _load(source: Source) -> Any:
 def _let_import_neighbours(source: Source) -> None:
     """A user's file may import the files beside it, as a script can."""
     folder = str(Path(source.location).parent)
-    if folder not in sys.path:
+    if source.saved_imports is None and folder not in sys.path:
         sys.path.append(folder)
 
 

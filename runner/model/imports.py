@@ -1,4 +1,4 @@
-"""Find and hash the modules that a user's code imports, so that a resume notices an edit."""
+"""Find the modules that a user's code imports, for a result folder to copy and to hash."""
 
 import ast
 import hashlib
@@ -9,19 +9,37 @@ from contextlib import suppress
 from functools import cache
 from importlib import machinery, util
 from pathlib import Path
+from typing import NamedTuple
 
 # environment.json records these by their versions, and a run may be resumed with newer ones.
 _LIBRARIES = {"runner", "torch", "triton", "numpy", "pandas", "matplotlib", "hydra"}
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
-def digests(names: Iterable[str]) -> dict[str, str]:
-    """Return a digest for each of these modules, and for each module that they import in turn.
+class Module(NamedTuple):
+    """One of the user's own modules, or a whole installed package."""
+
+    name: str
+    files: list[Path]
+    is_installed: bool = False
+    is_package: bool = False
+
+    @property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for file in self.files:
+            with suppress(OSError):  # a module in a zip file has no path of its own
+                digest.update(file.read_bytes())
+        return digest.hexdigest()
+
+
+def followed(names: Iterable[str]) -> list[Module]:
+    """Return these modules, and each module that they import in turn.
 
     Nothing is run, so this also finds an import inside a function that only workers will call.
-    An installed package gets one digest for all its files, and its imports are not followed.
+    The imports of an installed package are not followed.
     """
-    found: dict[str, str] = {}
+    found: list[Module] = []
     waiting = list(names)
     seen: set[str] = set()
     while waiting:
@@ -37,13 +55,14 @@ def digests(names: Iterable[str]) -> dict[str, str]:
             continue
         if _is_installed(spec):
             if not parent:
-                found[name] = _digest(_files_of_package(spec))
+                found.append(Module(name, list(_files_of_package(spec)), is_installed=True))
         elif spec.has_location and spec.origin and not _is_standard(spec.origin):
-            found[name] = _digest([Path(spec.origin)])
+            is_package = bool(spec.submodule_search_locations)
+            found.append(Module(name, [Path(spec.origin)], is_package=is_package))
             if spec.origin.endswith(".py"):
-                package = name if spec.submodule_search_locations else parent
+                package = name if is_package else parent
                 waiting += imported_by(Path(spec.origin).read_bytes(), package)
-    return dict(sorted(found.items()))
+    return sorted(found)
 
 
 def imported_by(text: bytes, package: str = "") -> Iterator[str]:
@@ -107,11 +126,3 @@ def _is_standard(origin: str) -> bool:
 def _files_of_package(spec: machinery.ModuleSpec) -> Iterator[Path]:
     for place in _places(spec):
         yield from sorted(place.rglob("*.py")) if place.is_dir() else [place]
-
-
-def _digest(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        with suppress(OSError):  # a module in a zip file has no path of its own
-            digest.update(file.read_bytes())
-    return digest.hexdigest()

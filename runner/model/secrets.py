@@ -34,6 +34,12 @@ _ASSIGNMENT = re.compile(
     # The value is not consumed, since it may hold further assignments, as in --export=A=1,B=2.
     r"""(?=('[^']*'|"[^"]*"|\S+))"""
 )
+# In a file, a secret is a long word that is assigned to its name. `KEYS = ["dtype"]` is none.
+_LITERAL = re.compile(
+    r"""\b([A-Z][A-Z0-9_]*|\w{0,40}(?:passw(?:or)?d|secret|token|api_?key))["']?\]?"""
+    r"""(?:[ ]*[=:][ ]*["']([^"'\s]{8,})["']|=([\w+/-]{8,})(?:\s|$))"""
+)
+_SHORTEST_IN_A_FILE = 12  # characters; code is full of shorter words
 _NAMES_A_PLACE = re.compile(r"(?i)_(?:DIR|PATH|FILE|SOCK)$")
 _SWITCH_OR_SMALL_NUMBER = re.compile(r"(?i)\d{1,3}|y|n|yes|no|on|off|true|false")
 _SHORTEST_TO_SEARCH_FOR = 6  # characters; a shorter value would be found in innocent text
@@ -76,6 +82,15 @@ def masked_json(node: Any, name: str = "") -> Any:
     if not isinstance(node, str):
         return node
     return HIDDEN if name.isupper() and is_secret(name, node) else masked(node)
+
+
+def is_in_file(text: str) -> bool:
+    """Return whether a preset or a Python file seems to hold a secret, even in a comment."""
+    if _SECRET_VALUE.search(text):
+        return True
+    if any(is_secret(name, quoted or bare) for name, quoted, bare in _LITERAL.findall(text)):
+        return True
+    return any(value in text for value in exported() if len(value) >= _SHORTEST_IN_A_FILE)
 
 
 def exported() -> list[str]:

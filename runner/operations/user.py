@@ -70,6 +70,7 @@ def _names(source: Source, attribute: str) -> tuple[str, ...]:
 
 
 def prepare(point: UserPoint, context: Any) -> Case:
+    point.code.keep_own_imports()
     reason = None
     try:
         with point.code.blamed():

@@ -1,7 +1,30 @@
-"""What an environment.json holds, as a flat list of facts."""
+"""What an environment.json holds, as a flat list of facts, and what differs between two."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+ABSENT = "(none)"
+# Facts that differ between any two runs, and so say nothing.
+_VOLATILE = {
+    *("command", "started", "resumed", "uuid", "path", "jobs"),
+    *("finished", "planned_points", "rank_names", "soaked_s"),
+    *("multiprocessors", "no_mps"),  # only planning needs these, and older runs lack them
+    *("pcie_links", "virtual"),  # an idle GPU's link changes its speed, and older runs lack both
+}
+
+
+class Change(NamedTuple):
+    what: str
+    before: str
+    after: str
+
+
+def changed_facts(before: dict[str, str], after: dict[str, str]) -> list[Change]:
+    return [
+        Change(name, before.get(name, ABSENT), after.get(name, ABSENT))
+        for name in before | after
+        if before.get(name) != after.get(name) and _VOLATILE.isdisjoint(name.split("."))
+    ]
 
 
 def flattened_facts(node: Any, prefix: str = "") -> Iterator[tuple[str, str]]:

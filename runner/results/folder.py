@@ -40,6 +40,15 @@ def replace(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
+def replace_within(folder: Path, name: Path, content: bytes) -> None:
+    """Write a file at any depth of a result folder, with the subfolders that lead to it."""
+    if Inventory.exists(folder):
+        with closing(Inventory(folder)) as inventory:
+            inventory.add(str(name))
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    replace(folder / name, content)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a file to write, which takes the place of `path` if the block ends without an error."""
@@ -207,9 +216,10 @@ class Inventory:
             if name == but or not parent.is_relative_to(home) or path.is_dir():
                 continue  # someone may have put a link or a folder in the place of ours
             path.unlink(missing_ok=True)
-            if parent != home:
-                with suppress(OSError):
+            with suppress(OSError):
+                while parent != home:
                     parent.rmdir()
+                    parent = parent.parent
         self._file.truncate(0)
 
     def close(self) -> None:

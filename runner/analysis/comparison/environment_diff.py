@@ -1,34 +1,13 @@
 """What differs between the environments of two sets of runs."""
 
 import re
-from typing import NamedTuple
 
-from runner.results.environment import flattened_facts
+from runner.results.environment import Change, changed_facts, flattened_facts
 from runner.results.saved import Saved
-
-ABSENT = "(none)"
-# Facts that differ between any two runs, and so say nothing.
-_VOLATILE = {
-    *("command", "started", "resumed", "uuid", "path", "jobs"),
-    *("finished", "planned_points", "rank_names"),
-    *("multiprocessors", "no_mps"),  # only planning needs these, and older runs lack them
-    *("pcie_links", "virtual"),  # an idle GPU's link changes its speed, and older runs lack both
-}
-
-
-class Change(NamedTuple):
-    what: str
-    before: str
-    after: str
 
 
 def changes_between(base: Saved, new: Saved) -> list[Change]:
-    before, after = _facts(base), _facts(new)
-    return [
-        Change(name, before.get(name, ABSENT), after.get(name, ABSENT))
-        for name in before | after
-        if before.get(name) != after.get(name) and _VOLATILE.isdisjoint(name.split("."))
-    ]
+    return changed_facts(_facts(base), _facts(new))
 
 
 def _facts(saved: Saved) -> dict[str, str]:

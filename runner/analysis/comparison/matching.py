@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from runner.analysis.comparison.criteria import Criteria
-from runner.analysis.comparison.environment_diff import ABSENT, Change, changes_between
+from runner.analysis.comparison.environment_diff import changes_between
 from runner.analysis.comparison.judging import judged
 from runner.analysis.comparison.locations import named_by_nodes
 from runner.analysis.comparison.populations import Sides, populations
@@ -20,6 +20,7 @@ from runner.model.columns import FAILED
 from runner.model.errors import choose
 from runner.model.units import format_time
 from runner.results import upgrade
+from runner.results.environment import ABSENT, Change
 from runner.results.saved import Saved
 
 _OF_THE_MACHINE = ("source", "hardware", "host_names", "library_version")

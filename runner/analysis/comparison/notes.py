@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import pandas as pd
 
-from runner.analysis.comparison.environment_diff import Change
 from runner.analysis.comparison.result import Comparison
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.table import grouping, nodes
 from runner.model.errors import brief
 from runner.model.wording import joined, span
+from runner.results.environment import Change
 from runner.results.saved import NODES, to_rows
 
 _MOST_AXES = 3  # of those that keep points from matching; `--ignore` then names them all

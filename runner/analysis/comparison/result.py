@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from runner.analysis.comparison.criteria import Criteria
-from runner.analysis.comparison.environment_diff import Change
 from runner.analysis.comparison.significance import REGRESSIONS
 from runner.analysis.health.completeness import UnfinishedRun
 from runner.analysis.table import grouping
+from runner.results.environment import Change
 
 _RESULT_COLUMNS = (
     *("size_bytes", "n", "base_s", "new_s", "ratio", "ratio_low", "ratio_high"),

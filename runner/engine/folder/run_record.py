@@ -8,13 +8,14 @@ from typing import Any
 
 from runner.config import show, users_code
 from runner.engine.folder import overwrite, resume
+from runner.engine.folder.made_from import MadeFrom
 from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.machine import Machine
 from runner.model.paths import with_home
 from runner.model.text import decoded
 from runner.results import folder as files
-from runner.results import timelines
+from runner.results import recipe, timelines
 from runner.results.folder import Folder
 from runner.schedules.strategy import AUTO, LIBRARY, NCCL
 
@@ -34,6 +35,8 @@ def refuse_unusable_out(job: Job) -> None:
             "Delete the folder or name another out=. If that run was cut short, resume=true "
             "finishes it",
         )
+    if job.out:
+        recipe.refuse_if_in_the_way(with_home(job.out))
 
 
 def open_folder(job: Job) -> Folder:
@@ -95,7 +98,7 @@ def _digests_of_code(jobs: Sequence[Job]) -> dict[str, Any]:
         if source.sha256:
             digests[name + _FILE] = source.sha256
         if modules := source.imported_modules():
-            digests[name + _IMPORTS] = modules
+            digests[name + _IMPORTS] = {module.name: module.digest for module in modules}
     return digests
 
 
@@ -160,8 +163,11 @@ def _has_rows_of(path: Path, column: str, name: str) -> bool:
     return any(row[column] == name for row in resume.Table.read(path, samples=False).rows)
 
 
-def write(folder: Folder, jobs: Sequence[Job], environment: dict[str, Any]) -> None:
-    """Write environment.json, config.yaml and any timelines, as a run does before it measures."""
+def write(
+    folder: Folder, jobs: Sequence[Job], environment: dict[str, Any], inputs: MadeFrom
+) -> None:
+    """Write all that says how the run was made, as a run does before it measures."""
     folder.write_environment(environment | {"finished": False})
     files.replace(folder.path / files.CONFIG, show.resolved(jobs).encode(errors="replace"))
+    recipe.write(folder.path, inputs.recipe, inputs.copies)
     timelines.write(folder.path, timelines.of_traces(job.traced for job in jobs if job.traced))

@@ -18,6 +18,7 @@ from runner.config import grammar, hydra_internals
 from runner.config.compose import Composition
 from runner.config.hydra_state import own_state, usage_errors
 from runner.engine.folder import merging, resume, resume_checks, run_record
+from runner.engine.folder.made_from import MadeFrom
 from runner.engine.folder.merging import JobRecord
 from runner.engine.hydra_sweep import workarounds
 from runner.engine.hydra_sweep.kept_pool import KEPT_POOL
@@ -25,6 +26,7 @@ from runner.engine.hydra_sweep.task import TaskFunction
 from runner.engine.measure.progress import Observer
 from runner.engine.measure.request import Finished, Request
 from runner.engine.plan.planning import Plan
+from runner.engine.rerun import differences
 from runner.machine import host
 from runner.model.errors import UsageError, brief
 from runner.model.job import Device, Job
@@ -49,7 +51,7 @@ class _Submission(NamedTuple):
 
 def refuse_before_submitting(composition: Composition) -> None:
     """Refuse what would fail on any node, such as a wrong strategy."""
-    with own_state(), usage_errors():
+    with own_state(composition.named), usage_errors():
         out = Path(composition.jobs[0].out or "outputs").resolve()
         submissions = _submissions(composition, composition.jobs, out)
         for submission in submissions:
@@ -64,7 +66,7 @@ def refuse_before_submitting(composition: Composition) -> None:
     workarounds.require_scheduler(submissions[-1].config)
 
 
-def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
+def run(request: Request, jobs: Sequence[Job], inputs: MadeFrom, observer: Observer) -> Finished:
     composition = request.composition
     with closing(run_record.open_folder(jobs[0])) as folder:
         merging.merge_leftovers(folder)
@@ -75,11 +77,11 @@ def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
             searched = composition.swept() if composition.searches else ()
             resume_checks.require_same_jobs(folder.path, jobs, searched)
             resume_checks.require_same_method(folder.path, jobs)
-        run_record.write(folder, jobs, environment)
+        run_record.write(folder, jobs, environment, inputs)
         stopped = None
         failure = None
         try:
-            with own_state(), _announcing_ended_jobs(folder.path, observer):
+            with own_state(composition.named), _announcing_ended_jobs(folder.path, observer):
                 _submit(composition, jobs, folder.path.resolve(), observer)
         except KeyboardInterrupt as interrupt:
             stopped = interrupt
@@ -96,6 +98,7 @@ def run(request: Request, jobs: Sequence[Job], observer: Observer) -> Finished:
         records = merging.merge(folder, reason)
         environment.pop("planned_points", None)  # only the nodes know them
         _record_jobs(folder, environment | {"finished": not stopped}, records)
+        differences.announce(request, saved.companion(folder.path / files.ENVIRONMENT), observer)
         _announce_unused_keys(composition, records, observer)
         if composition.searches and not (stopped or failure):
             _announce_best(folder.path, jobs[0], observer)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.config.compose import Composition
+from runner.config.named_files import FirstRun
 from runner.harness.multinode import launcher_env
 from runner.model.columns import exit_code
 from runner.model.paths import with_home
@@ -16,17 +17,31 @@ from runner.model.paths import with_home
 class Request:
     composition: Composition
     command: str  # a shell command that repeats the run in a new folder
+    overrides: Sequence[str]  # as they were typed
+    repeated: Path | None = None  # for a rerun, the first run's folder
 
     @classmethod
     def of(
-        cls, overrides: Sequence[str], folders: Sequence[Path] = (), config_name: str | None = None
+        cls,
+        overrides: Sequence[str],
+        folders: Sequence[Path] = (),
+        config_name: str | None = None,
+        first_run: FirstRun | None = None,
     ) -> "Request":
-        words = [word for word in overrides if not word.lstrip("+").startswith(("out=", "resume="))]
+        words = cls.without_destination(overrides)
         words += [f"--config-dir={folder}" for folder in folders]
         if config_name:
             words.append(f"--config-name={config_name}")
-        composition = Composition(overrides, [with_home(folder) for folder in folders], config_name)
-        return cls(composition, f"{launcher_env.command()} -m runner {shlex.join(words)}")
+        composition = Composition(
+            overrides, [with_home(folder) for folder in folders], config_name, first_run
+        )
+        return cls(
+            composition, f"{launcher_env.command()} -m runner {shlex.join(words)}", overrides
+        )
+
+    @staticmethod
+    def without_destination(words: Sequence[str]) -> list[str]:
+        return [word for word in words if not word.lstrip("+").startswith(("out=", "resume="))]
 
     @property
     def is_judged(self) -> bool:

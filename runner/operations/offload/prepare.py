@@ -36,6 +36,8 @@ class _Run:
 
 def prepare(point: OffloadPoint, context: Context) -> Case:
     assert point.n and point.dtype
+    if point.function:
+        point.function.keep_own_imports()
     names = vars(point.function.load() if point.function else _SHIPPED[point.operation])
     dtype: torch.dtype = getattr(torch, point.dtype)
     key = point.operation, point.n, dtype

@@ -1,0 +1,1 @@
+"""Work out the command that repeats a saved run."""

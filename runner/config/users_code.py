@@ -63,7 +63,7 @@ def chosen(key: str, name: object, known: Collection[str]) -> str:
     if named_option(name, known, aliases) is None and os.path.isfile(f"{name}.py"):
         raise UsageError(
             f"unknown {key} '{brief(name)}'. To use your file, give "
-            f"{key}={brief(name, 200)}.py or code=. on the command line"
+            f"{key}={brief(name, 200)}.py on the command line, or code=. for all such files"
         )
     if named_option(name, known, aliases) is None and not get_close_matches(str(name)[:100], known):
         raise UsageError(

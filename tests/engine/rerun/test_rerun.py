@@ -8,9 +8,11 @@ import pytest
 import yaml
 
 import runner
+from runner.cli import rerun
 from runner.config import flags, show
 from runner.engine.folder import made_from
 from runner.engine.measure.request import Request
+from runner.harness.protocol.trust import setting_identity
 from runner.model import secrets
 from runner.results import kept_traces, recipe, traces
 from tests.helpers import in_process
@@ -190,6 +192,16 @@ def test_code_that_is_named_again_replaces_the_copy(call, saved, project, write)
     listed = call("rerun", folder, "code=alg", "--dry-run").out
     assert "alg/hub.py (it differs from the first run's)" in listed
     assert "alg/late.py\n" in listed
+
+
+def test_under_a_launcher_each_process_takes_the_code_from_the_folder(saved, project):
+    folder = saved(*COMMAND, "NCCL_NET_PLUGIN=ours.so")
+    trusted = rerun._trusted([str(folder), "gpus=2"])
+    assert [source.location for source in trusted.code.values()] == [
+        str(folder / "made_from/code/late.py")
+    ]
+    assert setting_identity("NCCL_NET_PLUGIN", "ours.so") in trusted.settings
+    assert not rerun._trusted(["nowhere"]).code
 
 
 def test_shipped_code_never_stands_in_for_a_lost_copy(call, saved, write):

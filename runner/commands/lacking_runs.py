@@ -32,7 +32,7 @@ class Lacking:
         """Return a shell script. `then` is the command that predicts from the new runs too."""
         if not self.runs:
             return []
-        lines = []
+        lines: list[str] = []
         for run in self.runs:
             lines += [f"# {need}" for need in run.needs if f"# {need}" not in lines[-2:]]
             lines.append(run.command)
@@ -133,12 +133,12 @@ def _of_nccl_tests(run: Run, srun: str, out: str) -> str:
     if words:
         words.insert(0, "env")
     words += [program, "-b", str(run.sizes[0]), "-e", str(run.sizes[1]), "-f", "2"]
-    if dtype := columns.get("dtype"):
+    if dtype := str(columns.get("dtype") or ""):
         words += ["-d", _THEIR_DTYPES.get(dtype, dtype)]
     if reduce_op := columns.get("reduce_op"):
         words += ["-o", reduce_op]
     tags = [
-        f"tags.{tag.removeprefix('tag_')}={columns[tag]}"
+        f"--tag={tag.removeprefix('tag_')}={columns[tag]}"
         for tag in axes.tags(columns)
         if columns[tag] is not None
     ]

@@ -179,6 +179,8 @@ def _predicted_curves(
             try:
                 predicted += rows.of_a_series(predictor, hosts, sizes)
             except Unsupported as reason:
+                if hosts < nodes[-1] and any(run.hosts == hosts for run in predictor.series.curves):
+                    continue  # it was measured there
                 name = predictor.series.name
                 messages.add("left out", f"{name} is not predicted on {hosts:,} nodes: {reason}")
             if len(predicted) > limits.POINTS:

@@ -23,7 +23,7 @@ def require_predictable(jobs: Sequence[Job]) -> None:
         parse_sizes(wanted.sizes, key="predict.sizes")
     if not prediction.jobs_to_predict(jobs):
         raise UsageError(
-            f"predict.nodes needs a collective to predict, and the run has only {asking[0].operation}"
+            f"predict.nodes needs a collective to predict, and {asking[0].operation} is none"
         )
     if len({job.out for job in jobs}) > 1:
         raise UsageError("predict.nodes needs all jobs in one folder, so out cannot differ")
@@ -33,5 +33,5 @@ def require_predictable(jobs: Sequence[Job]) -> None:
         raise UsageError(
             "predict.nodes needs the links' times, or runs on two counts of nodes. Add to the "
             f"preset's parts: {{operation: {prediction.LINK}, strategy: ring, sizes: 1KiB..1GiB, "
-            "sweeper: {params: {group: 'all,node,rail'}}}. Or run `predict` on several runs' folders"
+            "sweeper: {params: {group: 'all,node,rail'}}}. Or run `predict` on several runs"
         )

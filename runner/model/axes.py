@@ -233,7 +233,7 @@ _DECLARED = (
         key_name="device.mps",
         implied=("streams", "turns"),
     ),
-    Axis("hosts", int, "The number of nodes.", label=_count("host"), title="Hosts"),
+    Axis("hosts", int, "The number of nodes.", label=_count("host"), title="Nodes"),
     Axis(
         "group",
         str,

@@ -9,6 +9,7 @@ from runner.analysis.overview import Overview
 from runner.analysis.performance.rankings import places_by_row, rankings_of
 from runner.analysis.performance.winners import Fastest
 from runner.analysis.prediction import beside
+from runner.analysis.prediction.findings import FIGURE
 from runner.analysis.table import row_kinds
 from runner.analysis.table.caveats import caveats
 from runner.report.charts import automatic, heat_maps
@@ -47,7 +48,10 @@ def document(overview: Overview) -> Document:
         faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
     leading = [*training.tables(findings), *prediction.tables_of_totals(predictions)]
     on_the_page, in_the_files = _tables_of_results(overview)
-    others = [*tables_of(results.replayed, {}, results.saved.names), *prediction.tables(predictions)]
+    others = [
+        *tables_of(results.replayed, {}, results.saved.names),
+        *prediction.tables(predictions, results.saved.names),
+    ]
     workloads, more_workloads = grids(results.typical, results.saved.names)
     facts = [heading.counts(results.saved)]
     if overview.verdict or overview.nodes is not None or overview.state.history.run_count > 1:
@@ -94,8 +98,11 @@ def _tables_of_results(overview: Overview) -> tuple[list[Table], list[Table]]:
 
 
 def own_tables(saved: Saved, options: FigureOptions) -> dict[str, Table]:
-    """Return the table that was asked for, and the declared ones."""
-    return paper_tables.tables(row_kinds.measured(saved.located), saved.figures, options)
+    """Return the table that was asked for, the declared ones, and a prediction's contest."""
+    found = paper_tables.tables(beside.rows_to_show(saved), saved.figures, options)
+    if contest := prediction.contest(saved):
+        found.setdefault(FIGURE, paper_tables.table_of(*contest, FIGURE))
+    return found
 
 
 def drawings(overview: Overview, drawer: Drawer, saved: Saved) -> Iterator[Drawing]:

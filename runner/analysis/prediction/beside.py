@@ -6,6 +6,7 @@ from runner.analysis.performance.rankings import Ranking, rankings_of
 from runner.analysis.table import grouping, row_kinds
 from runner.model import groups
 from runner.model.axes import BY_SIZE, LOCATION, PROVENANCE
+from runner.model.figure.names import Names
 from runner.results.saved import FOLDER, Saved
 
 # Marks the rows that a folder holds besides its table: a run's predictions, a prediction's basis.
@@ -47,23 +48,22 @@ def with_whole_nodes_joined(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(group=rows["group"].mask(rows["group"].isin(groups.WHOLE_NODES)))
 
 
-def rankings_apart(points: pd.DataFrame) -> list[Ranking]:
+def rankings_apart(points: pd.DataFrame, names: Names | None = None) -> list[Ranking]:
     """Rank the measured points, and then the predicted ones. The two never compete.
 
     Predictions tie where their intervals overlap.
     """
     is_predicted = row_kinds.is_predicted(points)
-    found = rankings_of(points[~is_predicted])
+    found = rankings_of(points[~is_predicted], names)
     if is_predicted.any():
         rows = points[is_predicted]
-        rows = rows.assign(time_p25_s=rows["time_low_s"], time_p75_s=rows["time_high_s"])
-        found += rankings_of(rows.assign(run=rows[FOLDER]))  # `run` names a predicted series
+        found += rankings_of(rows.assign(run=rows[FOLDER]), names)  # `run` names a series
     return found
 
 
-def deciding(points: pd.DataFrame) -> list[Ranking]:
+def deciding(points: pd.DataFrame, names: Names | None = None) -> list[Ranking]:
     """Return the rankings that name the fastest. Where measurements competed, those decide."""
-    rankings = rankings_apart(points)
+    rankings = rankings_apart(points, names)
     firsts = points.loc[[ranking.rows[0] for ranking in rankings]]
     is_predicted = row_kinds.is_predicted(firsts).to_numpy()
     if not is_predicted.any():

@@ -179,7 +179,8 @@ def _from_steps(
         columns = machine | _data(operation, links.network, alike) | schedule
         series = Series(name, columns, links.per_node, [])
     arguments = contender.schedule.arguments(operation, contender.arguments)
-    return FromSteps(series, Steps(contender.schedule, operation, arguments, links.per_node), links)
+    steps = Steps(contender.schedule, operation, arguments, links.per_node)
+    return FromSteps(series, steps, links, [each for each in found if each.operation == operation])
 
 
 def _machine(series: Series) -> Row:

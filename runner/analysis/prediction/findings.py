@@ -11,11 +11,12 @@ import pandas as pd
 from runner.analysis.findings.finding import Finding, Level, texts
 from runner.analysis.performance.rankings import way_text, workload_and_method_axes
 from runner.analysis.prediction import beside, totals
-from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table import grouping, row_kinds, series_names
 from runner.analysis.table.pooling import PooledResults
 from runner.model import families
 from runner.model.axes import METHOD
 from runner.model.columns import Row
+from runner.model.figure.names import Names
 from runner.model.units import counted, format_size, format_time
 from runner.model.wording import joined
 from runner.results.folder import BASIS
@@ -28,7 +29,7 @@ _LEADING_EXTRAPOLATIONS = 2  # warnings come first, and must leave room for the 
 
 
 def detect(results: PooledResults) -> Iterator[Finding]:
-    predictions = results.saved.predictions
+    predictions, names = results.saved.predictions, results.saved.names
     for run in results.saved.lacking_runs:
         yield RunLacking(run=run, leaves_nothing=predictions.empty)
     if predictions.empty:
@@ -42,7 +43,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
     for (trace, operation), rows in collectives.groupby(["trace", "operation"], sort=False):
         yield from _extrapolations(f"{operation} of the job {trace}", rows)
     yield NotMeasured(is_all=row_kinds.measured(results.rows).empty)
-    yield from _winners(curves)
+    yield from _winners(curves, names)
     for lines in totals.job_totals(collectives):
         for line in to_rows(lines):
             yield PredictedJob(line=line, among_several=collectives["trace"].nunique() > 1)
@@ -51,9 +52,11 @@ def detect(results: PooledResults) -> Iterator[Finding]:
         for name, series in curves.groupby("run", sort=False)
     }
     for name, rows in on_the_most_nodes.items():
-        yield PredictedCurve(name=name, ends=to_rows(rows.iloc[sorted({0, len(rows) - 1})]))
+        yield PredictedCurve(
+            name=names.renamed(name), ends=to_rows(rows.iloc[sorted({0, len(rows) - 1})])
+        )
     for name, rows in on_the_most_nodes.items():
-        yield _backtest(name, rows.dropna(subset="backtest_error"))
+        yield _backtest(names.renamed(name), rows.dropna(subset="backtest_error"))
     for basis in (
         pd.concat([curves, collectives.dropna(subset="time_s")])["reason"].dropna().unique()
     ):
@@ -143,13 +146,18 @@ class PredictedFastest(Finding):
         return texts([findings[at] for at in ends])
 
 
-def _winners(curves: pd.DataFrame) -> Iterator[PredictedFastest]:
+def _winners(curves: pd.DataFrame, names: Names) -> Iterator[PredictedFastest]:
+    """Leave out the counts of nodes that were measured, since the measurements decide there."""
+    curves = curves[
+        curves["hosts"] > curves["backtest_hosts"].fillna(0).to_numpy(int).max(initial=0)
+    ]
     rankings = {ranking.rows[0]: ranking for ranking in beside.rankings_apart(curves)}
     if not rankings:
         return
     _, methods = workload_and_method_axes(curves.assign(run=curves[FOLDER]), families.COLLECTIVES)
     rows = curves.assign(
-        way=grouping.labels(curves, methods), ranks_per_node=curves["ranks"] // curves["hosts"]
+        way=series_names.of_rows(curves, methods, names),
+        ranks_per_node=curves["ranks"] // curves["hosts"],
     )
     rows = rows.loc[list(rankings)].sort_values(["requested_bytes", "hosts"])
     workload = [*grouping.axes_but(rows, [*METHOD, "ranks", "hosts", "run"]), "ranks_per_node"]

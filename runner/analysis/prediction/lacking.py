@@ -97,7 +97,7 @@ class Question:
     def _usual_sizes(self) -> Sizes:
         """Return a range that shows the latency, and reaches the largest size of any interest."""
         measured = [run.size_range[1] for series in self.found for run in series.curves]
-        sizes = self.sizes or [max(measured, default=_USUAL_LARGEST)]
+        sizes = self.sizes or [int(max(measured, default=_USUAL_LARGEST))]
         return _rounded(min(_SMALLEST, sizes[0]), max(_LEAST_LARGEST, sizes[-1]))
 
     def _first_out_of_reach(self, series: Series) -> int | None:
@@ -157,8 +157,9 @@ class Question:
 
     def _of_other_links(self, links: Links) -> Iterator[Run]:
         if kinds := [kind for kind, run in links.by_group().items() if run is None]:
+            which = ", or ".join(_LINKS_OF[kind] for kind in kinds)
             yield Run(
-                need=f"No run measures the links {', or '.join(map(_LINKS_OF.__getitem__, kinds))}.",
+                need=f"No run measures the links {which}.",
                 columns=_of_a_link(links.network, kinds),
                 hosts=2,
                 per_node=links.per_node,

@@ -119,12 +119,12 @@ class FromSteps:
     series: Series  # its runs, if there are any, serve only for the back-test
     steps: Steps
     links: Links
+    rivals: Sequence[Series] = ()  # the runs of its collective, by any strategy
 
     def sizes(self, hosts: int) -> Values:
-        """Return the sizes to predict if the user names none."""
-        if self.series.curves:
-            return self.series.curves[-1].requested
-        return self.links.between.requested
+        """Return the sizes to predict if the user names none. Rivals all get the same."""
+        measured = [series.curves[-1].requested for series in self.rivals if series.curves]
+        return np.unique(np.concatenate(measured or [self.links.between.requested]))
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
         least, most = self._bounds(hosts, sizes)

@@ -28,7 +28,9 @@ def noise_range(rows: pd.DataFrame) -> tuple[Any, Any]:
         end = rows[of_runs].fillna(rows[quartile]) if of_runs in rows else rows[quartile]
         known = end.fillna(rows["time_s"]).to_numpy(float)
         ends.append(np.clip(known, times / _MOST_NOISE, times * _MOST_NOISE))
-    return ends[0], ends[1]
+    # A prediction has no noise, but its interval.
+    low, high = (rows[end].to_numpy(float) for end in ("time_low_s", "time_high_s"))
+    return np.where(np.isnan(low), ends[0], low), np.where(np.isnan(high), ends[1], high)
 
 
 def of_samples(rows: pd.DataFrame) -> Any:

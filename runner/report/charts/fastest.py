@@ -26,7 +26,7 @@ def with_places(rows: pd.DataFrame, x: str) -> pd.DataFrame:
         rankings = beside.deciding(panel)
         winners = [ranking.rows[0] for ranking in rankings]
         if rows.loc[winners, x].is_unique:
-            places[winners] = [_CLOSE if ranking.is_tie else _ALONE for ranking in rankings]
+            places.update(pd.Series([_CLOSE if r.is_tie else _ALONE for r in rankings], winners))
     return rows.assign(**{PLACE: places})
 
 

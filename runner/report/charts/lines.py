@@ -25,6 +25,7 @@ IDEAL = "ideal"
 PUBLISHED = "published"
 WITH_IDEAL = ("time_s", "time_min_s", "algbw_gb_s", "busbw_gb_s")
 _MOST_MARKERS = 16  # on one line
+_WIDEST_SHOWN = 2  # the y axis has room for this factor around a prediction
 _OUTLIER_LOOKS = [
     ("#D55E00", "x"),
     ("#E69F00", "+"),
@@ -68,13 +69,13 @@ class Lines:
             measured = in_series & usual & ~is_predicted
             label = legends.labelled(self.names[number])
             if measured.any():
-                _line(plot, columns[measured], look, label, shade)
+                _line(plot, columns[measured], look | {"zorder": 3}, label, shade)
                 if self.ideal and measured.sum() > 1:
                     self._ideal(plot, rows[measured].sort_values(self.x), look["color"])
             if (in_series & is_predicted).any():
                 own_label = "_predicted" if measured.any() else label
                 part = columns[in_series & is_predicted]
-                _line(plot, part, palette.as_predicted(look), own_label, shade)
+                _predicted_line(plot, part, look, own_label, shade)
             if (in_series & ~usual).any():
                 self._outliers(plot, rows[in_series & ~usual], look["ls"])
         if is_predicted.any():
@@ -149,10 +150,22 @@ class Lines:
 def _line(plot: Axes, points: np.ndarray, look: dict[str, Any], label: str, shade: float) -> None:
     """Draw a line with its band. Each of `points` is an x, a y, and the ends of the band."""
     x, y, low, high = points[np.argsort(points[:, 0], kind="stable")].T
-    plot.plot(x, y, label=label, markevery=math.ceil(len(x) / _MOST_MARKERS), zorder=3, **look)
+    plot.plot(x, y, label=label, markevery=math.ceil(len(x) / _MOST_MARKERS), **look)
     plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
     if len(x) == 1 and low < high:
         plot.vlines(x, low, high, color=look["color"], alpha=0.4)
+
+
+def _predicted_line(
+    plot: Axes, points: np.ndarray, look: dict[str, Any], label: str, shade: float
+) -> None:
+    """Draw it below the measured lines. A very wide interval runs off the panel."""
+    limits = plot.dataLim.frozen()
+    _line(plot, points, palette.as_predicted(look) | {"zorder": 2.8}, label, shade)
+    plot.dataLim.set(limits)
+    x, y, low, high = points.T
+    for end in (np.maximum(low, y / _WIDEST_SHOWN), np.minimum(high, y * _WIDEST_SHOWN)):
+        plot.update_datalim(np.column_stack([x, end]))
 
 
 def _extremes(y: np.ndarray) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -130,7 +131,7 @@ class _Map:
                 if winner == _TIE:
                     colour = palette.GREY
                 label = legends.labelled(name)
-                look = {"ls": "", "marker": marker, "color": colour}
+                look: dict[str, Any] = {"ls": "", "marker": marker, "color": colour}
                 shown = won & ~is_predicted
                 markers += plot.plot(x[shown], y[shown], label=label, **look)
                 if (shown := won & is_predicted).any():

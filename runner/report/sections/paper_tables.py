@@ -13,7 +13,7 @@ from runner.model.axes import OWN, SIZE_AXES, find, tags
 from runner.model.columns import PREDICTED
 from runner.model.errors import InputWarning, UsageError, brief, hint
 from runner.model.figure.spec import TABLE, FigureSpec, is_a_table
-from runner.report.charts import measures, speedups
+from runner.report.charts import measures, predicted, speedups
 from runner.report.charts.chart_rows import chart_rows
 from runner.report.charts.figures import FigureOptions, notes_of_unmeasured
 from runner.report.plotting import captions
@@ -42,6 +42,10 @@ def tables(
         free_name = f"{name}_{len(found)}" if name in found else name
         found[free_name] = replace(table, width=options.size.width) if options.size else table
     return found
+
+
+def table_of(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Table:
+    return _PaperTable(rows, spec, name).table()
 
 
 def _declared(rows: pd.DataFrame, declared: Sequence[object]) -> Iterator[tuple[str, Table]]:
@@ -163,8 +167,10 @@ class _PaperTable:
             for place, (_, at) in enumerate(groups):
                 of_the_axis[at] = place
             texts.append([_bare(name, rows[axis].iloc[at[0]], axis) for name, at in groups])
+        # A point may be both measured and predicted, so predictions have lines of their own.
+        places = np.vstack([places, row_kinds.is_predicted(rows)])
         lines, line_of_each_row = np.unique(places, axis=1, return_inverse=True)
-        for axis, names, line in zip(self._down, texts, lines, strict=True):
+        for axis, names, line in zip(self._down, texts, lines[:-1], strict=True):
             heading = find(axis).title or _capital(axis.removeprefix(OWN).removeprefix("tag_"))
             if axis == self._x and self._spec.xlabel is not None:
                 heading = self._spec.xlabel
@@ -191,7 +197,7 @@ class _PaperTable:
     ) -> tuple[list[Column], str]:
         """Return the columns of speed-ups, and the sentence that says what they are."""
         rows, spec = self._rows, self._spec
-        gains, warning = speedups.with_speedups(rows, spec)
+        gains, warning = predicted.with_speedups(rows, spec)
         is_base = speedups.is_baseline(rows, spec)
         chosen = [(name, at) for name, at in self._picked(series) if not is_base.iloc[at].all()]
         is_wanted = rows.index.isin([row for _, at in chosen for row in at])

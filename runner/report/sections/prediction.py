@@ -22,7 +22,8 @@ from runner.analysis.prediction.totals import (
 from runner.analysis.table import grouping, row_kinds
 from runner.analysis.training import costs
 from runner.model import families
-from runner.model.figure.spec import FigureSpec
+from runner.model.figure.names import Names
+from runner.model.figure.spec import TABLE, FigureSpec
 from runner.model.units import format_number, format_size, format_time
 from runner.report.charts import chart, predicted, scales
 from runner.report.charts.bands import SCALES
@@ -32,6 +33,8 @@ from runner.report.tables.table import Column, Table, axis_columns, naming, not_
 from runner.results.saved import Saved
 
 _MOST_PANELS, _MOST_WAYS, _SIZES = 6, 6, 3
+_MOST_COLUMNS = 20
+_STRATEGY = ("strategy", "strategy_params")
 _SPREAD = ["a band is the 80% interval"]
 
 
@@ -50,9 +53,9 @@ def tables_of_totals(table: pd.DataFrame) -> Iterator[Table]:
         yield Table(title, not_empty(columns))
 
 
-def tables(table: pd.DataFrame) -> Iterator[Table]:
+def tables(table: pd.DataFrame, names: Names) -> Iterator[Table]:
     for name, rows in predicted_curves(table).groupby("run", sort=False):
-        yield _table(str(name), rows, [])
+        yield _table(names.renamed(str(name)), rows, [])
     collectives = predicted_collectives(table).dropna(subset="time_s")
     if len(collectives):
         axes = grouping.varying(collectives, ["trace"])
@@ -93,12 +96,20 @@ def sheets(saved: Saved) -> Iterator[Sheet]:
         yield _job_sheet(of_each_trace, collectives)
     if len(predicted_curves(saved.predictions)):
         rows, spec = _against_nodes(saved)
-        sizes = _few_sizes(predicted_curves(rows))
-        shown = rows[_is_near(rows["requested_bytes"], sizes)]
-        sheet = chart.sheet(shown, spec, FIGURE)
-        count = predicted_curves(rows)["requested_bytes"].nunique()
-        notes = [sheet.left_out, _left_out(count, len(sizes), "sizes")]
-        yield replace(sheet, left_out=". ".join(filter(None, notes)) or None)
+        every, shown = (predicted_curves(each) for each in (saved.predictions, rows))
+        note = _left_out(every["size_bytes"].nunique(), shown["size_bytes"].nunique(), "sizes")
+        yield chart.sheet(rows, spec, FIGURE).noting([note] if note else [])
+
+
+def contest(saved: Saved) -> tuple[pd.DataFrame, FigureSpec] | None:
+    """Return the rows and the keys of the figure's table, if strategies compete in the figure."""
+    curves = predicted_curves(saved.predictions)
+    if grouping.count(curves, _STRATEGY) < 2 or len(predicted_collectives(saved.predictions)):
+        return None
+    rows, spec = _against_nodes(saved)
+    if spec.series or grouping.count(rows, _STRATEGY) > _MOST_COLUMNS:
+        return None
+    return rows, replace(spec, kind=TABLE)
 
 
 def _against_nodes(saved: Saved) -> tuple[pd.DataFrame, FigureSpec]:
@@ -113,11 +124,17 @@ def _against_nodes(saved: Saved) -> tuple[pd.DataFrame, FigureSpec]:
     work = grouping.codes(rows.assign(per_node=per_node), ["operation", "per_node"])
     rows = rows[np.isin(work, work[is_predicted])]
 
+    rows = pd.concat(
+        own[_is_near(own["requested_bytes"], _few_sizes(predicted_curves(own)))]
+        for _, own in rows.groupby("operation", sort=False)
+    )
+
     curves = predicted_curves(rows)
     workload, methods = rankings.workload_and_method_axes(curves, families.COLLECTIVES)
     workload = [axis for axis in workload if axis not in (*SCALES, "run")]
     facets = grouping.distinguishing(curves, workload)
-    spec = FigureSpec(x="hosts", xlabel="Nodes", facets=(*facets, "requested_bytes"))
+    sizes = {"requested_bytes": list(rows["requested_bytes"].unique())}  # so that none is left out
+    spec = FigureSpec(x="hosts", facets=(*facets, "requested_bytes"), filter=sizes)
     if not methods:
         spec = replace(spec, facets=tuple(facets), series=("requested_bytes",))
     return rows, spec

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 from runner.model import groups, limits
@@ -20,6 +21,8 @@ from runner.model.units import counted, format_size, format_time
 TAG = re.compile(r"tag_[A-Za-z0-9_-]{1,60}")  # the column of `tags.NAME`, an axis of the user's
 OWN = "own:"  # marks a column that a user added to a table, while a figure is drawn
 IN_BYTES = ("size_bytes", "requested_bytes", "block_bytes")  # these are written as 4 KiB
+# These hold arguments as `NAME=value`. Each comes with the axis that names whose they are.
+ARGUMENTS = {"strategy": "strategy_params", "operation": "operation_params"}
 STARTED_AT = "started_at"  # tells no points apart, and so is no axis, but may be a figure's x
 
 
@@ -88,12 +91,32 @@ _DECLARED = (
         "The form of the operation, such as `bidirectional`.",
         key=Key(None, "which form of the operation"),
     ),
+    Axis(
+        "operation_params",
+        str,
+        "The arguments of your own operation, such as `tile=64`, separated by spaces.",
+        Role.METHOD,
+    ),
     Axis("strategy", str, "The collective's algorithm, or the library that ran it.", Role.METHOD),
     Axis(
         "strategy_params",
         str,
         "The strategy's arguments, such as `group=2`, separated by spaces.",
         Role.METHOD,
+    ),
+    Axis(
+        "virtual_nodes",
+        int,
+        "The number of nodes that a strategy was told of, while all ranks ran on one machine.",
+        Role.METHOD,
+        _count("virtual node"),
+        "Virtual nodes, on one machine",
+        key=Key(
+            None,
+            "tell a strategy that one machine's ranks are on this many nodes",
+            (1, limits.RANKS_IN_A_SCHEDULE),
+        ),
+        key_name="nodes",
     ),
     Axis("transfer", str, "The transfer mode, which is how the bytes were moved.", Role.METHOD),
     Axis("executor", str, "How the ranks were spread over processes.", Role.METHOD),
@@ -476,4 +499,11 @@ def find(column: str) -> Axis:
     if column in DECLARED:
         return DECLARED[column]
     name = column.removeprefix(OWN) if column.startswith(OWN) else column.removeprefix("tag_")
-    return Axis(column, str, "A label of the user's.", label=lambda value: f"{name}={value}")
+    return Axis(column, str, "A label of the user's.", label=partial(setting_text, name))
+
+
+def setting_text(name: str, value: object) -> str:
+    """Return `k=2` for 2.0 too, since a column of whole numbers is float if it has empty cells."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return f"{name}={value}"

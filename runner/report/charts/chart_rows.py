@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
-from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
+from runner.model.axes import ARGUMENTS, ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import left_out, measures, over_time, predicted, speedups
@@ -45,7 +45,7 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     warning = few_sizes = None
     if spec.baseline and len(rows):
         chosen, (rows, warning) = rows, predicted.with_speedups(rows, spec)
-        dropped += speedups.notes_of_the_unmatched(chosen, rows, spec)
+        dropped += speedups.notes_of_the_unmatched(chosen, rows)
     chosen, rows = rows, _with_an_x(rows, x)
     dropped += left_out.notes(chosen, rows, f"for lack of {x.removeprefix(OWN)}")
     if rows.empty:
@@ -136,7 +136,7 @@ def _without_the_source_of(x: str, rows: pd.DataFrame, axes: list[str]) -> list[
         return axes
     for axis in grouping.varying(rows, axes):
         others = [other for other in axes if other != axis]
-        could_be_the_source = axis in ("strategy_params", *tags(axes)) or find(axis).title
+        could_be_the_source = axis in (*ARGUMENTS.values(), *tags(axes)) or find(axis).title
         with_x = grouping.count(rows, [*others, x])
         if could_be_the_source and grouping.count(rows, others) < with_x == len(rows):
             return others

@@ -13,8 +13,10 @@ from runner.report.plotting import scheme
 _IN_FOOTER = (
     "ranks",
     "hosts",
+    "operation_params",
     "strategy",
     "strategy_params",
+    "virtual_nodes",
     "executor",
     "sharing",
     "backend",

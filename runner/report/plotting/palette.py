@@ -27,6 +27,9 @@ _STRATEGIES = {
     "tree": ("#CC79A7", "v"),
     "halving_doubling": ("#56B4E9", "P"),
     "hierarchical": ("#8C6D31", "*"),
+    "bidirectional_ring": ("#003F66", "p"),
+    "double_tree": ("#7B3294", "d"),
+    "bruck": ("#66A61E", "8"),
     "library": ("#000000", "X"),
     "nccl": ("#999999", "H"),
 }
@@ -59,7 +62,7 @@ GREY = "#777777"
 _DOTTED = (0, (1, 1.5))
 PREDICTED_LEGEND: dict[str, Any] = {"color": GREY, "marker": "o", "ls": _DOTTED, "mfc": "none"}
 _SPARE_MARKERS = "<>hpd"  # no shipped strategy has these
-_DISTINCT = 0.25  # the distance in RGB from which two thin lines can be told apart
+_DISTINCT = 0.35  # the distance in RGB from which two thin lines can be told apart
 
 
 def look(axis: str, value: str) -> Look:

@@ -36,6 +36,7 @@ class Ranking:
     workload: str  # the name of the work, such as `all_reduce, 8 ranks`
     size: int
     winners: tuple[str, ...]  # several are a tie within noise
+    fastest: str  # the one of them with the least time
     margin: float | None  # how many times slower the best of the rest is
     contenders: frozenset[str]
     rows: list[int]  # the winners' index labels
@@ -97,6 +98,7 @@ def _rankings(table: pd.DataFrame, family: str, names: Names) -> list[Ranking]:
                 workload=names.renamed(workloads[best]),
                 size=int(sizes[best]),
                 winners=tuple(sorted(ways[rows[tied]])),
+                fastest=ways[best],
                 margin=float(times[losers[0]] / times[best]) if len(losers) else None,
                 contenders=frozenset(ways[rows]),
                 rows=list(table.index[rows[tied]]),

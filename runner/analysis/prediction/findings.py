@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.findings.finding import Finding, Level, texts
-from runner.analysis.performance.rankings import way_text, workload_and_method_axes
+from runner.analysis.performance.rankings import way_text
 from runner.analysis.prediction import beside, totals
-from runner.analysis.table import grouping, row_kinds, series_names
+from runner.analysis.table import grouping, row_kinds
 from runner.analysis.table.pooling import PooledResults
-from runner.model import families
 from runner.model.axes import METHOD
 from runner.model.columns import Row
 from runner.model.figure.names import Names
 from runner.model.units import counted, format_size, format_time
 from runner.model.wording import joined
 from runner.results.folder import BASIS
-from runner.results.saved import FOLDER, LackingRun, to_rows
+from runner.results.saved import LackingRun, to_rows
 
 FIGURE, JOB_FIGURE = "prediction", "job_prediction"
 _LEADING = 4
@@ -131,14 +130,18 @@ class PredictedFastest(Finding):
     @property
     def text(self) -> str:
         parts = []
-        for (way, is_close), stretch in groupby(self.winners, key=lambda winner: winner[1:]):
-            counts = joined([f"{hosts:,}" for hosts, _, _ in stretch], 8)
-            doubt = " (another's interval overlaps)" if is_close else ""
-            parts.append(f"{way_text(way)} on {counts} nodes{doubt}")
-        return (
-            f"{self.workload} at {format_size(self.size)}: predicted to be fastest is "
-            f"{'; '.join(parts)}."
-        )
+        for way, stretch in groupby(self.winners, key=lambda winner: winner[1]):
+            counts = [f"{hosts:,}" for hosts, _, _ in stretch]
+            where = joined(counts) if len(counts) <= 2 else f"{counts[0]} to {counts[-1]}"
+            parts.append(f"{way_text(way)} on {where} nodes")
+        text = f"{self.workload} at {format_size(self.size)}: predicted to be fastest is "
+        text += f"{', then '.join(parts)}."
+        close = [f"{hosts:,}" for hosts, _, is_close in self.winners if is_close]
+        if len(close) == len(self.winners):
+            return f"{text} Another's interval overlaps throughout."
+        if close:
+            return f"{text} Another's interval overlaps on {joined(close, 8)} nodes."
+        return text
 
     @classmethod
     def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
@@ -151,20 +154,18 @@ def _winners(curves: pd.DataFrame, names: Names) -> Iterator[PredictedFastest]:
     curves = curves[
         curves["hosts"] > curves["backtest_hosts"].fillna(0).to_numpy(int).max(initial=0)
     ]
-    rankings = {ranking.rows[0]: ranking for ranking in beside.rankings_apart(curves)}
+    rankings = {ranking.rows[0]: ranking for ranking in beside.rankings_apart(curves, names)}
     if not rankings:
         return
-    _, methods = workload_and_method_axes(curves.assign(run=curves[FOLDER]), families.COLLECTIVES)
-    rows = curves.assign(
-        way=series_names.of_rows(curves, methods, names),
-        ranks_per_node=curves["ranks"] // curves["hosts"],
-    )
+    rows = curves.assign(ranks_per_node=curves["ranks"] // curves["hosts"])
     rows = rows.loc[list(rankings)].sort_values(["requested_bytes", "hosts"])
     workload = [*grouping.axes_but(rows, [*METHOD, "ranks", "hosts", "run"]), "ranks_per_node"]
     rows = rows.assign(workload=grouping.names(rows, workload))
     for (name, size), own in rows.groupby(["workload", "requested_bytes"], sort=False):
-        is_close = [rankings[label].is_tie for label in own.index]
-        winners = list(zip(own["hosts"], own["way"], is_close, strict=True))
+        winners = [
+            (hosts, rankings[label].fastest, rankings[label].is_tie)
+            for label, hosts in zip(own.index, own["hosts"], strict=True)
+        ]
         yield PredictedFastest(workload=str(name), size=int(str(size)), winners=winners)
 
 

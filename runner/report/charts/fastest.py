@@ -43,6 +43,7 @@ def draw(plot: Axes, rows: pd.DataFrame, x: str, looks: Sequence[dict[str, Any]]
         (0, 1 - _SHARE), 1, _SHARE, transform=plot.transAxes, fc="#EEEEEE", lw=0, zorder=3.5
     )
     plot.add_patch(strip)
+    plot.spines[:].set_zorder(4)
     where = plot.get_xaxis_transform()
     height = 1 - _SHARE / 2
     size = 1.3 * matplotlib.rcParams["lines.markersize"]

@@ -26,7 +26,10 @@ from runner.report.plotting.labels import Naming
 from runner.report.plotting.sheet import MOST_PANELS, Finish, Panel, Sheet
 
 _TIE = "tie"
-_PREDICTED = "Hatched cells with open markers are predicted, not measured"
+_PREDICTED = (
+    "Hatched cells are predicted, not measured. They have no number where another is too close to "
+    "tell"
+)
 _TIE_LOOK = "#BBBBBB", "_"
 
 
@@ -58,11 +61,15 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     rankings = beside.deciding(rows)
     if not rankings:
         return None
-    cells = rows.loc[[ranking.rows[0] for ranking in rankings]].assign(
-        winner=[_TIE if ranking.is_tie else ranking.winners[0] for ranking in rankings],
+    cells = rows.loc[[ranking.rows[0] for ranking in rankings]]
+    # Wide intervals would make a tie of most predicted cells, so those always name their fastest.
+    is_predicted = row_kinds.is_predicted(cells).to_numpy()
+    is_tie = np.array([ranking.is_tie for ranking in rankings])
+    cells = cells.assign(
+        winner=np.where(is_tie & ~is_predicted, _TIE, [ranking.fastest for ranking in rankings]),
         margin=np.array([None if each.is_tie else each.margin for each in rankings], float),
     )
-    contenders = [row for ranking in rankings for row in ranking.all_rows]
+    contenders = [row for ranking in beside.rankings_apart(rows) for row in ranking.all_rows]
     notes += left_out.notes(rows, rows.loc[contenders], "for lack of a fair rival")
     naming = Naming(spec, name)
     facets = grouping.varying(cells, spec.facets)
@@ -73,7 +80,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     named = naming.groups(cells, facets)
     firsts = cells[cells["winner"] != _TIE].drop_duplicates("winner")
     labels = naming.ordered(list(firsts["winner"]), series_names.contexts(firsts, ["strategy"]))
-    if any(ranking.is_tie for ranking in rankings):
+    if (cells["winner"] == _TIE).any():
         labels[_TIE] = naming.renamed(_TIE)
     drawn = _Map(spec, firsts, labels)
     subject = "The"
@@ -82,7 +89,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     warning = None
     if caveats.has_unlike_set_ups(rows[~row_kinds.is_over_sockets(rows)]):
         warning = caveats.UNLIKE_SET_UPS.removesuffix(".")
-    if row_kinds.is_predicted(cells).any():
+    if is_predicted.any():
         warning = ". ".join(filter(None, [warning, _PREDICTED]))
     naming.check()
     if (hidden := len(named) - MOST_PANELS) > 0:

@@ -89,7 +89,14 @@ def _command(runs: list[Run], known: Mapping[str, Strategy], out: str) -> str:
     words += _settings(columns)
     least, most = (format_size(size).replace(" ", "") for size in run.sizes)
     words.append(f"sizes={least}" if least == most else f"sizes={least}..{most}")
-    return f"{srun} python -m runner {shlex.join([*words, f'out={out}'])}"
+    return f"{srun} python -m runner {' '.join(map(_quoted, [*words, f'out={out}']))}"
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for the shell. Hydra's own quotes read better between double ones."""
+    if "'" in word and re.fullmatch(r"[\w .,:=/'+-]+", word, re.ASCII):
+        return f'"{word}"'
+    return shlex.quote(word)
 
 
 def _as_typed(name: str, known: Mapping[str, Strategy]) -> str:

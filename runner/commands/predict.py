@@ -231,7 +231,8 @@ def _too_little(
     if wanted.contenders and all(
         isinstance(p, FromRuns) and not p.series.curves for p in predictors
     ):
-        return f"there are no runs of {best.name} to predict from"
+        which = (best.columns[axis] for axis in ("strategy", "strategy_params"))
+        return f"there are no runs of {', '.join(filter(None, which))} to predict from"
     if wanted.contenders:
         return messages[0]
     if wanted.per_node and measured and wanted.per_node not in measured:

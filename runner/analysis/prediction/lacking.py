@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from runner.analysis.prediction.rows import lacks_runs, operation_to_measure
 from runner.analysis.prediction.schedule_cost import Steps
 from runner.analysis.prediction.series import Series
 from runner.model import groups
+from runner.model.collectives import ALIGNMENT, COLLECTIVES
 from runner.model.columns import Row
 from runner.model.errors import Unsupported
 from runner.model.prediction import LINK
@@ -56,19 +58,12 @@ class Question:
     sizes: Sequence[int] | None
 
     def lacking(self, predictors: Sequence[Predictor]) -> Iterator[Run]:
-        schedules = {each.name for each in self.wanted.contenders if each.schedule}
         for predictor in predictors:
             series = predictor.series
             if isinstance(predictor, FromSteps):
                 yield from self._for_the_steps(predictor)
-            elif not self._is_worth_more_runs(series, predictors):
-                continue
-            elif not (hosts := self._first_out_of_reach(series)):
-                yield from self._for_the_sizes(predictor)
-            elif series.columns["strategy"] in schedules:
-                yield from self._of_the_links(series)
-            else:
-                yield from self._on_more_counts(predictor, hosts)
+            elif self._is_worth_more_runs(series, predictors):
+                yield from self._for_the_runs(predictor)
 
     def lacking_for_a_job(self, rows: Iterable[Row]) -> Iterator[Run]:
         """`rows` are a training job's predicted collectives."""
@@ -96,8 +91,8 @@ class Question:
 
     def _usual_sizes(self) -> Sizes:
         """Return a range that shows the latency, and reaches the largest size of any interest."""
-        measured = [run.size_range[1] for series in self.found for run in series.curves]
-        sizes = self.sizes or [int(max(measured, default=_USUAL_LARGEST))]
+        measured = [end for series in self.found for run in series.curves for end in run.size_range]
+        sizes = self.sizes or sorted(map(int, measured)) or [_USUAL_LARGEST]
         return _rounded(min(_SMALLEST, sizes[0]), max(_LEAST_LARGEST, sizes[-1]))
 
     def _first_out_of_reach(self, series: Series) -> int | None:
@@ -125,18 +120,37 @@ class Question:
         ]
         return series is max(alike, key=lambda each: (bool(each.below()), each.per_node))
 
-    def _on_more_counts(self, predictor: FromRuns, hosts: int) -> Iterator[Run]:
+    def _for_the_runs(self, predictor: FromRuns) -> Iterator[Run]:
+        """A schedule that was asked for needs only the links, which take two nodes."""
         series = predictor.series
         steps = predictor.law.steps if isinstance(predictor.law, ScheduleLaw) else None
+        hosts = self._first_out_of_reach(series)
+        if steps and self.wanted.contenders and (hosts or steps.lacks_a_size):
+            yield from self._of_the_links(series)
+            yield from self._as_a_test(series, steps, hosts=2)
+        elif hosts:
+            yield from self._on_more_counts(series, steps, hosts)
+        else:
+            yield from self._for_the_sizes(predictor)
+
+    def _as_a_test(self, series: Series, steps: Steps, hosts: int) -> Iterator[Run]:
+        """Yield a run of a schedule that has none, on `hosts` nodes unless it declines those."""
+        if not series.below():
+            need = f"No run on several nodes tests the prediction of {series.name}."
+            sizes = self._usual_sizes()
+            for count in islice(_taken(steps.at(sizes[1]), [hosts, *_COUNTS]), 1):
+                yield self._run(need, series, count, sizes)
+
+    def _on_more_counts(self, series: Series, steps: Steps | None, hosts: int) -> Iterator[Run]:
         have = [run.hosts for run in series.below(hosts)]
         free = (count for count in _COUNTS if count < hosts and count not in have)
-        wanted = range(LEAST_RUNS - len(have))
-        counts = sorted(count for count, _ in zip(_taken(steps, free), wanted, strict=False))
+        wanted = LEAST_RUNS - len(have)
+        counts = sorted(islice(_taken(steps and steps.at(self._usual_sizes()[1]), free), wanted))
         need = (
             f"{series.name} needs runs on {LEAST_RUNS} counts from 2 to {hosts - 1:,} nodes, and "
             f"has {f'one, on {have[0]:,}' if have else 'none'}."
         )
-        if len(counts) < len(wanted):
+        if len(counts) < wanted:
             need, counts = f"{series.name} on {hosts:,} nodes can only be measured.", [hosts]
         for count in counts:
             yield self._run(need, series, count, self._usual_sizes())
@@ -170,16 +184,12 @@ class Question:
         series, links = predictor.series, predictor.links
         steps = predictor.steps.at(self.sizes[-1] if self.sizes else links.between.size_range[1])
         yield from self._of_other_links(links)
-        if not series.below():
-            need = f"No run on several nodes tests the prediction of {series.name}."
-            for hosts in _taken(steps, [links.between.hosts, *_COUNTS]):
-                yield self._run(need, series, hosts, self._usual_sizes())
-                break
+        yield from self._as_a_test(series, predictor.steps, links.between.hosts)
         for hosts in _taken(steps, self.nodes):
             sizes = np.array(self.sizes or predictor.sizes(hosts), float)
             for kind, run, messages in predictor.messages(hosts, sizes):
                 least = run.size_range[0] if run.shows_its_latency else messages.min()
-                for beyond in _beyond(run, least, messages.max()):
+                for beyond in _beyond(run, max(least, ALIGNMENT), messages.max()):
                     yield Run(
                         need="The schedules send messages of sizes that no run of the links has.",
                         columns=links.network.columns | {"group": kind},
@@ -198,7 +208,8 @@ class Question:
             if len(runs := series.below(hosts)) >= LEAST_RUNS:
                 sizes = self.sizes or predictor.sizes(hosts)
                 for run in runs[-LEAST_RUNS:]:
-                    for beyond in _beyond(run, sizes[0], sizes[-1]):
+                    least = ALIGNMENT * COLLECTIVES[series.operation].blocks(run.ranks)
+                    for beyond in _beyond(run, max(least, sizes[0]), sizes[-1]):
                         yield self._run(need, series, run.hosts, beyond)
 
     def _run(self, need: str, series: Series, hosts: int, sizes: Sizes) -> Run:

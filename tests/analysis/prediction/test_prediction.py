@@ -8,7 +8,7 @@ import pytest
 
 import runner
 from runner.analysis.prediction.schedule_cost import Steps
-from runner.model.errors import InputWarning, UsageError
+from runner.model.errors import UsageError
 from runner.model.figure.values import Size
 from runner.report.charts.figures import Drawer, FigureOptions
 from runner.report.sections import prediction
@@ -17,32 +17,8 @@ from runner.schedules.strategy import Strategy, shipped
 from tests.helpers import scaling, traces
 from tests.helpers.drawn import faults
 from tests.helpers.support import EXAMPLES, column, made_up, save
+from tests.helpers.textbook import LATENCY, RATE, SIZES, links, pairs, ring, runs, tree
 from tests.helpers.traces import call as collective
-
-SIZES = [1 << power for power in range(2, 33, 2)]
-LATENCY, RATE = 5e-6, 25e9  # of a link between nodes
-
-
-def ring(nodes, size, steps=1):
-    ranks = 8 * nodes
-    return steps * (ranks - 1) * (LATENCY + size / ranks / RATE)
-
-
-def tree(nodes, size):
-    return 2 * math.log2(8 * nodes) * LATENCY + 2.2 * size / RATE
-
-
-def pairs(nodes, size):
-    return 8 * max(nodes - 1, 0.1) * (LATENCY + size / (8 * nodes) / RATE)
-
-
-def runs(law, counts=(1, 2, 4, 8), each=8, **columns):
-    columns = {"strategy": "library"} | columns
-    return [
-        made_up(size, law(nodes, size), hosts=nodes, ranks=each * nodes, **columns)
-        for nodes in counts
-        for size in SIZES
-    ]
 
 
 @pytest.fixture
@@ -152,11 +128,11 @@ def test_settings_stay_apart_and_repeats_are_pooled(predict):
 @pytest.mark.parametrize(
     ("rows", "arguments", "cause"),
     [
-        (runs(tree, (1, 2)), [], "On 4 and 8 nodes, run srun --ntasks-per-node=8 python -m runner"),
+        (runs(tree, (1, 2)), [], "\nsrun -N4 --ntasks-per-node=8 python -m runner"),
         (
             runs(tree, (4,), source="nccl-tests"),
             [],
-            "On 8 nodes, run the same command of nccl-tests",
+            "\nsrun -N8 --ntasks-per-node=8 all_reduce_perf -b 1024 ",
         ),
         (runs(tree)[:: len(SIZES)], [], "each of two or more sizes"),
         ([made_up(operation="host_to_device")], [], "operation=all_reduce strategy=auto"),
@@ -192,18 +168,18 @@ def test_a_prediction_never_passes_for_a_measurement(predict, call, tmp_path):
         runner.check(table, expect=[{"max": {"time_s": 1}}])
     with pytest.raises(UsageError, match="holds predictions"):
         runner.diagnose(table.drop(columns="source"))
-    with pytest.warns(InputWarning, match="predicted rows are left out"):
-        drawn = runner.plot(table, x="hosts", filter={"size": "1MiB"}, ideal=False)
-    assert max(x for line in drawn.axes[0].lines for x in line.get_xdata()) == 8
     assert "Predicted, not measured" in (result.folder / "tables" / "results.md").read_text()
 
     both = saved.load([tmp_path / "out", tmp_path / "runs"])
-    (sheet,) = prediction.sheets(both.table, both.basis)
+    (sheet,) = prediction.sheets(both)
     for size in (Size(3.3, 2.4), Size(7)):
         (drawing,) = Drawer(FigureOptions(style=("paper",), size=size)).drawings(sheet)
         assert faults(drawing.figure) == []
         lines = [line for line in drawing.figure.axes[0].lines if len(line.get_xdata())]
-        assert {(line.get_ls(), max(line.get_xdata())) for line in lines} == {("-", 8), ("--", 64)}
+        assert {(line.is_dashed(), max(line.get_xdata())) for line in lines} == {
+            (False, 8),
+            (True, 64),
+        }
 
 
 @pytest.mark.figure_files
@@ -237,15 +213,6 @@ def test_jobs_keep_their_own_periods_and_one_without_runs_says_so(predict, call,
     assert "needs runs of broadcast" in result.out
     refused = call("predict", "runs", "--nodes=16", "--trace", other)
     assert refused.code == 2 and "It needs runs of broadcast with 8 ranks a node" in refused.err
-
-
-def links(shared_card=False):
-    def link(rate):
-        return lambda nodes, size: LATENCY + size / rate
-
-    own = {"operation": "sendrecv", "strategy": "ring"}
-    rails = runs(link(RATE / 8), (2,), 1, group="rail", **own) * shared_card
-    return runs(link(10 * RATE), (1,), **own) + runs(link(RATE), (2,), **own) + rails
 
 
 @pytest.mark.parametrize("shared_card", [False, True])

@@ -32,7 +32,7 @@ class Lacking:
         """Return a shell script. `then` is the command that predicts from the new runs too."""
         if not self.runs:
             return []
-        lines = []
+        lines: list[str] = []
         for run in self.runs:
             lines += [f"# {need}" for need in run.needs if f"# {need}" not in lines[-2:]]
             lines.append(run.command)
@@ -89,7 +89,14 @@ def _command(runs: list[Run], known: Mapping[str, Strategy], out: str) -> str:
     words += _settings(columns)
     least, most = (format_size(size).replace(" ", "") for size in run.sizes)
     words.append(f"sizes={least}" if least == most else f"sizes={least}..{most}")
-    return f"{srun} python -m runner {shlex.join([*words, f'out={out}'])}"
+    return f"{srun} python -m runner {' '.join(map(_quoted, [*words, f'out={out}']))}"
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for the shell. Hydra's own quotes read better between double ones."""
+    if "'" in word and re.fullmatch(r"[\w .,:=/'+-]+", word, re.ASCII):
+        return f'"{word}"'
+    return shlex.quote(word)
 
 
 def _as_typed(name: str, known: Mapping[str, Strategy]) -> str:
@@ -133,12 +140,12 @@ def _of_nccl_tests(run: Run, srun: str, out: str) -> str:
     if words:
         words.insert(0, "env")
     words += [program, "-b", str(run.sizes[0]), "-e", str(run.sizes[1]), "-f", "2"]
-    if dtype := columns.get("dtype"):
+    if dtype := str(columns.get("dtype") or ""):
         words += ["-d", _THEIR_DTYPES.get(dtype, dtype)]
     if reduce_op := columns.get("reduce_op"):
         words += ["-o", reduce_op]
     tags = [
-        f"tags.{tag.removeprefix('tag_')}={columns[tag]}"
+        f"--tag={tag.removeprefix('tag_')}={columns[tag]}"
         for tag in axes.tags(columns)
         if columns[tag] is not None
     ]

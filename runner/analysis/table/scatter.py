@@ -29,7 +29,9 @@ def noise_range(rows: pd.DataFrame) -> tuple[Any, Any]:
         if of_runs in rows:
             end = rows[of_runs].fillna(end)
         ends.append(end.to_numpy(float))
-    return ends[0], ends[1]
+    # A prediction has no noise, but its interval.
+    low, high = (rows[end].to_numpy(float) for end in ("time_low_s", "time_high_s"))
+    return np.where(np.isnan(low), ends[0], low), np.where(np.isnan(high), ends[1], high)
 
 
 def range_of_runs(times: "pd.Series[float]", points: Any) -> tuple[Any, Any]:

@@ -26,7 +26,7 @@ def with_places(rows: pd.DataFrame, x: str) -> pd.DataFrame:
         rankings = beside.deciding(panel)
         winners = [ranking.rows[0] for ranking in rankings]
         if rows.loc[winners, x].is_unique:
-            places[winners] = [_CLOSE if ranking.is_tie else _ALONE for ranking in rankings]
+            places.update(pd.Series([_CLOSE if r.is_tie else _ALONE for r in rankings], winners))
     return rows.assign(**{PLACE: places})
 
 
@@ -43,6 +43,7 @@ def draw(plot: Axes, rows: pd.DataFrame, x: str, looks: Sequence[dict[str, Any]]
         (0, 1 - _SHARE), 1, _SHARE, transform=plot.transAxes, fc="#EEEEEE", lw=0, zorder=3.5
     )
     plot.add_patch(strip)
+    plot.spines[:].set_zorder(4)
     where = plot.get_xaxis_transform()
     height = 1 - _SHARE / 2
     size = 1.3 * matplotlib.rcParams["lines.markersize"]

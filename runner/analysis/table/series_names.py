@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping
-from runner.model.axes import ENDS, OWN
+from runner.model.axes import ARGUMENTS, ENDS, OWN
 from runner.model.figure.names import Names
-
-_STRATEGY = ("strategy", "strategy_params")
 
 
 def shortest(firsts: pd.DataFrame, axes: Sequence[str]) -> list[str]:
@@ -36,13 +34,15 @@ def shortest(firsts: pd.DataFrame, axes: Sequence[str]) -> list[str]:
 
 
 def contexts(firsts: pd.DataFrame, axes: Sequence[str]) -> list[str]:
-    """Return each series' strategy with its arguments, if `axes` name some of that.
+    """Return each series' strategy or operation with its arguments, if `axes` name some of that.
 
     A name may lack the rest, and a label may refer to it all the same.
     """
-    if not any(axis.removeprefix(OWN).startswith("strategy") for axis in axes):
-        return [""] * len(firsts)
-    return list(grouping.labels(firsts, _STRATEGY))
+    columns = []
+    for owner, arguments in ARGUMENTS.items():
+        if any(axis.removeprefix(OWN).startswith(owner) for axis in axes):
+            columns += [owner, arguments]
+    return list(grouping.labels(firsts, columns))
 
 
 def of_rows(table: pd.DataFrame, axes: Sequence[str], names: Names) -> grouping.Labels:

@@ -11,9 +11,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from runner.model.axes import ARGUMENTS
 from runner.model.figure import values
 
 _SETTINGS = re.compile(r"[^\s=]+=\S*( [^\s=]+=\S*)+")
+_OWNER = re.compile(rf"^({'|'.join(ARGUMENTS)})\.")  # as in `strategy.form=bw`
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def _parts_meant(words: str, parts: list[str], context: str) -> list[str]:
 
 def _words_for(part: str) -> tuple[str, ...]:
     """Return the words by which a user can refer to a part, the most exact first."""
-    return part, part.removeprefix("strategy."), _bare_value(part)
+    return part, _OWNER.sub("", part), _bare_value(part)
 
 
 def _bare_value(part: str) -> str:

@@ -132,9 +132,10 @@ def _names_fit_beside(rows: pd.DataFrame, width: float) -> bool:
 
 def _colours(rows: pd.DataFrame) -> list[str]:
     """A bar has the colour of its line in other figures. A bar that is no way of work is grey."""
-    has_a_look = rows[list(palette.FIXED)].notna().any(axis=1)
-    has_a_look |= ~rows["operation_family"].isin([families.TOUR, families.LATENCY])
-    looks = palette.of_series(rows)
-    return [
-        look["color"] if has else palette.GREY for look, has in zip(looks, has_a_look, strict=True)
-    ]
+    family = rows["operation_family"]
+    is_a_way = family.notna() & ~family.isin([families.TOUR, families.LATENCY])
+    is_a_way |= rows[list(palette.FIXED)].notna().any(axis=1)
+    colours = np.full(len(rows), palette.GREY, object)
+    if is_a_way.any():
+        colours[is_a_way.to_numpy()] = [look["color"] for look in palette.of_series(rows[is_a_way])]
+    return list(colours)

@@ -12,7 +12,8 @@
   const form = byId("choice"), chart = byId("chart"), plot = byId("plot"), legend = byId("legend");
   const MARKERS = { // matplotlib's name: plotly's name, and a letter of that shape
     o: ["circle", "●"], s: ["square", "■"], D: ["diamond", "◆"], P: ["cross", "✚"], X: ["x", "✖"],
-    "*": ["star", "★"], h: ["hexagon", "⬢"], H: ["hexagon2", "⬣"], p: ["pentagon", "⬟"], d: ["diamond-tall", "⧫"],
+    "*": ["star", "★"], h: ["hexagon", "⬢"], p: ["pentagon", "⬟"], d: ["diamond-tall", "⧫"],
+    H: ["hexagon2", "⬣"], 8: ["octagon", "⯃"],
     "^": ["triangle-up", "▲"], v: ["triangle-down", "▼"], "<": ["triangle-left", "◀"], ">": ["triangle-right", "▶"],
   };
   const TIME_UNITS = [["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]];

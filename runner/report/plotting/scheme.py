@@ -15,7 +15,8 @@ from typing import Self
 import pandas as pd
 
 from runner.analysis.table import grouping
-from runner.model.axes import SIZE_AXES, find
+from runner.model.axes import ARGUMENTS, SIZE_AXES, find
+from runner.model.columns import TRACED
 from runner.model.errors import InputWarning, brief, hint
 from runner.model.figure.names import Names, parts_of
 from runner.report.plotting.ways import Ways, ways_by_family
@@ -39,7 +40,8 @@ class Scheme:
     def ways(self) -> dict[str, Ways]:
         if self.rows is None:
             return {}
-        return ways_by_family(self.rows[self.rows["status"] == "ok"])
+        is_drawn = (self.rows["status"] == "ok") & (self.rows["source"] != TRACED)
+        return ways_by_family(self.rows[is_drawn])
 
     def warn_of_unused_names(self) -> None:
         """Warn of words in `labels` and `order` that refer to nothing. Draw everything first."""
@@ -58,7 +60,9 @@ class Scheme:
         """Return every value of every axis, as it would stand in a name."""
         if self.rows is None:
             return []
-        found = list(pd.unique(grouping.labels(self.rows, ["strategy", "strategy_params"])))
+        found: list[str] = []
+        for owner, arguments in ARGUMENTS.items():
+            found += dict.fromkeys(grouping.labels(self.rows, [owner, arguments]))
         for axis in (*grouping.axes_of(self.rows), *SIZE_AXES):
             found += map(find(axis).text, self.rows[axis].dropna().unique())
         return found

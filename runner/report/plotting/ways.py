@@ -13,7 +13,7 @@ import pandas as pd
 from runner.analysis.performance import rankings
 from runner.analysis.table import grouping, row_kinds
 from runner.model import families
-from runner.model.axes import PROVENANCE, setting_text
+from runner.model.axes import ARGUMENTS, PROVENANCE, setting_text
 from runner.model.columns import PREDICTED
 from runner.model.figure.selectors import ARGUMENT
 
@@ -29,7 +29,7 @@ class Ways:
 
     axes: list[str]
     listed: list[Way]
-    curves: pd.DataFrame  # a row of each
+    curves: pd.DataFrame  # a row of each, with its place in `listed` as `way`
 
     def places(self, firsts: pd.DataFrame, series: Sequence[str]) -> tuple[list[int], list[Way]]:
         """Return the place of each of a figure's series, and the way at every place.
@@ -46,7 +46,7 @@ class Ways:
         columns = ["way", *others]
         every = firsts[columns]
         if {*others} <= {*self.curves} and grouping.count(self.curves, others) <= _MOST_LISTED:
-            curves = self.curves.assign(way=_numbers(self.curves, self.axes, listed))[columns]
+            curves = self.curves[columns]
             if _has_all(curves, every):
                 every = pd.concat([curves, every])
         numbers = grouping.codes(every, columns)
@@ -81,20 +81,21 @@ def ways_of(rows: pd.DataFrame, family: str) -> Ways:
     if family == families.OFFLOAD:
         axes.append("variant")
     if measured["strategy"].isna().any() and family in (families.OPERATIONS, families.COLLECTIVES):
-        axes.append("operation")  # a user's operation is a way of its own
+        axes += ["operation", "operation_params"]  # a user's operation is a way of its own
     methods = rankings.method_axes(rows, family)
     workload = [axis for axis in every if axis not in (*methods, *PROVENANCE)]
     axes += grouping.fewest(measured, methods, given=[*axes, *workload])
     listed: list[Way] = []
-    _numbers(curves, axes, listed)
-    return Ways(axes, listed, curves)
+    numbers = _numbers(curves, axes, listed)
+    return Ways(axes, listed, curves.assign(way=numbers))
 
 
 def _numbers(rows: pd.DataFrame, axes: list[str], listed: list[Way]) -> list[int]:
     """Return the place of each row's way in `listed`, which gains the ways that it lacks."""
-    rows = _with_arguments_joined(rows)
-    groups = grouping.codes(rows, [*axes, "source"])
-    firsts = rows.iloc[grouping.first_rows(groups)]
+    moved = [str(name) for name in rows if ARGUMENT.fullmatch(str(name))]
+    columns = list(dict.fromkeys([*axes, *ARGUMENTS.values(), *moved, "source"]))
+    groups = grouping.codes(rows, columns)
+    firsts = _with_arguments_joined(rows[columns].iloc[grouping.first_rows(groups)])
     numbers = []
     for cells, source in zip(firsts[axes].to_numpy(object), firsts["source"], strict=True):
         way = {axis: cell for axis, cell in zip(axes, cells, strict=True) if not pd.isna(cell)}
@@ -115,11 +116,14 @@ def _has_the_strategy(way: Way, other: Way) -> bool:
 def _with_arguments_joined(rows: pd.DataFrame) -> pd.DataFrame:
     """A figure that names `strategy.form` has moved that argument into a column of its own."""
     moved = [match for name in rows if (match := ARGUMENT.fullmatch(str(name)))]
-    texts = rows["strategy_params"].astype(object).fillna("")
-    settings = [[setting.removesuffix(".0") for setting in text.split()] for text in texts]
-    for match in moved:
-        for own, value in zip(settings, rows[match[0]], strict=True):
-            if not pd.isna(value):
-                own.append(setting_text(match[1], value))
-    joined = [" ".join(sorted(own)) or None for own in settings]
-    return rows.assign(strategy_params=pd.Series(joined, rows.index, object))
+    columns = {}
+    for owner, column in ARGUMENTS.items():
+        texts = rows[column].astype(object).fillna("")
+        settings = [[setting.removesuffix(".0") for setting in text.split()] for text in texts]
+        for match in (match for match in moved if match[1] == owner):
+            for own, value in zip(settings, rows[match[0]], strict=True):
+                if not pd.isna(value):
+                    own.append(setting_text(match[2], value))
+        joined = [" ".join(sorted(own)) or None for own in settings]
+        columns[column] = pd.Series(joined, rows.index, object)
+    return rows.assign(**columns)

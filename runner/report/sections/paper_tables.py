@@ -91,12 +91,8 @@ class _PaperTable:
     def _layout(self) -> tuple[list[str], list[str]]:
         """Return the axes of the columns, and those of the lines."""
         rows, axes = self._rows, self._line_axes
-        # An axis that has one value, and is empty for a user's operation, makes no further lines.
-        workload = [
-            axis
-            for axis in axes
-            if axis not in (*self._methods, *self._named) and rows[axis].nunique() > 1
-        ]
+        placed = (*self._methods, *self._named)
+        workload = [axis for axis in axes if axis not in placed and _is_swept(rows, axis)]
         facets = [axis for axis in self._spec.facets if axis not in (*self._named, self._x)]
         down = [*facets, *grouping.fewest(rows, workload, given=[*facets, self._x])]
         methods = [axis for axis in axes if axis in self._methods]
@@ -252,6 +248,11 @@ class _PaperTable:
         ]
         subject = self._naming.renamed(grouping.label({axis: rows[axis][0] for axis in fixed}))
         return f"{subject}: {self._measure.title}" if subject else _capital(self._measure.title)
+
+
+def _is_swept(rows: pd.DataFrame, axis: str) -> bool:
+    """An axis is not swept if it has one value, and is empty only for a user's operation."""
+    return rows[axis].nunique() > 1 or bool(grouping.fewest(rows, [axis], given=["operation"]))
 
 
 def _column(heading: str, over: str, rows: pd.DataFrame, lines: int) -> Column:

@@ -118,15 +118,16 @@ def _bars(cost: Cost) -> pd.DataFrame:
     """Return each collective's bar in the job, followed by its bar for each way of the replay."""
     rows = cost.collectives.reset_index(names="label")
     calls, spent = rows["calls"], rows["total_s"]
-    parts = [pd.DataFrame({"name": rows["name"] + ", in the job", "y": spent, "strategy": None})]
+    parts = [pd.DataFrame({"name": rows["name"] + ", in the job", "y": spent})]
+    parts[0][["operation_family", "strategy", "transfer"]] = None  # a bar that is no way is grey
     for way in cost.ways[:_MOST_WAYS]:
         times = way.times.loc[rows["label"], ["time_s", "time_p25_s", "time_p75_s"]]
         times = times.set_axis(rows.index).set_axis(["y", "low", "high"], axis=1)
         name = rows["name"] + f", {way.where}"
         if len(cost.ways) > 1:
             name += f": {way.name}"
-        strategy = way.rows["strategy"].iloc[0]
-        parts.append(times.mul(calls, axis=0).assign(name=name, strategy=strategy))
+        of_the_way = way.rows.iloc[[0] * len(rows)].set_axis(rows.index)  # these give the colour
+        parts.append(of_the_way.assign(**times.mul(calls, axis=0), name=name))
     bars = pd.concat(parts).sort_index(kind="stable").dropna(subset="y")
     ends = bars.reindex(columns=["low", "high"]).apply(lambda end: end.fillna(bars["y"]))
-    return bars.assign(**ends, collective=bars.index, transfer=None).reset_index(drop=True)
+    return bars.assign(**ends, collective=bars.index).reset_index(drop=True)

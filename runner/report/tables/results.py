@@ -8,7 +8,7 @@ import pandas as pd
 from runner.analysis.performance import crossovers
 from runner.analysis.table import grouping, members, row_kinds
 from runner.model import families
-from runner.model.axes import AXES
+from runner.model.axes import ARGUMENTS, AXES
 from runner.model.errors import brief
 from runner.model.figure.names import Names
 from runner.model.measures import MEASURES
@@ -73,8 +73,8 @@ def _renamed(column: Column, rows: pd.DataFrame, names: Names) -> Column:
     """A label for a strategy together with its arguments stands in the strategy's column."""
     if not names.labels:
         return column
-    has_arguments = column.heading == "strategy"
-    contexts = rows["strategy_params"].fillna("") if has_arguments else [""] * len(rows)
+    arguments = ARGUMENTS.get(column.heading)
+    contexts = rows[arguments].fillna("") if arguments else [""] * len(rows)
     pairs = list(zip(column.cells, contexts, strict=True))
     new = {pair: names.renamed(*pair) or pair[0] for pair in set(pairs)}
     return replace(column, cells=[new[pair] for pair in pairs])

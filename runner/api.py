@@ -34,6 +34,18 @@ def run(
     rows with their status. Bad input raises `UsageError`. `progress` is on in a notebook.
     """
     from runner.config import keywords, secret_input
+
+    _allow_only_runs_of_one_process()
+    arguments = [*overrides, *keywords.overrides(keys)]
+    if experiment is not None:
+        is_an_override = "=" in str(experiment)
+        arguments.insert(0, str(experiment) if is_an_override else f"+experiment={experiment}")
+    shown = "ipykernel" in sys.modules if progress is None else progress
+    with secret_input.moved_to_the_environment(arguments) as others:
+        return load(_run(others, shown))
+
+
+def _allow_only_runs_of_one_process() -> None:
     from runner.harness.multinode import launcher_env
 
     if launched := launcher_env.detect():
@@ -46,15 +58,8 @@ def run(
             f"each of {launched.launcher}'s {launched.size} processes makes a run of its own; "
             f"for one run over all, use {launched.launcher} python -m runner",
             InputWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    arguments = [*overrides, *keywords.overrides(keys)]
-    if experiment is not None:
-        is_an_override = "=" in str(experiment)
-        arguments.insert(0, str(experiment) if is_an_override else f"+experiment={experiment}")
-    shown = "ipykernel" in sys.modules if progress is None else progress
-    with secret_input.moved_to_the_environment(arguments) as others:
-        return load(_run(others, shown))
 
 
 def _run(arguments: Sequence[str], shows_progress: bool) -> list[Path]:
@@ -75,6 +80,35 @@ def _run(arguments: Sequence[str], shows_progress: bool) -> list[Path]:
         return [folder for folder, _ in command.run(request, pool, listener)]
     finally:
         pool.halt()
+
+
+def rerun(folder: PathLike, *overrides: str, progress: bool = True, **keys: object) -> DataFrame:
+    """Repeat a saved run with the presets and the code in its folder, and return the new table.
+
+    Overrides are as for `run`. With `progress`, it prints which code it runs and what has changed.
+    """
+    from runner.commands import notebook
+    from runner.commands import rerun as command
+    from runner.config import keywords, secret_input
+    from runner.engine.rerun.command import of_folder
+    from runner.harness.supervisor.pool import Pool
+    from runner.model.paths import with_home
+
+    _allow_only_runs_of_one_process()
+    listener = notebook.Progress() if progress else notebook.Warnings()
+    with (
+        secret_input.moved_to_the_environment([*overrides, *keywords.overrides(keys)]) as others,
+        of_folder(with_home(os.fspath(folder)), others) as repeated,
+    ):
+        for remark in repeated.remarks:
+            warnings.warn(remark, InputWarning, stacklevel=2)
+        for line in repeated.lines_on_code:
+            listener.message(line)
+        pool = Pool()
+        try:
+            return load([new for new, _ in command.rerun(repeated, pool, listener)])
+        finally:
+            pool.halt()
 
 
 def load(folder: PathLike | Sequence[PathLike], *more: PathLike) -> DataFrame:
@@ -159,15 +193,15 @@ def predict(
     out: PathLike | None = None,
     report: bool = True,
 ) -> DataFrame:
-    """Return the table that the `predict` command writes. `arguments` are the strategy's."""
-    import json
+    """Return the table that the `predict` command writes.
 
+    `arguments` are the strategies', written as for `run`: `{"group": [2, 16]}` is a sweep.
+    """
     from runner.commands import inputs
     from runner.commands import predict as command
     from runner.commands.conclude import Audience, conclude
-    from runner.config.keywords import plain
+    from runner.config import keywords
 
-    given = plain(arguments or {})
     options = command.PredictOptions(
         nodes=_with_commas(nodes),
         sizes=None if sizes is None else _with_commas(sizes),
@@ -175,7 +209,7 @@ def predict(
         strategy=None if strategy is None else _with_commas(strategy),
         ranks_per_node=ranks_per_node,
         trace=_path(trace),
-        settings=[f"strategy.{name}={json.dumps(value)}" for name, value in given.items()],
+        settings=list(keywords.overrides(arguments or {}, "strategy.")),
     )
     folder = command.predict(inputs.opened(results), _path(out), options, _warn)
     conclude(folder, Audience(), with_a_report=report)
@@ -289,6 +323,7 @@ def plot(
     xlim: str | Sequence[float | str | None] | None = None,
     ylim: str | Sequence[float | str | None] | None = None,
     ideal: bool | None = None,
+    fastest: bool | None = None,
     ax: Axes | Iterable[Axes] | None = None,
 ) -> Figure:
     """Draw `y` against `x`, which is by default the size. The keys are a declared figure's.
@@ -306,7 +341,7 @@ def plot(
     from runner.model.figure.spec import FigureSpec
     from runner.report.charts import figures
     from runner.report.charts.user_columns import own_columns
-    from runner.report.plotting import layout
+    from runner.report.plotting import layout, scheme
     from runner.results import saved
 
     for key in ("size", "style"):
@@ -317,13 +352,12 @@ def plot(
         name.removeprefix(OWN) for name in spec.columns if name.startswith(OWN) and name != spec.y
     ]
     results = saved.from_table(table, [name for name in own if name in table])
-    if results.table["time_low_s"].notna().any():
-        _warn(figures.WITHOUT_PREDICTIONS)
-    rows = row_kinds.measured(results.located)
-    sheet = figures.sheet(rows, spec, "plot")
-    if ax is None:
-        return layout.drawing(sheet, spec).figure
-    return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
+    rows = row_kinds.timed(results.located)
+    with scheme.in_force(scheme.Scheme(results.located, results.names)):
+        sheet = figures.sheet(rows, spec, "plot")
+        if ax is None:
+            return layout.drawing(sheet, spec).figure
+        return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
 
 
 def _rules(expect: Expect) -> list[Any] | None:

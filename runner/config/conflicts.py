@@ -75,21 +75,21 @@ def refuse_unknown_strategy_arguments(jobs: Sequence[Job], command_line: Command
     if any(job.strategy["name"] == SYMM_MEM and "strategy" not in job.code for job in jobs):
         taken.add("kernel")
     given = {name for job in jobs for name in job.strategy_arguments}
+    typed = command_line.settings.keys() - command_line.named.first_run.inherited
     for name in given - taken:
-        if "strategy" in command_line.settings and f"strategy.{name}" not in command_line.settings:
-            continue  # it belongs to the preset's strategy, which the command line replaced
+        if "strategy" in command_line.settings and f"strategy.{name}" not in typed:
+            continue  # it belongs to a strategy that the command line has replaced
         raise _not_an_argument(f"strategy.{name}", [job.strategy["name"] for job in jobs], taken)
 
 
 def refuse_unknown_operation_arguments(jobs: Sequence[Job], command_line: CommandLine) -> None:
     """Refuse an argument that no operation of the run takes. Only a user's operation takes any."""
     taken = {name for job in jobs for name in user.keywords(job)}
-    typed = command_line.settings
+    typed = command_line.settings.keys() - command_line.named.first_run.inherited
     for name in sorted({name for job in jobs for name in job.operation_params} - taken):
-        if "operation" in typed and typed.keys().isdisjoint(
-            ["operation_params", f"operation_params.{name}"]
-        ):
-            continue  # it belongs to the preset's operation, which the command line replaced
+        is_typed = not typed.isdisjoint(["operation_params", f"operation_params.{name}"])
+        if "operation" in command_line.settings and not is_typed:
+            continue  # it belongs to an operation that the command line has replaced
         raise _not_an_argument(f"operation.{name}", [job.operation for job in jobs], taken)
 
 

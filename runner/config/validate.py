@@ -3,7 +3,6 @@
 import math
 import re
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -25,9 +24,9 @@ from runner.model import axes, groups, limits, secrets, variables
 from runner.model.code import Source
 from runner.model.collectives import ALIGNMENT, COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
-from runner.model.figure.spec import FigureSpec
+from runner.model.figure.names import Names
+from runner.model.figure.spec import TABLE, FigureSpec
 from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
-from runner.model.paths import with_home
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.operations.collectives.library import symm_mem_plan
 from runner.schedules import strategy
@@ -38,7 +37,7 @@ _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 # `Job` has another type than `Config` for each of these keys.
 _PARSED_KEYS = (
     *("sizes", "block_size", "n", "sweep", "duration"),
-    *("env", "tags", "expect", "figure", "figures"),
+    *("env", "tags", "expect", "figure", "figures", "tables"),
 )
 
 
@@ -56,14 +55,14 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     _refuse_conflicting_keys(config)
     job = Job(**{name: value for name, value in vars(config).items() if name not in _PARSED_KEYS})
     job.duration = _duration(config)
-    job.expect = _written_rules(config, files)
+    job.expect = _written_rules(config, command_line, files)
     job.rules = expectations.parse(job.expect)
     _require_implemented_options(job)
     _settle_strategy(job, command_line)
     _settle_operation(job, command_line)
     trace_file.attach(job, command_line)
     if job.matrix is not None:
-        job.traffic = files.matrix(with_home(job.matrix))
+        job.traffic = files.matrix(command_line.named.path("matrix", job.matrix))
     if job.file is not None:
         users_file.require_readable(job.file, command_line)
     if config.n is not None:
@@ -77,6 +76,8 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     job.figures = _written_figures(config)
     for figure in job.figures:
         FigureSpec.parse(figure)  # a bad one is refused before anything is measured
+    names = Names.parse(config.labels, config.order)
+    job.labels, job.order = names.labels or None, list(names.order) or None
     return job
 
 
@@ -136,10 +137,10 @@ def _duration(config: Config) -> float | None:
     return seconds
 
 
-def _written_rules(config: Config, files: InputFiles) -> list[Any]:
+def _written_rules(config: Config, command_line: CommandLine, files: InputFiles) -> list[Any]:
     """Return the rules as a list. `expect` is one rule, several, or the name of a file of them."""
     if isinstance(config.expect, str):
-        return files.rules(Path(config.expect))
+        return files.rules(command_line.named.path("expect", config.expect))
     return expectations.listed(config.expect or [])
 
 
@@ -147,6 +148,10 @@ def _written_figures(config: Config) -> list[Any]:
     figures = list(config.figures)
     if config.figure:
         figures.append(config.figure)
+    for table in config.tables:
+        if not isinstance(table, dict) or table.get("kind", TABLE) != TABLE:
+            raise UsageError("each of tables is a mapping without a kind, such as {baseline: ring}")
+        figures.append(table | {"kind": TABLE})
     if len(figures) > limits.FIGURES:
         raise UsageError(f"more than the limit of {limits.FIGURES} figures")
     return figures
@@ -202,7 +207,8 @@ def _require_implemented(group: str, name: object, known: list[str]) -> None:
 def _settle_operation(job: Job, command_line: CommandLine) -> None:
     """Give the job's operation and variant their standard spellings, and find any user's code."""
     if users_code.is_file(job.operation):
-        raise UsageError(f"operation={brief(job.operation)} {_ONLY_TYPED}")
+        advice = users_code.only_typed("operation", job.operation)
+        raise UsageError(f"operation={brief(job.operation)}: {advice}")
     for argument, value in job.operation_params.items():
         if secrets.is_secret_member(argument, str(value)):
             raise secret_input.refusal(f"operation.{argument}")

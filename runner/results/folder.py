@@ -17,6 +17,8 @@ from runner.model.errors import UsageError, brief
 
 RESULTS, SAMPLES = "results.csv", "samples.csv"
 BASIS = "basis.csv"  # beside predictions: the measured times that they rest on
+LACKING = "lacking.json"  # beside predictions: the runs that they lack
+PREDICTIONS = "predicted"  # the folder of a run's own predictions, within the run's folder
 ENVIRONMENT, CONFIG, LOG = "environment.json", "config.yaml", "workers.log"
 DUMPED_JOBS = "dumped_jobs"  # in environment.json: what imported Flight Recorder dumps showed
 _INVENTORY = ".busbench-files"
@@ -38,6 +40,15 @@ def replace(path: Path, content: bytes) -> None:
     """Write a file whole or not at all."""
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def replace_within(folder: Path, name: Path, content: bytes) -> None:
+    """Write a file at any depth of a result folder, with the subfolders that lead to it."""
+    if Inventory.exists(folder):
+        with closing(Inventory(folder)) as inventory:
+            inventory.add(str(name))
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    replace(folder / name, content)
 
 
 @contextmanager
@@ -207,9 +218,10 @@ class Inventory:
             if name == but or not parent.is_relative_to(home) or path.is_dir():
                 continue  # someone may have put a link or a folder in the place of ours
             path.unlink(missing_ok=True)
-            if parent != home:
-                with suppress(OSError):
+            with suppress(OSError):
+                while parent != home:
                     parent.rmdir()
+                    parent = parent.parent
         self._file.truncate(0)
 
     def close(self) -> None:

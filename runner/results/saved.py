@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +19,22 @@ import yaml
 from runner.model import axes
 from runner.model.columns import COLUMNS, PREDICTED, SAMPLE_COLUMNS, Row
 from runner.model.errors import InputWarning, UsageError, brief
+from runner.model.figure.names import Names
 from runner.model.hang import JobState
 from runner.model.nccl_setup import NcclSetup
 from runner.model.text import decoded, open_text
 from runner.results import nccl_setups, upgrade
 from runner.results.digest import Digest
-from runner.results.folder import BASIS, CONFIG, DUMPED_JOBS, ENVIRONMENT, RESULTS, SAMPLES
+from runner.results.folder import (
+    BASIS,
+    CONFIG,
+    DUMPED_JOBS,
+    ENVIRONMENT,
+    LACKING,
+    PREDICTIONS,
+    RESULTS,
+    SAMPLES,
+)
 from runner.results.reading import RECORDED, read_results, read_samples
 
 # The columns that `Saved.located` adds. The colon keeps them apart from a user's own columns.
@@ -42,6 +52,14 @@ class Unfinished(NamedTuple):
     planned: int | None = None
 
 
+@dataclass(frozen=True)
+class LackingRun:
+    """A run that a prediction lacks."""
+
+    needs: list[str]  # a sentence for each thing that it would supply
+    command: str
+
+
 @dataclass
 class Saved:
     table: pd.DataFrame
@@ -51,6 +69,7 @@ class Saved:
     earlier: Sequence[Digest] = ()  # runs that later ones have replaced, whose rows were not read
     remnants: Collection[str] = ()  # the folders of which later runs have replaced some rows
     is_labelled: bool = False  # `run` starts with a label, even if only one file is left
+    typed_names: Names = field(default_factory=Names)  # a command's own labels and order
 
     def without(self, rows: "pd.Series[bool]", replaced: Collection[str] = ()) -> "Saved":
         """Return the results without these rows. `replaced` are folders that lose some or all."""
@@ -65,6 +84,7 @@ class Saved:
             # A table by itself may hold many runs, and then its last run is whole.
             remnants={label for label in kept & {*replaced} if self._is_one_run(label)},
             is_labelled=self._has_labels,
+            typed_names=self.typed_names,
         )
         rest.environments = {label: self.environments[label] for label in labels}
         return rest
@@ -132,6 +152,41 @@ class Saved:
                     rows["run"] = f"{label}/" + rows["run"]
                 frames.append(rows)
         return pd.concat(frames)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The predicted rows of `located`, and those that the runs made with `predict.nodes`.
+
+        A run's own predictions are never in `table`, and so nothing can judge them.
+        """
+        rows = self.located[self.located["source"] == PREDICTED]
+        opened = {file.resolve() for file in self.files.values()}
+        own = {
+            f"{label}/{PREDICTIONS}": file
+            for label, folder in self._folders_of_predictions.items()
+            if (file := folder / RESULTS).is_file() and file.resolve() not in opened
+        }
+        if not own:
+            return rows
+        more = read(own).located
+        return pd.concat([rows, more[more["source"] == PREDICTED]], ignore_index=True)
+
+    @property
+    def _folders_of_predictions(self) -> dict[str, Path]:
+        runs = {label: file for label, file in self.files.items() if file.name == RESULTS}
+        return {label: file.with_name(PREDICTIONS) for label, file in runs.items()}
+
+    @cached_property
+    def lacking_runs(self) -> list[LackingRun]:
+        folders = [file.parent for file in self.files.values()]
+        found = []
+        for folder in (*folders, *self._folders_of_predictions.values()):
+            if (path := folder / LACKING).is_file():
+                try:
+                    found += msgspec.json.decode(path.read_bytes(), type=list[LackingRun])
+                except msgspec.DecodeError as error:  # the file may have been edited
+                    warnings.warn(f"{path} is left out: {brief(error)}", InputWarning, stacklevel=1)
+        return list({run.command: run for run in found}.values())
 
     @cached_property
     def environments(self) -> dict[str, dict[str, Any]]:
@@ -203,6 +258,18 @@ class Saved:
         declared = [config.get("figures") for config in self.configs.values()]
         every = [figure for figures in declared if isinstance(figures, list) for figure in figures]
         return [figure for index, figure in enumerate(every) if figure not in every[:index]]
+
+    @cached_property
+    def names(self) -> Names:
+        """The labels and the order that the runs declared, under those of the command."""
+        found = Names()
+        for job in self.jobs:
+            try:
+                found = found.under(Names.parse(job.get("labels"), job.get("order")))
+            except UsageError as error:  # the file may have been edited
+                message = f"the labels and order of {CONFIG} are left out: {error}"
+                warnings.warn(message, InputWarning, stacklevel=1)
+        return found.under(self.typed_names)
 
     @cached_property
     def samples(self) -> pd.DataFrame:

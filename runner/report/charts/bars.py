@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from runner.analysis.table import row_kinds
+from runner.model import families
 from runner.model.figure.spec import FigureSpec
 from runner.model.units import format_number, format_time
 from runner.report.charts import scales
@@ -52,6 +54,9 @@ class Bars:
             values,
             height=0.7 if names_beside else 0.4,
             color=_colours(rows),
+            hatch=["////" if each else "" for each in row_kinds.is_predicted(rows)],
+            edgecolor=plot.get_facecolor(),
+            linewidth=0,
             xerr=np.array([below, above]),
             error_kw={"lw": 0.8, "ecolor": "#555555"},
         )
@@ -126,10 +131,11 @@ def _names_fit_beside(rows: pd.DataFrame, width: float) -> bool:
 
 
 def _colours(rows: pd.DataFrame) -> list[str]:
-    """Return the colour of each bar's strategy or transfer mode. Other bars are grey."""
-    axis = next((axis for axis in palette.FIXED if rows[axis].notna().any()), None)
-    if axis is None:
-        return [palette.GREY]
-    kinds = list(rows[axis].dropna().unique())
-    looks = dict(zip(kinds, palette.distinct(axis, kinds), strict=True))
-    return [looks[kind][0] if kind in looks else palette.GREY for kind in rows[axis]]
+    """A bar has the colour of its line in other figures. A bar that is no way of work is grey."""
+    family = rows["operation_family"]
+    is_a_way = family.notna() & ~family.isin([families.TOUR, families.LATENCY])
+    is_a_way |= rows[list(palette.FIXED)].notna().any(axis=1)
+    colours = np.full(len(rows), palette.GREY, object)
+    if is_a_way.any():
+        colours[is_a_way.to_numpy()] = [look["color"] for look in palette.of_series(rows[is_a_way])]
+    return list(colours)

@@ -3,32 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.patches import Rectangle
 
-from runner.analysis.performance.rankings import rankings_of
-from runner.analysis.table import caveats, grouping, row_kinds
+from runner.analysis.prediction import beside
+from runner.analysis.table import caveats, grouping, row_kinds, series_names
 from runner.model import families
 from runner.model.axes import METHOD
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.measures import MEASURES
 from runner.model.units import format_number, format_size
-from runner.report.charts import bands, measures
+from runner.report.charts import left_out, measures, predicted
 from runner.report.charts.user_columns import with_own_columns
 from runner.report.plotting import legends, palette, text_metrics, ticks
 from runner.report.plotting.labels import Naming
 from runner.report.plotting.sheet import MOST_PANELS, Finish, Panel, Sheet
 
 _TIE = "tie"
+_PREDICTED = (
+    "Hatched cells are predicted, not measured. They have no number where another is too close to "
+    "tell"
+)
 _TIE_LOOK = "#BBBBBB", "_"
 
 
 def sheet(table: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
     name = spec.name or name
+    table = predicted.wanted(table, spec)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
     if found := _sheet(rows, spec, name):
         return found
@@ -43,38 +50,50 @@ def if_any(rows: pd.DataFrame, name: str, facets: Sequence[str] = ()) -> Sheet |
 
 
 def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
+    chosen = rows
     rows = rows[rows["operation_family"] == families.COLLECTIVES].dropna(subset="ranks")
     if rows.empty:
         return None
-    rows = measures.with_values(rows, "time_s")
+    notes = left_out.notes(chosen, rows, "as no collective")
     placed = ["ranks", *spec.facets]
-    rows = bands.banded(rows, grouping.axes_of(rows), "ranks", MEASURES["time_s"], placed).usual
-    rankings = rankings_of(rows)
+    rows = measures.with_values(predicted.joinable(rows, placed), "time_s")
+    rows = predicted.banded(rows, grouping.axes_of(rows), "ranks", MEASURES["time_s"], placed).usual
+    rankings = beside.deciding(rows)
     if not rankings:
         return None
-    cells = rows.loc[[ranking.rows[0] for ranking in rankings]].assign(
-        winner=[_TIE if ranking.is_tie else ranking.winners[0] for ranking in rankings],
+    cells = rows.loc[[ranking.rows[0] for ranking in rankings]]
+    # Wide intervals would make a tie of most predicted cells, so those always name their fastest.
+    is_predicted = row_kinds.is_predicted(cells).to_numpy()
+    is_tie = np.array([ranking.is_tie for ranking in rankings])
+    cells = cells.assign(
+        winner=np.where(is_tie & ~is_predicted, _TIE, [ranking.fastest for ranking in rankings]),
         margin=np.array([None if each.is_tie else each.margin for each in rankings], float),
     )
+    contenders = [row for ranking in beside.rankings_apart(rows) for row in ranking.all_rows]
+    notes += left_out.notes(rows, rows.loc[contenders], "for lack of a fair rival")
     naming = Naming(spec, name)
     facets = grouping.varying(cells, spec.facets)
     of_the_workload = [*grouping.axes_but(cells, [*METHOD, "variant", "ranks"]), "sms"]
+    of_the_workload = predicted.shared_axes(cells, of_the_workload, "ranks", placed)
     facets += grouping.distinguishing(cells, of_the_workload, given=[*facets, "ranks"])
     facets += grouping.distinguishing(cells, ["operation"], given=facets)
     named = naming.groups(cells, facets)
     firsts = cells[cells["winner"] != _TIE].drop_duplicates("winner")
-    order = sorted(firsts["winner"], key=naming.place)
-    if any(ranking.is_tie for ranking in rankings):
-        order.append(_TIE)
-    drawn = _Map(spec, firsts, {winner: naming.renamed(winner) for winner in order})
+    labels = naming.ordered(list(firsts["winner"]), series_names.contexts(firsts, ["strategy"]))
+    if (cells["winner"] == _TIE).any():
+        labels[_TIE] = naming.renamed(_TIE)
+    drawn = _Map(spec, firsts, labels)
     subject = "The"
     if cells["operation"].nunique() == 1:
         subject = f"{naming.renamed(cells['operation'].iloc[0])}: the"
     warning = None
     if caveats.has_unlike_set_ups(rows[~row_kinds.is_over_sockets(rows)]):
         warning = caveats.UNLIKE_SET_UPS.removesuffix(".")
+    if is_predicted.any():
+        warning = ". ".join(filter(None, [warning, _PREDICTED]))
     naming.check()
-    hidden = len(named) - MOST_PANELS
+    if (hidden := len(named) - MOST_PANELS) > 0:
+        notes.append(f"{hidden} more maps are not shown; pick others with report --filter")
     return Sheet(
         name,
         f"{subject} fastest at each size and rank count",
@@ -82,11 +101,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
         rows,
         ["a number is the lead over the next; a tie is within noise"],
         warning=warning,
-        left_out=(
-            f"{hidden} more maps are not shown; pick others with report --filter"
-            if hidden > 0
-            else None
-        ),
+        left_out=". ".join(notes) or None,
         legend_order=list(drawn.names.values()),
         width=40,
         least_width=20,
@@ -112,9 +127,10 @@ class _Map:
     def _paint(self, cells: pd.DataFrame, plot: Axes, width: float) -> Finish:
         sizes, x = np.unique(cells["requested_bytes"].to_numpy(int), return_inverse=True)
         ranks, y = np.unique(cells["ranks"].to_numpy(int), return_inverse=True)
-        own = palette.distinct("strategy", list(self.firsts["strategy"]))
+        own = [(look["color"], look["marker"]) for look in palette.of_series(self.firsts)]
         looks = dict(zip(self.firsts["winner"], own, strict=True)) | {_TIE: _TIE_LOOK}
         colours, markers = np.zeros((len(ranks), len(sizes), 4)), []
+        is_predicted = row_kinds.is_predicted(cells).to_numpy()
         for winner, name in self.names.items():
             if (won := (cells["winner"] == winner).to_numpy()).any():
                 colour, marker = looks[winner]
@@ -122,9 +138,14 @@ class _Map:
                 if winner == _TIE:
                     colour = palette.GREY
                 label = legends.labelled(name)
-                markers += plot.plot(
-                    x[won], y[won], ls="", marker=marker, color=colour, label=label
-                )
+                look: dict[str, Any] = {"ls": "", "marker": marker, "color": colour}
+                shown = won & ~is_predicted
+                markers += plot.plot(x[shown], y[shown], label=label, **look)
+                if (shown := won & is_predicted).any():
+                    markers += plot.plot(x[shown], y[shown], **palette.as_predicted(look) | look)
+        for across, up in zip(x[is_predicted], y[is_predicted], strict=True):
+            corner = across - 0.5, up - 0.5
+            plot.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="///", ec="white", lw=0))
         plot.imshow(colours, origin="lower", aspect="auto", interpolation="none")
         ticks.cells(plot.xaxis, [format_size(size) for size in sizes])
         ticks.cells(plot.yaxis, [str(count) for count in ranks])

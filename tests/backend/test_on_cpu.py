@@ -125,9 +125,9 @@ def all_reduce(n):
 """
 DROPS_A_SOURCE = """
 from runner.operations.collectives.execution import arithmetic
-reduction = arithmetic._reduction
+right = arithmetic._reduction
 if rank:
-    arithmetic._reduction = lambda combine, sources, total: reduction(combine, sources[:1] * 2, total)
+    arithmetic._reduction = lambda combine, sources, total: right(combine, sources[:1] * 2, total)
 """
 
 
@@ -143,4 +143,6 @@ def test_every_rank_refuses_to_start_on_choices_or_results_that_are_wrong(launch
     by_chance = {"all_reduce": tmp_path / write("by_chance.py", BY_CHANCE)}
     coin = "import os; os.environ['COIN'] = str(rank)"
     assert "gave the ranks different schedules" in refusal([by_chance], coin)
-    assert "fused's all_reduce on cpu gave rank 0 another result" in refusal([FUSED], DROPS_A_SOURCE)
+    assert "fused's all_reduce on cpu gave rank 0 another result" in refusal(
+        [FUSED], DROPS_A_SOURCE
+    )

@@ -267,7 +267,9 @@ def as_pytorch_calls_it(job):
     dist.all_reduce(wrapped)
     found["wrapper"] = (wrapped == ranks**2).all()
     scattered = functional.reduce_scatter_tensor(ones, "sum", 0, world)
-    found["functional"] = torch.equal(functional.all_gather_tensor(scattered, 0, world), ones * ranks)
+    found["functional"] = torch.equal(
+        functional.all_gather_tensor(scattered, 0, world), ones * ranks
+    )
     both = [ones.clone(), ones[0].clone()]
     with dist._coalescing_manager(async_ops=True) as manager:
         for each in both:

@@ -65,7 +65,9 @@ def run_in_place(schedule, low_latency, seed):
 
     for each in (i for part in parts for routine in part.values() for i in routine.instructions):
         each.reads, each.writes = [*map(moved, each.reads)], [*map(moved, each.writes)]
-    Model(schedule, replace(lowered, inputs=inputs, outputs=outputs), parts, low_latency, seed).run()
+    Model(
+        schedule, replace(lowered, inputs=inputs, outputs=outputs), parts, low_latency, seed
+    ).run()
 
 
 @given(shipped_schedules() | sums_on_every_rank(), st.booleans(), st.booleans(), st.integers(0, 99))

@@ -1,5 +1,9 @@
 """The backend in real processes, on CPU tensors."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -8,7 +12,7 @@ from tests.helpers import backend_jobs as jobs
 from tests.helpers import mixed_calls, ranks
 from tests.helpers.backend_jobs import FUSED
 from tests.helpers.ranks import ENDED, returned
-from tests.helpers.support import made_up, save
+from tests.helpers.support import EXAMPLES, environment, made_up, save
 
 MIXED = {
     "all_reduce": "ring",
@@ -55,7 +59,7 @@ def test_every_rank_gets_the_same_bits(launch, write, tmp_path):
 
 @pytest.mark.long
 def test_ddp_fsdp2_and_tensor_parallelism_train_to_gloos_losses(launch):
-    for found in returned(launch(jobs.losses_both_ways, 2, FUSED)):
+    for found in returned(launch(jobs.losses_both_ways, 2, FUSED, imports=jobs.HEAVY)):
         for library, ours, _ in found.values():
             assert ours == pytest.approx(library, rel=1e-5) and ours[-1] < 0.9 * ours[0]
         assert ("all_reduce", "fused") in found["_ddp"][2] & found["train"][2]
@@ -89,8 +93,9 @@ def test_what_no_strategy_can_take_goes_to_gloo(launch):
         }
 
 
+@pytest.mark.long
 def test_functional_and_coalesced_calls_callbacks_and_wrappers(launch):
-    for found, counts in returned(launch(jobs.as_pytorch_calls_it, 3)):
+    for found, counts in returned(launch(jobs.as_pytorch_calls_it, 3, imports=jobs.HEAVY)):
         assert all(found.values()), found
         assert {strategy for _, strategy in counts} == {"fused"}
 
@@ -146,3 +151,22 @@ def test_every_rank_refuses_to_start_on_choices_or_results_that_are_wrong(launch
     assert "fused's all_reduce on cpu gave rank 0 another result" in refusal(
         [FUSED], DROPS_A_SOURCE
     )
+
+
+@pytest.mark.long
+def test_the_example_trains_by_a_real_sweeps_winners(run, tmp_path):
+    assert run("strategy=naive,fused", "executor=mapped", "gpus=2", "sizes=[1KiB,1MiB]").ok_rows()
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
+    loopback = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    done = subprocess.run(
+        [*torchrun, *loopback, EXAMPLES / "tensor_parallel.py", "out"],
+        cwd=tmp_path,
+        env=environment({"GLOO_SOCKET_IFNAME": "lo"}),
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "float32 all_reduce from 1 KiB to" in done.stderr
+    first, last = map(float, re.search(r"fell from (\S+) to (\S+),", done.stdout).groups())
+    assert last < first and re.search(r"'all_reduce', '(naive|fused)'", done.stdout)

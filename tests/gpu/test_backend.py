@@ -47,6 +47,7 @@ def test_thousands_of_mixed_calls(launch, strategies, count, calls, lengths, opt
         assert used == set(strategies.values())
 
 
+@pytest.mark.quick
 def test_graphs_and_eager_calls_take_turns(launch):
     strategies = {"all_reduce": "fused", "all_gather": "fused"}
     outcomes = launch(mixed_calls.in_graphs, 4, strategies, 100, [256, 40_000], ONE)
@@ -81,3 +82,9 @@ def test_a_rank_that_leaves_out_a_call_makes_the_others_raise(launch, how, lengt
     *others, _ = launch(jobs.without_the_last_rank, 3, how, length, 2)
     for errors, seconds in returned(others):
         assert len(errors) == 2 and "device-side assert" in errors[0] and 1 < seconds < 30
+
+
+def test_functional_and_coalesced_calls_callbacks_and_wrappers(launch):
+    for found, counts in returned(launch(jobs.as_pytorch_calls_it, 2)):
+        assert all(found.values()), found
+        assert {strategy for _, strategy in counts} == {"fused"}

@@ -14,6 +14,7 @@ from torch import nn
 from runner import backend
 from runner.backend.choices import COLLECTIVES
 
+HEAVY = "torch._dynamo", "torch.distributed.fsdp", "examples.tensor_parallel"
 FUSED = dict.fromkeys(COLLECTIVES, "fused")
 # Three all-reduces in which every rank makes the whole sum, each rank in another order.
 UNRULY = """
@@ -245,7 +246,7 @@ def sums_of_sizes(job, of_each_rank, lengths, patch=""):
 def as_pytorch_calls_it(job):
     """Return whether each of the less direct ways to call a collective gives the right result."""
     warnings.simplefilter("ignore")
-    job.join(FUSED)
+    job.join(dict.fromkeys(["all_reduce", "all_gather", "reduce_scatter"], "fused"))
     rank, ranks, world = job.rank, job.ranks, dist.group.WORLD
     ones = torch.ones(2 * ranks, 3, device=job.device)
     found = {}

@@ -74,9 +74,12 @@ def _load(module):
     import_module(module)
 
 
-def _launch(function, ranks, *arguments, device="cpu", variables=(), seconds=240):
+def _launch(function, ranks, *arguments, device="cpu", variables=(), seconds=240, imports=()):
+    """The ranks inherit `imports`, which each of them would otherwise load for itself."""
     from runner.machine import mps
 
+    for module in imports:
+        _load(module)
     server = None if device == "cpu" or mps.why_no_server(rocm=False) else mps.PrivateServer()
     forking = multiprocessing.get_context("fork")
     processes, pipes = [], []

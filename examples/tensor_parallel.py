@@ -43,10 +43,9 @@ class Block(nn.Module):
 
 def split(model: nn.Sequential, mesh: dist.DeviceMesh) -> nn.Sequential:
     plan = {name: ColwiseParallel() for name in ("query", "key", "value", "gate", "up")}
-    for block in model:
-        parallelize_module(
-            block, mesh, plan | {"out": RowwiseParallel(), "down": RowwiseParallel()}
-        )
+    plan |= {"out": RowwiseParallel(), "down": RowwiseParallel()}
+    for block in model:  # every rank has drawn the same weights, and keeps its part of them
+        parallelize_module(block, mesh, plan, src_data_rank=None)
     return model
 
 

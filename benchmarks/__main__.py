@@ -10,6 +10,7 @@ _SECTIONS = {  # and whether each needs a GPU
     "gpu_all_reduce": True,
     "one_launch": True,
     "nccl_accuracy": True,
+    "tuner": True,
     "transfers": True,
     "copy_modes": True,
     "memcpy": True,

@@ -1,6 +1,7 @@
 # @package _global_
-description: NCCL's algorithms and protocols, and which to export for each collective
+description: NCCL's algorithms and protocols, which to export, and a tuner file that chooses by size
 strategy: nccl
+tuner_file: true
 env: {NCCL_ALGO: null, NCCL_PROTO: null}
 sweep:
   sizes: 1KiB..1GiB

@@ -30,6 +30,7 @@ _FIRST = (
     "training.findings",
     "prediction.findings",
     "performance.nccl_tuning",
+    "performance.nccl_tuner_file",
     "performance.winners",
     "performance.nccl_calls",
     "performance.overlap",

@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Sequence
 
 from runner.analysis.findings.finding import MOST_LEADING
-from runner.analysis.performance import nccl_tuning
+from runner.analysis.findings.summary import Section
+from runner.analysis.performance import nccl_tuner_file, nccl_tuning
 from runner.cli.tables import lines_of
 from runner.cli.terminal import is_watched, print_line
 from runner.model.errors import brief
@@ -22,8 +23,8 @@ _LABEL = 10  # characters before a finding
 def show(page: Document) -> None:
     for line in lines_of(_tables_that_fit(page)):
         print_line(line)
-    if advice := _advice_on_tuning(page):  # whole and unwrapped, for copying
-        for line in ("", nccl_tuning.HEADING, *advice):
+    for section in _sections_on_tuning(page):  # whole and unwrapped, for copying
+        for line in ("", section.heading, *section.lines):
             print_line(line)
     print_line()
     for line in _fitted(page) if is_watched() else _lines(page, MOST_LEADING, None):
@@ -45,9 +46,9 @@ def _tables_that_fit(page: Document) -> list[Table]:
     return []
 
 
-def _advice_on_tuning(page: Document) -> list[str]:
-    sections = page.summary.sections
-    return [line for each in sections if each.heading == nccl_tuning.HEADING for line in each.lines]
+def _sections_on_tuning(page: Document) -> list[Section]:
+    headings = (nccl_tuning.HEADING, nccl_tuner_file.HEADING)
+    return [section for section in page.summary.sections if section.heading in headings]
 
 
 def _width(tables: Sequence[Table]) -> int:
@@ -65,7 +66,7 @@ def _fitted(page: Document) -> list[str]:
 
 
 def _lines(page: Document, most: int, width: int | None) -> list[str]:
-    advice = _advice_on_tuning(page)
+    advice = [line for section in _sections_on_tuning(page) for line in section.lines]
     findings = [finding for finding in page.summary.leading(most) if finding[1] not in advice]
     opening = (page.title, *page.facts, *page.caveats, page.summary.headline)
     lines = _wrapped([("", text) for text in opening], width)

@@ -108,6 +108,10 @@ def _run_here(
             if duration:
                 for _ in soak.further_passes(loop, plan, rows, observer):
                     save_environment()
+            if any(job.tuner_file for job in jobs):
+                from runner.engine.measure import tuner  # needs pandas
+
+                tuner.search(plan, loop, rows, observer)
             environment["finished"] = soak.seconds >= soak.duration
             save_environment()
             pool.stop()

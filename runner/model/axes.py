@@ -267,6 +267,14 @@ _DECLARED = (
         key_name="env",
     ),
     Axis(
+        "tuner",
+        str,
+        "The trial of a tuner file: `half_channels`, `quarter_channels` or `double_channels`, and "
+        "last `off` without the rules and `on` with them.",
+        Role.METHOD,
+        lambda trial: f"tuner {trial.replace('_', ' ')}",
+    ),
+    Axis(
         "straggler_delay_s",
         float,
         "How late one rank was made to arrive.",

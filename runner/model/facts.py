@@ -40,6 +40,7 @@ FACTS = {
     "nccl_algo": Fact(str, "The algorithm that NCCL chose."),
     "nccl_proto": Fact(str, "The protocol that NCCL chose."),
     "nccl_channels": Fact(int, "The number of channels that NCCL used."),
+    "tuner_rule": Fact(str, "In a trial of a tuner file, the line that covered the row's size."),
     "occurrences": Fact(int, "How often each rank made the call in a traced job."),
     "job_time_s": Fact(float, "The call's median time in the job."),
     "job_total_s": Fact(float, "The time of all these calls on the average rank that makes them."),

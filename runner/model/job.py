@@ -181,6 +181,9 @@ class Config(_AxisKeys):
     retest: int = _unsweepable(
         0, "the most slow node_pairs, or slow points of a node, to measure again", 0, limits.POINTS
     )
+    tuner_file: bool = key(
+        False, "after a sweep of NCCL's settings, measure and write its tuner file", sweepable=False
+    )
     share_workers: bool = key(
         False, "jobs of copies that follow each other use the same workers", sweepable=False
     )

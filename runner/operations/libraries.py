@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from runner.model.job import Job
 from runner.model.machine import Machine
+from runner.model.nccl_rules import RULES_VARIABLE, Rule
 from runner.model.point import Point
 from runner.model.topology import MPS, SOCKETS, STREAMS, TURNS
 from runner.model.units import counted
@@ -41,6 +42,10 @@ class LibraryPoint(Point):
     transfer: str | None = None
     sms: int | None = None  # the most multiprocessors that a rank's kernels may take
     nccl_blocks: int | None = None  # the most blocks that NCCL may launch for a rank
+    tuner: str | None = None
+    tuner_rule: str | None = None
+    tuner_rules: tuple[Rule, ...] | None = None  # what the workers load as their tuner file
+    hides_tuner_file: bool = False  # from the workers, although the user's shell names one
 
     @property
     def over_sockets(self) -> bool:
@@ -53,6 +58,8 @@ class LibraryPoint(Point):
             variables["NCCL_MAX_CTAS"] = str(self.nccl_blocks)
         if self.backend == "nccl" and self.sharing and not self.over_sockets:
             variables["NCCL_MULTI_RANK_GPU_ENABLE"] = "1"
+        if self.hides_tuner_file:
+            variables[RULES_VARIABLE] = ""
         return variables
 
     @property
@@ -82,6 +89,7 @@ def on_library(point: P, job: Job) -> P:
     if backend not in machine.backends:
         return point.refuse(f"this build of PyTorch has no {backend}")
     if backend == "nccl":
+        point = _without_an_earlier_tuner_file(point, job)
         return _with_nccl_blocks(_on_a_shared_gpu(point, job), job)
     if ignored := [name for name, value in job.env.items() if value and OF_NCCL.fullmatch(name)]:
         return point.remark(
@@ -102,6 +110,15 @@ def why_one_rank_a_gpu(machine: Machine) -> str | None:
         f"several ranks on one GPU need NCCL 2.30, and this one is {version}: "
         f"pip install 'nvidia-nccl-cu{cuda}>=2.30'"
     )
+
+
+def _without_an_earlier_tuner_file(point: P, job: Job) -> P:
+    """A new file takes the place of the exported one, so it must hold that one's gains too."""
+    is_exported = point.topology.machine.variables.get(RULES_VARIABLE)
+    if not (job.tuner_file and is_exported) or RULES_VARIABLE in job.env:
+        return point
+    point = point.replace(hides_tuner_file=True)
+    return point.remark(f"the exported {RULES_VARIABLE} is left out while a new file is measured")
 
 
 def _on_a_shared_gpu(point: P, job: Job) -> P:

@@ -47,6 +47,7 @@ def document(overview: Overview) -> Document:
     leading = [*training.tables(findings), *prediction.tables_of_totals(table)]
     on_the_page, in_the_files = _tables_of_results(overview)
     others = [*tables_of(results.replayed, {}), *prediction.tables(table)]
+    others += tables_of(results.tuner_trials, {})
     workloads, more_workloads = grids(results.typical)
     facts = [heading.counts(results.saved)]
     if overview.verdict or overview.nodes is not None or overview.state.history.run_count > 1:

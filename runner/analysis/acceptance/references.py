@@ -51,7 +51,7 @@ def references_of(rows: pd.DataFrame, machines: Mapping[str, Mapping[str, Machin
 def _undisturbed(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[(rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[rows["overlap"].isna() & (rows["source"] != TRACED)]
-    rows = rows[rows["block_bytes"].isna() & rows["sms"].isna()]
+    rows = rows[rows["block_bytes"].isna() & rows["sms"].isna() & rows["tuner"].isna()]
     return rows[(rows["size_bytes"].fillna(0) > 0) & (rows["algbw_gb_s"].fillna(0) > 0)]
 
 

@@ -89,6 +89,11 @@ CODES: dict[str, dict[str, str]] = {
         "better_nccl_setting": "A setting beats NCCL's default at some sizes.",
         "unsafe_nccl_setting": "A setting beats NCCL's default, but is not safe to export.",
         "good_nccl_default": "No setting that was tried beats NCCL's default.",
+        "nccl_tuner_rule": "A rule of the tuner file gained when it was measured again.",
+        "nccl_tuner_export": "A job loads the tuner file with these variables.",
+        "displaced_nccl_tuner": "Loading the tuner file slows a size that has no rule.",
+        "no_nccl_tuner_rule": "No rule gained when it was measured through a tuner file.",
+        "untried_nccl_tuner": "A tuner file could gain, but none was measured.",
         "not_tunable": "NCCL ran over sockets on one GPU, so no setting is recommended.",
     },
     "Training jobs": {

@@ -44,6 +44,7 @@ def sweeps_in(results: PooledResults) -> list[Sweep]:
     rows = results.typical_and_replayed
     if rows["library_env"].isna().all():
         return []
+    rows = pd.concat([rows, results.tuner_trials])
     rows = rows[~rows["trace"].isin(savings.traces_that_hide_all_gains(results))]
     failing = row_kinds.failed(results.rows)["library_env"].dropna()
     never_failed = (settings_of(rows) == DEFAULT) | ~rows["library_env"].isin(failing)

@@ -40,7 +40,7 @@ class Series:
 
 def series_in(table: pd.DataFrame) -> list[Series]:
     rows = row_kinds.measured(table)
-    rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED)]
+    rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED) & rows["tuner"].isna()]
     rows = rows[rows["overlap"].isna() & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(0) > 1)]
     rows = rows[(rows["hosts"].fillna(0) > 0) & (rows["ranks"] % rows["hosts"] == 0).fillna(False)]

@@ -55,8 +55,9 @@ class PooledResults:
 
     @cached_property
     def points(self) -> pd.DataFrame:
-        """`all_points` without those of traces, whose scattered sizes make no curves."""
-        return self.all_points[self.all_points["trace"].isna()]
+        """`all_points` without those whose scattered sizes make no curves: traces and trials."""
+        every = self.all_points
+        return every[every["trace"].isna() & every["tuner"].isna()]
 
     @cached_property
     def typical(self) -> pd.DataFrame:
@@ -64,8 +65,13 @@ class PooledResults:
         points = self.points
         if pairs.is_retest(points).any():  # a retest replaces one repeat, and not their median
             rows = row_kinds.measured(pairs.after_retests(self.rows))
-            points = over_repeats(rows[rows["trace"].isna()])
+            points = over_repeats(rows[rows["trace"].isna() & rows["tuner"].isna()])
         return over_members(points)
+
+    @cached_property
+    def tuner_trials(self) -> pd.DataFrame:
+        """The same for the trials of a tuner file."""
+        return over_members(self.all_points[self.all_points["tuner"].notna()])
 
     @cached_property
     def replayed(self) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from runner.results import folder as files
 from runner.results.folder import Folder
 
 RETRIED = ("error", "timeout")
-_VARY_ALONG_A_CURVE = (*axes.BY_SIZE, "alone")
-_VARY_WITH_THE_NODES = (*axes.LOCATION, "hosts", "ranks", "hardware", "alone")
+_VARY_ALONG_A_CURVE = (*axes.BY_SIZE, "alone", "tuner")
+_VARY_WITH_THE_NODES = (*axes.LOCATION, "hosts", "ranks", "hardware", "alone", "tuner")
 
 
 @dataclass
@@ -129,7 +129,8 @@ def reopen(
         # An unfinished row stays if this run will not measure it again, unless its node is gone.
         first_measurement = point_id(row | {"alone": None}) if row["alone"] else row["point"]
         is_not_planned = first_measurement not in points and nodes.issuperset(_nodes(row))
-        if table.is_finished(saved) or is_not_planned:
+        is_a_trial = row["tuner"] is not None  # these are planned only after the sweep
+        if table.is_finished(saved) or (is_not_planned and not is_a_trial):
             kept.append(row)
             renamed[saved["point"] or row["point"]] = row["point"]
     samples = [s | {"point": renamed[s["point"]]} for s in table.samples if s["point"] in renamed]

@@ -4,6 +4,7 @@ import os
 
 import torch
 
+from runner.gpu import nccl_tuner
 from runner.harness.protocol.messages import Task
 from runner.machine import mps, network
 from runner.model.topology import MPS
@@ -16,6 +17,8 @@ def set_up(task: Task, rank: int, server: mps.PrivateServer | None) -> None:
     if point.process_per_rank or point.backend == "nccl":
         _set_libraries_variables(task, rank)
     os.environ.update(point.variables)
+    if (rules := getattr(point, "tuner_rules", None)) is not None:
+        os.environ.update(nccl_tuner.variables_that_load(rules, point.topology.machine.rocm))
     if point.sharing == MPS:
         _require_mps(server)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from runner.analysis.performance import nccl_tuning
 from runner.analysis.performance.blocks import is_covered
 from runner.analysis.table import caveats, grouping, pairs, pooling, row_kinds
-from runner.model import families
+from runner.model import families, nccl_rules
 from runner.model.figure.spec import FigureSpec
 from runner.report.charts import blocks, chart, heat_maps, winner_map
 from runner.report.plotting.sheet import Sheet
@@ -67,9 +67,9 @@ def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[She
 def _worth_drawing(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Return the rows that crowd no figure, and what a figure must say of the others."""
     notes = []
-    best = rows
+    best = rows[rows["tuner"].fillna(nccl_rules.ON) == nccl_rules.ON]  # the other trials lead to it
     if rows["library_env"].nunique() > _MOST_SETTINGS:
-        best = rows[~nccl_tuning.is_passed_over(rows)]
+        best = best[~nccl_tuning.is_passed_over(best)]
     shown = _without_in_place(best)
     if len(shown) < len(best):
         notes.append("In-place runs are not shown")

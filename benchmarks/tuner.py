@@ -1,6 +1,6 @@
 """NCCL with the file that `tune` writes / NCCL by itself (8 ranks on one GPU; no interconnect)
 
-The file is loaded as a job loads it, by the two variables, in a run that had no part in choosing it.
+The two variables load the file, as in a job, in a run that had no part in choosing its rules.
 """
 
 import tempfile

@@ -48,6 +48,11 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
             )
         pool.halt()  # the jobs have pools of their own
         sweep.refuse_before_submitting(composition)
+        if any(job.tuner_file for job in composition.jobs):
+            observer.message(
+                "note: a tuner file needs trials after the sweep, so a run with hydra/launcher or "
+                "hydra/sweeper writes none"
+            )
         for jobs in by_folder.values():
             yield sweep.run(request, jobs, observer)
         return

@@ -30,6 +30,7 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     subprocess.run([*PIP, "install", *OFFLINE, "--target", site, what], check=True)
     shutil.rmtree(copy)
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "busbench", "runner"}
+    assert (site / "runner" / "gpu" / "nccl_tuner.c").is_file()
     variables = environment() | {"PYTHONPATH": str(site)}
     where = [sys.executable, "-c", "from runner.config.catalog import SHIPPED; print(SHIPPED)"]
     assert subprocess.check_output(where, cwd=tmp_path, env=variables, text=True).startswith(

@@ -88,6 +88,7 @@ def _matched_rows(
     and `common_curve` are the same on all nodes.
     """
     old, now = (_with_columns(named_by_nodes(side.located), axes) for side in (base, new))
+    old, now = _without_trials(old), _without_trials(now)
     old, now = _without_implied_values(old), _without_implied_values(now)
     if "strategy" not in ignored:
         old, now = _as_direct_calls(old, now), _as_direct_calls(now, old)
@@ -111,6 +112,11 @@ def _with_columns(table: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
     """Give a side the tags that only the other side has."""
     lacking = [axis for axis in axes if axis not in table]
     return table.assign(**{axis: pd.Series(None, table.index, "str") for axis in lacking})
+
+
+def _without_trials(table: pd.DataFrame) -> pd.DataFrame:
+    """Each run tries its own rules for a tuner file, so only the trials' failures count."""
+    return table[table["tuner"].isna() | (table["status"] != "ok")]
 
 
 def _without_implied_values(table: pd.DataFrame) -> pd.DataFrame:

@@ -65,6 +65,7 @@ def _at_the_largest_size(rows: pd.DataFrame) -> pd.DataFrame:
         & (rows["size_bytes"].fillna(0) > 0)
         & ~rows["operation_family"].isin([families.LATENCY, families.OFFLOAD])
         & (rows["source"] != TRACED)
+        & rows["tuner"].isna()
         & (rows["straggler_delay_s"].fillna(0) == 0)
     )
     rows = row_kinds.measured(rows[is_a_rate])

@@ -8,7 +8,9 @@ from typing import Self
 
 from runner.analysis.findings.finding import Finding, Level, of_type
 from runner.analysis.performance.nccl_rule_search import Kept, Loss, Search, searches_in
+from runner.analysis.performance.nccl_sweeps import Sweep
 from runner.analysis.table.pooling import PooledResults
+from runner.model.errors import brief
 from runner.model.nccl_rules import PLUGIN_FILE, PLUGIN_VARIABLE, RULES_FILE, RULES_VARIABLE
 from runner.model.units import counted, format_number, format_size
 from runner.model.wording import span
@@ -32,7 +34,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
 def _of_one_run(searches: list[Search], results: PooledResults, label: str) -> Iterator[Finding]:
     kept = [(search, each) for search in searches for each in search.kept()]
     for search, each in kept:
-        yield TunerRule(kept=each, shares_a_gpu=any(s.shares_a_gpu for s in search.sweeps))
+        yield TunerRule(kept=each, sweeps=search.sweeps)
     if not kept:
         yield from [*_untried(searches)] or [NoTunerRule()]
         return
@@ -68,7 +70,7 @@ class _OfATunerFile(Finding):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TunerRule(_OfATunerFile):
     kept: Kept
-    shares_a_gpu: bool
+    sweeps: Sequence[Sweep]
 
     code = "nccl_tuner_rule"
 
@@ -76,14 +78,19 @@ class TunerRule(_OfATunerFile):
     def text(self) -> str:
         rule = self.kept.rule
         operation, nodes, ranks = rule.scope
-        where = "that share a GPU" if self.shares_a_gpu else f"on {counted(nodes, 'node')}"
+        where = f"on {counted(nodes, 'node')}"
+        if any(sweep.shares_a_gpu for sweep in self.sweeps):
+            where = "that share a GPU"
         sizes = span(map(format_size, (rule.least_bytes, rule.most_bytes)))
         algorithm, protocol, channels = rule.choice
         how = f"{algorithm} {protocol}"
         if channels:
             how += f" on {counted(channels, 'channel')}"
         gains = span(map(format_number, sorted(self.kept.gains)))
-        return f"{operation}, {ranks} ranks {where}, {sizes}: {how}, {gains}× as fast."
+        text = f"{operation}, {ranks} ranks {where}, {sizes}: {how}, {gains}× as fast"
+        if held := dict.fromkeys(sweep.held for sweep in self.sweeps if sweep.held):
+            text += f" (both with {brief(' or '.join(held), 200)})"
+        return f"{text}."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,6 +117,17 @@ class TunerExport(_OfATunerFile):
                 "resume=true writes them."
             )
         return f"In place of NCCL_ALGO and NCCL_PROTO, give every rank of your job: {self.advice}"
+
+    @property
+    def details(self) -> list[str]:
+        if not self.advice:
+            return []
+        if not self.needs_plugin:
+            return ["Every node needs the file. It replaces RCCL's own file of rules, if any."]
+        return [
+            "Every node needs both files. They switch off a network plug-in's own tuner, such as "
+            "AWS's, also for the groups and sizes that were not measured."
+        ]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -67,9 +67,10 @@ def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[She
 def _worth_drawing(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Return the rows that crowd no figure, and what a figure must say of the others."""
     notes = []
-    best = rows[rows["tuner"].fillna(nccl_rules.ON) == nccl_rules.ON]  # the other trials lead to it
+    rows = rows[rows["tuner"].fillna(nccl_rules.ON) == nccl_rules.ON]  # the other trials lead to it
+    best = rows
     if rows["library_env"].nunique() > _MOST_SETTINGS:
-        best = best[~nccl_tuning.is_passed_over(best)]
+        best = rows[~nccl_tuning.is_passed_over(rows)]
     shown = _without_in_place(best)
     if len(shown) < len(best):
         notes.append("In-place runs are not shown")

@@ -69,6 +69,7 @@ def test_a_gain_that_was_luck_is_not_kept(tmp_path, lucky):
     assert "on" in {row["tuner"] for row in read_rows(tmp_path)} and not [*tmp_path.glob("*.so")]
 
 
+@pytest.mark.long
 def test_a_protocol_that_nccl_forbids_gives_way_to_the_next_best(tmp_path):
     speed = faster({LL128: (0, 1 << 40, 2), SIMPLE: (8 * MIB, 16 * MIB, 1.4)})
     assert tune(tmp_path / "forbidden", MadeUpNccl(speed, forbidden=["LL128"]), *SWEEP)[0] == [RULE]
@@ -82,6 +83,7 @@ def test_a_choice_that_was_wrong_at_one_size_is_kept_at_none(tmp_path):
     assert tune(tmp_path, MadeUpNccl(GAINS, wrong=wrong), *SWEEP)[0] == []
 
 
+@pytest.mark.long
 def test_a_rule_must_gain_for_every_dtype_but_each_count_of_ranks_has_its_own(tmp_path):
     def speed(point, choice):
         is_different = point.dtype == "bfloat16" and point.ranks == 4
@@ -112,11 +114,13 @@ def test_a_stopped_run_has_no_file_until_it_is_resumed(tmp_path):
     assert tune(tmp_path, again, *SWEEP, "resume=true")[0] == [RULE] and not again.tasks
 
 
+@pytest.mark.long
 def test_more_repeats_can_take_a_rule_back(tmp_path):
     assert tune(tmp_path, MadeUpNccl(GAINS), *SWEEP)[0] == [RULE]
     assert tune(tmp_path, MadeUpNccl(faster({})), *SWEEP, "resume=true", "repeats=3")[0] == []
 
 
+@pytest.mark.long
 def test_without_a_compiler_the_sweep_stands_and_can_be_resumed(call, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CC", "no-such-compiler")
@@ -126,6 +130,7 @@ def test_without_a_compiler_the_sweep_stands_and_can_be_resumed(call, tmp_path, 
     assert tune(tmp_path, MadeUpNccl(GAINS), *SWEEP, "resume=true")[0] == [RULE]
 
 
+@pytest.mark.long
 def test_rccl_needs_only_the_file_and_a_displaced_tuner_is_named(call, tmp_path, monkeypatch):
     def speed(point, choice):
         return 0.5 if choice[0] == "Tree" else GAINS(point, choice)
@@ -141,6 +146,18 @@ def test_rccl_needs_only_the_file_and_a_displaced_tuner_is_named(call, tmp_path,
     out = call("report", tmp_path).out
     assert "job: export NCCL_TUNER_CONFIG_FILE=" in out and "NCCL_TUNER_PLUGIN" not in out
     assert "× slower at 1 MiB, where no rule applies" in out
+
+
+@pytest.mark.long
+def test_two_runs_keep_their_own_files_and_their_trials_are_not_compared(call, tmp_path):
+    def other_channels(point, choice):
+        return 0.1 if choice[2] != 16 else GAINS(point, choice)
+
+    tune(tmp_path / "a", MadeUpNccl(GAINS), *SWEEP)
+    tune(tmp_path / "b", MadeUpNccl(other_channels), *SWEEP)
+    assert call("compare", "a", "b").code == 0
+    out = call("report", "a", "b").out
+    assert all(f"CONFIG_FILE={tmp_path / name}/nccl_tuner.conf" in out for name in "ab")
 
 
 def test_other_nodes_get_the_rules_as_data_and_no_path(tmp_path):

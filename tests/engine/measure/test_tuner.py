@@ -94,6 +94,7 @@ def test_a_rule_must_gain_for_every_dtype_but_each_count_of_ranks_has_its_own(tm
     assert rules == [RULE]
 
 
+@pytest.mark.long
 def test_a_range_is_in_nccls_bytes_and_does_not_bridge_what_was_not_measured(tmp_path):
     nccl = MadeUpNccl(faster({SIMPLE: (0, 1 << 40, 1.4)}), nodes(1, gpus=3))
     rules, _ = tune(tmp_path, nccl, *SWEEP, "operation=all_gather", "sizes=[1KiB,4KiB,1GiB]")
@@ -101,6 +102,7 @@ def test_a_range_is_in_nccls_bytes_and_does_not_bridge_what_was_not_measured(tmp
     assert sizes == [["allgather", "1008", "4080"], ["allgather", "1073741808", "1073741808"]]
 
 
+@pytest.mark.long
 def test_a_stopped_run_has_no_file_until_it_is_resumed(tmp_path):
     def stopping(point, choice):
         if point.tuner == "on":

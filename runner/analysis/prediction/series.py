@@ -40,7 +40,7 @@ class Series:
 
 def series_in(table: pd.DataFrame) -> list[Series]:
     rows = row_kinds.measured(table)
-    rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED) & rows["tuner"].isna()]
+    rows = rows[rows["operation"].isin(_EVEN) & (rows["source"] != TRACED)]
     rows = rows[rows["overlap"].isna() & (rows["straggler_delay_s"].fillna(0) == 0)]
     rows = rows[(rows["size_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(0) > 1)]
     rows = rows[(rows["hosts"].fillna(0) > 0) & (rows["ranks"] % rows["hosts"] == 0).fillna(False)]
@@ -48,6 +48,7 @@ def series_in(table: pd.DataFrame) -> list[Series]:
         ranks_per_node=rows["ranks"] // rows["hosts"],
         group=rows["group"].mask(rows["group"].isin(_WHOLE_NODES)),
     )
+    rows = rows[rows["tuner"].isna()]  # a tuner file holds only for the nodes that it was made on
     fixed = grouping.axes_but(rows, _OF_THE_SCALE)
     # Experiments and thread counts stay apart only if they measured the same points.
     point = [*fixed, "ranks", "hosts", "size_bytes"]

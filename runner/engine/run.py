@@ -57,6 +57,11 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
             )
         pool.halt()  # the jobs have pools of their own
         sweep.refuse_before_submitting(composition)
+        if any(job.tuner_file for job in composition.jobs):
+            observer.message(
+                "note: a tuner file needs trials after the sweep, so a run with hydra/launcher or "
+                "hydra/sweeper writes none"
+            )
         for jobs, inputs in zip(by_folder.values(), all_inputs, strict=True):
             yield sweep.run(request, jobs, inputs, observer)
         return
@@ -119,6 +124,10 @@ def _run_here(
             if duration:
                 for _ in soak.further_passes(loop, plan, rows, observer):
                     save_environment()
+            if any(job.tuner_file for job in jobs):
+                from runner.engine.measure import tuner  # needs pandas
+
+                tuner.search(plan, loop, rows, observer)
             environment["finished"] = soak.seconds >= soak.duration
             save_environment()
             pool.stop()

@@ -30,7 +30,9 @@ _RAISE_THE_BLOCKS = (
     "NCCL_MIN_P2P_NCHANNELS",
     "NCCL_SYM_CTAS",
 )
-_CLUSTER = 4  # from Hopper on, NCCL launches its blocks in clusters of this many
+_CLUSTER = (
+    4  # from Hopper on, NCCL launches its blocks in clusters of this many, unless told not to
+)
 _OVER_SOCKETS = "NCCL over sockets, as ranks share a GPU: not NCCL's speed"
 
 
@@ -72,6 +74,10 @@ class LibraryPoint(Point):
             # No graph of ours runs beside a call outside it. NCCL's support for that costs time,
             # and can hang a thread that launches the graphs of several ranks.
             variables["NCCL_GRAPH_MIXING_SUPPORT"] = "0"
+        if self.backend == "nccl" and shares_a_gpu:
+            # A cluster needs its multiprocessors in one part of the GPU, and the parts' sizes
+            # differ from card to card. So on some cards the ranks' clusters would not all fit.
+            variables["NCCL_CGA_CLUSTER_SIZE"] = "0"
         return variables
 
 

@@ -58,6 +58,7 @@ def test_how_ranks_share_and_what_nccl_may_take(
     assert point.variables.get("NCCL_MAX_CTAS") == (blocks and str(blocks))
     has_own_kernels = bool(sharing) and point.backend == "nccl" and not over_sockets
     assert ("NCCL_MULTI_RANK_GPU_ENABLE" in point.variables) == has_own_kernels
+    assert (point.default_variables.get("NCCL_CGA_CLUSTER_SIZE") == "0") == has_own_kernels
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_after_the_named_runs_nothing_is_lacking(call, tmp_path, case):
     rows, arguments = CASES[case]
@@ -98,6 +99,7 @@ def test_after_the_named_runs_a_whole_job_is_predicted(call, tmp_path):
     assert [row["status"] for row in second.rows if row["occurrences"]] == ["ok", "ok"]
 
 
+@pytest.mark.long
 def test_the_page_names_the_lacking_runs_too(call, tmp_path):
     rows = runs(tree) + runs(ring, (2,), operation="all_gather")
     result = call("predict", save(tmp_path / "runs", rows), "--nodes=16", "--out=out")

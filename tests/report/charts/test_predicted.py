@@ -3,10 +3,16 @@
 import pytest
 
 import runner
+from runner.analysis.overview import overview_of
 from runner.commands import predict_run
 from runner.config.compose import Composition
 from runner.model.columns import PREDICTED
+from runner.model.figure.spec import FigureSpec
+from runner.report import results_page
 from runner.report.charts import predicted
+from runner.report.charts.figures import FigureOptions
+from runner.report.tables import markdown
+from runner.results import saved
 from tests.helpers.drawn import lines, painted, sheet
 from tests.helpers.support import made_up, save
 from tests.helpers.textbook import links, ring, runs, tree
@@ -114,10 +120,14 @@ def test_bars_and_maps_are_marked():
     assert "predicted, not measured" in drawn.warning
 
 
-def test_a_table_gives_predictions_marked_lines_of_their_own(call, tmp_path):
+def table_text(*folders, **keys):
+    options = FigureOptions(extra=FigureSpec.parse({"kind": "table", **keys}))
+    return markdown.tables([results_page.own_tables(saved.load(folders), options)["custom"]])
+
+
+def test_a_table_gives_predictions_marked_lines_of_their_own(tmp_path):
     folders = save(tmp_path / "runs", measured()), save(tmp_path / "more", foreseen())
-    assert call("report", *folders, "--kind=table", "--x=nodes", "--out=out").code == 0
-    text = (tmp_path / "out" / "tables" / "custom.md").read_text()
+    text = table_text(*folders, x="nodes")
     assert [line for line in text.splitlines() if line.startswith("| ")][1:] == [
         "| 2 | **1.00** | 3.00 |",
         "| 4 | **2.00** | 4.00 |",
@@ -128,8 +138,9 @@ def test_a_table_gives_predictions_marked_lines_of_their_own(call, tmp_path):
     assert "† marks" in text
 
 
-def test_predictions_change_no_finding_about_the_hardware(call, tmp_path):
-    """The predictions are slow and dated, and lie in a folder that asks for a verdict."""
+@pytest.mark.long
+def test_predictions_change_no_finding_about_the_hardware(tmp_path):
+    """The predictions are slow, and of a later date than the runs."""
     dated = {"started": "2026-01-01T00:00:00+00:00"}
     folder = save(tmp_path / "runs", runs(tree, hardware="NVIDIA H100 80GB HBM3"), **dated)
     slow = [
@@ -139,14 +150,13 @@ def test_predictions_change_no_finding_about_the_hardware(call, tmp_path):
     more = save(tmp_path / "more", slow, started="2026-01-09T00:00:00+00:00")
 
     def about_hardware(*folders):
-        findings = runner.report(folders, tmp_path / "out")["findings"]
-        return [
-            (each["code"], each["measured"])
-            for each in findings
-            if not each["code"].startswith(("predict", "backtest"))
-        ]
+        overview = overview_of(saved.load(folders), rules={})
+        findings = [(each.code, each.measured) for each in overview.summary.findings]
+        others = [each for each in findings if not each[0].startswith(("predict", "backtest"))]
+        return others, overview.verdict.outcome, overview.verdict.check.checked_rows
 
-    assert about_hardware(folder, more) == about_hardware(folder)
+    alone = about_hardware(folder)
+    assert about_hardware(folder, more) == alone and alone[-1] > 0
 
 
 PRESET = """# @package _global_
@@ -157,6 +167,7 @@ parts:
 """
 
 
+@pytest.mark.long
 def test_a_run_keeps_its_predictions_out_of_its_results(call, tmp_path, write):
     jobs = Composition([f"+experiment={write('paper.yaml', PRESET)}"]).jobs
     folder = save(tmp_path / "run", links(shared_card=True) + runs(ring, (2,), strategy="tree"))
@@ -169,11 +180,9 @@ def test_a_run_keeps_its_predictions_out_of_its_results(call, tmp_path, write):
     assert len(table) == 12 and set(table["source"]) == {PREDICTED}
     assert "strategy.group=2,8" in said[-1]
     assert runner.check(folder, expect=[{"max": {"time_s": 1}}])["findings"] == checked["findings"]
-    for x, has_predictions in (("nodes", True), ("size", False)):
-        chosen = f"--x={x}", "--filter=operation=all_reduce"
-        result = call("report", folder, "--kind=table", *chosen)
-        assert ("†" in (folder / "tables" / "custom.md").read_text()) == has_predictions
-        assert "Some times on this page are predicted" in result.out
+    assert "†" not in table_text(folder, filter={"operation": "all_reduce"})
+    result = call("report", folder, "--kind=table", "--x=nodes", "--filter=operation=all_reduce")
+    assert "†" in result.out and "Some times on this page are predicted" in result.out
 
 
 @pytest.mark.parametrize(

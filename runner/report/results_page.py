@@ -51,6 +51,7 @@ def document(overview: Overview) -> Document:
     others = [
         *tables_of(results.replayed, {}, results.saved.names),
         *prediction.tables(predictions, results.saved.names),
+        *tables_of(results.tuner_trials, {}, results.saved.names),
     ]
     workloads, more_workloads = grids(results.typical, results.saved.names)
     facts = [heading.counts(results.saved)]

@@ -47,6 +47,7 @@ def series_in(table: pd.DataFrame) -> list[Series]:
         ranks_per_node=rows["ranks"] // rows["hosts"],
         group=rows["group"].mask(rows["group"].isin(groups.WHOLE_NODES)),
     )
+    rows = rows[rows["tuner"].isna()]  # a tuner file holds only for the nodes that it was made on
     fixed = grouping.axes_but(rows, _OF_THE_SCALE)
     # Experiments and thread counts stay apart only if they measured the same points.
     point = [*fixed, "ranks", "hosts", "size_bytes"]

@@ -188,6 +188,7 @@ def predict(
     operation: str | Sequence[str] | None = None,
     strategy: PathLike | Sequence[PathLike] | None = None,
     arguments: Mapping[str, object] | None = None,
+    code: PathLike | None = None,
     ranks_per_node: int | None = None,
     trace: PathLike | None = None,
     out: PathLike | None = None,
@@ -208,6 +209,7 @@ def predict(
         operation=None if operation is None else _with_commas(operation),
         strategy=None if strategy is None else _with_commas(strategy),
         ranks_per_node=ranks_per_node,
+        code=None if code is None else str(code),
         trace=_path(trace),
         settings=list(keywords.overrides(arguments or {}, "strategy.")),
     )

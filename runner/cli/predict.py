@@ -19,7 +19,7 @@ def main(arguments: list[str]) -> int:
         "inputs",
         nargs="+",
         metavar="DIR",
-        help="measured or imported runs. With --strategy, strategy.NAME=VALUE sets an argument",
+        help="measured or imported runs. With --strategy, strategy.NAME=2,16 sweeps an argument",
     )
     parser.add_argument(
         "--nodes",
@@ -39,13 +39,24 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--strategy",
         metavar="NAME,...",
-        help="predict these strategies, or your own FILE.py. This needs runs of sendrecv",
+        help="predict these strategies, or your own FILE.py. Runs of sendrecv are enough for that",
+    )
+    parser.add_argument(
+        "--code",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder whose Python files become strategies by name; also written code=DIR",
     )
     parser.add_argument("--ranks-per-node", type=int, metavar="N", help="default: as measured")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder")
     options = parser.parse(arguments)
     settings = [text for text in options.inputs if text.startswith("strategy.") and "=" in text]
-    paths = [Path(text) for text in options.inputs if text not in settings]
+    of_code = [text for text in options.inputs if text.startswith("code=")]
+    paths = [Path(text) for text in options.inputs if text not in (*settings, *of_code)]
+    code = [*options.code, *(text.removeprefix("code=") for text in of_code)]
+    if len(code) > 1:
+        raise UsageError("predict takes one folder of code")
     trace_files = [path for path in paths if path.is_file() and traces.is_trace(path)]
     runs = [path for path in paths if path not in trace_files]
     if options.trace:
@@ -61,6 +72,7 @@ def main(arguments: list[str]) -> int:
         strategy=options.strategy,
         ranks_per_node=options.ranks_per_node,
         trace=trace_files[0] if trace_files else None,
+        code=code[0] if code else None,
         settings=settings,
     )
     folder = predict(saved.load(runs), options.out, wanted, warn=partial(print, file=sys.stderr))

@@ -10,12 +10,13 @@ from runner.analysis.prediction.choosing import arguments_of
 from runner.analysis.prediction.lacking import Run
 from runner.config.grammar import spelled
 from runner.model import axes
+from runner.model.code import Source
 from runner.model.columns import Row
 from runner.model.errors import brief
 from runner.model.job import keys
 from runner.model.units import format_size
 from runner.results.saved import LackingRun
-from runner.schedules.strategy import LIBRARIES, Strategy
+from runner.schedules.strategy import LIBRARIES
 
 _FOLDER = "more_runs"
 _AS_THEY_RAN = ("dtype", "reduce_op", "root", "in_place", "buffers", "sms", "threads", "flush_l2")
@@ -39,8 +40,8 @@ class Lacking:
         return [*lines, "# Then predict again:", then]
 
 
-def commands_for(runs: Iterable[Run], known: Mapping[str, Strategy]) -> Lacking:
-    """Runs that differ only in their strategies share a command. `known` has the strategies."""
+def commands_for(runs: Iterable[Run], known: Mapping[str, Source]) -> Lacking:
+    """Runs that differ only in their strategies share a command. `known` has their code."""
     alike: dict[str, list[Run]] = {}
     for run in _with_joined_sizes(runs):
         others = run.columns | {"strategy": run.columns.get("strategy") is None}
@@ -73,7 +74,7 @@ def _with_joined_sizes(runs: Iterable[Run]) -> Iterator[Run]:
         yield joined
 
 
-def _command(runs: list[Run], known: Mapping[str, Strategy], out: str) -> str:
+def _command(runs: list[Run], known: Mapping[str, Source], out: str) -> str:
     run = runs[0]
     columns = run.columns
     srun = f"srun -N{run.hosts} --ntasks-per-node={run.per_node}"
@@ -99,9 +100,9 @@ def _quoted(word: str) -> str:
     return shlex.quote(word)
 
 
-def _as_typed(name: str, known: Mapping[str, Strategy]) -> str:
+def _as_typed(name: str, known: Mapping[str, Source]) -> str:
     if name in known:
-        source = known[name].source
+        source = known[name]
         return name if source.text is None else source.location
     return name if name in LIBRARIES else f"{name}.py"
 

@@ -15,7 +15,8 @@ from runner.analysis.prediction.lacking import Question
 from runner.analysis.prediction.predictors import LEAST_RUNS, FromRuns, FromSteps, Predictor
 from runner.analysis.training import costs
 from runner.commands import lacking_runs
-from runner.commands.strategies import strategy_named, swept_arguments
+from runner.commands.predict_code import UsersCode
+from runner.commands.strategies import swept_arguments
 from runner.model import axes, limits
 from runner.model.columns import COLUMNS, PREDICTED, Row
 from runner.model.errors import Unsupported, UsageError, brief, choose
@@ -29,7 +30,7 @@ from runner.results import folder as files
 from runner.results import saved, timelines, traces
 from runner.results.importers.messages import Messages
 from runner.results.saved import LackingRun, Saved
-from runner.schedules.strategy import LIBRARIES
+from runner.schedules.strategy import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class PredictOptions:
     strategy: str | None = None
     ranks_per_node: int | None = None
     trace: Path | None = None
+    code: str | None = None  # a folder of strategies
     settings: Sequence[str] = ()  # of the strategies, as in `strategy.group=2,16`
 
     def command(self, sources: Sequence[str]) -> str:
@@ -74,7 +76,7 @@ def predict(
     runs: Saved, out: Path | None, options: PredictOptions, warn: Callable[[str], None]
 ) -> Path:
     """Write the predictions, and return their folder."""
-    wanted = _schedules(options)
+    wanted = _schedules(options, UsersCode(runs, options.code), warn)
     if out:
         files.refuse_if_used(out, "Name another --out")
     made = prediction_of(runs, options, wanted)
@@ -97,6 +99,7 @@ def prediction_of(runs: Saved, options: PredictOptions, wanted: Schedules) -> Pr
     messages = Messages()
     predicted, used = _predicted_curves(predictors, nodes, sizes, messages)
     _note_absent_collectives(wanted, messages)
+    _note_absent_code(wanted, used, messages)
     to_run = list(question.lacking(predictors))
     wrong = rows.of_wrong_results(table)
     refusal = None if predicted else _too_little(table, question, predictors, list(messages))
@@ -117,7 +120,8 @@ def prediction_of(runs: Saved, options: PredictOptions, wanted: Schedules) -> Pr
     sources = [
         str(path.parent if path.name == files.RESULTS else path) for path in runs.files.values()
     ]
-    lacking = lacking_runs.commands_for(to_run, wanted.known())
+    sources_of_code = {name: strategy.source for name, strategy in wanted.known().items()}
+    lacking = lacking_runs.commands_for(to_run, UsersCode(runs).kept | sources_of_code)
     script = lacking.lines(then=options.command([*sources, *lacking.folders]))
     remarks = [_with_wrong_results(refusal, wrong)] if refusal else list(messages)
     if script:
@@ -133,14 +137,14 @@ def prediction_of(runs: Saved, options: PredictOptions, wanted: Schedules) -> Pr
     )
 
 
-def _schedules(options: PredictOptions) -> Schedules:
+def _schedules(options: PredictOptions, code: UsersCode, warn: Callable[[str], None]) -> Schedules:
     per_node = options.ranks_per_node
     if per_node is not None and not 1 <= per_node <= limits.RANKS_ON_ONE_MACHINE:
         raise UsageError(f"--ranks-per-node must be from 1 to {limits.RANKS_ON_ONE_MACHINE}")
     names = _listed(options.strategy)
     if options.settings and not names:
         raise UsageError(f"{options.settings[0]} needs --strategy")
-    chosen = {name: None if name in LIBRARIES else strategy_named(name) for name in names}
+    chosen = {name: code.strategy(name, warn) for name in names}
     keywords = {name for each in filter(None, chosen.values()) for name in each.all_keywords()}
     combinations = swept_arguments(options.settings, keywords, "predict")
     return Schedules(
@@ -151,6 +155,8 @@ def _schedules(options: PredictOptions) -> Schedules:
         ],
         operations=[choose("collective", name, PREDICTABLE) for name in _listed(options.operation)],
         per_node=per_node,
+        code={name: Strategy(source) for name, source in code.given.items()},
+        of_the_user=list(code.measured),
     )
 
 
@@ -165,6 +171,15 @@ def _note_absent_collectives(wanted: Schedules, messages: Messages) -> None:
         for operation in wanted.operations:
             if not contender.has(operation):
                 messages.add("left out", f"{contender.name} has no {operation} to predict")
+
+
+def _note_absent_code(wanted: Schedules, used: Sequence[Predictor], messages: Messages) -> None:
+    names = {predictor.series.columns["strategy"] for predictor in used}
+    for name in sorted(names.intersection(wanted.of_the_user).difference(wanted.known())):
+        text = (
+            f"{name} is taken to grow as a library does. To follow its steps, add --strategy {name}"
+        )
+        messages.add("without their code", text)
 
 
 def _predicted_curves(

@@ -1,6 +1,8 @@
 """The prediction with which a run ends, if it has `predict.nodes`."""
 
+import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from runner.analysis.prediction.choosing import Contender, Schedules
@@ -10,6 +12,7 @@ from runner.model import prediction
 from runner.model.job import Job
 from runner.results import folder as files
 from runner.results import saved
+from runner.results.saved import LackingRun, Saved
 from runner.schedules.strategy import Strategy
 
 
@@ -18,19 +21,35 @@ def predict(folder: Path, jobs: Sequence[Job], say: Callable[[str], None]) -> No
     out = folder / files.PREDICTIONS
     if not jobs[0].resume:
         files.refuse_if_used(out, "Move it away, and add resume=true")
-    jobs = prediction.jobs_to_predict(jobs)
+    runs = saved.load([folder])
+    every_job, jobs = jobs, prediction.jobs_to_predict(jobs)
     contenders = {repr(contender): contender for contender in map(_contender, jobs)}
     wanted = Schedules(
         contenders=list(contenders.values()),
         operations=list(dict.fromkeys(job.operation for job in jobs)),
         per_node=jobs[0].predict.ranks_per_node,
     )
-    made = prediction_of(saved.load([folder]), _as_options(jobs[0], wanted), wanted)
+    made = prediction_of(runs, _as_options(jobs, wanted), wanted)
+    is_one_node = not (runs.table["hosts"] > 1).any()
+    if is_one_node and any(job.operation == prediction.LINK for job in every_job):
+        again = _on_two_nodes(folder, every_job, runs)
+        made = replace(made, lacking=[again], remarks=[*again.needs, again.command])
     made.write(out)
-    if not made.rows:
-        say("nothing is predicted:")
-    for line in made.remarks:
-        say(line)
+    for number, line in enumerate(made.remarks):
+        say(f"nothing is predicted. {line}" if number == 0 and not made.rows else line)
+
+
+def _on_two_nodes(folder: Path, jobs: Sequence[Job], runs: Saved) -> LackingRun:
+    """The same run supplies what it lacks, once a launcher gives it its ranks."""
+    words = ["rerun", str(folder)]
+    words += [f"{key}=null" for key in ("gpus", "nodes") if any(getattr(job, key) for job in jobs)]
+    per_node = runs.table["ranks"].max()
+    if any(job.nodes for job in jobs):
+        per_node = (runs.table["ranks"] // runs.table["virtual_nodes"]).max()
+    return LackingRun(
+        needs=["One node says nothing of the network, so repeat the run on two or more nodes:"],
+        command=f"srun -N2 --ntasks-per-node={per_node} python -m runner {shlex.join(words)}",
+    )
 
 
 def _contender(job: Job) -> Contender:
@@ -42,8 +61,13 @@ def _contender(job: Job) -> Contender:
     return Contender(job.strategy["name"], schedule, arguments)
 
 
-def _as_options(job: Job, wanted: Schedules) -> PredictOptions:
+def _as_options(jobs: Sequence[Job], wanted: Schedules) -> PredictOptions:
     """Return the options with which the command `predict` does the same."""
+    job = jobs[0]
+    names = [
+        each.code["strategy"].location if "strategy" in each.hiding else each.strategy["name"]
+        for each in jobs
+    ]
     values: dict[str, list[object]] = {}
     for contender in wanted.contenders:
         for name, value in contender.arguments.items():
@@ -53,7 +77,7 @@ def _as_options(job: Job, wanted: Schedules) -> PredictOptions:
         nodes=_with_commas(job.predict.nodes),
         sizes=None if job.predict.sizes is None else _with_commas(job.predict.sizes),
         operation=",".join(wanted.operations),
-        strategy=",".join(dict.fromkeys(contender.name for contender in wanted.contenders)),
+        strategy=",".join(dict.fromkeys(names)),
         ranks_per_node=wanted.per_node,
         settings=[f"strategy.{name}={Text.from_values(*own).text}" for name, own in values.items()],
     )

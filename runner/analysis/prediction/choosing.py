@@ -1,6 +1,6 @@
 """Choose a predictor for each measured series, or for each strategy that the user asked for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,12 +59,14 @@ class Schedules:
     contenders: Sequence[Contender] = ()
     operations: Sequence[str] = ()
     per_node: int | None = None
-    code: Mapping[str, Strategy] = field(default_factory=dict)  # the user's strategies, by name
+    code: Mapping[str, Strategy] = field(default_factory=dict)  # of `code=DIR`, by name
+    of_the_user: Collection[str] = ()  # the strategies whose runs are of the user's own code
 
     def known(self) -> dict[str, Strategy]:
         """Return every strategy whose schedule is at hand."""
         asked_for = {each.name: each.schedule for each in self.contenders if each.schedule}
         ours = {name: Strategy(source) for name, source in shipped().items()}
+        ours = {name: each for name, each in ours.items() if name not in self.of_the_user}
         return {**ours, **self.code, **asked_for}
 
 

@@ -118,7 +118,8 @@ def _against_nodes(saved: Saved) -> tuple[pd.DataFrame, FigureSpec]:
     Where strategies compete, each size has a panel. Otherwise each size has a line.
     """
     rows = beside.rows_to_show(saved)
-    rows = rows[rows["occurrences"].isna() & rows["hosts"].notna()]
+    rows = rows[rows[["occurrences", "virtual_nodes", "tuner"]].isna().all(axis=1)]
+    rows = rows.dropna(subset="hosts")
     is_predicted = row_kinds.is_predicted(rows)
     per_node = rows["ranks"] / rows["hosts"]
     work = grouping.codes(rows.assign(per_node=per_node), ["operation", "per_node"])

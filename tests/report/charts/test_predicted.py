@@ -208,6 +208,6 @@ def test_one_machine_predicts_nothing_and_says_what_to_run(call):
     quick = "sizes=[1KiB,4KiB]", "timing.samples=1", "device=cpu", "gpus=2", "out=out"
     result = call("operation=sendrecv,all_reduce", "predict.nodes=16", *quick)
     assert result.code == 0 and "Nothing could be predicted" in result.out
-    links_command = "srun -N2 --ntasks-per-node=2 python -m runner operation=sendrecv"
-    assert links_command in result.out + result.err
+    again = "\nsrun -N2 --ntasks-per-node=2 python -m runner rerun out gpus=null\n"
+    assert again in result.out + result.err
     assert not (result.folder / "predicted" / "results.csv").exists()

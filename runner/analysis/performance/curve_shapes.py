@@ -9,6 +9,7 @@ import pandas as pd
 
 from runner.analysis.table import grouping, members, naming, nodes
 from runner.model import families
+from runner.model.figure.names import Names
 from runner.results.saved import NODES
 
 _DIP = 0.8  # of the lower of the best rates on either side
@@ -56,14 +57,14 @@ class Curve:
         return self.first_time if self.smallest <= _LATENCY_BYTES else None
 
 
-def curves_of(family: pd.DataFrame) -> list[Curve]:
+def curves_of(family: pd.DataFrame, users: Names | None = None) -> list[Curve]:
     """Return the curves of two or more sizes among one family's pooled rows."""
     table = family[(family["size_bytes"].fillna(0) > 0) & (family["algbw_gb_s"] > 0)]
     axes = grouping.axes_of(table)
     table = table.assign(curve=grouping.codes(table, axes)).sort_values(["curve", "size_bytes"])
 
     # There can be thousands of curves, so the loop below works on plain arrays.
-    names = naming.names(table, axes)
+    names = naming.names(table, axes, users=users)
     hosts = table[NODES].to_numpy(object)
     counts = table["members"].to_numpy(int)
     nouns = table["member"].to_numpy(object)

@@ -12,6 +12,7 @@ from runner.analysis.performance.curve_shapes import Curve, Fall, curves_of
 from runner.analysis.table import grouping, naming, nodes, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.model import families
+from runner.model.figure.names import Names
 from runner.model.measures import GB_S, SECONDS
 from runner.model.units import counted, format_number, format_share, format_size, format_time
 from runner.model.wording import joined
@@ -30,9 +31,9 @@ def detect(results: PooledResults) -> Iterator[Finding]:
         if family not in (*_WITH_CURVES, families.LATENCY):
             continue
         rows = rows[~row_kinds.is_over_sockets(rows) & ~blocks.is_covered(rows)]
-        found = curves_of(rows) if family in _WITH_CURVES else []
+        found = curves_of(rows, results.saved.names) if family in _WITH_CURVES else []
         curves += found
-        single_sizes += _single_sizes(rows, found)
+        single_sizes += _single_sizes(rows, found, results.saved.names)
     yield from _falls(curves)
     for curve in curves:
         yield Peak(curve=curve, nodes=curve.nodes, measured=curve.peak, unit=GB_S)
@@ -221,13 +222,13 @@ class SingleSize(Finding):
         return format_time(value) if self.unit == SECONDS else f"{format_number(value)} GB/s"
 
 
-def _single_sizes(family: pd.DataFrame, curves: list[Curve]) -> Iterator[SingleSize]:
+def _single_sizes(family: pd.DataFrame, curves: list[Curve], users: Names) -> Iterator[SingleSize]:
     """Yield a family's rows that are on none of its curves. The operations take turns."""
     family = family[(family["size_bytes"].fillna(0) > 0) | row_kinds.is_latency(family)]
     on_a_curve = family.index.isin([label for curve in curves for label in curve.rows])
     if on_a_curve.all():
         return
-    names = naming.names(family, grouping.axes_of(family), "requested_bytes")
+    names = naming.names(family, grouping.axes_of(family), "requested_bytes", users=users)
     rows = family.assign(name=names)[~on_a_curve]
     rows = rows.iloc[rows.groupby("operation").cumcount().argsort(kind="stable")]
     rows = rows.assign(rate=rows[row_kinds.rate_column(rows)].where(~row_kinds.is_latency(rows)))

@@ -1,6 +1,6 @@
 """Name rows in a finding. It is read alone, so its name always says what ran."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
@@ -8,17 +8,21 @@ from runner.analysis.table import grouping
 from runner.analysis.table.grouping import Labels
 from runner.model import families
 from runner.model.axes import ENDS
+from runner.model.figure.names import Names, parts_of
 from runner.schedules.strategy import shipped
 
 _LIBRARIES = {"nccl": "NCCL", "rccl": "RCCL", "gloo": "Gloo", "mpi": "MPI"}
 _SHARED = "on a shared GPU"
 
 
-def names(table: pd.DataFrame, axes: Iterable[str], *more: str) -> Labels:
+def names(
+    table: pd.DataFrame, axes: Iterable[str], *more: str, users: Names | None = None
+) -> Labels:
     """Return names such as `all_reduce, busbench's ring` and `host_to_device, pinned`.
 
     A name has the axes that tell the rows apart and the columns `more`. It also has the strategy or
-    a copy's mode, if `axes` have these, and it says so where ranks share a GPU.
+    a copy's mode, if `axes` have these, and it says so where ranks share a GPU. `users` has the
+    user's labels.
     """
     axes = list(axes)
     telling = grouping.naming_axes(table, axes)
@@ -29,13 +33,20 @@ def names(table: pd.DataFrame, axes: Iterable[str], *more: str) -> Labels:
     }
     added = {axis: cells for axis, cells in always.items() if axis in axes and axis not in telling}
     in_order = sorted([*telling, *added], key=["operation", *axes].index)
-    return labels(table.assign(**added), [*in_order, *more])
+    if not (users and users.labels):
+        return labels(table.assign(**added), [*in_order, *more])
+    labelled = {part for old in users.labels for part in parts_of(old)}
+    found = pd.Series(labels(table.assign(**added), [*in_order, *more], labelled))
+    return found.map({name: users.renamed(name) for name in found.unique()}).to_numpy(object)
 
 
-def labels(table: pd.DataFrame, axes: Sequence[str]) -> Labels:
-    """Return `grouping.labels` with the values in words that need no table to explain them."""
+def labels(table: pd.DataFrame, axes: Sequence[str], as_typed: Collection[str] = ()) -> Labels:
+    """Return `grouping.labels` with the values in words that need no table to explain them.
+
+    The strategies in `as_typed` keep their plain names.
+    """
     worded = {
-        "strategy": _strategies(table),
+        "strategy": _strategies(table).mask(table["strategy"].isin(as_typed), table["strategy"]),
         "variant": table["variant"].mask(table["variant"].isin(["alone"])),  # the plain copy
         "placement": table["placement"].astype(object).replace("shared", _SHARED),
     }

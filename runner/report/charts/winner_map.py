@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from runner.analysis.prediction import beside
 from runner.analysis.table import caveats, grouping, row_kinds, series_names
 from runner.model import families
-from runner.model.axes import METHOD
+from runner.model.axes import ARGUMENTS, METHOD
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
 from runner.model.measures import MEASURES
@@ -37,6 +37,8 @@ def sheet(table: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet:
     name = spec.name or name
     table = predicted.wanted(table, spec)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
+    # The key `filter` may have moved an argument to a column of its own, but it tells ways apart.
+    rows = rows.assign(**{column: table[column] for column in ARGUMENTS.values()})
     if found := _sheet(rows, spec, name):
         return found
     raise UsageError(

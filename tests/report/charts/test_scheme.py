@@ -145,6 +145,7 @@ def test_saved_labels_and_order_reach_every_table_and_the_page(tmp_path, monkeyp
     assert list(dict.fromkeys(row["strategy"] for row in cells(page.tables[0]))) == order
     assert [series["name"] for series in page.curves[0]["series"]] == order
     assert "R is fastest" in page.summary.headline
+    assert "all_reduce, M2, 2 ranks: the bus" in " ".join(f.text for f in page.summary.findings)
     assert "| M2 | R |" in (folder / "tables" / "table_1.md").read_text()
     assert [line.get_label() for line in lines(runner.plot(runner.load(folder), filter="ranks=2"))][
         :2

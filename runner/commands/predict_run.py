@@ -47,7 +47,7 @@ def _on_two_nodes(folder: Path, jobs: Sequence[Job], runs: Saved) -> LackingRun:
     if any(job.nodes for job in jobs):
         per_node = (runs.table["ranks"] // runs.table["virtual_nodes"]).max()
     return LackingRun(
-        needs=["One node says nothing of the network, so repeat the run on two or more nodes:"],
+        needs=["One node says nothing of the network, so the run needs two or more."],
         command=f"srun -N2 --ntasks-per-node={per_node} python -m runner {shlex.join(words)}",
     )
 

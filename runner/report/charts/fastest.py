@@ -51,7 +51,7 @@ def draw(plot: Axes, rows: pd.DataFrame, x: str, looks: Sequence[dict[str, Any]]
     columns = winners[x], winners["series"], winners[PLACE], row_kinds.is_predicted(winners)
     for at, series, place, is_predicted in zip(*columns, strict=True):
         look = palette.as_predicted(looks[series]) if is_predicted else looks[series]
-        plot.plot([at], [height], transform=where, zorder=4, ms=size, **look | {"ls": ""})
+        plot.plot([at], [height], transform=where, zorder=4, **look | {"ls": "", "ms": size})
         if place == _CLOSE:
             for bracket, side in (("(", -1), (")", 1)):
                 plot.annotate(

@@ -170,4 +170,5 @@ def _of_ways(ways: Sequence[Way], taken: Sequence[Look] = ()) -> list[dict[str, 
 
 def as_predicted(keywords: dict[str, Any]) -> dict[str, Any]:
     """Return a series' keywords for its predicted points: a dotted line and hollow markers."""
-    return keywords | {"ls": _DOTTED, "mfc": matplotlib.rcParams["axes.facecolor"]}
+    size = 1.2 * matplotlib.rcParams["lines.markersize"]  # or its edge would fill a thin marker
+    return keywords | {"ls": _DOTTED, "mfc": matplotlib.rcParams["axes.facecolor"], "ms": size}

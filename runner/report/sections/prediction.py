@@ -22,6 +22,7 @@ from runner.analysis.prediction.totals import (
 from runner.analysis.table import grouping, row_kinds
 from runner.analysis.training import costs
 from runner.model import families
+from runner.model.axes import METHOD
 from runner.model.figure.names import Names
 from runner.model.figure.spec import TABLE, FigureSpec
 from runner.model.units import format_number, format_size, format_time
@@ -35,6 +36,7 @@ from runner.results.saved import Saved
 _MOST_PANELS, _MOST_WAYS, _SIZES = 6, 6, 3
 _MOST_COLUMNS = 20
 _STRATEGY = ("strategy", "strategy_params")
+_OF_A_COLUMN = [axis for axis in METHOD if axis not in beside.UNRECORDED]
 _SPREAD = ["a band is the 80% interval"]
 
 
@@ -107,7 +109,7 @@ def contest(saved: Saved) -> tuple[pd.DataFrame, FigureSpec] | None:
     if grouping.count(curves, _STRATEGY) < 2 or len(predicted_collectives(saved.predictions)):
         return None
     rows, spec = _against_nodes(saved)
-    if spec.series or grouping.count(rows, _STRATEGY) > _MOST_COLUMNS:
+    if spec.series or grouping.count(rows, _OF_A_COLUMN) > _MOST_COLUMNS:
         return None
     return rows, replace(spec, kind=TABLE)
 

@@ -1,5 +1,6 @@
 """`predict` sweeps arguments as a run does, and its commands supply the runs that it lacks."""
 
+import hashlib
 import shlex
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import runner
 from runner.config.compose import Composition
 from runner.model.axes import tag_cells
 from runner.model.errors import InputWarning
+from runner.results import recipe
 from runner.schedules.strategy import Strategy, describe
 from tests.helpers import traces
 from tests.helpers.support import EXAMPLES, column, made_up, save
@@ -144,3 +146,43 @@ def test_a_bad_sweep_is_refused(call, tmp_path, setting, cause):
     folder = save(tmp_path / "runs", links())
     result = call("predict", folder, "--nodes=4", "--strategy=hierarchical", setting)
     assert result.code == 2 and cause in result.err
+
+
+MINE = b"""from pathlib import Path
+from runner.schedule import Phase
+Path("ran").touch()
+def all_reduce(n):
+    return [Phase("all_reduce", [range(n)], "tree")]
+"""
+
+
+def with_saved_code(folder, name, measured_with=MINE):
+    digest = {f"strategy_{name}_sha256": hashlib.sha256(measured_with).hexdigest()}
+    save(folder, links(shared_card=True) + runs(tree, (2, 4), strategy=name), **digest)
+    kept = recipe.KeptCode("strategy", name, copy=f"code/{name}.py")
+    recipe.write(folder, recipe.Recipe([], code=[kept]), {kept.copy: MINE})
+    return folder
+
+
+def test_a_folders_code_runs_only_when_it_is_named(call, tmp_path):
+    asked = "predict", with_saved_code(tmp_path / "runs", "mine"), "--nodes=8", "--sizes=1MiB"
+    assert "add --strategy mine" in call(*asked).err and not (tmp_path / "ran").exists()
+    result = call(*asked, "--strategy=mine,tree", "--out=out")
+    assert "running the saved code of mine" in result.err
+    mine, shipped = column(result.rows, "time_s")
+    assert mine == shipped
+
+
+@pytest.mark.parametrize(
+    ("name", "measured_with", "cause"),
+    [("ring", MINE, "hides busbench's own"), ("mine", b"other", "is not the code")],
+    ids=["hiding", "edited"],
+)
+def test_saved_code_that_may_not_be_meant_needs_its_path(
+    call, tmp_path, name, measured_with, cause
+):
+    folder = with_saved_code(tmp_path / "runs", name, measured_with)
+    asked = "predict", folder, "--nodes=8", "--sizes=1MiB", f"--strategy={name}"
+    result = call(*asked)
+    assert result.code == 2 and cause in result.err and not (tmp_path / "ran").exists()
+    assert call(*asked, f"code={folder / 'made_from' / 'code'}").code == 0

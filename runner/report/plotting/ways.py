@@ -124,6 +124,6 @@ def _with_arguments_joined(rows: pd.DataFrame) -> pd.DataFrame:
             for own, value in zip(settings, rows[match[0]], strict=True):
                 if not pd.isna(value):
                     own.append(setting_text(match[2], value))
-        joined = [" ".join(sorted(own)) or None for own in settings]
+        joined = [" ".join(sorted(set(own))) or None for own in settings]
         columns[column] = pd.Series(joined, rows.index, object)
     return rows.assign(**columns)

@@ -51,7 +51,7 @@ def _offload_sheet(rows: pd.DataFrame) -> Sheet:
         title += " and on the GPU"
     spread = captions.quartiles(rows)
     if runs := members.how_many(rows["runs"], "run"):
-        spread = [f"median and noise of {runs}"]
+        spread = [f"median and range of noise of {runs}"]
     if any(_bracket(study, name) for study in shown for name in study.gpus):
         spread.append("a bar at the top brackets each crossover")
     hidden = len(studies) - len(shown)

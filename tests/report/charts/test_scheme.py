@@ -128,6 +128,7 @@ def test_labels_order_and_tables_are_keys_of_a_run():
         assert job.figures == [{"kind": "table"}]
 
 
+@pytest.mark.long
 def test_saved_labels_and_order_reach_every_table_and_the_page(tmp_path, monkeypatch):
     monkeypatch.setattr(results_page, "drawings", lambda *_: [])  # they take most of the time
     config = {"labels": BY_WAY | {"rign": "X"}, "order": ["M2"], "figures": [{"kind": "table"}]}

@@ -115,6 +115,7 @@ def test_series_whose_names_are_cut_alike_keep_a_column_each(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+@pytest.mark.long
 def test_a_table_takes_both_columns_only_if_it_must_and_fits(tmp_path):
     many = [
         made_up(size, 1e-5 * ranks * number, strategy=name, ranks=ranks)

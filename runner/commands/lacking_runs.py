@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from runner.analysis.prediction.choosing import arguments_of
 from runner.analysis.prediction.lacking import Run
@@ -34,9 +35,9 @@ class Lacking:
         if not self.runs:
             return []
         lines: list[str] = []
-        for run in self.runs:
-            lines += [f"# {need}" for need in run.needs if f"# {need}" not in lines[-2:]]
-            lines.append(run.command)
+        for needs, runs in groupby(self.runs, key=lambda run: run.needs):
+            lines += [f"# {need}" for need in needs]
+            lines += [run.command for run in runs]
         return [*lines, "# Then predict again:", then]
 
 
@@ -44,8 +45,9 @@ def commands_for(runs: Iterable[Run], known: Mapping[str, Source]) -> Lacking:
     """Runs that differ only in their strategies share a command. `known` has their code."""
     alike: dict[str, list[Run]] = {}
     for run in _with_joined_sizes(runs):
-        others = run.columns | {"strategy": run.columns.get("strategy") is None}
-        alike.setdefault(_command([replace(run, columns=others)], {}, ""), []).append(run)
+        strategy = "any" if run.columns.get("strategy") else None
+        of_any_strategy = replace(run, columns=run.columns | {"strategy": strategy})
+        alike.setdefault(_command([of_any_strategy], known, out=""), []).append(run)
     lacking = Lacking([], [])
     for same in alike.values():
         # A command names its folder by its own text, so that no two commands share one.

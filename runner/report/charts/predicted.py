@@ -1,5 +1,6 @@
-"""What a chart does about predicted rows. They share a series with the measured rows that they
-continue, but are never pooled with those, divided by them unseen, or ranked against them.
+"""What a chart does about predicted rows.
+
+They share a series with the measured rows that they continue, but no measured value rests on them.
 """
 
 from collections.abc import Collection

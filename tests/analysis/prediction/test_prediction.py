@@ -132,7 +132,7 @@ def test_settings_stay_apart_and_repeats_are_pooled(predict):
         (
             runs(tree, (4,), source="nccl-tests"),
             [],
-            "\nsrun -N8 --ntasks-per-node=8 all_reduce_perf -b 1024 ",
+            "\nsrun -N8 --ntasks-per-node=8 all_reduce_perf -b 4 ",
         ),
         (runs(tree)[:: len(SIZES)], [], "each of two or more sizes"),
         ([made_up(operation="host_to_device")], [], "operation=all_reduce strategy=auto"),

@@ -118,8 +118,8 @@ def _bars(cost: Cost) -> pd.DataFrame:
     """Return each collective's bar in the job, followed by its bar for each way of the replay."""
     rows = cost.collectives.reset_index(names="label")
     calls, spent = rows["calls"], rows["total_s"]
-    parts = [pd.DataFrame({"name": rows["name"] + ", in the job", "y": spent})]
-    parts[0][["operation_family", "strategy", "transfer"]] = None  # a bar that is no way is grey
+    of_no_way = dict.fromkeys(["operation_family", "strategy", "transfer", "source"])  # so, grey
+    parts = [pd.DataFrame({"name": rows["name"] + ", in the job", "y": spent, **of_no_way})]
     for way in cost.ways[:_MOST_WAYS]:
         times = way.times.loc[rows["label"], ["time_s", "time_p25_s", "time_p75_s"]]
         times = times.set_axis(rows.index).set_axis(["y", "low", "high"], axis=1)

@@ -188,28 +188,30 @@ def predict(
     operation: str | Sequence[str] | None = None,
     strategy: PathLike | Sequence[PathLike] | None = None,
     arguments: Mapping[str, object] | None = None,
+    code: PathLike | None = None,
     ranks_per_node: int | None = None,
     trace: PathLike | None = None,
     out: PathLike | None = None,
     report: bool = True,
 ) -> DataFrame:
-    """Return the table that the `predict` command writes. `arguments` are the strategy's."""
-    import json
+    """Return the table that the `predict` command writes.
 
+    `arguments` are the strategies', written as for `run`: `{"group": [2, 16]}` is a sweep.
+    """
     from runner.commands import inputs
     from runner.commands import predict as command
     from runner.commands.conclude import Audience, conclude
-    from runner.config.keywords import plain
+    from runner.config import keywords
 
-    given = plain(arguments or {})
     options = command.PredictOptions(
         nodes=_with_commas(nodes),
         sizes=None if sizes is None else _with_commas(sizes),
         operation=None if operation is None else _with_commas(operation),
         strategy=None if strategy is None else _with_commas(strategy),
         ranks_per_node=ranks_per_node,
+        code=None if code is None else str(code),
         trace=_path(trace),
-        settings=[f"strategy.{name}={json.dumps(value)}" for name, value in given.items()],
+        settings=list(keywords.overrides(arguments or {}, "strategy.")),
     )
     folder = command.predict(inputs.opened(results), _path(out), options, _warn)
     conclude(folder, Audience(), with_a_report=report)
@@ -323,6 +325,7 @@ def plot(
     xlim: str | Sequence[float | str | None] | None = None,
     ylim: str | Sequence[float | str | None] | None = None,
     ideal: bool | None = None,
+    fastest: bool | None = None,
     ax: Axes | Iterable[Axes] | None = None,
 ) -> Figure:
     """Draw `y` against `x`, which is by default the size. The keys are a declared figure's.
@@ -340,7 +343,7 @@ def plot(
     from runner.model.figure.spec import FigureSpec
     from runner.report.charts import figures
     from runner.report.charts.user_columns import own_columns
-    from runner.report.plotting import layout
+    from runner.report.plotting import layout, scheme
     from runner.results import saved
 
     for key in ("size", "style"):
@@ -351,13 +354,12 @@ def plot(
         name.removeprefix(OWN) for name in spec.columns if name.startswith(OWN) and name != spec.y
     ]
     results = saved.from_table(table, [name for name in own if name in table])
-    if results.table["time_low_s"].notna().any():
-        _warn(figures.WITHOUT_PREDICTIONS)
-    rows = row_kinds.measured(results.located)
-    sheet = figures.sheet(rows, spec, "plot")
-    if ax is None:
-        return layout.drawing(sheet, spec).figure
-    return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
+    rows = row_kinds.timed(results.located)
+    with scheme.in_force(scheme.Scheme(results.located, results.names)):
+        sheet = figures.sheet(rows, spec, "plot")
+        if ax is None:
+            return layout.drawing(sheet, spec).figure
+        return layout.within(sheet, spec, list(np.ravel(np.array(ax, dtype=object))))
 
 
 def _rules(expect: Expect) -> list[Any] | None:

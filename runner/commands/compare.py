@@ -7,6 +7,7 @@ from runner.analysis.comparison import matching
 from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.result import Comparison
 from runner.report.html import document
+from runner.report.plotting import scheme
 from runner.report.sections.comparison import page, ratios
 from runner.results import folder as files
 from runner.results.saved import Saved, to_rows
@@ -36,6 +37,7 @@ def write(result: Comparison, base: page.Side, new: page.Side, out: Path) -> doc
     """Write the comparison's page, figures and table, and return the page."""
     files.writable(out)
     made = page.document(result, base, new)
-    document.write(made, ratios.drawings(result), out, PAGE)
+    with scheme.in_force(scheme.Scheme.of(new.saved)):
+        document.write(made, ratios.drawings(result), out, PAGE)
     files.replace(out / "comparison.csv", files.table_bytes(to_rows(result.points), result.columns))
     return made

@@ -20,7 +20,7 @@ Settings = dict[str, Any]  # by dotted key; each value is a plain value or a `Te
 
 _PATH_KEYS = ("out", "function", "code")  # commas and brackets in these have no special meaning
 _FREE_TEXT_KEYS = ("experiment", "matrix", "trace", "file")
-_MAPPING_KEYS = ("env", "figure", "tags")
+_MAPPING_KEYS = ("env", "figure", "tags", "operation_params")
 _INTEGER_KEYS = [
     axis.set_by for axis in axes.DECLARED.values() if (axis.key_type or axis.type) is int
 ]
@@ -171,8 +171,11 @@ def as_text(key: str, text: str) -> Text:
     """Return a typed value with the quotes that Hydra needs around paths, file names and tags."""
     if key == "expect" and text.lstrip().startswith("{"):
         text = f"[{text}]"  # one rule
+    if key in ("predict.nodes", "predict.sizes") and "," in text and "[" not in text:
+        text = f"[{text}]"  # one prediction has them all, so they are no sweep
     is_file_of_rules = key == "expect" and not text.lstrip().startswith("[")
-    if key in _PATH_KEYS or is_file_of_rules:
+    is_a_text_of_names = key in ("labels", "order") and not text.lstrip().startswith(("[", "{"))
+    if key in _PATH_KEYS or is_file_of_rules or is_a_text_of_names:
         if not text:
             raise UsageError(f"{key}= has no value")
         if re.fullmatch(r"'[^']*'|\"[^\"]*\"|null", text):

@@ -24,7 +24,8 @@ from runner.model import axes, groups, limits, secrets, variables
 from runner.model.code import Source
 from runner.model.collectives import ALIGNMENT, COLLECTIVES
 from runner.model.errors import UsageError, brief, choose
-from runner.model.figure.spec import FigureSpec
+from runner.model.figure.names import Names
+from runner.model.figure.spec import TABLE, FigureSpec
 from runner.model.job import Config, Job, ParsedSweep, Sweep, TooManySizes, keys
 from runner.model.sizes import TooMany, parse_counts, parse_duration, parse_sizes
 from runner.operations.collectives.library import symm_mem_plan
@@ -36,7 +37,7 @@ _ONLY_TYPED = "names code or a file, so it is taken only on the command line"
 # `Job` has another type than `Config` for each of these keys.
 _PARSED_KEYS = (
     *("sizes", "block_size", "n", "sweep", "duration"),
-    *("env", "tags", "expect", "figure", "figures"),
+    *("env", "tags", "expect", "figure", "figures", "tables"),
 )
 
 
@@ -75,6 +76,8 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     job.figures = _written_figures(config)
     for figure in job.figures:
         FigureSpec.parse(figure)  # a bad one is refused before anything is measured
+    names = Names.parse(config.labels, config.order)
+    job.labels, job.order = names.labels or None, list(names.order) or None
     return job
 
 
@@ -145,6 +148,10 @@ def _written_figures(config: Config) -> list[Any]:
     figures = list(config.figures)
     if config.figure:
         figures.append(config.figure)
+    for table in config.tables:
+        if not isinstance(table, dict) or table.get("kind", TABLE) != TABLE:
+            raise UsageError("each of tables is a mapping without a kind, such as {baseline: ring}")
+        figures.append(table | {"kind": TABLE})
     if len(figures) > limits.FIGURES:
         raise UsageError(f"more than the limit of {limits.FIGURES} figures")
     return figures
@@ -202,6 +209,9 @@ def _settle_operation(job: Job, command_line: CommandLine) -> None:
     if users_code.is_file(job.operation):
         advice = users_code.only_typed("operation", job.operation)
         raise UsageError(f"operation={brief(job.operation)}: {advice}")
+    for argument, value in job.operation_params.items():
+        if secrets.is_secret_member(argument, str(value)):
+            raise secret_input.refusal(f"operation.{argument}")
     users = command_line.users_sources("operation")
     known = list({**operations.known(), **users})
     if job.operation not in known:

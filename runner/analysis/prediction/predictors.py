@@ -1,8 +1,8 @@
 """The two ways to a prediction: from runs of the same collective, or from steps and links."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from runner.analysis.prediction.estimate import (
     common_range,
     interval_factors,
 )
+from runner.analysis.prediction.links import Links
 from runner.analysis.prediction.schedule_cost import Demand, Load, Steps
 from runner.analysis.prediction.series import Series
+from runner.model import groups
 from runner.model.errors import Unsupported
 from runner.model.wording import joined
 
@@ -35,7 +37,7 @@ class FromRuns:
 
     def sizes(self, hosts: int) -> Values:
         """Return the sizes to predict if the user names none."""
-        return self._runs_below(hosts)[-1].sizes
+        return self._runs_below(hosts)[-1].requested
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
         runs = self._runs_below(hosts)
@@ -96,6 +98,11 @@ class ScheduleLaw:
     steps: Steps
 
     def __call__(self, runs: Sequence[ScaleRun], hosts: int, sizes: Values) -> Values:
+        if self.steps.lacks_a_size:  # the runs' other sizes may be those of another algorithm
+            raise Unsupported(
+                "it chooses by size, so it is predicted only from its steps. Measure the links "
+                "with operation=sendrecv group=all,node,rail, and name it with --strategy"
+            )
         last = runs[-1]
         measured = self.steps.demand(last.hosts)
         wanted = self.steps.demand(hosts)
@@ -111,29 +118,22 @@ class ScheduleLaw:
 
 
 @dataclass(frozen=True)
-class Links:
-    """The time of a message by its size, while its rank also receives one."""
-
-    within: ScaleRun | None  # within a node
-    between: ScaleRun  # between nodes
-    all_at_once: ScaleRun | None  # between nodes, when each of a node's ranks sends
-
-
-@dataclass(frozen=True)
 class FromSteps:
     """Predicts a schedule from its steps and the links' times. It need never have run."""
 
     series: Series  # its runs, if there are any, serve only for the back-test
     steps: Steps
     links: Links
+    rivals: Sequence[Series] = ()  # the runs of its collective, by any strategy
 
     def sizes(self, hosts: int) -> Values:
-        """Return the sizes to predict if the user names none."""
-        if self.series.curves:
-            return self.series.curves[-1].sizes
-        return self.links.between.sizes
+        """Return the sizes to predict if the user names none. Rivals all get the same."""
+        measured = [series.curves[-1].requested for series in self.rivals if series.curves]
+        return np.unique(np.concatenate(measured or [self.links.between.requested]))
 
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
+        if self.steps.lacks_a_size:
+            return _joined([each(hosts, size) for each, size in self._by_size(sizes)], sizes)
         least, most = self._bounds(hosts, sizes)
         factors = interval_factors(0, math.log2(hosts / self.links.between.hosts))
         tested_hosts, errors = None, None
@@ -152,31 +152,45 @@ class FromSteps:
             errors=errors,
         )
 
+    def _by_size(self, sizes: Values) -> Iterator[tuple["FromSteps", Values]]:
+        """Yield a predictor with the schedule of each size, and an array of that one size."""
+        for size in sizes:
+            yield replace(self, steps=self.steps.at(size)), np.array([size])
+
     def _basis(self, hosts: int) -> str:
         basis = "from its steps and the links' times"
+        if self.steps.size_bytes and not self.steps.is_small(hosts):
+            basis += "; at each size it is taken to choose as it does on fewer ranks"
         if not self.steps.is_exact(hosts):
             basis += "; the schedule's steps follow no simple formula, so they are approximated"
         if self.steps.per_node > 1 and not self.links.all_at_once:
             basis += "; each rank is taken to have a network link of its own"
         return basis
 
+    def messages(self, hosts: int, sizes: Values) -> Iterator[tuple[str, ScaleRun, Values]]:
+        """Yield each link in use: its `group=`, its run, and its mean message at each size."""
+        if self.steps.lacks_a_size:
+            for each, size in self._by_size(sizes):
+                yield from each.messages(hosts, size)
+            return
+        demand = self.steps.demand(hosts)
+        for kind, link, load in (
+            (groups.ALL, self.links.between, demand.between),
+            (groups.RAIL, self.links.all_at_once, demand.of_a_node),
+            (groups.NODE, self.links.within, demand.beside),
+            (groups.NODE, self.links.within, demand.within),
+        ):
+            waits = load.waits(in_turn=True)
+            if link is not None and waits >= _NO_WAITS:
+                yield kind, link, sizes * load.nbytes / waits
+
     def _covered_sizes(self, hosts: int) -> tuple[float, float]:
         """Return the range of sizes whose messages are of sizes that their links were measured at.
 
         A link that shows its latency also covers all smaller messages.
         """
-        demand = self.steps.demand(hosts)
         ranges = [(0.0, math.inf)]
-        for link, load in (
-            (self.links.between, demand.between),
-            (self.links.all_at_once, demand.of_a_node),
-            (self.links.within, demand.beside),
-            (self.links.within, demand.within),
-        ):
-            waits = load.waits(in_turn=True)
-            if link is None or waits < _NO_WAITS:
-                continue
-            share_of_a_message = load.nbytes / waits
+        for _, link, (share_of_a_message,) in self.messages(hosts, np.ones(1)):
             smallest, largest = link.size_range
             if link.shows_its_latency:
                 smallest = 0
@@ -210,6 +224,24 @@ class FromSteps:
             on_link(self.links.within, demand.beside),
         ]
         return np.asarray(np.max(side_by_side, axis=0) + on_link(self.links.within, demand.within))
+
+
+def _joined(estimates: Sequence[Estimate], sizes: Values) -> Estimate:
+    """Return one estimate for those of single sizes. It covers the sizes that those cover."""
+    least, most = np.array([each.covered_sizes for each in estimates]).T
+    errors = [each.errors for each in estimates if each.errors is not None]
+    return Estimate(
+        seconds=np.concatenate([each.seconds for each in estimates]),
+        low=np.concatenate([each.low for each in estimates]),
+        high=np.concatenate([each.high for each in estimates]),
+        basis=max((each.basis for each in estimates), key=len),  # the one with the most caveats
+        covered_sizes=(
+            max(least[sizes < least], default=0),
+            min(most[sizes > most], default=math.inf),
+        ),
+        tested_hosts=estimates[0].tested_hosts,
+        errors=np.concatenate(errors) if errors else None,
+    )
 
 
 Predictor = FromRuns | FromSteps

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
-from runner.model.axes import ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
+from runner.model.axes import ARGUMENTS, ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, measures, over_time, speedups
+from runner.report.charts import left_out, measures, over_time, predicted, speedups
 from runner.report.charts.bands import SCALES, Bands
 from runner.report.charts.user_columns import with_own_columns
 
@@ -28,20 +28,26 @@ class ChartRows:
     line_axes: list[str]  # those that are constant along a line
     warning: str | None
     left_out: str | None
+    dropped: list[str]  # notes of the series that cannot be shown
 
 
 def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
+    table = predicted.wanted(table, spec)
     if spec.x == STARTED_AT:
         table = over_time.with_named_nodes(table)
     rows = measures.filtered(with_own_columns(table, spec, name), spec, name)
     x = spec.x or ("n" if len(rows) and rows["n"].notna().all() else "size_bytes")
     y = measures.SPEEDUP.column if spec.baseline else spec.y
     placed = {x, *spec.series, *spec.facets, *spec.baseline}
-    rows = measures.with_values(rows, spec.y).dropna(subset="y")
-    warning = left_out = None
+    rows = predicted.joinable(rows, placed)
+    chosen, rows = rows, measures.with_values(rows, spec.y).dropna(subset="y")
+    dropped = left_out.notes(chosen, rows, f"for lack of {spec.y.removeprefix(OWN)}")
+    warning = few_sizes = None
     if spec.baseline and len(rows):
-        rows, warning = speedups.with_speedups(rows, spec)
-    rows = _with_an_x(rows, x)
+        chosen, (rows, warning) = rows, predicted.with_speedups(rows, spec)
+        dropped += speedups.notes_of_the_unmatched(chosen, rows)
+    chosen, rows = rows, _with_an_x(rows, x)
+    dropped += left_out.notes(chosen, rows, f"for lack of {x.removeprefix(OWN)}")
     if rows.empty:
         which = "measured row that passes the filter" if spec.filter else "measured row"
         raise UsageError(
@@ -57,7 +63,8 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     if x in SCALES:
         rows = rows.assign(requested_bytes=_nominal(rows["requested_bytes"]))
     if x_title and x not in SIZES and {*spec.filter, *spec.series}.isdisjoint(SIZES):
-        rows, left_out = _with_few_sizes(rows, x)
+        chosen, (rows, few_sizes) = rows, _with_few_sizes(rows, x)
+        dropped += left_out.notes(chosen, rows, "for lack of these sizes")
     if placed.isdisjoint(ENDS):
         rows = _without_totals(rows)
     if x == "hosts" and "ranks" not in placed:
@@ -66,9 +73,10 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     if x == STARTED_AT:
         banded = over_time.banded(rows, spec, measures.measure_of(y), placed, name)
     else:
-        banded = bands.banded(rows, axes, x, measures.measure_of(y), placed)
+        banded = predicted.banded(rows, axes, x, measures.measure_of(y), placed)
 
     line_axes = [axis for axis in (axes if x in SIZES else [*axes, *SIZE_AXES]) if axis != x]
+    line_axes = predicted.shared_axes(banded.usual, line_axes, x, placed)
     if is_own_number:
         line_axes = _without_the_source_of(x, banded.usual, line_axes)
     elif x in SCALES:
@@ -80,7 +88,8 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
         bands=banded,
         line_axes=line_axes,
         warning=warning,
-        left_out=left_out,
+        left_out=few_sizes,
+        dropped=dropped,
     )
 
 
@@ -127,7 +136,7 @@ def _without_the_source_of(x: str, rows: pd.DataFrame, axes: list[str]) -> list[
         return axes
     for axis in grouping.varying(rows, axes):
         others = [other for other in axes if other != axis]
-        could_be_the_source = axis in ("strategy_params", *tags(axes)) or find(axis).title
+        could_be_the_source = axis in (*ARGUMENTS.values(), *tags(axes)) or find(axis).title
         with_x = grouping.count(rows, [*others, x])
         if could_be_the_source and grouping.count(rows, others) < with_x == len(rows):
             return others
@@ -142,7 +151,9 @@ def _without_what_follows_the_scale(
     fixed = [axis for axis in axes if axis not in loose]
     if "hosts" in loose and _sweeps_within_hosts(rows, fixed):
         fixed.append("hosts")
-    return [*fixed, *grouping.distinguishing(rows, reversed(loose), given=[*fixed, x])]
+    rows = rows.assign(is_predicted=row_kinds.is_predicted(rows))
+    given = [*fixed, x, "is_predicted"]
+    return [*fixed, *grouping.distinguishing(rows, reversed(loose), given)]
 
 
 def _sweeps_within_hosts(rows: pd.DataFrame, fixed: list[str]) -> bool:

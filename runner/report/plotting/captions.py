@@ -4,16 +4,19 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from runner.analysis.table import grouping, members
-from runner.analysis.table.caveats import caveats
+from runner.analysis.table import grouping, members, row_kinds
+from runner.analysis.table.caveats import caveats, placements_without_links
 from runner.model.axes import find, tags
 from runner.model.errors import brief
+from runner.report.plotting import scheme
 
 _IN_FOOTER = (
     "ranks",
     "hosts",
+    "operation_params",
     "strategy",
     "strategy_params",
+    "virtual_nodes",
     "executor",
     "sharing",
     "backend",
@@ -52,6 +55,8 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
     constants += [
         find(tag).text(first[tag]) for tag in tags(rows.columns) if rows[tag].eq(first[tag]).all()
     ]
+    names = scheme.current().names
+    constants = list(filter(None, map(names.renamed, constants)))
     facts = [
         listed("hardware") if rows["hardware"].notna().any() else "hardware unknown",
         f"placement {listed('placement')}",
@@ -74,7 +79,8 @@ def quartiles(rows: pd.DataFrame) -> list[str]:
 def placement(rows: pd.DataFrame) -> str:
     """Return the least that a figure must say, where it has no room for a footer."""
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
-    return f"placement {placements}" + (": not an interconnect" if caveats(rows) else "")
+    has_no_link = placements_without_links(rows) or row_kinds.is_over_sockets(rows).any()
+    return f"placement {placements}" + (": not an interconnect" if has_no_link else "")
 
 
 def sentences(texts: Iterable[str | None]) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from runner.analysis.performance import nccl_exports
 from runner.analysis.performance.nccl_exports import TUNABLE, Setting
 from runner.analysis.table import grouping
-from runner.analysis.table.scatter import TIE
+from runner.analysis.table.scatter import NOISE, TIE, noise_range
 from runner.model.columns import Row
 from runner.results.saved import to_rows
 
@@ -105,8 +105,8 @@ def gain_of(default: Row, tried: Row) -> float:
     if tried["nccl_algo"] and all(tried[name] == default[name] for name in _CHOICE):
         return 1  # NCCL ran the same thing both times
     fast, slow = sorted((default, tried), key=lambda row: row["time_s"])
-    quartiles_apart = (fast["time_p75_s"] or 0) < (slow["time_p25_s"] or slow["time_s"])
-    if quartiles_apart and slow["time_s"] > _LEAST_GAIN * fast["time_s"]:
+    is_beyond_noise = fast["noise_high_s"] < slow["noise_low_s"]
+    if is_beyond_noise and slow["time_s"] > _LEAST_GAIN * fast["time_s"]:
         return float(default["time_s"] / tried["time_s"])
     return 1
 
@@ -133,6 +133,7 @@ def sweeps_of(points: pd.DataFrame) -> Iterator[Sweep]:
     rows = rows[(rows["requested_bytes"].fillna(0) > 0) & (rows["ranks"].fillna(2) > 1)]
     if rows["library_env"].isna().all():
         return
+    rows = rows.assign(**dict(zip(NOISE, noise_range(rows), strict=True)))
     axes = [*grouping.comparable(rows, but=["library_env", "tuner"]), "library_env"]
     all_settings = settings_of(rows)
     rows = rows.assign(library_env=_library_texts(rows).map(_other_settings))

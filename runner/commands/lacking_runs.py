@@ -5,17 +5,19 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from runner.analysis.prediction.choosing import arguments_of
 from runner.analysis.prediction.lacking import Run
 from runner.config.grammar import spelled
 from runner.model import axes
+from runner.model.code import Source
 from runner.model.columns import Row
 from runner.model.errors import brief
 from runner.model.job import keys
 from runner.model.units import format_size
 from runner.results.saved import LackingRun
-from runner.schedules.strategy import LIBRARIES, Strategy
+from runner.schedules.strategy import LIBRARIES
 
 _FOLDER = "more_runs"
 _AS_THEY_RAN = ("dtype", "reduce_op", "root", "in_place", "buffers", "sms", "threads", "flush_l2")
@@ -33,18 +35,19 @@ class Lacking:
         if not self.runs:
             return []
         lines: list[str] = []
-        for run in self.runs:
-            lines += [f"# {need}" for need in run.needs if f"# {need}" not in lines[-2:]]
-            lines.append(run.command)
+        for needs, runs in groupby(self.runs, key=lambda run: run.needs):
+            lines += [f"# {need}" for need in needs]
+            lines += [run.command for run in runs]
         return [*lines, "# Then predict again:", then]
 
 
-def commands_for(runs: Iterable[Run], known: Mapping[str, Strategy]) -> Lacking:
-    """Runs that differ only in their strategies share a command. `known` has the strategies."""
+def commands_for(runs: Iterable[Run], known: Mapping[str, Source]) -> Lacking:
+    """Runs that differ only in their strategies share a command. `known` has their code."""
     alike: dict[str, list[Run]] = {}
     for run in _with_joined_sizes(runs):
-        others = run.columns | {"strategy": run.columns.get("strategy") is None}
-        alike.setdefault(_command([replace(run, columns=others)], {}, ""), []).append(run)
+        strategy = "any" if run.columns.get("strategy") else None
+        of_any_strategy = replace(run, columns=run.columns | {"strategy": strategy})
+        alike.setdefault(_command([of_any_strategy], known, out=""), []).append(run)
     lacking = Lacking([], [])
     for same in alike.values():
         # A command names its folder by its own text, so that no two commands share one.
@@ -73,7 +76,7 @@ def _with_joined_sizes(runs: Iterable[Run]) -> Iterator[Run]:
         yield joined
 
 
-def _command(runs: list[Run], known: Mapping[str, Strategy], out: str) -> str:
+def _command(runs: list[Run], known: Mapping[str, Source], out: str) -> str:
     run = runs[0]
     columns = run.columns
     srun = f"srun -N{run.hosts} --ntasks-per-node={run.per_node}"
@@ -99,9 +102,9 @@ def _quoted(word: str) -> str:
     return shlex.quote(word)
 
 
-def _as_typed(name: str, known: Mapping[str, Strategy]) -> str:
+def _as_typed(name: str, known: Mapping[str, Source]) -> str:
     if name in known:
-        source = known[name].source
+        source = known[name]
         return name if source.text is None else source.location
     return name if name in LIBRARIES else f"{name}.py"
 

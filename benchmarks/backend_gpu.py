@@ -17,6 +17,8 @@ TARGETED = [4 << 10 << 2 * step for step in range(5)]
 SIZES = [*TARGETED, 16 * MIB]
 # Llama 3.2 1B's width and depth. A step's all-reduces are of `tokens` times 4 KiB.
 WIDTH, HEAD_WIDTH, LAYERS = 2048, 64, 16
+# PyTorch's kernel works in a symmetric buffer. An ordinary tensor must first be copied there.
+TWO_SHOT, WITH_A_COPY = "two_shot", "two_shot after a copy"
 PATIENCE = timedelta(seconds=30)
 VARIABLES = {
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
@@ -37,6 +39,12 @@ def eager_and_graphed(call, calls, samples=9):
     return eager, job_ranks.seconds(graph.replay, calls, torch.cuda.synchronize, samples)
 
 
+def _two_shot(buffer, tensor, group_name):
+    import torch
+
+    torch.ops.symm_mem.two_shot_all_reduce_out(buffer.copy_(tensor), "sum", group_name, tensor)
+
+
 def all_reduces(groups, sizes=SIZES):
     """Return the eager and the graphed time by size and by the group's name."""
     import torch
@@ -46,16 +54,17 @@ def all_reduces(groups, sizes=SIZES):
     times = {}
     for size in sizes:
         for name, group in groups.items():
-            if name != "two_shot":
-                tensor = torch.empty(size // 4, device="cuda")
-                call = partial(dist.all_reduce, tensor, group=group)
-            elif size <= MIB:  # above, the GPU cannot hold eight ranks' blocks
-                tensor = symmetric.empty(size // 4, device="cuda")
-                symmetric.rendezvous(tensor, group.group_name)
-                kernel = torch.ops.symm_mem.two_shot_all_reduce_
-                call = partial(kernel, tensor, "sum", group.group_name)
-            else:
-                continue
+            tensor = torch.empty(size // 4, device="cuda")
+            call = partial(dist.all_reduce, tensor, group=group)
+            if name in (TWO_SHOT, WITH_A_COPY):
+                if size > MIB:  # the GPU cannot hold eight ranks' blocks
+                    continue
+                buffer = symmetric.empty(size // 4, device="cuda")
+                symmetric.rendezvous(buffer, group.group_name)
+                call = partial(_two_shot, buffer, tensor, group.group_name)
+                if name == TWO_SHOT:
+                    kernel = torch.ops.symm_mem.two_shot_all_reduce_
+                    tensor, call = buffer, partial(kernel, buffer, "sum", group.group_name)
             tensor.fill_(dist.get_rank() + 1)
             call()
             assert (tensor == RANKS * (RANKS + 1) // 2).all()
@@ -113,13 +122,13 @@ def both_groups(folder):
     from runner import backend
 
     start()
-    backend.register(folder, verbose=True)
+    backend.register(folder)
     return (dist.new_group(backend=name, timeout=PATIENCE) for name in ("busbench", "nccl"))
 
 
 def measure_calls(folder):
     ours, nccl = both_groups(folder)
-    return all_reduces({"ours": ours, "nccl": nccl, "two_shot": nccl})
+    return all_reduces({"ours": ours, "nccl": nccl, TWO_SHOT: nccl, WITH_A_COPY: nccl})
 
 
 def measure_steps(folder):
@@ -137,7 +146,13 @@ def compare(what, ours, theirs, most=None):
 
 
 def show_calls(times):
-    for rival, graphed, most in (("nccl", True, 0.6), ("two_shot", True, 1), ("nccl", False, 1)):
+    contests = (
+        ("nccl", True, 0.6),
+        (TWO_SHOT, True, 1),
+        (WITH_A_COPY, True, None),
+        ("nccl", False, 1),
+    )
+    for rival, graphed, most in contests:
         how = "in a graph" if graphed else "eager"
         for size in (size for size in SIZES if (size, rival) in times):
             pair = (times[size, name][graphed] for name in ("ours", rival))

@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -19,11 +20,12 @@ from runner.backend.library import OnLibrary
 from runner.backend.transfers import Run
 from runner.harness.worker.shared import Cell, Counters, Gather, share
 from runner.operations.collectives.execution import Computation, mapped
+from runner.schedules import in_place, same_bits
 from runner.schedules.lowering import lower
-from runner.schedules.verifier import Verified
+from runner.schedules.verifier import ScheduleError, Verified
 
 ARENA_BYTES = 8 << 20
-_LEAST_PIECE_BYTES = 64
+_LEAST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 64, 2 << 20
 _PREPARED_PIECES = 256
 _YIELD_SECONDS = 0.002
 _LONGEST_SLEEP = 0.001
@@ -36,12 +38,22 @@ _SIGNATURE_BITS = 24
 @lru_cache(maxsize=1024)
 def piece_bytes(schedule: Verified) -> int:
     """Return the bytes of each block that the arena has room for at once, or 0."""
-    nbytes = ARENA_BYTES // 2
-    while (
-        nbytes >= _LEAST_PIECE_BYTES and max(lower(schedule, nbytes, 1).extents) > ARENA_BYTES // 2
-    ):
+    nbytes = _LARGEST_PIECE_BYTES
+    while nbytes >= _LEAST_PIECE_BYTES:
+        # Half is enough for any shorter piece, whose chunks may be padded differently.
+        if max(lower(schedule, nbytes, itemsize=1).extents) <= ARENA_BYTES // 2:
+            return nbytes
         nbytes //= 2
-    return nbytes if nbytes >= _LEAST_PIECE_BYTES else 0
+    return 0
+
+
+@lru_cache(maxsize=1024)
+def _in_one_buffer(schedule: Verified) -> Verified:
+    """Return the in-place schedule if there is one, since it touches half the memory."""
+    if schedule.collective.has_in_place and not same_bits.repeats_a_sum(schedule):
+        with suppress(ScheduleError):
+            return in_place.rewritten(schedule)
+    return schedule
 
 
 class _WatchedCounters(Counters):
@@ -128,6 +140,7 @@ class OnCpu:
         self, schedule: Verified, dtype: torch.dtype, reduce_op: str, block_bytes: int
     ) -> Run:
         most = piece_bytes(schedule)
+        schedule = _in_one_buffer(schedule)
         if not schedule.collective.reduces:
             dtype = torch.uint8
 

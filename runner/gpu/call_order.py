@@ -17,6 +17,7 @@ from runner.gpu import runtime
 
 _EXTERNAL = 1  # the wait becomes a node of the graph, for an event that is recorded outside it
 _RELAXED = 2
+_KEPT_CAPTURES = 16  # only those that are still being captured matter
 
 
 @dataclass
@@ -56,6 +57,8 @@ class CallOrder:
             return
         number, graph, nodes = _capture_of(stream)
         if number not in self._captures:
+            if len(self._captures) == _KEPT_CAPTURES:
+                del self._captures[min(self._captures)]
             self._captures[number] = _Capture()
             record = byref(self._captures[number].record)
             _driver("GraphAddEventRecordNode", record, graph, None, c_size_t(0), self._end.handle)

@@ -88,3 +88,16 @@ def test_functional_and_coalesced_calls_callbacks_and_wrappers(launch):
     for found, counts in returned(launch(jobs.as_pytorch_calls_it, 2)):
         assert all(found.values()), found
         assert {strategy for _, strategy in counts} == {"fused"}
+
+
+def test_each_rank_on_a_gpu_of_its_own(devices, monkeypatch):
+    if devices.get("VIRTUAL_PEERS") == "0" or devices.get("VIRTUAL_GPUS") == "8":
+        pytest.skip("two GPUs that can address each other are enough")
+    for name, value in devices.items():
+        monkeypatch.setenv(name, value)
+    with ranks.launcher(mixed_calls.__name__) as launch:
+        outcomes = launch(mixed_calls.on_gpus_of_their_own, 2, ONE, device="cuda", seconds=100)
+    assert returned(outcomes) == [
+        ([], f"busbench: this group runs on cuda:{rank}, and a tensor is on cuda:{1 - rank}")
+        for rank in range(2)
+    ]

@@ -238,3 +238,20 @@ def in_graphs(job, strategies, rounds, lengths, options):
                 graph.replay()
         eager.run(2, seed=number % 5)
     return eager.failures(), wrong.tolist()
+
+
+def on_gpus_of_their_own(job, options):
+    """Return the failures, and the error for a tensor on another GPU than the group's."""
+    job.join({"all_reduce": "fused", "all_gather": "ring"})
+    own, other = (torch.device("cuda", index) for index in (job.rank, 1 - job.rank))
+    tensor = torch.ones(256, device=own)
+    with torch.cuda.device(other):  # the tensor decides, and not the current device
+        dist.all_reduce(tensor)
+        dist.all_reduce(tensor, async_op=True).wait()
+    assert (tensor == job.ranks**2).all()
+    caller = Caller("cuda", [256, 40_000], collectives=["all_reduce", "all_gather"], **options)
+    caller.run(30)
+    try:
+        dist.all_reduce(tensor.to(other))
+    except dist.DistBackendError as error:
+        return caller.failures(), str(error)

@@ -80,7 +80,8 @@ def _launch(function, ranks, *arguments, device="cpu", variables=(), seconds=240
 
     for module in imports:
         _load(module)
-    server = None if device == "cpu" or mps.why_no_server(rocm=False) else mps.PrivateServer()
+    has_server = device == "cuda" and "VIRTUAL_GPUS" not in os.environ
+    server = mps.PrivateServer() if has_server else None
     forking = multiprocessing.get_context("fork")
     processes, pipes = [], []
     try:
@@ -136,6 +137,7 @@ def _run(rank, function, arguments, variables, server, pipe, seconds):
         else:
             if server:
                 server.join()
+            torch.cuda.init()  # until then PyTorch does not count virtual GPUs
             if torch.cuda.device_count() < rank.ranks:
                 os.environ |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_MAX_CTAS": "2"}
             torch.cuda.set_device(rank.rank % torch.cuda.device_count())

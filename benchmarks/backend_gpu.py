@@ -5,6 +5,7 @@ import re
 import tempfile
 from datetime import timedelta
 from functools import partial
+from itertools import product
 
 import runner
 from benchmarks import job_ranks
@@ -17,12 +18,12 @@ TARGETED = [4 << 10 << 2 * step for step in range(5)]
 SIZES = [*TARGETED, 16 * MIB]
 # Llama 3.2 1B's width and depth. A step's all-reduces are of `tokens` times 4 KiB.
 WIDTH, HEAD_WIDTH, LAYERS = 2048, 64, 16
-# PyTorch's kernel works in a symmetric buffer. An ordinary tensor must first be copied there.
-TWO_SHOT, WITH_A_COPY = "two_shot", "two_shot after a copy"
+# A rank's whole share of the GPU, and the half that the backend takes by default. With the whole
+# share, waiting ranks can leave no room for a late rank's matrix product.
+WHOLE_SHARE, HALF_SHARE = 16, 8
 PATIENCE = timedelta(seconds=30)
 VARIABLES = {
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
-    "NCCL_MAX_CTAS": "16",  # the backend gets as many multiprocessors
     "NCCL_CGA_CLUSTER_SIZE": "0",  # not every card holds 128 blocks in clusters
     "NCCL_GRAPH_MIXING_SUPPORT": "0",  # which makes NCCL faster in graphs
     "TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES": "1",
@@ -39,12 +40,6 @@ def eager_and_graphed(call, calls, samples=9):
     return eager, job_ranks.seconds(graph.replay, calls, torch.cuda.synchronize, samples)
 
 
-def _two_shot(buffer, tensor, group_name):
-    import torch
-
-    torch.ops.symm_mem.two_shot_all_reduce_out(buffer.copy_(tensor), "sum", group_name, tensor)
-
-
 def all_reduces(groups, sizes=SIZES):
     """Return the eager and the graphed time by size and by the group's name."""
     import torch
@@ -54,17 +49,16 @@ def all_reduces(groups, sizes=SIZES):
     times = {}
     for size in sizes:
         for name, group in groups.items():
-            tensor = torch.empty(size // 4, device="cuda")
-            call = partial(dist.all_reduce, tensor, group=group)
-            if name in (TWO_SHOT, WITH_A_COPY):
-                if size > MIB:  # the GPU cannot hold eight ranks' blocks
-                    continue
-                buffer = symmetric.empty(size // 4, device="cuda")
-                symmetric.rendezvous(buffer, group.group_name)
-                call = partial(_two_shot, buffer, tensor, group.group_name)
-                if name == TWO_SHOT:
-                    kernel = torch.ops.symm_mem.two_shot_all_reduce_
-                    tensor, call = buffer, partial(kernel, buffer, "sum", group.group_name)
+            if name != "two_shot":
+                tensor = torch.empty(size // 4, device="cuda")
+                call = partial(dist.all_reduce, tensor, group=group)
+            elif size <= MIB:  # above, the GPU cannot hold eight ranks' blocks
+                tensor = symmetric.empty(size // 4, device="cuda")
+                symmetric.rendezvous(tensor, group.group_name)
+                kernel = torch.ops.symm_mem.two_shot_all_reduce_
+                call = partial(kernel, tensor, "sum", group.group_name)
+            else:
+                continue
             tensor.fill_(dist.get_rank() + 1)
             call()
             assert (tensor == RANKS * (RANKS + 1) // 2).all()
@@ -74,7 +68,7 @@ def all_reduces(groups, sizes=SIZES):
 
 
 def model_steps(group):
-    """Return the times of a tensor-parallel transformer's steps, and a sum of its output."""
+    """Return the times of a tensor-parallel transformer's steps, and its output's norm."""
     import torch
     from torch.distributed.device_mesh import DeviceMesh
 
@@ -108,37 +102,42 @@ def model_steps(group):
     return times, size
 
 
-def start():
+def start(nccl_blocks):
     import torch
 
-    os.environ.update(VARIABLES)
+    os.environ.update(VARIABLES, NCCL_MAX_CTAS=str(nccl_blocks))
     torch.cuda.set_device(0)
     torch.cuda.set_stream(torch.cuda.Stream())
 
 
-def both_groups(folder):
+def group_of(strategies, **options):
+    """Return a group of the backend's, or of NCCL's if `strategies` is None."""
     import torch.distributed as dist
 
     from runner import backend
 
-    start()
-    backend.register(folder)
-    return (dist.new_group(backend=name, timeout=PATIENCE) for name in ("busbench", "nccl"))
+    if strategies is not None:
+        backend.register(strategies, **options)
+    return dist.new_group(backend="nccl" if strategies is None else "busbench", timeout=PATIENCE)
 
 
 def measure_calls(folder):
-    ours, nccl = both_groups(folder)
-    return all_reduces({"ours": ours, "nccl": nccl, TWO_SHOT: nccl, WITH_A_COPY: nccl})
+    start(WHOLE_SHARE)
+    groups = {"sms=16": group_of(folder, sms=WHOLE_SHARE), "default": group_of(folder)}
+    return all_reduces(groups | dict.fromkeys(["nccl", "two_shot"], group_of(None)))
 
 
 def measure_steps(folder):
+    """Each side needs processes of its own: DTensor takes two meshes of the same ranks for one."""
     from runner import backend
 
-    ours, nccl = both_groups(folder)
-    (our_steps, our_size), (nccl_steps, nccl_size) = model_steps(ours), model_steps(nccl)
-    assert abs(our_size / nccl_size - 1) < 0.01
-    assert "library" not in {way for name, way in backend.calls(ours) if name == "all_reduce"}
-    return {name: (our_steps[name], nccl_steps[name]) for name in our_steps}
+    start(HALF_SHARE)
+    group = group_of(folder)
+    found = model_steps(group)
+    if folder is not None:
+        ways = {way for name, way in backend.calls(group) if name == "all_reduce"}
+        assert ways and "library" not in ways
+    return found
 
 
 def compare(what, ours, theirs, most=None):
@@ -146,18 +145,21 @@ def compare(what, ours, theirs, most=None):
 
 
 def show_calls(times):
-    contests = (
-        ("nccl", True, 0.6),
-        (TWO_SHOT, True, 1),
-        (WITH_A_COPY, True, None),
-        ("nccl", False, 1),
+    contests = ("nccl", True, 0.6), ("two_shot", True, 1), ("nccl", False, 1)
+    for ours, (rival, graphed, most), size in product(["sms=16", "default"], contests, SIZES):
+        if (size, rival) in times:
+            what = f"{ours} / {rival}, {'in a graph' if graphed else 'eager'}, {format_size(size)}"
+            pair = (times[size, name][graphed] for name in (ours, rival))
+            compare(what, *pair, most if size in TARGETED else None)
+
+
+def show_steps(folder, server):
+    (ours, our_size), (nccl, nccl_size) = (
+        job_ranks.run(measure_steps, RANKS, each, server=server) for each in (folder, None)
     )
-    for rival, graphed, most in contests:
-        how = "in a graph" if graphed else "eager"
-        for size in (size for size in SIZES if (size, rival) in times):
-            pair = (times[size, name][graphed] for name in ("ours", rival))
-            target = most if size in TARGETED else None
-            compare(f"ours / {rival}, {how}, {format_size(size)}", *pair, target)
+    assert abs(our_size / nccl_size - 1) < 0.01
+    for name in ours:
+        compare(f"default / nccl, {name}", ours[name], nccl[name])
 
 
 def main(machine):
@@ -172,8 +174,6 @@ def main(machine):
         server = mps.PrivateServer()
         try:
             show_calls(job_ranks.run(measure_calls, RANKS, f"{folder}/out", server=server))
-            steps = job_ranks.run(measure_steps, RANKS, f"{folder}/out", server=server)
+            show_steps(f"{folder}/out", server)
         finally:
             server.end()
-    for name, pair in steps.items():
-        compare(f"ours / nccl, {name}", *pair)

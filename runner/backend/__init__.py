@@ -26,15 +26,16 @@ def register(
     strategies: str | os.PathLike[str] | Mapping[str, Any],
     *,
     verbose: bool = False,
-    sms: int = 32,
+    sms: int | None = None,
 ) -> None:
     """Make "busbench" a backend of `torch.distributed`. Every rank must make the same call.
 
     `strategies` is a result folder, whose winners then run, or a dict such as
     `{"all_reduce": "fused"}`. With `verbose`, each group prints its choices when it starts.
-    A collective takes at most `sms` of a GPU's multiprocessors.
+    A collective takes at most `sms` of a GPU's multiprocessors. The default is 32, or half of the
+    rank's share if ranks share a GPU.
     """
-    if type(sms) is not int or not 1 <= sms <= limits.SMS:
+    if sms is not None and not (type(sms) is int and 1 <= sms <= limits.SMS):
         raise UsageError(f"sms={brief(sms)} is not a number from 1 to {limits.SMS}")
     if isinstance(strategies, Mapping):
         chosen = choices.of_dict(strategies)

@@ -101,7 +101,7 @@ class Settings(NamedTuple):
 
     choices: Choices
     verbose: bool
-    sms: int
+    sms: int | None
 
     @property
     def digest(self) -> str:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from runner.backend.on_gpu import OnGpu
 
 
+_SMS = 32  # that a collective takes by default
+
+
 @dataclass(frozen=True)
 class Side:
     routes: Routes
@@ -98,8 +101,10 @@ class Starter:
         sharers = 1
         if is_shared:
             sharers = max(*Counter(uuids).values(), max(processes) // len(set(uuids)))
-        # A waiting program may hold a whole multiprocessor, and a late rank needs some to catch up.
-        programs = min(self._settings.sms, min(cores) // sharers)
+        share = min(cores) // sharers
+        # A waiting program holds a multiprocessor. To catch up, a late rank on the same GPU may
+        # need eight free ones side by side for a matrix product, which half the GPU always has.
+        programs = min(self._settings.sms, share) if self._settings.sms else min(_SMS, share // 2)
         try:
             return self._started_on_gpu(device, site, programs, timeout)
         except Unsupported as reason:
@@ -117,7 +122,7 @@ class Starter:
         if torch.version.hip:
             raise Unsupported("ROCm does not keep memory coherent between GPUs within a kernel")
         if not programs:
-            raise Unsupported("more ranks share a GPU than it has multiprocessors")
+            raise Unsupported("too many ranks share a GPU")
         from runner.backend import job_tables, on_gpu  # these need Triton
         from runner.gpu.call_order import outside_any_graph
 

@@ -97,3 +97,17 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.+)", target.read_text())
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.long
+def test_the_papers_example_ends_in_its_table_and_runs_again(run, call, tmp_path):
+    paper = EXAMPLES / "paper"
+    command = f"+experiment={paper / 'paper.yaml'}", f"code={paper / 'algorithms'}"
+    first = run(*command, "gpus=8", "nodes=4", "repeats=1", "sizes=[4KiB,4MiB]", "~predict.sizes")
+    assert {row["strategy_params"] for row in first.ok_rows()} >= {"form=lat", "form=bw"}
+    again = call("rerun", "out", "report=true", "gpus=4", "~nodes", "out=again")
+    assert again.code == 0 and "warning:" not in again.err, again.err
+    assert (
+        "Ours (latency) & Ours (bandwidth) & Ring"
+        in (tmp_path / "again/tables/times.tex").read_text()
+    )

@@ -55,10 +55,8 @@ def _of_environment(folder: Path, environment: Mapping[str, Any]) -> list[str]:
         return ["the first run's environment was not saved"]
     changes = [
         change
-        for change in changed_facts(
-            dict(flattened_facts(before)), dict(flattened_facts(environment))
-        )
-        if not (_is_of_code(change) and ABSENT in (change.before, change.after))
+        for change in changed_facts(_facts(before), _facts(environment))
+        if not (_is_of_code_or_a_node(change) and ABSENT in (change.before, change.after))
     ]
     if not changes:
         return ["the environment is the same as the first run's"]
@@ -66,8 +64,14 @@ def _of_environment(folder: Path, environment: Mapping[str, Any]) -> list[str]:
     return list(_listed("the environment differs from the first run's:", changes))
 
 
-def _is_of_code(change: Change) -> bool:
-    return change.what.partition(".")[0].endswith(("_sha256", "_imports"))
+def _facts(environment: Mapping[str, Any]) -> dict[str, str]:
+    nodes = 1 + len(environment.get("other_nodes") or ())
+    return {"nodes": str(nodes), **dict(flattened_facts(environment))}
+
+
+def _is_of_code_or_a_node(change: Change) -> bool:
+    """Code or a node that only one of the runs has would fill the list with its facts."""
+    return change.what.partition(".")[0].endswith(("_sha256", "_imports", "other_nodes"))
 
 
 def _values(jobs: Iterable[Mapping[str, Any]]) -> dict[str, set[str]]:

@@ -46,14 +46,11 @@ class Way:
     arguments: Mapping[str, Any]
     pushes: bool = False  # it won with transfer=push
     size_bytes: int | None = None  # for a strategy that asks for the size
-    nodes: int = 1  # that the strategy is told of
 
     def __str__(self) -> str:
         words = [self.source.name, describe(self.arguments)]
         if self.pushes:
             words.append("transfer=push")
-        if self.nodes > 1:
-            words.append(f"nodes={self.nodes}")
         return " ".join(filter(None, words))
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from runner.backend import transfers, works
 from runner.backend.choices import Settings
@@ -85,19 +85,18 @@ class Group(OnLibrary):
         super().__init__(options, nccl_options)
         self.counts: Counter[tuple[str, str]] = Counter()
         self._rank, self._ranks = self.rank(), self.size()
-        self._timeout: float = options.timeout.total_seconds()
         self._is_coalescing = False
         self._prepared = lru_cache(_PREPARED_CALLS)(self._prepare)
         self._starter = Starter(self, settings)
         # The GPU's side starts at its first call, as NCCL does, since only a tensor tells the GPU.
-        self._sides = {OnCpu.device: self._starter.on_cpu(self._timeout)}
+        self._sides = {OnCpu.device: self._starter.on_cpu()}
 
     def getBackendName(self) -> str:
         return NAME
 
     def allreduce(self, *arguments: Any, **keywords: Any) -> Any:
         """The commonest call takes a short cut, since a small one's time is mostly the host's."""
-        if len(arguments) == 2 and not self._is_coalescing:
+        if len(arguments) == 2 and not (self._is_coalescing or _is_being_traced()):
             tensors, options = arguments
             is_usual = type(options) is c10d.AllreduceOptions and type(tensors) is list
             if is_usual and len(tensors) == 1 and not options.asyncOp:
@@ -112,6 +111,8 @@ class Group(OnLibrary):
         return self._call("allreduce", arguments, keywords)
 
     def _call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if _is_being_traced():
+            return getattr(self.library, name)(*arguments, **keywords) or works.FINISHED
         collective, read, buffers, options_type = _METHODS[name]
         options = arguments[buffers] if len(arguments) > buffers else keywords.get("opts")
         if options is None and not keywords:
@@ -203,7 +204,7 @@ class Group(OnLibrary):
                     raise dist.DistBackendError(
                         f"busbench: this group runs on {other}, and a tensor is on {device}"
                     )
-            self._sides[device] = self._starter.on_gpu(device, self._timeout)
+            self._sides[device] = self._starter.on_gpu(device)
         return self._sides[device]
 
     def barrier(self, *arguments: Any, **keywords: Any) -> Any:
@@ -226,18 +227,19 @@ class Group(OnLibrary):
         self._is_coalescing = False
         return self.library._end_coalescing(device)
 
-    def set_timeout(self, timeout: timedelta) -> None:
-        self.library.set_timeout(timeout)
-        self._timeout = timeout.total_seconds()
-        for side in filter(None, self._sides.values()):
-            side.engine.set_timeout(self._timeout)
-
     def shutdown(self) -> None:
         for side in filter(None, self._sides.values()):
             side.engine.close()
         self._sides = dict.fromkeys(self._sides)
         self._prepared.cache_clear()
         self.library.shutdown()
+
+
+def _is_being_traced() -> bool:
+    """Tell whether PyTorch is making a graph. Any other mode may be on one rank alone."""
+    if not torch._C._len_torch_dispatch_stack():
+        return False
+    return any(mode.is_infra_mode() for mode in _get_current_dispatch_mode_stack())
 
 
 def _has_plain_elements(tensor: torch.Tensor) -> bool:

@@ -21,6 +21,7 @@ from runner.schedules.verifier import Verified
 
 ARENA_BYTES = 32 << 20
 LEAST_CHUNK_BYTES = 256
+_MESSAGE_BYTES = 256 << 10  # the most that a table of LL may take of the mailbox
 _WARP = 32
 _LL_UNIT_BYTES, _SIMPLE_UNIT_BYTES = 8, 16
 _LONG_STEPS = 4  # Simple's fences in that many steps cost as much as another tile of LL
@@ -133,7 +134,8 @@ class Shelf:
                 nbytes = flag_bytes
                 if suits_low_latency:
                     tables = JobTables(schedule, capacity, programs, low_latency=True)
-                    suits_low_latency = tables.grid.tiles <= tables.grid.stripes * most_tiles
+                    is_quick = tables.grid.tiles <= tables.grid.stripes * most_tiles
+                    suits_low_latency = is_quick and max(tables.mailbox_bytes) <= _MESSAGE_BYTES
                 if suits_low_latency:
                     self._low_latency[schedule, capacity] = tables
                     nbytes = max(tables.mailbox_bytes)

@@ -30,6 +30,7 @@ class Memory:
     mailbox: torch.Tensor
     mailboxes: Sequence[int]
     arenas: Sequence[int]
+    upload: Callable[[torch.Tensor], torch.Tensor]  # returns a lasting copy on the device
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ class Launches:
         rank: int,
         memory: Memory,
         shelf: Shelf,
-        timeout: float,
+        timeout: Callable[[], float],
         setting_up: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         """Tables and kernels are loaded within `setting_up`, which must end once they are there."""
-        self.timeout = timeout
+        self._timeout = timeout
         self._rank = rank
         self._memory = memory
         self._shelf = shelf
@@ -98,7 +99,7 @@ class Launches:
         by_alignment: dict[int, Start] = {}
 
         def launch(given: int, result: int, stream: int) -> None:
-            patience = int(self.timeout * _SHARE_OF_THE_TIMEOUT * per_second)
+            patience = int(self._timeout() * _SHARE_OF_THE_TIMEOUT * per_second)
             arguments = *counts, patience, 0, given, result, pitch, nbytes, stride
             alignment = (given | result) & 15
             if alignment not in by_alignment:
@@ -119,7 +120,7 @@ class Launches:
         state = table.new_zeros(len(table) * tables.grid.stripes, kernel.STATE.value)
         with self._setting_up():
             flags = memory.mailbox[part].view(torch.int64)
-            return _Loaded(tables, table.to(self._device), flags, state.to(self._device))
+            return _Loaded(tables, memory.upload(table), flags, memory.upload(state))
 
     def _kernel(
         self,

@@ -1,5 +1,6 @@
 """Gloo and NCCL, which run whatever no strategy does."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -22,7 +23,10 @@ class OnLibrary(dist.ProcessGroup):
         # PyTorch gives a subclass only the constructor without a store.
         super().__init__(options.group_rank, options.group_size)  # type: ignore[call-arg]
         self.library = dist.ProcessGroup(options.store, options.group_rank, options.group_size)
-        backends: dict[str, Any] = {"cpu": (_KINDS.GLOO, _gloo(options))}
+        gloo = _gloo(options)
+        self._gloo_options = gloo.options
+        self.longest_wait = math.inf
+        backends: dict[str, Any] = {"cpu": (_KINDS.GLOO, gloo)}
         if torch.cuda.is_available() and dist.is_nccl_available():
             backends["cuda"] = _KINDS.NCCL, _nccl(options, nccl_options)
         for device, (kind, backend) in backends.items():
@@ -30,6 +34,10 @@ class OnLibrary(dist.ProcessGroup):
             for group in (self, self.library):
                 group._register_backend(torch.device(device), kind, backend)
                 group._set_default_backend(kind)
+
+    def timeout(self) -> float:
+        """Return the seconds that a call may wait. A job changes them on the libraries alone."""
+        return float(min(self._gloo_options._timeout.total_seconds(), self.longest_wait))
 
     def get_group_store(self) -> dist.Store:
         return self.library.get_group_store()

@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 
@@ -59,16 +59,16 @@ def _in_one_buffer(schedule: Verified) -> Verified:
 class _WatchedCounters(Counters):
     """Counters whose waits end if a rank dies, fails, is late or makes another call."""
 
-    def __init__(self, rank: int, gather: Gather, timeout: float) -> None:
+    def __init__(self, rank: int, gather: Gather, timeout: Callable[[], float]) -> None:
         super().__init__(rank, gather)
-        self.timeout = timeout
+        self._timeout = timeout
         self._processes = [psutil.Process(pid) for pid in gather(os.getpid())]
         self._pieces = 0
-        self._deadline: float | None = None
+        self._late_since: float | None = None
 
     def begin(self, signature: int) -> None:
         self._pieces += 1
-        self._deadline = None
+        self._late_since = None
         # The count may wrap, since it only tells a piece from those shortly before and after it.
         shown = self._pieces % (1 << 32) << _SIGNATURE_BITS | signature
         self.own[_PIECES + self._pieces % 2] = shown
@@ -84,7 +84,7 @@ class _WatchedCounters(Counters):
 
     def _wait_idly(self, cell: Cell, value: int) -> None:
         start = time.monotonic()
-        self._deadline = self._deadline or start + self.timeout
+        self._late_since = self._late_since or start
         watch_from = start + _WATCH_SECONDS
         while cell[0] < value:
             now = time.monotonic()
@@ -95,11 +95,11 @@ class _WatchedCounters(Counters):
             if now > watch_from:
                 watch_from = now + _WATCH_SECONDS
                 self.require_the_same_piece()
-                trouble = self._trouble(cell, is_late=watch_from > self._deadline)
+                trouble = self._trouble(cell, waited=watch_from - self._late_since)
                 if trouble and cell[0] < value:  # it may have done its part just before it ended
                     raise dist.DistBackendError(f"busbench: {trouble}")
 
-    def _trouble(self, awaited: Cell, is_late: bool) -> str | None:
+    def _trouble(self, awaited: Cell, waited: float) -> str | None:
         rank = next(rank for rank, cell in enumerate(self.cells) if cell is awaited)
         if awaited[_FAILED]:
             return f"rank {rank} has given up this group's collectives"
@@ -109,32 +109,25 @@ class _WatchedCounters(Counters):
             has_ended = True
         if has_ended:
             return f"rank {rank} has ended without its part of a collective"
-        if is_late:
-            return f"rank {rank} did not do its part of a collective within {self.timeout:g} s"
+        if waited > self._timeout():
+            return f"rank {rank} did not do its part of a collective within {self._timeout():g} s"
         return None
 
 
 class OnCpu:
     device = torch.device("cpu")
 
-    def __init__(self, group: OnLibrary, timeout: float) -> None:
+    def __init__(self, group: OnLibrary) -> None:
         self._rank = group.rank()
         with torch.inference_mode(False):
             segments = share(ARENA_BYTES, group.from_everyone)
             self._arenas = [torch.frombuffer(each, dtype=torch.uint8) for each in segments]
-        self._counters = _WatchedCounters(self._rank, group.from_everyone, timeout)
+        self._counters = _WatchedCounters(self._rank, group.from_everyone, group.timeout)
         self._piece = lru_cache(_PREPARED_PIECES)(self._prepare_piece)
-        self._thread = ThreadPoolExecutor(1, "busbench", self._note_the_thread)
-        self._thread_id: int | None = None
+        self._thread = ThreadPoolExecutor(1, "busbench")
         self._has_queued = False
         self._one_at_a_time = threading.RLock()
         self._failure: BaseException | None = None
-
-    def _note_the_thread(self) -> None:
-        self._thread_id = threading.get_ident()
-
-    def set_timeout(self, seconds: float) -> None:
-        self._counters.timeout = seconds
 
     def prepare(
         self, schedule: Verified, dtype: torch.dtype, reduce_op: str, block_bytes: int
@@ -151,6 +144,7 @@ class OnCpu:
 
         return run
 
+    @torch.inference_mode(False)  # the views outlive the caller's mode
     def _prepare_piece(
         self, schedule: Verified, dtype: torch.dtype, reduce_op: str, nbytes: int
     ) -> Callable[[int, int, int], None]:
@@ -180,8 +174,8 @@ class OnCpu:
         return piece
 
     def drain(self) -> None:
-        """Wait until all calls so far have ended, with their futures' callbacks."""
-        if self._has_queued and threading.get_ident() != self._thread_id:
+        """Wait until all calls so far have ended."""
+        if self._has_queued:
             self._has_queued = False
             self._thread.submit(int).result()
 
@@ -192,13 +186,6 @@ class OnCpu:
     def later(
         self, task: Callable[[], None], tensors: Sequence[torch.Tensor], results: works.Tensors
     ) -> dist.Work:
-        if threading.get_ident() == self._thread_id:
-            # A future's callback makes this call, and may wait for it. It comes right after the
-            # future's own call, as it does on a rank where that had ended before `then`.
-            self._run(task)
-            done: Future[None] = Future()
-            done.set_result(None)
-            return works.OnThread(done, results)
         self._has_queued = True
         return works.OnThread(self._thread.submit(self._run, task), results)
 

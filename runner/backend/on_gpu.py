@@ -36,7 +36,6 @@ class OnGpu:
         device: torch.device,
         shelf: Shelf,
         is_shared: bool,
-        timeout: float,
     ) -> None:
         """Raise `Unsupported` on every rank if any rank cannot map the others' memory."""
         self.device = device
@@ -46,6 +45,7 @@ class OnGpu:
         nbytes = padded(shelf.mailbox_bytes, itemsize=1, alignment=2 << 20)
         self._allocation = runtime.Allocation(nbytes + ARENA_BYTES)
         self._mapped: list[int] = []
+        self._uploads: list[runtime.Allocation] = []
         mailbox = torch.as_tensor(self._allocation, device=device)[:nbytes].zero_()
         torch.cuda.current_stream().synchronize()
         failure = None
@@ -60,12 +60,15 @@ class OnGpu:
             raise Unsupported(f"the GPUs cannot address each other's memory ({failure})")
         bases = [*self._mapped]
         bases.insert(group.rank(), mailbox.data_ptr())
-        memory = launches.Memory(mailbox, bases, [base + nbytes for base in bases])
+        memory = launches.Memory(mailbox, bases, [base + nbytes for base in bases], self._upload)
         setting_up = partial(outside_any_graph, stream_for_setting_up(device))
-        self._launches = launches.Launches(group.rank(), memory, shelf, timeout, setting_up)
+        self._launches = launches.Launches(group.rank(), memory, shelf, group.timeout, setting_up)
 
-    def set_timeout(self, seconds: float) -> None:
-        self._launches.timeout = seconds
+    def _upload(self, cells: torch.Tensor) -> torch.Tensor:
+        """PyTorch's allocator would put a table in whichever memory pool the job has just then."""
+        self._uploads.append(runtime.Allocation(cells.nbytes))
+        memory = torch.as_tensor(self._uploads[-1], device=self.device)
+        return memory.view(cells.dtype).view(cells.shape).copy_(cells)
 
     def prepare(
         self, schedule: Verified, dtype: torch.dtype, reduce_op: str, block_bytes: int
@@ -127,7 +130,8 @@ class OnGpu:
             options.timeout = _FAREWELL
             options.device = torch.device("cpu")
             self._library.barrier(options).wait()
-            self._allocation.free()
+            for allocation in (self._allocation, *self._uploads):
+                allocation.free()
 
 
 @cache

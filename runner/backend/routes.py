@@ -14,7 +14,7 @@ from runner.model.collectives import COLLECTIVES
 from runner.model.dtypes import FLOAT8, ITEMSIZE
 from runner.model.errors import Unsupported, UsageError
 from runner.schedules import pushing, same_bits
-from runner.schedules.strategy import Strategy, equal_nodes, pack
+from runner.schedules.strategy import Strategy, pack
 from runner.schedules.verifier import Verified
 
 _DTYPE_NAMES = {torch_dtype(name): name for name in ITEMSIZE}
@@ -107,7 +107,7 @@ class Routes:
 def _schedules(rule: Rule, ranks: int) -> Iterator[Verified]:
     way = rule.way
     strategy = Strategy(way.source)
-    nodes = equal_nodes(ranks, way.nodes)
+    nodes = [range(ranks)]
     for root in range(ranks if COLLECTIVES[rule.collective].rooted else 1):
         schedule = strategy.verified(rule.collective, nodes, root, way.arguments, way.size_bytes)
         if way.pushes:

@@ -1,5 +1,6 @@
 """Before a group runs a job's calls, try each of its schedules and compare with Gloo."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,12 +16,16 @@ if TYPE_CHECKING:
     from runner.backend.on_gpu import OnGpu
 
 _SIZES = 4 << 10, 256 << 10  # a GPU mostly runs the first by LL, and the second by Simple
+# Where a GPU's stores never reach its peer, the check ends after this many seconds. The ranks come
+# to it together, and only compile a kernel on the way.
+_LONGEST_WAIT = 120
 
 
 def require_right_results(group: OnLibrary, routes: Routes, engine: "OnCpu | OnGpu") -> None:
     """Raise on every rank if any rank gets a wrong result."""
     device = engine.device
     wrong = []
+    group.longest_wait = _LONGEST_WAIT
     generator = torch.Generator().manual_seed(group.rank())
     for route, dtype, length in routes.samples(_SIZES):
         schedule = route.schedules[-1]
@@ -35,6 +40,7 @@ def require_right_results(group: OnLibrary, routes: Routes, engine: "OnCpu | OnG
         engine.now(partial(run, given.data_ptr(), result.data_ptr()))
         if not torch.equal(result.cpu(), expected):
             wrong.append(f"{route.rule.way}'s {route.rule.collective}")
+    group.longest_wait = math.inf
     for rank, failed in enumerate(group.from_everyone(wrong)):
         if failed:
             raise dist.DistBackendError(

@@ -77,16 +77,16 @@ class Starter:
             return None  # the placement shows only at the first call
         return str(choices.refusal(" and ".join([cpu, *sorted(gpus)])))
 
-    def on_cpu(self, timeout: float) -> Side | None:
+    def on_cpu(self) -> Side | None:
         group = self._group
         rules = self._settings.choices.at(self._cpu, group.size())
         if self._is_for_the_library or not rules:
             return None
         routes = Routes(rules, group.size(), fits=lambda each: on_cpu.piece_bytes(each) > 0)
         routes.agree(group.from_everyone)
-        return self._checked(Side(routes, on_cpu.OnCpu(group, timeout)), self._cpu)
+        return self._checked(Side(routes, on_cpu.OnCpu(group)), self._cpu)
 
-    def on_gpu(self, device: torch.device, timeout: float) -> Side | None:
+    def on_gpu(self, device: torch.device) -> Side | None:
         if self._is_for_the_library:
             return None
         group = self._group
@@ -106,14 +106,12 @@ class Starter:
         # need eight free ones side by side for a matrix product, which half the GPU always has.
         programs = min(self._settings.sms, share) if self._settings.sms else min(_SMS, share // 2)
         try:
-            return self._started_on_gpu(device, site, programs, timeout)
+            return self._started_on_gpu(device, site, programs)
         except Unsupported as reason:
             warnings.warn(f"busbench leaves the GPUs to the library: {reason}", stacklevel=1)
             return None
 
-    def _started_on_gpu(
-        self, device: torch.device, site: Site, programs: int, timeout: float
-    ) -> Side | None:
+    def _started_on_gpu(self, device: torch.device, site: Site, programs: int) -> Side | None:
         group = self._group
         rules = self._settings.choices.at(site, group.size())
         if not rules:
@@ -121,6 +119,8 @@ class Starter:
             return None
         if torch.version.hip:
             raise Unsupported("ROCm does not keep memory coherent between GPUs within a kernel")
+        if any(group.from_everyone(_forbids_peer_access())) and site.placement == "dedicated":
+            raise Unsupported("NCCL_P2P_DISABLE or NCCL_P2P_LEVEL forbids access between GPUs")
         if not programs:
             raise Unsupported("too many ranks share a GPU")
         from runner.backend import job_tables, on_gpu  # these need Triton
@@ -130,7 +130,7 @@ class Starter:
         routes.agree(group.from_everyone)
         shelf = job_tables.Shelf(routes.schedules, programs)
         with torch.cuda.device(device), outside_any_graph(on_gpu.stream_for_setting_up(device)):
-            engine = on_gpu.OnGpu(group, device, shelf, site.placement == "shared", timeout)
+            engine = on_gpu.OnGpu(group, device, shelf, site.placement == "shared")
             return self._checked(Side(routes, engine), site)
 
     def _checked(self, side: Side, site: Site) -> Side:
@@ -143,3 +143,9 @@ class Starter:
             rest = "all other calls: library" if notes else "all calls: library"
             lines = [f"busbench: {self._group.size()} ranks {where}", *notes, rest]
             print("\n  ".join(lines), file=sys.stderr, flush=True)
+
+
+def _forbids_peer_access() -> bool:
+    """Users tell NCCL this on machines where a store to a peer seems to work, and is lost."""
+    is_disabled = os.environ.get("NCCL_P2P_DISABLE", "0") not in ("", "0")
+    return is_disabled or os.environ.get("NCCL_P2P_LEVEL", "").upper() in ("LOC", "0")

@@ -13,6 +13,7 @@ from torch.nn import Parameter
 
 Buffer = Tensor | list[Tensor] | None  # a list has a tensor for each block
 Run = Callable[[int, int], None]  # takes the addresses of a contiguous input and output
+_PLAIN = Tensor, Parameter  # any other subclass may be a wrapper that has no memory of its own
 
 
 class Transfer(NamedTuple):
@@ -22,6 +23,11 @@ class Transfer(NamedTuple):
     result: Buffer
     block: Tensor  # has the dtype and the device
     length: int  # of a block
+
+    @property
+    def is_in_place(self) -> bool:
+        """An all-to-all may have one tensor too, but no schedule is made for that."""
+        return self.given is self.result and self.length == self.block.numel()
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -126,7 +132,9 @@ def _of_each(
 def perform(transfer: Transfer, run: Run, rank: int) -> None:
     """Call `run` on the tensors themselves if it can take them, and otherwise on copies."""
     given, result = transfer.given, transfer.result
-    if is_flat(given) and (given is result or (is_flat(result) and not _clash(transfer, rank))):
+    if is_flat(given) and (
+        transfer.is_in_place or (is_flat(result) and not _clash(transfer, rank))
+    ):
         assert isinstance(result, Tensor)
         run(given.data_ptr(), result.data_ptr())
     else:
@@ -134,8 +142,10 @@ def perform(transfer: Transfer, run: Run, rank: int) -> None:
 
 
 def is_flat(buffer: Buffer) -> TypeGuard[Tensor]:
-    """Any other subclass may be a wrapper that has no memory of its own."""
-    return type(buffer) in (Tensor, Parameter) and buffer.is_contiguous()  # type: ignore[union-attr]
+    """Tell whether the buffer's values are its bytes, back to back."""
+    if not isinstance(buffer, Tensor) or type(buffer) not in _PLAIN:
+        return False
+    return buffer.is_contiguous() and not (buffer.is_neg() or buffer.is_conj())
 
 
 def _clash(transfer: Transfer, rank: int) -> bool:
@@ -157,7 +167,8 @@ def _perform_on_copies(transfer: Transfer, run: Run) -> None:
     for tensor, copy in zip(givens, given, strict=True):
         copy.view(tensor.shape).copy_(tensor)
     # In place, a reduce must leave the tensor as it is on all ranks but the root.
-    result = given if transfer.given is transfer.result else room_for(results)
+    result = given if transfer.is_in_place else room_for(results)
     run(given.data_ptr(), result.data_ptr())
     for tensor, copy in zip(results, result, strict=True):
-        tensor.copy_(copy.view(tensor.shape))
+        # Through `data` the tensor keeps its version, as it does with the libraries.
+        (tensor.data if type(tensor) in _PLAIN else tensor).copy_(copy.view(tensor.shape))

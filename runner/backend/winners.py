@@ -48,7 +48,7 @@ def _contenders(rows: pd.DataFrame) -> pd.DataFrame:
         & (rows["size_bytes"].fillna(0) > 0)
         & rows[[*_CASE, "strategy"]].notna().all(axis="columns")
         & (rows["strategy"] != SYMM_MEM)
-        & rows["buffers"].isna()
+        & rows[["buffers", "tuner", "virtual_nodes"]].isna().all(axis="columns")
         & ~row_kinds.is_over_sockets(rows)
     ]
 
@@ -91,7 +91,6 @@ def _way(row: "pd.Series[Any]", source: Source, results: Saved) -> Way:
         source,
         _arguments(row, strategy, results),
         pushes=bool(mode and mode.writes_only),
-        nodes=int(row["virtual_nodes"]) if pd.notna(row["virtual_nodes"]) else 1,
     )
     if strategy.takes_size(collective, way.arguments):
         return replace(way, size_bytes=int(row["size_bytes"]))

@@ -47,10 +47,13 @@ class OnThread(dist.Work):
         return self._results
 
     def get_future(self) -> torch.futures.Future[Tensors]:
-        # Only an error that a callback raises reaches the future's users in C++.
-        ended: torch.futures.Future[None] = torch.futures.Future()
-        future = ended.then(lambda _: self.result())
-        self._task.add_done_callback(lambda _: ended.set_result(None))
+        """Wait for the call, so that the future's callbacks run in the program's own order.
+
+        A callback may make a call too. Run on the group's thread, it would come before the
+        program's next call on some ranks, and after it on others.
+        """
+        future: torch.futures.Future[Tensors] = torch.futures.Future()
+        future.set_result(self.result())
         return future
 
 

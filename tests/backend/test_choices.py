@@ -42,6 +42,8 @@ def test_each_size_follows_the_winner_at_the_nearest_measured_size(tmp_path):
         {"source": "prediction"},
         {"source": "nccl-tests"},
         {"hosts": 2},
+        {"virtual_nodes": 2},
+        {"tuner": "on"},
         {"ranks": 4},
         {"dtype": "bfloat16"},
         {"hardware": "Another GPU"},

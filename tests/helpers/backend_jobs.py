@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from runner import backend
 from runner.backend.choices import COLLECTIVES
@@ -128,7 +129,7 @@ def without_the_last_rank(job, how, length, timeout):
     dist.all_reduce(tensor)
     tensor.sum().item()
     dist.barrier()
-    dist.group.WORLD.set_timeout(timedelta(seconds=timeout))
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=timeout))
     if job.rank == job.ranks - 1:
         if how == "dies":
             os._exit(1)
@@ -211,7 +212,8 @@ def interpreted(job, cases):
         for nbytes in (shelf.mailbox_bytes, job_tables.ARENA_BYTES)
     )
     addresses = ([each.data_ptr() for each in every] for every in (mailboxes, arenas))
-    made = launches.Launches(job.rank, launches.Memory(mailboxes[job.rank], *addresses), shelf, 60)
+    memory = launches.Memory(mailboxes[job.rank], *addresses, upload=torch.clone)
+    made = launches.Launches(job.rank, memory, shelf, timeout=lambda: 60)
     wrong = []
     for case, schedule in zip(cases, schedules, strict=True):
         collective, _, dtype_name, length = case
@@ -264,6 +266,13 @@ def as_pytorch_calls_it(job):
         return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()[0]
 
     found["callback"] = (work.get_future().then(again).wait() == ranks**2).all()
+    first, second, third = (ones * factor for factor in (1, 10, 100))
+    time.sleep(0.2 * (rank == 1))  # so that the first call ends before `then` on this rank alone
+    works = [dist.all_reduce(each, async_op=True) for each in (first, second)]
+    time.sleep(0.2 * (rank == 1))
+    works[0].get_future().then(lambda _: dist.all_reduce(third, async_op=True).wait()).wait()
+    works[1].wait()
+    found["callback's order"] = (second == 10 * ranks).all() & (third == 100 * ranks).all()
     wrapped = functional.all_reduce(ones, "sum", world)
     dist.all_reduce(wrapped)
     found["wrapper"] = (wrapped == ranks**2).all()
@@ -285,4 +294,17 @@ def as_pytorch_calls_it(job):
         inferred = (ones * (1 + 2j))[:, 1]
         dist.all_reduce(inferred, async_op=True).wait()
         found["complex"] = (inferred == ranks * (1 + 2j)).all()
+        dist.all_reduce(ones.bfloat16())
+    dist.all_reduce(halves := ones.bfloat16())
+    found["after inference"] = (halves == ranks).all()
+    leaf = ones.clone().requires_grad_()
+    saved = leaf.t().exp()
+    dist.all_reduce(saved)
+    saved.sum().backward()  # autograd refuses a tensor whose version has changed
+    negated, gathered = (ones[0, :1] * 2j).conj().imag, ones.new_empty(ranks)
+    dist.all_gather_into_tensor(gathered, negated)
+    found["negated view"] = (gathered == -2).all()
+    if job.device == "cpu":
+        traced = make_fx(lambda x: dist.all_reduce(x) or x, tracing_mode="fake")(ones)
+        found["traced"] = "c10d.allreduce_" in traced.code
     return {name: bool(is_right) for name, is_right in found.items()}, backend.calls()

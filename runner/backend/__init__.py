@@ -39,7 +39,7 @@ def register(
         raise UsageError(f"sms={brief(sms)} is not a number from 1 to {limits.SMS}")
     if isinstance(strategies, Mapping):
         chosen = choices.of_dict(strategies)
-    elif isinstance(strategies, str | os.PathLike):
+    elif isinstance(strategies, str | os.PathLike) and strategies:
         from runner.backend import winners  # only a folder needs pandas
 
         chosen = winners.of_folder(Path(strategies).expanduser())

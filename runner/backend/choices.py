@@ -163,4 +163,4 @@ def _source(name: str) -> Source | None:
     if name.endswith(".py"):
         return Source.of_file("strategy", name)
     known = shipped() | users_code.installed("strategy")
-    return known.get(users_code.chosen("strategy", name, [*known, LIBRARY]))
+    return known.get(choose("strategy", name, [*known, LIBRARY]))

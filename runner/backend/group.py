@@ -79,6 +79,10 @@ _METHODS = {
     "all_to_all_single": _EXCHANGE,
 }
 
+# PyTorch turns a call such as `broadcast(tensor, root)` into the usual form, and calls us again.
+# The form must not decide, since ranks may differ in it, as they do in DDP's `join`.
+_WITH_SHORT_FORMS = {"allreduce", "broadcast", "allgather", "reduce_scatter"}
+
 
 class Group(OnLibrary):
     def __init__(self, settings: Settings, options: Any, nccl_options: Any) -> None:
@@ -115,10 +119,11 @@ class Group(OnLibrary):
             return getattr(self.library, name)(*arguments, **keywords) or works.FINISHED
         collective, read, buffers, options_type = _METHODS[name]
         options = arguments[buffers] if len(arguments) > buffers else keywords.get("opts")
-        if options is None and not keywords:
+        if options is None and not keywords and name not in _WITH_SHORT_FORMS:
             options = options_type()
-        # The methods have other forms too, such as `broadcast(tensor, root)`.
         is_usual = type(options) is options_type and len(arguments) >= buffers
+        if not is_usual and name in _WITH_SHORT_FORMS:
+            return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)
         if is_usual and read and not self._is_coalescing:
             found = read(self._ranks, *arguments[:buffers])
             if found and (work := self._by_strategies(collective, found, options)):
@@ -207,19 +212,24 @@ class Group(OnLibrary):
             self._sides[device] = self._starter.on_gpu(device)
         return self._sides[device]
 
+    def follow_earlier_calls(self) -> None:
+        for device, side in self._sides.items():
+            if side and device.type == "cuda":
+                side.engine.now(lambda: None)
+
     def barrier(self, *arguments: Any, **keywords: Any) -> Any:
         """As NCCL's barrier does, also wait for the GPU's earlier calls."""
-        options = arguments[0] if arguments else keywords.get("opts")
-        if not getattr(options, "asyncOp", False):
-            for device, side in self._sides.items():
-                if side:
-                    side.engine.drain()
-                elif device.type == "cuda":
-                    torch.cuda.current_stream(device).synchronize()
+        if torch.cuda.is_initialized():
+            self.follow_earlier_calls()
+            devices = [device.index for device in self._sides if device.type == "cuda"]
+            for index in devices or [torch.cuda.current_device()]:
+                if torch._C._cuda_hasPrimaryContext(index):  # type: ignore[attr-defined]
+                    torch.cuda.current_stream(index).synchronize()
         return self.library.barrier(*arguments, **keywords) or works.FINISHED
 
     def _start_coalescing(self, device: torch.device) -> None:
         """The handle that ends the block stands only for the library's calls, so it gets all."""
+        self.follow_earlier_calls()
         self.library._start_coalescing(device)
         self._is_coalescing = True
 

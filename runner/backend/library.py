@@ -39,6 +39,9 @@ class OnLibrary(dist.ProcessGroup):
         """Return the seconds that a call may wait. A job changes them on the libraries alone."""
         return float(min(self._gloo_options._timeout.total_seconds(), self.longest_wait))
 
+    def follow_earlier_calls(self) -> None:
+        """Hold the current stream back until the calls that did not go to NCCL have ended."""
+
     def get_group_store(self) -> dist.Store:
         return self.library.get_group_store()
 
@@ -88,6 +91,7 @@ def keep_batches_whole() -> None:
         if isinstance(batch, list):
             for operation in batch:
                 if isinstance(operation, dist.P2POp) and isinstance(operation.group, OnLibrary):
+                    operation.group.follow_earlier_calls()
                     operation.group = operation.group.library
         check(batch)
 

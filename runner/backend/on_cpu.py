@@ -173,14 +173,10 @@ class OnCpu:
 
         return piece
 
-    def drain(self) -> None:
-        """Wait until all calls so far have ended."""
+    def now(self, task: Callable[[], None]) -> None:
         if self._has_queued:
             self._has_queued = False
-            self._thread.submit(int).result()
-
-    def now(self, task: Callable[[], None]) -> None:
-        self.drain()
+            self._thread.submit(int).result()  # waits for the earlier calls
         self._run(task)
 
     def later(

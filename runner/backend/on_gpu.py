@@ -84,8 +84,10 @@ class OnGpu:
                 return self.now(task)
         stream = _current_stream(index)
         self._order.enter(stream)
-        task()
-        self._order.leave(stream)
+        try:
+            task()
+        finally:
+            self._order.leave(stream)
 
     def later(
         self, task: Callable[[], None], tensors: Sequence[torch.Tensor], results: works.Tensors
@@ -115,15 +117,11 @@ class OnGpu:
             self.now(task)
         return made[0]
 
-    def drain(self) -> None:
-        """Wait until the current stream and all calls so far have ended."""
-        self.now(lambda: None)
-        torch.cuda.current_stream(self.device).synchronize()
-
     def close(self) -> None:
         """Free the memory once no peer has it mapped, or else leave it to the process's end."""
         with suppress(RuntimeError), torch.cuda.device(self.device):
-            self.drain()
+            self.now(lambda: None)
+            torch.cuda.current_stream().synchronize()
             while self._mapped:
                 runtime.close_handle(self._mapped.pop())
             options = dist.BarrierOptions()

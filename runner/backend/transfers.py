@@ -41,7 +41,8 @@ def listed(buffer: Buffer) -> list[Tensor]:
 
 
 def in_place(ranks: int, tensors: list[Tensor]) -> list[Transfer] | None:
-    return each_in_place(ranks, tensors) if len(tensors) == 1 else None
+    found = each_in_place(ranks, tensors)
+    return found if found and len(found) == 1 else None
 
 
 def each_in_place(ranks: int, tensors: list[Tensor]) -> list[Transfer] | None:

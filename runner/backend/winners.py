@@ -19,7 +19,15 @@ from runner.model.errors import UsageError, brief
 from runner.operations.transfers import modes
 from runner.results import recipe, saved
 from runner.results.saved import FOLDER, Saved
-from runner.schedules.strategy import LIBRARY, NCCL, SYMM_MEM, Strategy, describe, shipped
+from runner.schedules.strategy import (
+    LIBRARIES,
+    LIBRARY,
+    NCCL,
+    SYMM_MEM,
+    Strategy,
+    describe,
+    shipped,
+)
 
 # What a call must have in common with a row, apart from its size.
 _CASE = ["operation", "dtype", "ranks", "placement", "hardware"]
@@ -28,7 +36,8 @@ _CASE = ["operation", "dtype", "ranks", "placement", "hardware"]
 def of_folder(path: Path) -> Choices:
     results = saved.load([path])
     origin = brief(path, 200)
-    rows = _contenders(History(results).present.typical_and_replayed)
+    present = History(results).present
+    rows = _without_the_faulty(_contenders(present.typical_and_replayed), present.rows)
     if rows.empty:
         raise UsageError(
             f"{origin} has no collective that busbench measured within one node. Imported, "
@@ -40,6 +49,7 @@ def of_folder(path: Path) -> Choices:
 
 def _contenders(rows: pd.DataFrame) -> pd.DataFrame:
     """Keep the measurements of what a job on one node can do with ordinary tensors."""
+    through_the_host = [mode.name for mode in modes.known().values() if mode.peers == "bounce"]
     return rows[
         (rows["source"] == "busbench")
         & rows["operation"].isin(COLLECTIVES)
@@ -48,9 +58,17 @@ def _contenders(rows: pd.DataFrame) -> pd.DataFrame:
         & (rows["size_bytes"].fillna(0) > 0)
         & rows[[*_CASE, "strategy"]].notna().all(axis="columns")
         & (rows["strategy"] != SYMM_MEM)
+        & ~rows["transfer"].isin(through_the_host)
         & rows[["buffers", "tuner", "virtual_nodes"]].isna().all(axis="columns")
         & ~row_kinds.is_over_sockets(rows)
     ]
+
+
+def _without_the_faulty(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame:
+    """Leave out a strategy that was wrong or hung at one size: its others would cover that."""
+    keys = [*_CASE, "strategy"]
+    faulty = every[every["status"].isin(["wrong", "timeout"]) & ~every["strategy"].isin(LIBRARIES)]
+    return rows[~pd.MultiIndex.from_frame(rows[keys]).isin([*faulty[keys].itertuples(False, None)])]
 
 
 def _rules(rows: pd.DataFrame, results: Saved) -> Iterator[Rule]:

@@ -44,6 +44,7 @@ def test_each_size_follows_the_winner_at_the_nearest_measured_size(tmp_path):
         {"hosts": 2},
         {"virtual_nodes": 2},
         {"tuner": "on"},
+        {"transfer": "pinned"},
         {"ranks": 4},
         {"dtype": "bfloat16"},
         {"hardware": "Another GPU"},
@@ -65,6 +66,12 @@ def test_the_library_keeps_a_tie_and_buffers_that_a_job_lacks_do_not_compete(tmp
     assert rules_of(tmp_path, rows) == [
         "float32 all_reduce from 32 KiB to 1 MiB: ring transfer=push"
     ]
+
+
+def test_a_strategy_that_was_wrong_at_one_size_runs_at_none(tmp_path):
+    rows = [row(size, "tree", 20) for size in (KIB, MIB)]
+    rows += [row(KIB, "ring", 1), row(32 * KIB, "ring", 1, status="wrong"), row(MIB, "ring", 1)]
+    assert rules_of(tmp_path, rows) == ["float32 all_reduce from 1 KiB to 1 MiB: tree"]
 
 
 def test_repeats_are_pooled_before_they_compete(tmp_path):
@@ -113,6 +120,7 @@ def test_a_dict_takes_names_files_arguments_and_strategies_that_ask_for_the_size
     "given, message",
     [
         ("no/such/folder", "there is no folder no/such/folder"),
+        ("", "a result folder or a dict"),
         (7, "a result folder or a dict"),
         ({"all_reduse": "ring"}, "Did you mean all_reduce"),
         ({"all_reduce": "rnig"}, "Did you mean ring"),

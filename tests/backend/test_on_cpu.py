@@ -86,8 +86,8 @@ def test_what_no_strategy_can_take_goes_to_gloo(launch):
     for found, counts in returned(launch(jobs.calls_for_the_library, 3)):
         assert all(found.values()), found
         assert counts == {
-            ("all_reduce", "library"): 3,
-            ("all_reduce", "fused"): 1,
+            ("all_reduce", "library"): 2,
+            ("all_reduce", "fused"): 2,
             ("all_to_all", "library"): 1,
             ("all_gather", "fused"): 2,
         }

@@ -248,7 +248,7 @@ def sums_of_sizes(job, of_each_rank, lengths, patch=""):
 def as_pytorch_calls_it(job):
     """Return whether each of the less direct ways to call a collective gives the right result."""
     warnings.simplefilter("ignore")
-    job.join(dict.fromkeys(["all_reduce", "all_gather", "reduce_scatter"], "fused"))
+    job.join(dict.fromkeys(["all_reduce", "all_gather", "reduce_scatter", "broadcast"], "fused"))
     rank, ranks, world = job.rank, job.ranks, dist.group.WORLD
     ones = torch.ones(2 * ranks, 3, device=job.device)
     found = {}
@@ -304,6 +304,10 @@ def as_pytorch_calls_it(job):
     negated, gathered = (ones[0, :1] * 2j).conj().imag, ones.new_empty(ranks)
     dist.all_gather_into_tensor(gathered, negated)
     found["negated view"] = (gathered == -2).all()
+    model = nn.parallel.DistributedDataParallel(_model(job.device), find_unused_parameters=True)
+    with model.join():  # a rank that has run out of data makes its calls in another form
+        for _ in range(1 + rank):
+            model(ones.new_ones(2, 33)).sum().backward()
     if job.device == "cpu":
         traced = make_fx(lambda x: dist.all_reduce(x) or x, tracing_mode="fake")(ones)
         found["traced"] = "c10d.allreduce_" in traced.code

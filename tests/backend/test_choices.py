@@ -85,6 +85,7 @@ def test_a_users_strategy_never_becomes_the_shipped_one_of_its_name(tmp_path):
         rules_of(tmp_path, [row(MIB, "ring", 1)], strategy_ring_sha256="0" * 64)
 
 
+@pytest.mark.long
 def test_a_real_runs_code_and_arguments_are_taken_from_its_folder(run, write, tmp_path, capsys):
     write("mine.py", (EXAMPLES / "star.py").read_text().replace("(n)", "(n, hub=0)", 1))
     assert run("strategy=mine.py", "strategy.hub=1", "gpus=2", "sizes=[1KiB,4KiB]").ok_rows()

@@ -136,6 +136,7 @@ if rank:
 """
 
 
+@pytest.mark.long
 def test_every_rank_refuses_to_start_on_choices_or_results_that_are_wrong(launch, write, tmp_path):
     def refusal(of_each_rank, patch=""):
         first, second = launch(jobs.sums_of_sizes, 2, of_each_rank, [16], patch)

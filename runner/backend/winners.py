@@ -92,11 +92,15 @@ def _rules(rows: pd.DataFrame, results: Saved) -> Iterator[Rule]:
 
 def _winner(rows: pd.DataFrame) -> "pd.Series[Any] | None":
     """Return the row that won at one size, or None if the library won or tied."""
-    if rows["has_won"].any():  # otherwise they had no rivals
-        rows = rows[rows["has_won"]]
-    if rows["strategy"].isin([LIBRARY, NCCL]).any():
+    of_library = rows[rows["strategy"].isin([LIBRARY, NCCL])]
+    ours = rows.drop(of_library.index)
+    if ours["has_won"].any():  # otherwise they lost, or had no rivals
+        ours = ours[ours["has_won"]]
+    if ours.empty or of_library["has_won"].any():
         return None
-    return rows.sort_values("time_s", kind="stable").iloc[0]
+    best = ours.sort_values("time_s", kind="stable").iloc[0]
+    # The library may be in no ranking with it, as when only one of the two has a tag.
+    return None if (of_library["time_s"] <= best["time_s"]).any() else best
 
 
 def _way(row: "pd.Series[Any]", source: Source, results: Saved) -> Way:

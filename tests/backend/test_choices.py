@@ -68,6 +68,18 @@ def test_the_library_keeps_a_tie_and_buffers_that_a_job_lacks_do_not_compete(tmp
     ]
 
 
+@pytest.mark.parametrize(
+    "columns", [{}, {"sms": 32}, {"graph": True}, {"tag_side": "ours"}], ids=str
+)
+def test_a_faster_library_keeps_its_size_however_the_strategies_ran(tmp_path, columns):
+    rows = [
+        row(MIB, "ring", 20, **columns),
+        row(MIB, "tree", 30, **columns),
+        row(MIB, "library", 9),
+    ]
+    assert rules_of(tmp_path, rows) == []
+
+
 def test_a_strategy_that_was_wrong_at_one_size_runs_at_none(tmp_path):
     rows = [row(size, "tree", 20) for size in (KIB, MIB)]
     rows += [row(KIB, "ring", 1), row(32 * KIB, "ring", 1, status="wrong"), row(MIB, "ring", 1)]

@@ -178,6 +178,10 @@ def calls_for_the_library(job):
             work = dist.all_reduce(chained, op, async_op=True)
         work.wait()
         found["chained"] = bool(((chained - ranks**3).abs() < 0.1).all())
+        parts = [torch.empty(r + 1, device=device) for r in range(ranks)]
+        own = torch.full((rank + 1,), float(rank), device=device)
+        dist.all_gather(parts, own, async_op=True).wait()
+        found["uneven gather"] = all((part == r).all() for r, part in enumerate(parts))
 
     objects = [None] * ranks
     dist.all_gather_object(objects, "x" * rank)

@@ -49,7 +49,7 @@ def check(rows, devices, *gaps):
 def test_every_preset(devices):
     rows = in_one_process(devices, *(f"+experiment={name} sizes=1MiB n=1000" for name in PRESETS))
     rows = check(rows, devices, "no direct I/O", "cache=cold", "TMA needs", "BatchAsync needs")
-    assert set(column(rows, "experiment")) == set(PRESETS) - {"straggler", "tune"}
+    assert set(column(rows, "experiment")) == set(PRESETS) - {"backend", "straggler", "tune"}
 
 
 @pytest.mark.long

@@ -66,6 +66,12 @@ class TooFewAlike(Remark):
         return f"Not judged, as too few pairs have the same {', '.join(self.axes)}"
 
 
+class TooFewPairs(Remark):
+    code = "not_judged"
+    level = Level.DETAIL  # every run on two nodes has this
+    what = "Not judged, as it takes three or more pairs to tell a slow one"
+
+
 class MuchFaster(Remark):
     code = "much_faster"
     level = Level.WARNING

@@ -110,9 +110,12 @@ def _remark_on_the_unjudged(
     unjudged = sorted({*rows["pair"][too_few]} - {" - ".join(pair) for pair in judged})
     if not unjudged:
         return
-    if differing := grouping.distinguishing(rows, like):
+    count = rows["pair"].nunique()
+    differing = grouping.distinguishing(rows, like)
+    if differing and count < 3:
+        diagnosis.add_remark(remarks.TooFewPairs(names=unjudged))
+    elif differing:
         # The likely culprits are the axes in which each pair has only one value.
-        count = rows["pair"].nunique()
         likely = [axis for axis in differing if grouping.count(rows, [axis, "pair"]) == count]
         diagnosis.add_remark(remarks.TooFewAlike(names=unjudged, axes=likely or differing))
 

@@ -56,10 +56,11 @@ def detect(results: PooledResults) -> Iterator[Finding]:
         )
     for name, rows in on_the_most_nodes.items():
         yield _backtest(names.renamed(name), rows.dropna(subset="backtest_error"))
-    for basis in (
-        pd.concat([curves, collectives.dropna(subset="time_s")])["reason"].dropna().unique()
-    ):
-        yield Basis(basis=basis)
+    of_the_job = collectives.dropna(subset="time_s").assign(run="the job's collectives")
+    by_basis = pd.concat([curves, of_the_job]).groupby("reason", sort=False)["run"].unique()
+    for basis, series in by_basis.items():
+        named = [names.renamed(str(name)) for name in series] if len(by_basis) > 1 else []
+        yield Basis(basis=str(basis), series=named)
     yield PredictionScope()
 
 
@@ -129,18 +130,18 @@ class PredictedFastest(Finding):
 
     @property
     def text(self) -> str:
-        parts = []
+        parts: list[str] = []
         for way, stretch in groupby(self.winners, key=lambda winner: winner[1]):
             counts = [f"{hosts:,}" for hosts, _, _ in stretch]
             where = joined(counts) if len(counts) <= 2 else f"{counts[0]} to {counts[-1]}"
-            parts.append(f"{way_text(way)} on {where} nodes")
-        text = f"{self.workload} at {format_size(self.size)}: predicted to be fastest is "
-        text += f"{', then '.join(parts)}."
+            verb = "" if parts else " is predicted to be the fastest"
+            parts.append(f"{way_text(way)}{verb} on {where} nodes")
+        text = f"{self.workload} at {format_size(self.size)}: {', then '.join(parts)}."
         close = [f"{hosts:,}" for hosts, _, is_close in self.winners if is_close]
         if len(close) == len(self.winners):
-            return f"{text} Another's interval overlaps throughout."
+            return f"{text} The lead is too small to be sure of."
         if close:
-            return f"{text} Another's interval overlaps on {joined(close, 8)} nodes."
+            return f"{text} On {joined(close, 8)} nodes the lead is too small to be sure of."
         return text
 
     @classmethod
@@ -347,6 +348,7 @@ def _backtest(name: str, rows: pd.DataFrame) -> Backtest:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Basis(Finding):
     basis: str  # the `reason` of predicted rows
+    series: list[str]  # that have such rows; empty if all rows have this basis
 
     code = "prediction_basis"
     level = Level.NOTE
@@ -354,7 +356,10 @@ class Basis(Finding):
 
     @property
     def text(self) -> str:
-        return f"It is {self.basis}."
+        if not self.series:
+            return f"The times are {self.basis}."
+        which = joined([way_text(name) for name in self.series], _LEADING)
+        return f"Times of {which} are {self.basis}."
 
 
 class PredictionScope(Finding):

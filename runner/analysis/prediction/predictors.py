@@ -158,11 +158,11 @@ class FromSteps:
             yield replace(self, steps=self.steps.at(size)), np.array([size])
 
     def _basis(self, hosts: int) -> str:
-        basis = "from its steps and the links' times"
+        basis = "from the schedule's steps and the links' times"
         if self.steps.size_bytes and not self.steps.is_small(hosts):
-            basis += "; at each size it is taken to choose as it does on fewer ranks"
+            basis += "; at each size the strategy is taken to choose as it does on fewer ranks"
         if not self.steps.is_exact(hosts):
-            basis += "; the schedule's steps follow no simple formula, so they are approximated"
+            basis += "; the steps follow no simple formula, so they are approximated"
         if self.steps.per_node > 1 and not self.links.all_at_once:
             basis += "; each rank is taken to have a network link of its own"
         return basis

@@ -27,7 +27,7 @@ from runner.schedules.verifier import Verified
 _SAMPLES = 4  # counts of nodes: up to three fix a formula, and one more tests it
 _LEAST_RANKS = 64  # in the largest sample, since small schedules often have a special form
 _ROUNDING = 1e-6
-_NOT_POWERS_OF_TWO = (6, 12, 24)  # counts of nodes
+_NOT_POWERS_OF_TWO = (12, 6, 24)  # counts of nodes, of which one tests the formulas
 
 _Hops = Mapping[tuple[int, int], int]  # the count of slots for each (sender, receiver)
 
@@ -92,36 +92,61 @@ class Steps:
         """
         if self.is_small(hosts):
             totals = self._totals(hosts)
+        elif hosts.bit_count() == 1:
+            totals = self._by_formula(hosts)
         else:
-            if hosts.bit_count() > 1:
-                self._require_more_than_powers_of_two()
-            totals = np.maximum(_terms(hosts) @ self._formulas.coefficients, 0)
+            totals = self._between_powers_of_two(hosts)
         loads = totals.reshape(-1, len(Load._fields)).tolist()
         return Demand(*(Load(*load) for load in loads))
 
     def is_exact(self, hosts: int) -> bool:
-        return self.is_small(hosts) or self._formulas.is_exact
+        if self.is_small(hosts):
+            return True
+        if hosts.bit_count() > 1 and (tried := self._uneven_count):
+            holds = np.allclose(self._between_powers_of_two(tried), self._totals(tried))
+            return holds and self._formulas.is_exact
+        return self._formulas.is_exact
 
     def is_small(self, hosts: int) -> bool:
         """Return whether the schedule is simply built, so that it needs no formulas."""
         return hosts * self.per_node <= _LEAST_RANKS
 
-    def _require_more_than_powers_of_two(self) -> None:
-        """Raise `Unsupported` if the strategy takes only powers of two.
+    def _by_formula(self, hosts: int, whole_levels: bool = True) -> Values:
+        return np.asarray(np.maximum(_terms(hosts, whole_levels) @ self._formulas.coefficients, 0))
 
-        The formulas come from powers of two, and would give a number for any other count too.
+    def _between_powers_of_two(self, hosts: int) -> Values:
+        """Round log N up in each total, or do not, whichever is closer on a count that was built.
+
+        A tree of 5 nodes is as deep as one of 8. But Bruck's bytes grow with each further node.
+        """
+        tried = self._uneven_count
+        if tried is None:
+            return self._by_formula(hosts)
+        rounded, smooth = (
+            np.abs(self._by_formula(tried, whole) - self._totals(tried)) for whole in (True, False)
+        )
+        is_smooth = smooth < rounded - _ROUNDING
+        return np.where(is_smooth, self._by_formula(hosts, False), self._by_formula(hosts))
+
+    @cached_property
+    def _uneven_count(self) -> int | None:
+        """A count of nodes that is no power of two and was built, unless all are too large.
+
+        Raises `Unsupported` if the strategy takes only powers of two. The formulas come from those,
+        and would give a number for any other count too.
         """
         reasons = []
         for hosts in _NOT_POWERS_OF_TWO:
             if hosts * self.per_node > limits.RANKS_IN_A_SCHEDULE:
-                break
+                continue
             try:
                 self._totals(hosts)
-                return
+                return hosts
             except Unsupported as declined:
                 reasons.append(f"on {hosts} nodes the strategy declines: {declined}")
         if reasons:
             raise Unsupported(reasons[0])
+        return None
 
     @cached_property
     def _formulas(self) -> _Formula:
@@ -201,9 +226,9 @@ def _busiest(hops: _Hops, ranks_per_end: int) -> Load:
     return Load(steps=1, messages=max(most_messages, 1), nbytes=most_slots)
 
 
-def _terms(hosts: int) -> Values:
+def _terms(hosts: int, whole_levels: bool = True) -> Values:
     """Return the terms that a formula may have, the simplest first."""
-    levels = math.ceil(math.log2(hosts))  # a tree of 5 nodes is as deep as one of 8
+    levels = math.ceil(math.log2(hosts)) if whole_levels else math.log2(hosts)
     return np.array([1, levels, hosts, 1 / hosts, hosts * levels, levels / hosts, hosts**2], float)
 
 

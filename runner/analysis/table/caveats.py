@@ -16,9 +16,15 @@ UNLIKE_SET_UPS = (
 
 def caveats(table: pd.DataFrame) -> list[str]:
     """Return a warning for each way in which these rows could be taken for more than they are."""
-    notes = [f"placement {name}: {CAVEATS[name]}" for name in placements_without_links(table)]
+    notes = of_the_set_up(table)
     if (table["source"] == PREDICTED).any():
         notes.append(f"rows with source {PREDICTED} were not measured")
+    return notes
+
+
+def of_the_set_up(table: pd.DataFrame) -> list[str]:
+    """Return the caveats for a figure or a table, which marks its predictions by itself."""
+    notes = [f"placement {name}: {CAVEATS[name]}" for name in placements_without_links(table)]
     if table["virtual_nodes"].notna().any():
         notes.append("virtual nodes are groups of one machine's ranks, with no network between")
     if row_kinds.is_over_sockets(table).any():

@@ -15,7 +15,16 @@ from runner.model.topology import MPS
 Positions = npt.NDArray[np.intp]
 Labels = npt.NDArray[np.object_]
 
-_ALWAYS_NAMED = ("operation", "variant", "strategy", "executor", "group", "src", "dst")
+_ALWAYS_NAMED = (
+    "operation",
+    "variant",
+    "strategy",
+    "virtual_nodes",
+    "executor",
+    "group",
+    "src",
+    "dst",
+)
 
 
 def axes_of(table: pd.DataFrame) -> list[str]:

@@ -7,7 +7,7 @@ together, as in `mine, form=bw`.
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -38,8 +38,11 @@ class Names:
         order = tuple(dict.fromkeys([*other.order, *self.order]))
         return Names({**self.labels, **other.labels}, order)
 
-    def renamed(self, name: str, context: str = "") -> str:
-        """Return the name after `labels`. A part that is renamed to nothing is left out."""
+    def renamed(self, name: str, context: str = "", unsaid: Sequence[str] = ()) -> str:
+        """Return the name after `labels`. A part that is renamed to nothing is left out.
+
+        So are the parts `unsaid`, unless they have a label.
+        """
         parts = parts_of(name)
         new_parts: dict[str, str] = {}
         for old in sorted(self.labels, key=lambda old: -len(parts_of(old))):
@@ -49,14 +52,18 @@ class Names:
         for part in parts:
             if word := next((word for word in _words_for(part) if word in self.labels), None):
                 new_parts.setdefault(part, self.labels[word])
+            elif part in unsaid:
+                new_parts.setdefault(part, "")
         if not new_parts:
             return name
         return ", ".join(filter(None, (new_parts.get(part, part) for part in parts)))
 
-    def all_renamed(self, names: Sequence[str], contexts: Sequence[str] = ()) -> list[str]:
+    def all_renamed(
+        self, names: Sequence[str], contexts: Sequence[str] = (), unsaid: Sequence[list[str]] = ()
+    ) -> list[str]:
         """Return a different name for each series, so that none hides behind another."""
         contexts = contexts or [""] * len(names)
-        new_names = list(map(self.renamed, names, contexts))
+        new_names = list(map(self.renamed, names, contexts, unsaid or [[]] * len(names)))
         counts = Counter(new_names)
         seen: Counter[str] = Counter()
         result = []
@@ -86,6 +93,12 @@ def parts_of(name: str) -> list[str]:
     for part in filter(None, name.split(", ")):
         parts += part.split(" ") if _SETTINGS.fullmatch(part) else [part]
     return parts
+
+
+def shared_parts(names: Iterable[str]) -> list[str]:
+    """Return the parts that each of one or more names has."""
+    first, *others = map(parts_of, dict.fromkeys(names))
+    return [part for part in first if all(part in other for other in others)]
 
 
 def _parts_meant(words: str, parts: list[str], context: str) -> list[str]:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.acceptance import published_lines
-from runner.analysis.table import grouping, row_kinds
-from runner.analysis.table.caveats import caveats
+from runner.analysis.table import caveats, grouping, row_kinds, strategy_settings
+from runner.analysis.table.strategy_settings import StrategySettings
 from runner.model.axes import ARGUMENTS, OWN, SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
@@ -86,7 +86,8 @@ class _Chart:
         facets = _enough_facets(rows, order, self._facets(rows), spec.series)
         series = grouping.distinguishing(rows, order, given=facets)
         titles, rows = self._panels(rows, facets, MOST_PANELS)
-        groups = self._naming.groups(rows, series)
+        unsaid = strategy_settings.of_a_legend(rows, series, spec.series)
+        groups = self._naming.groups(rows, series, unsaid=unsaid)
         numbers = np.empty(len(rows), int)
         for number, (_, positions) in enumerate(groups):
             numbers[positions] = number
@@ -138,8 +139,16 @@ class _Chart:
             spread=spread,
             warning=self._warning(rows, predicted.LINES),
             left_out=". ".join(self._left_out) or None,
+            settings=self._settings(rows, unsaid),
             legend_order=[*names, *outliers.values()],
         )
+
+    def _settings(self, rows: pd.DataFrame, unsaid: StrategySettings) -> list[str]:
+        """Return what the footer says in the legend's place."""
+        texts = [unsaid.sentence(self._naming.names)]
+        if not self._spec.baseline and caveats.has_unlike_set_ups(rows):  # speed-ups say so
+            texts.append(caveats.UNLIKE_SET_UPS.removesuffix("."))
+        return list(filter(None, texts))
 
     def _with_the_fastest(self, rows: pd.DataFrame) -> pd.DataFrame:
         """By default, a figure of predictions against the scale names the fastest at each."""
@@ -184,7 +193,7 @@ class _Chart:
             return False
         if spec.ideal is not None:
             return spec.ideal
-        return not caveats(rows)  # ranks that share a GPU or a CPU have no link's rate to keep
+        return not caveats.caveats(rows)  # ranks on one GPU or a CPU have no link's rate to keep
 
     def _bars(self) -> Sheet:
         data, spec = self._data, self._spec
@@ -200,7 +209,8 @@ class _Chart:
         else:
             series = [x, *grouping.distinguishing(rows, order, given=[*facets, x])]
         titles, rows = self._panels(rows, facets, MOST_PANELS // 2)
-        parts = [self._named_bars(rows[rows["panel"] == at], series) for at in range(len(titles))]
+        unsaid = strategy_settings.of_a_legend(rows, series, [x, *spec.series])
+        parts = [self._named_bars(part, series, unsaid) for _, part in rows.groupby("panel")]
         shown = pd.concat(parts)
         if len(shown) < len(rows):
             self._note_a_part(f"Shows {len(shown):,} of {len(rows):,} bars")
@@ -213,14 +223,17 @@ class _Chart:
             spread=data.bands.spread,
             warning=self._warning(shown, predicted.BARS),
             left_out=". ".join(self._left_out) or None,
+            settings=self._settings(shown, unsaid),
             width=48,
             least_width=24,
             across=2,
         )
 
-    def _named_bars(self, rows: pd.DataFrame, series: list[str]) -> pd.DataFrame:
+    def _named_bars(
+        self, rows: pd.DataFrame, series: list[str], unsaid: StrategySettings
+    ) -> pd.DataFrame:
         """Return one panel's first rows in their order, with the column `name`."""
-        groups = self._naming.groups(rows, series or [self._data.x])
+        groups = self._naming.groups(rows, series or [self._data.x], unsaid=unsaid)
         bars = [(name, at) for name, positions in groups for at in positions][:_MOST_BARS]
         rows = rows.iloc[[at for _, at in bars]]
         names = [
@@ -253,7 +266,7 @@ class _Chart:
         title = measures.measure_of(spec.y).title
         if not spec.baseline:
             return title
-        base = self._naming.renamed(speedups.baseline_name(spec))
+        base = speedups.baseline_name(self._data.bands.usual, spec, self._naming)
         measure = measures.measure_of(spec.y)
         if measures.follows_the_time(measure):
             return f"speed-up over {base}"

@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from runner.analysis.prediction import beside
 from runner.analysis.table import row_kinds
-from runner.report.plotting import palette, text_metrics
+from runner.report.plotting import palette, text_metrics, ways
 
 PLACE = "fastest:place"  # the column that `with_places` adds
 KEY = "The top row marks the fastest, in brackets where another is too close to tell"
@@ -23,7 +23,7 @@ def with_places(rows: pd.DataFrame, x: str) -> pd.DataFrame:
     rows = rows.reset_index(drop=True)
     places = pd.Series("", rows.index)
     for _, panel in rows[rows["outlier"] == ""].groupby("panel"):
-        rankings = beside.deciding(panel)
+        rankings = beside.deciding(ways.with_arguments_joined(panel))
         winners = [ranking.rows[0] for ranking in rankings]
         if rows.loc[winners, x].is_unique:
             places.update(pd.Series([_CLOSE if r.is_tie else _ALONE for r in rankings], winners))

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from runner.analysis.table import grouping, selection
+from runner.analysis.table import grouping, selection, series_names
 from runner.model.axes import METHOD, PROVENANCE, SIZE_AXES
 from runner.model.errors import UsageError, brief
+from runner.model.figure.names import shared_parts
 from runner.model.figure.spec import FigureSpec
 from runner.model.topology import MPS
 from runner.report.charts import left_out, measures
 from runner.report.plotting import scheme
+from runner.report.plotting.labels import Naming
 
 _PROCESSES = {
     "local": "one process",
@@ -18,8 +20,11 @@ _PROCESSES = {
 }
 
 
-def baseline_name(spec: FigureSpec) -> str:
-    return grouping.label({column: values[0] for column, values in spec.baseline.items()})
+def baseline_name(rows: pd.DataFrame, spec: FigureSpec, naming: Naming) -> str:
+    """The baseline `strategy.form=bw` takes the label for `mine, form=bw`, as its series does."""
+    name = grouping.label({column: values[0] for column, values in spec.baseline.items()})
+    contexts = series_names.contexts(rows[is_baseline(rows, spec)], list(spec.baseline))
+    return naming.renamed(name, ", ".join(shared_parts(contexts or [""])))
 
 
 def is_baseline(rows: pd.DataFrame, spec: FigureSpec) -> "pd.Series[bool]":

@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
 from runner.analysis.prediction import beside
-from runner.analysis.table import caveats, grouping, row_kinds, series_names
+from runner.analysis.table import caveats, grouping, row_kinds, series_names, strategy_settings
 from runner.model import families
 from runner.model.axes import ARGUMENTS, METHOD
 from runner.model.errors import UsageError
@@ -81,7 +81,9 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
     facets += grouping.distinguishing(cells, ["operation"], given=facets)
     named = naming.groups(cells, facets)
     firsts = cells[cells["winner"] != _TIE].drop_duplicates("winner")
-    labels = naming.ordered(list(firsts["winner"]), series_names.contexts(firsts, ["strategy"]))
+    unsaid = strategy_settings.of_a_legend(rows, grouping.varying(rows, METHOD), asked=facets)
+    contexts = series_names.contexts(firsts, ["strategy"])
+    labels = naming.ordered(list(firsts["winner"]), contexts, unsaid.parts(firsts["strategy"]))
     if (cells["winner"] == _TIE).any():
         labels[_TIE] = naming.renamed(_TIE)
     drawn = _Map(spec, firsts, labels)
@@ -104,6 +106,7 @@ def _sheet(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Sheet | None:
         ["a number is the lead over the next; a tie is within noise"],
         warning=warning,
         left_out=". ".join(notes) or None,
+        settings=list(filter(None, [unsaid.sentence(naming.names)])),
         legend_order=list(drawn.names.values()),
         width=40,
         least_width=20,

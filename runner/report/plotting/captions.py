@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from runner.analysis.table import grouping, members, row_kinds
-from runner.analysis.table.caveats import caveats, placements_without_links
+from runner.analysis.table.caveats import of_the_set_up, placements_without_links
 from runner.model.axes import find, tags
 from runner.model.errors import brief
 from runner.report.plotting import scheme
@@ -64,7 +64,7 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
     ]
     return [
         " · ".join([*facts, *constants, *spread]),
-        *(note[0].upper() + note[1:] for note in caveats(rows)),
+        *(note[0].upper() + note[1:] for note in of_the_set_up(rows)),
     ]
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, series_names
+from runner.analysis.table.strategy_settings import StrategySettings
 from runner.model.errors import InputWarning, UsageError, brief, hint
-from runner.model.figure.names import parts_of
+from runner.model.figure.names import parts_of, shared_parts
 from runner.model.figure.spec import FigureSpec
 from runner.report.plotting import scheme
 
@@ -35,34 +36,45 @@ class Naming:
         self.names = self._scheme.names.under(spec.names)
         self._shown: dict[tuple[str, str], None] = {}  # each name so far, and its context
 
-    def renamed(self, name: str) -> str:
-        self._shown[name, ""] = None
-        return self.names.renamed(name)
+    def renamed(self, name: str, context: str = "") -> str:
+        self._shown[name, context] = None
+        return self.names.renamed(name, context)
 
-    def _all_renamed(self, names: Sequence[str], contexts: Sequence[str]) -> list[str]:
+    def _all_renamed(
+        self, names: Sequence[str], contexts: Sequence[str], unsaid: Sequence[list[str]]
+    ) -> list[str]:
         self._shown |= dict.fromkeys(zip(names, contexts, strict=True))
         if len(set(map(self._spec.names.renamed, names, contexts))) < len(set(names)):
             raise UsageError(f"figure {self._figure}: labels gives two series or panels one name")
-        return self.names.all_renamed(names, contexts)
+        return self.names.all_renamed(names, contexts, unsaid)
 
-    def ordered(self, names: Sequence[str], contexts: Sequence[str]) -> dict[str, str]:
+    def ordered(
+        self, names: Sequence[str], contexts: Sequence[str], unsaid: Sequence[list[str]]
+    ) -> dict[str, str]:
         """Return each series' new name by its old one, in their order."""
         places = dict(zip(names, map(self.names.place, names, contexts), strict=True))
-        new = dict(zip(names, self._all_renamed(names, contexts), strict=True))
+        new = dict(zip(names, self._all_renamed(names, contexts, unsaid), strict=True))
         return {name: new[name] for name in sorted(names, key=places.__getitem__)}
 
     def groups(
-        self, rows: pd.DataFrame, by: Sequence[str], short: bool = False
+        self,
+        rows: pd.DataFrame,
+        by: Sequence[str],
+        short: bool = False,
+        unsaid: StrategySettings | None = None,
     ) -> list[tuple[str, grouping.Positions]]:
         """Return each group's name and rows, sorted by `order` and then by the axes `by`.
 
-        A `short` name says only what tells its group from the others.
+        A `short` name says only what tells its group from the others. The settings `unsaid` are
+        left to the caption.
         """
         groups = grouping.groups(rows, by)
         firsts = rows.iloc[[positions[0] for positions in groups]]
         old = series_names.shortest(firsts, by) if short else list(grouping.labels(firsts, by))
-        contexts = series_names.contexts(firsts, by)
-        new = self._all_renamed(old, contexts)
+        # A panel of all forms of `mine` must not take the label for `mine, form=bw`.
+        of_each_row = np.array(series_names.contexts(rows, by), object)
+        contexts = [", ".join(shared_parts(of_each_row[positions])) for positions in groups]
+        new = self._all_renamed(old, contexts, unsaid.parts(firsts["strategy"]) if unsaid else ())
         axis_keys = [_sort_keys(firsts, axis) for axis in by]
 
         def sort_key(group: int) -> tuple[list[int], list[float]]:

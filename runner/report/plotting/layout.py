@@ -92,7 +92,7 @@ def within(sheet: Sheet, spec: FigureSpec, plots: Sequence[Axes]) -> Figure:
         title = sheet.title
     # The caller's figure has no footer, so these notes go under each panel's title.
     notes = [captions.placement(sheet.rows)] if sheet.rows is not None else []
-    notes += filter(None, [sheet.warning, sheet.left_out])
+    notes += filter(None, [sheet.warning, sheet.left_out, *sheet.settings])
     with styled():
         for plot, panel in zip(plots, sheet.panels, strict=True):
             inches = plot.bbox.width / plot.figure.dpi
@@ -135,7 +135,7 @@ class _Fitter:
         self.title = spec.title or sheet.title
         self.footer = list(sheet.spread)
         if sheet.rows is not None:
-            self.footer = captions.footer(sheet.rows, sheet.spread)
+            self.footer = [*captions.footer(sheet.rows, sheet.spread), *sheet.settings]
 
     def parts(self, panels: Sequence[Panel], is_whole: bool = True) -> list[_Part]:
         """Return one figure if the panels fit into it, and otherwise the figures of each half."""

@@ -40,6 +40,7 @@ class Sheet:
     spread: Sequence[str] = ()  # what the bands, or other marks, mean
     warning: str | None = None  # stands on the figure in every style
     left_out: str | None = None  # says which data the figure does not show
+    settings: Sequence[str] = ()  # sentences of the footer, on what the legend does not say
     legend_order: Sequence[str] = ()
     width: float = 32  # of a panel, where the figure may be as wide as it likes
     least_width: float = 16  # of a panel

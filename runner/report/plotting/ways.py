@@ -95,7 +95,7 @@ def _numbers(rows: pd.DataFrame, axes: list[str], listed: list[Way]) -> list[int
     moved = [str(name) for name in rows if ARGUMENT.fullmatch(str(name))]
     columns = list(dict.fromkeys([*axes, *ARGUMENTS.values(), *moved, "source"]))
     groups = grouping.codes(rows, columns)
-    firsts = _with_arguments_joined(rows[columns].iloc[grouping.first_rows(groups)])
+    firsts = with_arguments_joined(rows[columns].iloc[grouping.first_rows(groups)])
     numbers = []
     for cells, source in zip(firsts[axes].to_numpy(object), firsts["source"], strict=True):
         way = {axis: cell for axis, cell in zip(axes, cells, strict=True) if not pd.isna(cell)}
@@ -113,7 +113,7 @@ def _has_the_strategy(way: Way, other: Way) -> bool:
     return all(way.get(axis) == other.get(axis) for axis in _STRATEGY)
 
 
-def _with_arguments_joined(rows: pd.DataFrame) -> pd.DataFrame:
+def with_arguments_joined(rows: pd.DataFrame) -> pd.DataFrame:
     """A figure that names `strategy.form` has moved that argument into a column of its own."""
     moved = [match for name in rows if (match := ARGUMENT.fullmatch(str(name)))]
     columns = {}

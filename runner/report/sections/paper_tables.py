@@ -9,9 +9,10 @@ import pandas as pd
 
 from runner.analysis.performance import rankings
 from runner.analysis.table import caveats, grouping, row_kinds, series_names
-from runner.model.axes import OWN, SIZE_AXES, find, tags
+from runner.model.axes import ARGUMENTS, OWN, SIZE_AXES, find, tags
 from runner.model.columns import PREDICTED
 from runner.model.errors import InputWarning, UsageError, brief, hint
+from runner.model.figure.selectors import ARGUMENT
 from runner.model.figure.spec import TABLE, FigureSpec, is_a_table
 from runner.report.charts import measures, predicted, speedups
 from runner.report.charts.chart_rows import chart_rows
@@ -84,9 +85,18 @@ class _PaperTable:
         self._across, self._down = self._layout()
 
     def _method_axes(self) -> list[str]:
+        """A key that names `strategy.form` has moved that argument into a column of its own."""
         rows = self._rows
         families = rows["operation_family"].unique()
-        return [axis for family in families for axis in rankings.method_axes(rows, family)]
+        axes = [axis for family in families for axis in rankings.method_axes(rows, family)]
+        return axes + [axis for axis in self._spec.columns if axis.startswith(f"{OWN}strategy.")]
+
+    def _with_its_arguments(self, axis: str) -> list[str]:
+        """Where the strategies run down, each form of a strategy has a line of its own."""
+        arguments = ARGUMENTS["strategy"]
+        if axis == "strategy" and arguments not in self._spec.columns:
+            return [axis, arguments]
+        return [axis]
 
     def _layout(self) -> tuple[list[str], list[str]]:
         """Return the axes of the columns, and those of the lines."""
@@ -100,7 +110,8 @@ class _PaperTable:
             named = [*self._named, "strategy"]
         else:
             named = self._named
-        across = [*named, *grouping.fewest(rows, [*methods, *axes], [*named, *down, self._x])]
+        of_a_line = [each for axis in (*down, self._x) for each in self._with_its_arguments(axis)]
+        across = [*named, *grouping.fewest(rows, [*methods, *axes], [*named, *of_a_line])]
         return grouping.varying(rows, across), [*down, self._x]
 
     def table(self) -> Table:
@@ -141,7 +152,7 @@ class _PaperTable:
         setting += [
             pivots.setting_of(rows, said=[*self._across, *self._down]),
             captions.sentences(_capital(text.replace(" and range", "s")) for text in self._spread),
-            pivots.unsaid_set_ups(rows.assign(heading=headings), self._across),
+            pivots.unsaid_set_ups(rows.assign(heading=headings), self._across, self._naming.names),
             captions.sentences(self._notes),
         ]
         return Table(
@@ -161,7 +172,8 @@ class _PaperTable:
         places = np.empty((len(self._down), len(rows)), np.intp)
         texts = []
         for axis, of_the_axis in zip(self._down, places, strict=True):
-            groups = self._naming.groups(rows, [axis])
+            by = self._with_its_arguments(axis)
+            groups = self._naming.groups(rows, by, short=len(by) > 1)
             for place, (_, at) in enumerate(groups):
                 of_the_axis[at] = place
             texts.append([_bare(name, rows[axis].iloc[at[0]], axis) for name, at in groups])
@@ -169,7 +181,7 @@ class _PaperTable:
         places = np.vstack([places, row_kinds.is_predicted(rows)])
         lines, line_of_each_row = np.unique(places, axis=1, return_inverse=True)
         for axis, names, line in zip(self._down, texts, lines[:-1], strict=True):
-            heading = find(axis).title or _capital(axis.removeprefix(OWN).removeprefix("tag_"))
+            heading = find(axis).title or _heading(axis)
             if axis == self._x and self._spec.xlabel is not None:
                 heading = self._spec.xlabel
             values = line.tolist() if pd.api.types.is_numeric_dtype(rows[axis]) else None
@@ -198,10 +210,14 @@ class _PaperTable:
         gains, warning = predicted.with_speedups(rows, spec)
         is_base = speedups.is_baseline(rows, spec)
         chosen = [(name, at) for name, at in self._picked(series) if not is_base.iloc[at].all()]
+        if spec.speedup and not chosen:
+            raise UsageError(f"table {self._name}: speedup names only the baseline. Name another")
+        if row_kinds.is_predicted(rows[is_base]).all():  # so even a measured row's ratio is one
+            gains = gains.assign(source=PREDICTED)
         is_wanted = rows.index.isin([row for _, at in chosen for row in at])
         kept = rows[rows.index.isin(gains.index) | ~is_wanted]
         self._notes += speedups.notes_of_the_unmatched(rows, kept)
-        base = self._naming.renamed(speedups.baseline_name(spec))
+        base = speedups.baseline_name(rows, spec, self._naming)
         is_a_speedup = measures.follows_the_time(self._measure) or self._measure.is_time
         word = _SPEEDUP if is_a_speedup else "Ratio"
         columns = []
@@ -212,7 +228,7 @@ class _PaperTable:
             else:
                 columns.append(replace(column, heading=f"{word.lower()} of {name}", under=name))
         sentence = f"{word}s are over {base}"
-        if len(chosen) == 1:
+        if len(chosen) == 1 and chosen[0][0]:
             sentence = f"The {word.lower()} is that of {chosen[0][0]} over {base}"
         return columns, captions.sentences([sentence, warning])
 
@@ -241,13 +257,19 @@ class _PaperTable:
             return self._spec.title.removesuffix(".")
         rows = self._rows
         said = (*self._across, *self._down)
+        moved = filter(ARGUMENT.fullmatch, rows.columns)
         fixed = [
             axis
-            for axis in ("operation", "variant", "strategy", "strategy_params", *SIZE_AXES)
+            for axis in ("operation", "variant", "strategy", "strategy_params", *moved, *SIZE_AXES)
             if axis not in said and rows[axis].notna().all() and rows[axis].nunique() == 1
         ]
         subject = self._naming.renamed(grouping.label({axis: rows[axis][0] for axis in fixed}))
-        return f"{subject}: {self._measure.title}" if subject else _capital(self._measure.title)
+        shown = self._measure.title
+        if (is_predicted := row_kinds.is_predicted(rows)).any():
+            shown = (
+                f"predicted {shown}" if is_predicted.all() else f"measured and predicted {shown}"
+            )
+        return f"{subject}: {shown}" if subject else _capital(shown)
 
 
 def _is_swept(rows: pd.DataFrame, axis: str) -> bool:
@@ -275,6 +297,14 @@ def _bare(name: str, value: object, axis: str) -> str:
     if isinstance(value, bool | np.bool_):
         return name
     return f"{value:,g}" if isinstance(value, float) else brief(value, 60)
+
+
+def _heading(axis: str) -> str:
+    if argument := ARGUMENT.fullmatch(axis.removeprefix(OWN)):
+        return _capital(argument[2])
+    if axis.startswith((OWN, "tag_")):  # the user chose this name
+        return _capital(axis.removeprefix(OWN).removeprefix("tag_"))
+    return _capital(axis.replace("_", " "))
 
 
 def _capital(text: str) -> str:

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from runner.analysis.performance import rankings
-from runner.analysis.table import caveats, members, row_kinds
+from runner.analysis.table import caveats, members, row_kinds, strategy_settings
 from runner.model.axes import find
 from runner.model.columns import PREDICTED, Row
 from runner.model.errors import brief
+from runner.model.figure.names import Names
 from runner.model.figure.values import COLUMN
 from runner.model.measures import MEASURES, Measure
 from runner.model.units import format_number
 from runner.model.wording import joined
+from runner.report.plotting import scheme
 from runner.report.tables.grids import Grid
 from runner.report.tables.table import Column, Table, numbers
 
@@ -104,7 +106,7 @@ def _setting(grid: Grid) -> str:
         sentences.append(f"Medians of {runs}.")
     if pooled := members.how_many(rows["members"], rows["member"].max()):
         sentences.append(f"Medians over {pooled}.")
-    sentences.append(unsaid_set_ups(rows, grid.headed_by))
+    sentences.append(unsaid_set_ups(rows, grid.headed_by, scheme.current().names))
     if caveats.has_unlike_set_ups(rows):
         sentences.append(caveats.UNLIKE_SET_UPS)
     return " ".join(filter(None, sentences))
@@ -121,13 +123,15 @@ def setting_of(rows: pd.DataFrame, said: Sequence[str]) -> str:
         placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
         shared.append(f"placement {brief(placements)}")
     sentences = [f"Setting: {', '.join(shared)}."] if shared else []
-    sentences += [f"{text[0].upper()}{text[1:]}." for text in caveats.caveats(rows)]
+    sentences += [f"{text[0].upper()}{text[1:]}." for text in caveats.of_the_set_up(rows)]
     return " ".join(sentences)
 
 
-def unsaid_set_ups(rows: pd.DataFrame, headed_by: Sequence[str]) -> str:
+def unsaid_set_ups(rows: pd.DataFrame, headed_by: Sequence[str], names: Names) -> str:
     """Say how the columns' set-ups differ, where their short headings do not."""
     sentences = []
+    if settings := strategy_settings.of_a_table(rows).sentence(names):
+        sentences.append(f"{settings}.")
     rows = rows[rows["source"] != PREDICTED]
     for axis in _OF_THE_SET_UP:
         known = rows.dropna(subset=axis)

@@ -257,6 +257,16 @@ def test_a_strategy_for_powers_of_two_is_not_predicted_elsewhere(predict, write)
     assert column(result.rows, "hosts") == ["64"] and "declines: uneven" in result.err
 
 
+@pytest.mark.long
+def test_formulas_that_miss_between_powers_of_two_say_so():
+    bruck = Steps(Strategy(shipped()["bruck"]), "all_to_all", {}, per_node=1)
+    hops_of_a_slice = sum(distance.bit_count() for distance in range(100)) / 100
+    assert bruck.demand(100).between.nbytes == pytest.approx(hops_of_a_slice, rel=0.06)
+    assert bruck.demand(100).between.steps == pytest.approx(7)
+    assert bruck.is_exact(128) and not bruck.is_exact(100)
+    assert Steps(Strategy(shipped()["tree"]), "all_reduce", {}, per_node=1).is_exact(100)
+
+
 def test_a_strategy_that_chooses_by_size_is_predicted_as_its_choice(predict, write):
     source = "from runner.schedule import Phase\ndef all_reduce(n, size_bytes):\n"
     source += (

@@ -135,7 +135,9 @@ def test_a_table_gives_predictions_marked_lines_of_their_own(tmp_path):
         "| 16 | *†5.10* | **†5.00** |",
         "| 64 | †20.0 | **†6.00** |",
     ]
-    assert "† marks" in text
+    assert "† marks" in text and "measured and predicted time" in text
+    assert text.count("not measured") == 1
+    assert "| †4.50 | †0.125 |" in table_text(*folders, x="nodes", baseline="source=prediction")
 
 
 @pytest.mark.long

@@ -135,3 +135,30 @@ def test_a_table_takes_both_columns_only_if_it_must_and_fits(tmp_path):
     (tmp_path / "tables" / "time_all_reduce.tex").write_text("".join(texts))
     (tmp_path / "paper.tex").write_text(PAPER % "twocolumn,11pt")
     assert not re.search("Overfull|too large", log := compiled(tmp_path)), log
+
+
+@pytest.mark.parametrize("keys", [{"series": "strategy.form"}, {"baseline": "strategy.form=lat"}])
+def test_the_forms_of_a_strategy_compete_with_each_other_and_the_rest(keys):
+    table = table_of(RIVALS, labels={"mine, form=bw": "Ours", "mine, form=lat": "Old"}, **keys)
+    assert [column.heading for column in table.columns if column.marks] == ["Ours"]
+    assert ("over Old." in table.note) == ("baseline" in keys)
+
+
+def test_strategies_that_run_down_have_a_line_for_each_form():
+    labels = {"mine, form=bw": "Ours"}
+    table = table_of(RIVALS, x="strategy", filter="size=1KiB", baseline="ring", labels=labels)
+    assert list(table.rows()) == [
+        ("ring", "20.0", "1.00"),
+        ("Ours", "10.0", "2.00"),
+        ("mine, form=lat", "40.0", "0.500"),
+        ("library", "80.1", "0.250"),
+    ]
+
+
+def test_the_caption_has_the_settings_that_the_headings_lack():
+    rows = curve(strategy="ring") + curve(strategy="mine", strategy_params="k=4", virtual_nodes=2)
+    table = table_of(rows, labels={"mine": "Ours"})
+    assert headings(table) == ["Size", "ring", "Ours"]
+    assert "With k=4 for Ours; 2 virtual nodes for Ours." in table.note
+    with pytest.raises(UsageError, match="names only the baseline"):
+        table_of(rows, baseline="ring", speedup="ring")

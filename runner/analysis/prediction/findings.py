@@ -57,10 +57,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
     for name, rows in on_the_most_nodes.items():
         yield _backtest(names.renamed(name), rows.dropna(subset="backtest_error"))
     of_the_job = collectives.dropna(subset="time_s").assign(run="the job's collectives")
-    by_basis = pd.concat([curves, of_the_job]).groupby("reason", sort=False)["run"].unique()
-    for basis, series in by_basis.items():
-        named = [names.renamed(str(name)) for name in series] if len(by_basis) > 1 else []
-        yield Basis(basis=str(basis), series=named)
+    yield from _bases(pd.concat([curves, of_the_job]), names)
     yield PredictionScope()
 
 
@@ -360,6 +357,13 @@ class Basis(Finding):
             return f"The times are {self.basis}."
         which = joined([way_text(name) for name in self.series], _LEADING)
         return f"Times of {which} are {self.basis}."
+
+
+def _bases(rows: pd.DataFrame, names: Names) -> Iterator[Basis]:
+    for basis, series in rows.groupby("reason", sort=False)["run"].unique().items():
+        is_of_all = rows["reason"].str.startswith(str(basis)).all()  # some may add a caveat
+        named = [] if is_of_all else [names.renamed(str(name)) for name in series]
+        yield Basis(basis=str(basis), series=named)
 
 
 class PredictionScope(Finding):

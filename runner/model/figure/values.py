@@ -140,6 +140,11 @@ def renamings(given: object) -> dict[str, str]:
 
 def _old_and_new_names(given: object) -> list[tuple[str, str]]:
     if isinstance(given, Mapping):
+        for old, new in given.items():
+            if isinstance(new, list | Mapping):
+                raise UsageError(
+                    f"labels gives '{brief(old)}' no plain text. Put the name in quotes"
+                )
         return [(str(old), "" if new is None else str(new)) for old, new in given.items()]
     pairs = []
     for typed in map(str, given if isinstance(given, list | tuple) else [given]):

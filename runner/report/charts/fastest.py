@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from runner.analysis.prediction import beside
 from runner.analysis.table import row_kinds
+from runner.model.axes import STARTED_AT
 from runner.report.plotting import palette, text_metrics, ways
 
 PLACE = "fastest:place"  # the column that `with_places` adds
@@ -27,7 +29,22 @@ def with_places(rows: pd.DataFrame, x: str) -> pd.DataFrame:
         winners = [ranking.rows[0] for ranking in rankings]
         if rows.loc[winners, x].is_unique:
             places.update(pd.Series([_CLOSE if r.is_tie else _ALONE for r in rankings], winners))
+            places.loc[[row for row in winners if _is_undercut(panel, row, x)]] = ""
     return rows.assign(**{PLACE: places})
+
+
+def _is_undercut(panel: pd.DataFrame, winner: int, x: str) -> bool:
+    """Whether a faster line passes the winner's x, but did not compete for lack of a point."""
+    if x == STARTED_AT:
+        return False
+    at, seconds = panel[[x, "time_s"]].loc[winner].to_numpy(float)
+    is_predicted = row_kinds.is_predicted(panel)
+    for _, line in panel[is_predicted == is_predicted[winner]].groupby("series"):
+        places, times = line.sort_values(x)[[x, "time_s"]].to_numpy(float).T
+        passes = places[0] < at < places[-1] and at not in places
+        if passes and np.interp(at, places, times) < seconds:
+            return True
+    return False
 
 
 def any_in(rows: pd.DataFrame) -> bool:

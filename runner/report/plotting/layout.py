@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from runner.model.errors import UsageError
 from runner.model.figure.spec import CORNERS, FigureSpec
 from runner.model.units import counted
-from runner.report.plotting import canvas, captions, legends, panel_grids, text_metrics
+from runner.report.plotting import canvas, captions, legends, panel_grids, scheme, text_metrics
 from runner.report.plotting import style as styles
 from runner.report.plotting.canvas import Content
 from runner.report.plotting.labels import no_effect
@@ -72,7 +72,10 @@ def drawing(sheet: Sheet, spec: FigureSpec | None = None) -> Drawing:
 
 
 def _warn_of_missing_letters(sheet: Sheet, spec: FigureSpec, style: Style) -> None:
-    users_texts = filter(None, [spec.title, spec.xlabel, spec.ylabel, *spec.labels.values()])
+    shown = " ".join([sheet.title, *sheet.legend_order, *(panel.title for panel in sheet.panels)])
+    of_the_run = [label for label in scheme.current().names.labels.values() if label in shown]
+    labels = [*spec.labels.values(), *of_the_run]
+    users_texts = filter(None, [spec.title, spec.xlabel, spec.ylabel, *labels])
     with styled(style):
         if letters := text_metrics.missing_letters("".join(users_texts)):
             no_effect(sheet.name, f"the font lacks '{letters}'. A style's font.family sets another")

@@ -12,7 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import runner
-from runner.results.saved import Saved, from_rows
+from runner.analysis.diagnosis import slow_pairs
+from runner.analysis.diagnosis.result import Diagnosis
+from runner.analysis.findings.finding import Level
+from runner.results.saved import FOLDER, NODES, Saved, from_rows, numbered
 from tests.helpers import simulated
 from tests.helpers.diagnosis import diagnose, ends, found_in
 from tests.helpers.support import made_up, save
@@ -128,6 +131,15 @@ def test_runs_that_ended_early_are_compared_at_their_last_size_or_listed():
     found = runner.diagnose(pd.DataFrame(rows))
     assert (found["slow"], found["evidence"][0]["share"]) == (["n2"], 0.5)
     assert found["notes"][0].startswith("Not judged") and found["notes"][0].endswith("n5 - n6.")
+
+
+def test_a_report_of_two_nodes_does_not_lead_with_their_lone_pair():
+    rows = [made_up(hosts=2, host_names="n0 n1", strategy=name) for name in ("ring", "tree")]
+    rows = numbered(from_rows(rows))
+    diagnosis = Diagnosis(compared=1)
+    slow_pairs.search_node_pairs(diagnosis, rows.assign(**{NODES: "n0 n1", FOLDER: ""}))
+    (remark,) = diagnosis.limits()
+    assert remark.level is Level.DETAIL and "three or more pairs" in remark.text
 
 
 def test_disjoint_pairs_name_no_node_but_the_test_that_would_tell():

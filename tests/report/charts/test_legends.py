@@ -1,6 +1,11 @@
 """What a legend or a panel's title says, and what it leaves to the caption."""
 
+import pytest
+
 from runner.analysis.table.caveats import UNLIKE_SET_UPS
+from runner.model.errors import InputWarning
+from runner.model.figure.names import Names
+from runner.report.plotting import layout, scheme
 from tests.helpers.drawn import curve, lines, painted, sheet
 
 RIVALS = [
@@ -38,6 +43,21 @@ def test_virtual_nodes_are_named_although_they_follow_from_the_strategy():
 def test_a_panel_of_all_forms_does_not_take_the_label_of_one():
     drawn = sheet(RIVALS, facets="strategy", labels={"mine, form=bw": "Ours"})
     assert drawn.panels[0].title == "mine"
+
+
+def test_a_letter_that_the_font_lacks_in_a_runs_label_gives_a_warning():
+    labelled = scheme.in_force(scheme.Scheme(names=Names({"library": "環"})))
+    with labelled, pytest.warns(InputWarning, match="the font lacks '環'"):
+        layout.drawing(sheet(RIVALS[6:]))
+
+
+def test_nothing_is_marked_the_fastest_where_a_faster_line_passes_without_a_point():
+    rows = (
+        curve(1, strategy="mine")[::2] + curve(9000, strategy="ring") + curve(9999, strategy="tree")
+    )
+    plot = painted(sheet(rows, fastest=True)).axes[0]
+    marked = [line.get_xdata()[0] for line in plot.lines if len(line.get_xdata()) == 1]
+    assert marked == [1 << 10, 1 << 30]
 
 
 def test_the_fastest_is_marked_among_the_forms_of_one_strategy():

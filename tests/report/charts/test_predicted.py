@@ -4,6 +4,8 @@ import pytest
 
 import runner
 from runner.analysis.overview import overview_of
+from runner.analysis.prediction import findings
+from runner.analysis.table.pooling import PooledResults
 from runner.commands import predict_run
 from runner.config.compose import Composition
 from runner.model.columns import PREDICTED
@@ -137,7 +139,22 @@ def test_a_table_gives_predictions_marked_lines_of_their_own(tmp_path):
     ]
     assert "† marks" in text and "measured and predicted time" in text
     assert text.count("not measured") == 1
-    assert "| †4.50 | †0.125 |" in table_text(*folders, x="nodes", baseline="source=prediction")
+    over_predictions = table_text(
+        *folders, x="nodes", filter="hosts=4", baseline="source=prediction"
+    )
+    assert "| †4.50 | †0.125 |" in over_predictions
+
+
+def test_findings_name_the_predicted_winner_and_what_each_time_rests_on(tmp_path):
+    reasons = {"ring": "predicted from steps", "tree": "predicted from steps; roughly"}
+    rows = [row | {"reason": reasons[row["strategy"]]} for row in foreseen()]
+    results = PooledResults(saved.load([save(tmp_path / "more", rows)]))
+    assert {finding.text for finding in findings.detect(results)} >= {
+        "all_reduce at 1 MiB: tree is predicted to be the fastest on 4 to 64 nodes. "
+        "On 16 nodes the lead is too small to be sure of.",
+        "The times are predicted from steps.",
+        "Times of tree are predicted from steps; roughly.",
+    }
 
 
 @pytest.mark.long
@@ -153,8 +170,8 @@ def test_predictions_change_no_finding_about_the_hardware(tmp_path):
 
     def about_hardware(*folders):
         overview = overview_of(saved.load(folders), rules={})
-        findings = [(each.code, each.measured) for each in overview.summary.findings]
-        others = [each for each in findings if not each[0].startswith(("predict", "backtest"))]
+        found = [(each.code, each.measured) for each in overview.summary.findings]
+        others = [each for each in found if not each[0].startswith(("predict", "backtest"))]
         return others, overview.verdict.outcome, overview.verdict.check.checked_rows
 
     alone = about_hardware(folder)

@@ -90,6 +90,7 @@ def test_a_series_without_a_baseline_keeps_its_column_and_is_named():
         ({"kind": "table", "size": "3x2"}, "only a width"),
         ({"kind": "table", "speedup": "ring"}, "needs a baseline"),
         ({"kind": "table", "name": "results"}, "Choose another"),
+        ({"labels": {"ring": ["Ours"]}}, "Put the name in quotes"),
         ({"baseline": "ring", "speedup": "tree"}, "picks a table's columns"),
     ],
 )

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from runner.model.errors import UsageError
 from runner.model.figure.spec import CORNERS, FigureSpec
 from runner.model.units import counted
-from runner.report.plotting import canvas, captions, legends, panel_grids, text_metrics
+from runner.report.plotting import canvas, captions, legends, panel_grids, scheme, text_metrics
 from runner.report.plotting import style as styles
 from runner.report.plotting.canvas import Content
 from runner.report.plotting.labels import no_effect
@@ -72,7 +72,10 @@ def drawing(sheet: Sheet, spec: FigureSpec | None = None) -> Drawing:
 
 
 def _warn_of_missing_letters(sheet: Sheet, spec: FigureSpec, style: Style) -> None:
-    users_texts = filter(None, [spec.title, spec.xlabel, spec.ylabel, *spec.labels.values()])
+    shown = " ".join([sheet.title, *sheet.legend_order, *(panel.title for panel in sheet.panels)])
+    of_the_run = [label for label in scheme.current().names.labels.values() if label in shown]
+    labels = [*spec.labels.values(), *of_the_run]
+    users_texts = filter(None, [spec.title, spec.xlabel, spec.ylabel, *labels])
     with styled(style):
         if letters := text_metrics.missing_letters("".join(users_texts)):
             no_effect(sheet.name, f"the font lacks '{letters}'. A style's font.family sets another")
@@ -92,7 +95,7 @@ def within(sheet: Sheet, spec: FigureSpec, plots: Sequence[Axes]) -> Figure:
         title = sheet.title
     # The caller's figure has no footer, so these notes go under each panel's title.
     notes = [captions.placement(sheet.rows)] if sheet.rows is not None else []
-    notes += filter(None, [sheet.warning, sheet.left_out])
+    notes += filter(None, [sheet.warning, sheet.left_out, *sheet.settings])
     with styled():
         for plot, panel in zip(plots, sheet.panels, strict=True):
             inches = plot.bbox.width / plot.figure.dpi
@@ -135,7 +138,7 @@ class _Fitter:
         self.title = spec.title or sheet.title
         self.footer = list(sheet.spread)
         if sheet.rows is not None:
-            self.footer = captions.footer(sheet.rows, sheet.spread)
+            self.footer = [*captions.footer(sheet.rows, sheet.spread), *sheet.settings]
 
     def parts(self, panels: Sequence[Panel], is_whole: bool = True) -> list[_Part]:
         """Return one figure if the panels fit into it, and otherwise the figures of each half."""

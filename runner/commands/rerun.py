@@ -25,12 +25,25 @@ def request_for(command: Rerun) -> Request:
                 f"out={job.out} is the folder that is repeated, and the comparison needs its "
                 "results. Name another out"
             )
+    if request.composition.ignores_code_folder():
+        _refuse_to_time_saved_code(request)
     words = ["rerun", str(command.folder), *Request.without_destination(command.typed)]
     return replace(
         request,
         command=f"{launcher_env.command()} -m runner {shlex.join(words)}",
         repeated=command.folder,
     )
+
+
+def _refuse_to_time_saved_code(request: Request) -> None:
+    """Whoever gives `code=DIR` would take the saved code's times for those of the new code."""
+    for job in request.composition.jobs:
+        for key, source in job.code.items():
+            if source.is_copy:
+                raise UsageError(
+                    f"code= replaces nothing, so the saved {source.name}.py would run. To time "
+                    f"another file, give {key}=FILE.py"
+                )
 
 
 def rerun(command: Rerun, pool: Pool, listener: run.Listener) -> Iterator[tuple[Path, int]]:

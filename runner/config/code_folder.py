@@ -3,6 +3,7 @@
 import ast
 import os
 import symtable
+import sys
 
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
@@ -46,5 +47,17 @@ def _keys_of(source: Source) -> list[str]:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return list(_DEFINING_NAMES)
     symbols = table.get_symbols()
-    defined = {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
+    imported = {each.get_name() for each in symbols if each.is_imported()} - _from_libraries(tree)
+    defined = {each.get_name() for each in symbols if each.is_assigned()} | imported
     return [key for key, names in _DEFINING_NAMES.items() if names & defined]
+
+
+def _from_libraries(tree: ast.Module) -> set[str]:
+    """Return the names that only look like a strategy's: functools' `reduce`, torch's `gather`."""
+    libraries = {*sys.stdlib_module_names, "torch"}
+    return {
+        alias.asname or alias.name
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom) and str(node.module).partition(".")[0] in libraries
+        for alias in node.names
+    }

@@ -133,6 +133,12 @@ class Composition:
         """Return whether the command line or a preset gives `key`."""
         return key in self.command_line.settings or any(key in part.settings for part in self.parts)
 
+    def ignores_code_folder(self) -> bool:
+        """Return whether `code=DIR` is given, and no job runs a file from there."""
+        offered = self.command_line.in_code_folder
+        used = {source.location for job in self.jobs for source in job.code.values()}
+        return bool(offered) and offered.isdisjoint(used)
+
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """Return Hydra's config for a sweep with these overrides. Call it within `own_state`."""
         config = self.loader.load_configuration(self.config_name, list(overrides), RunMode.MULTIRUN)

@@ -57,6 +57,12 @@ class NamedFiles:
             self.found[reference] = path
         return path
 
+    def did_without(self, preset: object, named_in: Path) -> bool:
+        """Return whether a saved preset names an optional one that the first run did not find."""
+        copies = self.first_run.copies
+        is_saved = named_in in copies.values()
+        return is_saved and Reference(PRESET, str(preset), named_in) not in copies
+
     def path(self, key: str, value: str) -> Path:
         """Return the file that a setting such as `matrix=traffic.csv` names."""
         return self.find(Reference(key, value), lambda: with_home(value))

@@ -37,6 +37,7 @@ class CommandLine:
     files: dict[tuple[str, str], Source] = field(default_factory=dict)  # by key and value
     # The code that a name alone chooses: a first run's, and that of `code=DIR`. By key and name.
     offered: dict[tuple[str, str], Source] = field(default_factory=dict)
+    in_code_folder: set[str] = field(default_factory=set)  # the locations of the latter
     named: NamedFiles = field(default_factory=NamedFiles)
 
     @classmethod
@@ -58,7 +59,9 @@ class CommandLine:
             else:
                 command_line.settings[key] = command_line._with_files(key, as_text(key, text))
         command_line.offered = command_line.named.first_run.code | in_code_folder
+        command_line.in_code_folder = {source.location for source in in_code_folder.values()}
         command_line._refuse_two_of_one_name()
+        command_line._keep_folders_apart()
         operation = command_line.settings.get("operation")
         if "function" in command_line.settings and operation not in (None, Text("function")):
             raise UsageError("function= is an operation of its own; leave operation= out")
@@ -95,7 +98,16 @@ class CommandLine:
         return [int_if_whole(key, value) for value in values]
 
     def option(self, group: str, name: Any) -> Any:
-        """Return an option of a shipped group in its standard spelling."""
+        """Return an option of a shipped group in its standard spelling, and note a user's file."""
+        option = self._spelled_option(group, name)
+        # A preset may name an option that an override replaces. A rerun must still know it.
+        if self.folders and not group.startswith("hydra") and catalog.is_group(group, self.folders):
+            files = catalog.option_files(group, self.folders)
+            if str(option) in files:
+                self.named.options[f"{group}/{option}"] = files[str(option)]
+        return option
+
+    def _spelled_option(self, group: str, name: Any) -> Any:
         if group not in GROUPS or "${" in str(name) or name == "???":
             return name  # Hydra looks it up
         if str(name).endswith(".py"):
@@ -142,6 +154,11 @@ class CommandLine:
         return Text.from_values(
             *(code.name_of_file(value) if users_code.is_file(value) else value for value in values)
         )
+
+    def _keep_folders_apart(self) -> None:
+        sources = code.kept_apart([*self.offered.values(), *self.files.values()])
+        self.offered = {name: sources[source] for name, source in self.offered.items()}
+        self.files = {name: sources[source] for name, source in self.files.items()}
 
     def _refuse_two_of_one_name(self) -> None:
         """Refuse `strategy=star,new/star.py`, whose rows would all say `star`."""

@@ -262,7 +262,7 @@ def _layers_of_entry(
         raise UsageError(f"defaults: {brief(entry)}: a group has one place; leave out `@`")
     if isinstance(entry, dict):
         for name, option in entry.items():
-            yield _choice(str(name), option, command_line)
+            yield _choice(str(name), option, path, command_line)
         return
     name = str(entry).strip("/")
     if catalog.is_group(name.rpartition("/")[0], command_line.folders):
@@ -271,12 +271,15 @@ def _layers_of_entry(
         yield {_INCLUDE + name: _INCLUDE + name}
         return
     # Every run builds on the shipped `config` anyway. But a user's preset may have that name.
-    if name == "config" and name not in catalog.presets([path.parent, *command_line.folders]):
+    if name == "config" and (
+        name not in catalog.presets([path.parent, *command_line.folders])
+        or command_line.named.did_without(name, path)
+    ):
         return
     yield _Base([re.sub(r"^/?experiment/", "", str(entry))], is_experiment=False)
 
 
-def _choice(name: str, option: Any, command_line: CommandLine) -> Settings | _Base:
+def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Settings | _Base:
     """Return the layer for an entry `name: option`, such as `override /strategy: ring`."""
     words = re.sub(r"^override/", "override /", name).split()
     *keywords, group = words or [""]
@@ -284,7 +287,10 @@ def _choice(name: str, option: Any, command_line: CommandLine) -> Settings | _Ba
     if isinstance(option, list | dict) and (group == "hydra" or "optional" in keywords):
         raise UsageError(f"defaults: {brief(name)} takes one option, not {brief(option)}")
     if group == "experiment":
-        missing = "optional" in keywords and option not in command_line.options(group)
+        missing = "optional" in keywords and (
+            option not in command_line.options(group)
+            or command_line.named.did_without(option, path)
+        )
         return _Base([None if missing else option], is_experiment=True)
     if "optional" in keywords and option not in catalog.options(group, command_line.folders):
         return {}
@@ -295,7 +301,7 @@ def _choice(name: str, option: Any, command_line: CommandLine) -> Settings | _Ba
         )
     if not catalog.is_group(group, command_line.folders):
         group = choose("config group", group, (*GROUPS, "experiment", *catalog.HYDRA_GROUPS))
-        return _choice(group, option, command_line)
+        return _choice(group, option, path, command_line)
     return {group: command_line.option(group, option)}
 
 

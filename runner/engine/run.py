@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
+from runner.config import code_folder
 from runner.engine import trust
 from runner.engine.folder import (
     made_from,
@@ -45,6 +46,8 @@ def run(request: Request, pool: Pool, observer: Observer) -> Iterator[Finished]:
     ]
     for sentence in dict.fromkeys(text for each in all_inputs for text in each.recipe.left_out):
         observer.message(f"note: {sentence}")
+    if composition.ignores_code_folder():
+        observer.unused(code_folder.KEY)
     for out, jobs in by_folder.items():
         by_folder[out] = resume_checks.with_saved_pairs(resume_checks.with_saved_launch(jobs))
     if composition.has_launcher or composition.searches:

@@ -5,7 +5,8 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import metadata
@@ -30,13 +31,14 @@ class Source:
         name: str,
         location: str,
         text: bytes | None = None,
-        saved_imports: frozenset[str] | None = None,
+        pinned: frozenset[str] = frozenset(),
+        is_copy: bool = False,
     ) -> None:
         self.name = name
         self.location = location  # a module's name, or the file's path
         self.text = text  # None for a module
-        # For a copy in a result folder: the top-level modules that were copied beside it.
-        self.saved_imports = saved_imports
+        self.pinned = pinned  # the top-level modules that must come from the file's own folder
+        self.is_copy = is_copy  # whether a result folder holds it
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and vars(self) == vars(other)
@@ -76,8 +78,8 @@ class Source:
 
     def keep_own_imports(self) -> None:
         """A worker calls this, since a timed call or a check may import a module at any time."""
-        if self.saved_imports:
-            pinned_to(os.path.dirname(self.location), self.saved_imports).put_in_force()
+        if self.pinned:
+            pinned_to(os.path.dirname(self.location), self.pinned).put_in_force()
 
     def imported_modules(self) -> list[imports.Module]:
         """Return the modules that this code imports, and an entry point's own."""
@@ -91,10 +93,24 @@ class Source:
                     self.load()
             return imports.followed([*named, *_LOADED_WITH.get(self, ())])
 
+    def importable_files(self) -> list[Path]:
+        """Return the files of the user's own that this code can import. Nothing is run."""
+        if self.text is None:
+            return []
+        _let_import_neighbours(self)
+        with self._own_imports():
+            modules = imports.followed(imports.imported_by(self.text))
+        files = [module.files[0] for module in modules if not module.is_installed]
+        if self.is_copy:  # it may load any of the modules that were saved with it by name
+            folder = Path(self.location).parent
+            for name in self.pinned:
+                files += imports.files_of(folder, name)
+        return sorted(set(files))
+
     def _own_imports(self) -> AbstractContextManager[None]:
-        if not self.saved_imports:
+        if not self.pinned:
             return nullcontext()
-        return pinned_to(os.path.dirname(self.location), self.saved_imports).in_force()
+        return pinned_to(os.path.dirname(self.location), self.pinned).in_force()
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -120,6 +136,24 @@ class Source:
         return filename == self.location or filename.endswith(
             (f"{module}.py", f"{module}/__init__.py")
         )
+
+
+def kept_apart(sources: Sequence[Source]) -> dict[Source, Source]:
+    """Return a stand-in for each source, so that old/a.py and new/b.py get their own helpers.py."""
+    folders = {Path(source.location).parent for source in sources if not source.is_copy}
+    if len(folders) < 2:
+        return {source: source for source in sources}
+    offered = {folder: imports.names_in(folder) for folder in folders}
+    counts = Counter(name for names in offered.values() for name in names)
+    contested = {name for name in counts if counts[name] > 1 and not imports.is_library(name)}
+
+    def with_pins(source: Source) -> Source:
+        if source.is_copy:
+            return source
+        pinned = (offered[Path(source.location).parent] & contested) - {source.name}
+        return Source(source.name, source.location, source.text, frozenset(pinned))
+
+    return {source: with_pins(source) for source in sources}
 
 
 def name_of_file(path: str) -> str:
@@ -153,7 +187,7 @@ def _load(source: Source) -> Any:
 def _let_import_neighbours(source: Source) -> None:
     """A user's file may import the files beside it, as a script can."""
     folder = str(Path(source.location).parent)
-    if source.saved_imports is None and folder not in sys.path:
+    if not source.is_copy and folder not in sys.path:
         sys.path.append(folder)
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import inspect
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -61,7 +62,8 @@ def followed(names: Iterable[str]) -> list[Module]:
             found.append(Module(name, [Path(spec.origin)], is_package=is_package))
             if spec.origin.endswith(".py"):
                 package = name if is_package else parent
-                waiting += imported_by(Path(spec.origin).read_bytes(), package)
+                with suppress(OSError):  # a module in a zip file has no path of its own
+                    waiting += imported_by(Path(spec.origin).read_bytes(), package)
     return sorted(found)
 
 
@@ -75,6 +77,44 @@ def imported_by(text: bytes, package: str = "") -> Iterator[str]:
                 with suppress(ImportError):
                     base = util.resolve_name("." * node.level + (node.module or ""), package)
                     yield from (f"{base}.{alias.name}" for alias in node.names)
+            elif isinstance(node, ast.Call) and (name := _imported_by_call(node)):
+                with suppress(ImportError):
+                    yield util.resolve_name(name, package)
+
+
+def _imported_by_call(call: ast.Call) -> str | None:
+    """Return `a.b` for `importlib.import_module("a.b")`, and None for any other call."""
+    match call:
+        case ast.Call(
+            func=ast.Attribute(attr=function) | ast.Name(id=function),
+            args=[ast.Constant(value=str(name)), *_],
+        ) if function in ("import_module", "__import__"):
+            return name
+    return None
+
+
+def names_in(folder: Path) -> set[str]:
+    """Return the top-level modules that a folder offers. Any subfolder can be a package."""
+    names = {
+        path.name if path.is_dir() else inspect.getmodulename(path) for path in folder.glob("*")
+    }
+    return {name for name in names if name and name.isidentifier() and name != "__pycache__"}
+
+
+def files_of(folder: Path, name: str) -> list[Path]:
+    """Return the files of a folder's module or package."""
+    paths = [*folder.glob(f"{name}.*"), *folder.glob(f"{name}/**/*")]
+    return [
+        path for path in paths if inspect.getmodulename(path) and path.parent.name != "__pycache__"
+    ]
+
+
+def is_library(name: str) -> bool:
+    """Return whether a top-level name is that of Python's own module or an installed one."""
+    if name in sys.stdlib_module_names or name in _LIBRARIES:
+        return True
+    spec = _find(name)
+    return spec is not None and _is_installed(spec)
 
 
 def is_on_the_path(name: str) -> bool:

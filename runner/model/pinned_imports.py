@@ -1,15 +1,22 @@
-"""Have saved code import the modules that were saved with it, and no others of the same names.
+"""Have a user's file import the modules beside it, and no others of the same names.
 
-The current folder may hold a later version of `helpers.py`, and a notebook or a training job may
-have loaded a `helpers` of its own. Neither gets the other's module.
+A result folder's copy of `helpers.py` may meet a later version in the current folder, or one that a
+notebook has loaded. Two versions of an algorithm may each have their own. None gets another's.
 """
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
+
+
+class _TextLoader(SourceFileLoader):
+    """Ignores __pycache__, so the text that a reviewer read runs and the folder stays as it is."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
 
 
 class PinnedImports:
@@ -23,9 +30,11 @@ class PinnedImports:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._names:
+        if name.partition(".")[0] not in self._names:
             return None
-        spec = PathFinder.find_spec(name, [self._folder])
+        spec = PathFinder.find_spec(name, path or [self._folder])
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _TextLoader(name, spec.loader.path)
         if spec and spec.submodule_search_locations is not None:
             # A package without an __init__.py would otherwise look along `sys.path` again.
             spec.submodule_search_locations = list(spec.submodule_search_locations)

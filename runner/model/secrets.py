@@ -35,10 +35,24 @@ _ASSIGNMENT = re.compile(
     r"""(?=('[^']*'|"[^"]*"|\S+))"""
 )
 # In a file, a secret is a long word that is assigned to its name. `KEYS = ["dtype"]` is none.
-_LITERAL = re.compile(
-    r"""\b([A-Z][A-Z0-9_]*|\w{0,40}(?:passw(?:or)?d|secret|token|api_?key))["']?\]?"""
-    r"""(?:[ ]*[=:][ ]*["']([^"'\s]{8,})["']|=([\w+/-]{8,})(?:\s|$))"""
-)
+_NAME_IN_A_FILE = r"""\b(
+    [A-Z][A-Z0-9_]*
+    | (?i: \w{0,40} (?: passw(?:or)?d | secret | token | (?:api|access|private|secret)_?key ) )
+)"""
+_QUOTED_WORD = r"""[ ]* b? ["'] (?!<) ([^"'\s]{8,}) ["']"""  # "<pad>" is a placeholder
+_LITERALS = [
+    re.compile(form, re.VERBOSE)
+    for form in (
+        rf"""{_NAME_IN_A_FILE} ["']? \]? [ ]* [=:] {_QUOTED_WORD}""",  # TOKEN = "abc"
+        rf"""{_NAME_IN_A_FILE} : [\w|\[\] ]{{1,30}} = {_QUOTED_WORD}""",  # TOKEN: str = "abc"
+        rf"""(?:getenv|environ\.\w+) \( ["'] (\w+) ["'] , {_QUOTED_WORD}""",  # as a default
+        rf"""login \( [ ]* (key) [ ]* = {_QUOTED_WORD}""",
+        rf"""{_NAME_IN_A_FILE} = ([\w+/-]{{8,}}) (?:\s|$)""",  # as in a shell
+        # In YAML and in a header the word has no quotes. A digit tells it from a name or a type.
+        rf"""{_NAME_IN_A_FILE} :[ ] (?=[a-zA-Z]*\d) ([\w+/-]{{8,}}) (?:\s|$)""",
+        r"""\b (Bearer) [ ] (?=[a-zA-Z]*\d) ([\w.+/-]{8,})""",
+    )
+]
 _SHORTEST_IN_A_FILE = 12  # characters; code is full of shorter words
 _NAMES_A_PLACE = re.compile(r"(?i)_(?:DIR|PATH|FILE|SOCK)$")
 _SWITCH_OR_SMALL_NUMBER = re.compile(r"(?i)\d{1,3}|y|n|yes|no|on|off|true|false")
@@ -88,7 +102,7 @@ def is_in_file(text: str) -> bool:
     """Return whether a preset or a Python file seems to hold a secret, even in a comment."""
     if _SECRET_VALUE.search(text):
         return True
-    if any(is_secret(name, quoted or bare) for name, quoted, bare in _LITERAL.findall(text)):
+    if any(is_secret(name, word) for form in _LITERALS for name, word in form.findall(text)):
         return True
     return any(value in text for value in exported() if len(value) >= _SHORTEST_IN_A_FILE)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from runner.model.errors import UsageError, brief
+from runner.model.text import open_text
 from runner.model.trace import Trace, Traced
 
 SUFFIX = ".collectives.json"
@@ -19,8 +20,10 @@ def encoded(trace: Trace) -> bytes:
 
 
 def read(path: Path) -> Trace:
+    with open_text(path) as file:
+        text = file.read()
     try:
-        trace = msgspec.json.decode(path.read_bytes(), type=Trace)
+        trace = msgspec.json.decode(text, type=Trace)
     except msgspec.DecodeError as error:
         raise UsageError(f"cannot read {path}: {brief(error, 200)}") from None
     return replace(trace, collectives=tuple(map(_with_tuples, trace.collectives)))

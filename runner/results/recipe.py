@@ -4,14 +4,15 @@ It has copies of the files that the run read, and recipe.json, which says how th
 """
 
 import hashlib
+import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from runner.model import limits
+from runner.model import imports, limits
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief
 from runner.model.text import open_text
@@ -49,6 +50,8 @@ class Recipe:
     parts: list[int] | None = None  # which of the presets' parts ran into this folder; None is all
     files: list[KeptFile] = field(default_factory=list)
     code: list[KeptCode] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)  # the places of those from --config-dir
+    working_folder: str | None = None  # only if a file's name began with it
     variables: dict[str, str] = field(default_factory=dict)  # that `${oc.env:...}` read
     left_out: list[str] = field(default_factory=list)  # a sentence for each file without a copy
     sha256: dict[str, str] = field(default_factory=dict)  # of each copy
@@ -60,11 +63,9 @@ def write(folder: Path, recipe: Recipe, copies: Mapping[str, bytes]) -> None:
     home = folder / FOLDER
     earlier = read(folder)
     recipe.sha256 = {name: hashlib.sha256(content).hexdigest() for name, content in copies.items()}
-    text = msgspec.json.format(msgspec.json.encode(recipe), indent=1) + b"\n"
-    for name, content in {
-        FILE: text,
-        **copies,
-    }.items():  # the recipe first marks the folder as ours
+    text = json.dumps(asdict(recipe), indent=1) + "\n"  # unlike msgspec, it takes any file's name
+    # The recipe comes first, since it marks the folder as ours.
+    for name, content in {FILE: text.encode(), **copies}.items():
         files.replace_within(folder, Path(FOLDER, name), content)
     if earlier:
         for name in earlier.sha256.keys() - copies.keys():
@@ -94,12 +95,12 @@ def read(folder: Path) -> Recipe | None:
     with open_text(path, limits.JSON_VALUE_LENGTH) as file:
         text = file.read(limits.JSON_VALUE_LENGTH)
     try:
-        recipe = msgspec.json.decode(text, type=Recipe)
-    except msgspec.DecodeError as error:
+        recipe = msgspec.convert(json.loads(text), Recipe)
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise UsageError(f"cannot read {path}: {brief(error, 200)}") from None
     if recipe.format > FORMAT:
         raise UsageError(f"{path} is from a later release of busbench. Upgrade to read it")
-    copies = [*recipe.sha256, *(each.copy for each in recipe.files)]
+    copies = [*recipe.sha256, *recipe.options, *(each.copy for each in recipe.files)]
     copies += [each.copy for each in recipe.code if each.copy]
     for name in copies:
         if "\0" in name or not (home / name).resolve().is_relative_to(home.resolve()):
@@ -107,12 +108,21 @@ def read(folder: Path) -> Recipe | None:
     return recipe
 
 
-def source_of(folder: Path, kept: KeptCode) -> Source | None:
-    """Return saved code without running it, or None if the folder has no copy of it."""
-    if kept.copy is None or not os.path.isfile(folder / FOLDER / kept.copy):
+def source_of(folder: Path, recipe: Recipe, kept: KeptCode) -> Source | None:
+    """Return saved code without running it, or None if it or a module saved with it is missing."""
+    if kept.copy is None:
         return None
-    file = Source.of_file(kept.key, str(folder / FOLDER / kept.copy))
-    return Source(file.name, file.location, file.text, saved_imports=frozenset(kept.imports))
+    home, place = folder / FOLDER, Path(kept.copy).parent
+    starts = tuple(f"{place}/{name}{end}" for name in kept.imports for end in "./")
+    needed = [kept.copy, *(name for name in recipe.sha256 if name.startswith(starts))]
+    if not all(os.path.isfile(home / name) for name in needed):
+        return None
+    # All files of one place share its modules, and a user may add one that the run left out.
+    neighbours = [each for each in recipe.code if each.copy and Path(each.copy).parent == place]
+    pinned = imports.names_in(home / place) - {Path(str(each.copy)).stem for each in neighbours}
+    pinned.update(name for each in neighbours for name in each.imports if name.isidentifier())
+    file = Source.of_file(kept.key, str(home / kept.copy))
+    return Source(file.name, file.location, file.text, frozenset(pinned), is_copy=True)
 
 
 def saved_strategies(folder: Path) -> dict[str, Source]:
@@ -120,7 +130,7 @@ def saved_strategies(folder: Path) -> dict[str, Source]:
     recipe = read(folder)
     if recipe is None:
         return {}
-    sources = [source_of(folder, kept) for kept in recipe.code if kept.key == "strategy"]
+    sources = [source_of(folder, recipe, kept) for kept in recipe.code if kept.key == "strategy"]
     return {source.name: source for source in sources if source}
 
 

@@ -1,5 +1,6 @@
 """Gather all that makes a run, so that its result folder can run it again."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, groupby
@@ -7,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from runner.config import catalog, code_folder, overrides
 from runner.config.compose import Composition
+from runner.config.grammar import Text
 from runner.config.named_files import PRESET, PRIMARY
 from runner.model import limits, secrets
 from runner.model.code import Source
@@ -39,6 +41,13 @@ class MadeFrom:
                 return folder
         raise AssertionError("there is always another folder")
 
+    def add_apart(self, folders: Iterable[str], name: str, content: bytes | None) -> str:
+        """Give a file a path of its own. Two equal presets may each build on their neighbour."""
+        paths = (str(PurePosixPath(folder, name)) for folder in folders)
+        path = next(path for path in paths if path not in self.files)
+        self.files[path] = content
+        return path
+
     def leave_out(self, file: object, reason: str) -> None:
         sentence = f"the result folder has no copy of {file}, since {reason}"
         if sentence not in self.recipe.left_out:
@@ -62,13 +71,18 @@ def gathered(composition: Composition, typed: Sequence[str], jobs: Sequence[Job]
 
 
 def _arguments(composition: Composition, typed: Sequence[str]) -> Iterator[str]:
-    """Yield the typed overrides, with a name in place of each strategy's or operation's file."""
+    """Yield the typed overrides, with names in place of Python files and of `glob()`."""
     command_line = composition.command_line
     for argument in typed:
         key = overrides.key_of(argument, command_line.folders)
-        if key in ("strategy", "operation") and not overrides.deletes(argument):
-            yield f"{key}={command_line.settings[key].text}"
-        elif key not in (*WHERE_RESULTS_GO, code_folder.KEY):
+        if key in (*WHERE_RESULTS_GO, code_folder.KEY):
+            continue
+        text = None if overrides.deletes(argument) else command_line.settings[key]
+        if text and text.text.startswith("glob("):  # another machine has other options
+            yield f"{key}={Text.from_values(*command_line.values(key, text)).text}"
+        elif text and key in ("strategy", "operation"):
+            yield f"{key}={text.text}"
+        else:
             yield argument
 
 
@@ -100,10 +114,9 @@ def _swept_values(jobs: Iterable[Job]) -> dict[str, list[str]]:
 def _add_options(made_from: MadeFrom, composition: Composition) -> None:
     """Copy the options from `--config-dir`, so that made_from/ can stand in for it."""
     for config_path, file in composition.named.options.items():
-        if file.is_relative_to(catalog.CONF):
-            continue
-        if (content := _content(made_from, file)) is not None:
-            made_from.add(["."], {f"{config_path}.yaml": content})
+        if not file.is_relative_to(catalog.CONF):
+            made_from.files[f"{config_path}.yaml"] = _content(made_from, file)
+            made_from.recipe.options.append(f"{config_path}.yaml")
 
 
 def _add_named_files(made_from: MadeFrom, composition: Composition, jobs: Sequence[Job]) -> None:
@@ -114,19 +127,21 @@ def _add_named_files(made_from: MadeFrom, composition: Composition, jobs: Sequen
     for (key, value, named_in), file in composition.named.found.items():
         if (key == "trace" and value not in traces) or (key == "matrix" and value not in matrices):
             continue  # another folder's jobs read it
-        name, content = file.name, None
-        if key == "trace":
-            name = f"{traces[value].name}{kept_traces.SUFFIX}"
-            content = kept_traces.encoded(traces[value])
-        else:
-            content = _content(made_from, file)
-        # A preset's name is that of its file, and it may be another folder's preset's name too.
-        folders = _numbered("files", first="." if key in (PRESET, PRIMARY) else "files")
-        folder = made_from.add(folders, {name: content})
-        copy_of[file] = str(PurePosixPath(folder, name))
+        if file not in copy_of:
+            if key == "trace":
+                name = f"{traces[value].name}{kept_traces.SUFFIX}"
+                content: bytes | None = kept_traces.encoded(traces[value])
+            else:
+                name, content = file.name, _content(made_from, file)
+            # A preset is named after its file, and another folder's preset may have that name too.
+            is_preset = key in (PRESET, PRIMARY) and file.suffix.lower() in (".yaml", ".yml")
+            folders = _numbered("files", first="." if is_preset else "files")
+            copy_of[file] = made_from.add_apart(folders, name, content)
         made_from.recipe.files.append(KeptFile(key, value, copy_of[file], copy_of.get(named_in)))
         if key == PRIMARY:
             made_from.recipe.config_name = value
+        if value.startswith(f"{os.getcwd()}/"):
+            made_from.recipe.working_folder = os.getcwd()
 
 
 def _add_code(made_from: MadeFrom, composition: Composition, jobs: Sequence[Job]) -> None:

@@ -8,11 +8,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.config import flags, names, overrides, presets
-from runner.config.named_files import PRESET, FirstRun
+from runner.config import catalog, flags, names, overrides, presets
+from runner.config.named_files import PRESET, FirstRun, Reference
 from runner.config.overrides import CommandLine
 from runner.engine.folder.made_from import WHERE_RESULTS_GO
 from runner.engine.rerun import origin as origins
@@ -26,7 +27,7 @@ from runner.results import folder as files
 from runner.results import recipe as recipes
 from runner.results import saved
 
-_CODE_KEYS = ("strategy", "operation", "function")
+_MOST_FILES_OF_A_FOLDER = 8  # that are listed one by one
 _INTO_A_NEW_FOLDER = {"out": "out=null", "resume": "resume=false", "overwrite": "overwrite=false"}
 
 
@@ -64,9 +65,10 @@ def of_folder(folder: Path, arguments: Sequence[str]) -> Iterator[Rerun]:
             origin = saved_jobs.origin(jobs, environment, typed, into=Path(scratch))
         folders = [*added_folders, *origin.folders]
         inherited, added = _merged(origin.arguments, options.overrides, typed, folders)
-        first_run = _first_run(origin.first_run, inherited, typed)
+        first_run = _first_run(origin, inherited, typed)
         whole = CommandLine.parse([*inherited, *added], folders, first_run)
         _refuse_lacking_code(origin, typed, whole)
+        _refuse_lacking_options(origin, typed, added_folders)
         yield Rerun(
             folder=folder,
             typed=arguments,
@@ -80,6 +82,8 @@ def of_folder(folder: Path, arguments: Sequence[str]) -> Iterator[Rerun]:
 
 
 def _require_one_run(folder: Path) -> None:
+    if os.path.isfile(folder):
+        raise UsageError(f"{folder} is a file. Name a result folder, and unpack an archive first")
     if not os.path.isdir(folder):
         raise UsageError(f"there is no folder {brief(folder, 200)}")
     if (folder / recipes.FOLDER / recipes.FILE).is_file():
@@ -106,18 +110,21 @@ def _merged(
     replaced = [*typed.settings, *typed.deleted, *WHERE_RESULTS_GO]
     if "operation" in typed.settings:
         replaced.append("function")
-    # `~key` has done its work once the first run's override is gone.
+    # `~key` has done its work once the first run's value is gone.
+    given = {key for key, argument in by_key.items() if not overrides.deletes(argument)}
     still_needed = [
         argument
         for argument in added
-        if not (overrides.deletes(argument) and overrides.key_of(argument, folders) in by_key)
+        if not (overrides.deletes(argument) and overrides.key_of(argument, folders) in given)
     ]
     new_folder = [text for key, text in _INTO_A_NEW_FOLDER.items() if key not in typed.settings]
     return list(presets.without(by_key, replaced).values()), [*new_folder, *still_needed]
 
 
-def _first_run(first_run: FirstRun, inherited: Sequence[str], typed: CommandLine) -> FirstRun:
+def _first_run(origin: Origin, inherited: Sequence[str], typed: CommandLine) -> FirstRun:
     """A file that the user names again is read from this machine, if it is here."""
+    first_run = origin.first_run
+    copies = dict(_moved_copies(origin, typed)) | first_run.copies
 
     def is_replaced(key: str, value: str) -> bool:
         return key in typed.settings and os.path.exists(with_home(value))
@@ -125,9 +132,7 @@ def _first_run(first_run: FirstRun, inherited: Sequence[str], typed: CommandLine
     return replace(
         first_run,
         copies={
-            named: copy
-            for named, copy in first_run.copies.items()
-            if not is_replaced(named.key, named.value)
+            named: copy for named, copy in copies.items() if not is_replaced(named.key, named.value)
         },
         code={
             (key, name): source
@@ -136,6 +141,14 @@ def _first_run(first_run: FirstRun, inherited: Sequence[str], typed: CommandLine
         },
         inherited=frozenset(overrides.key_of(each, typed.folders) for each in inherited),
     )
+
+
+def _moved_copies(origin: Origin, typed: CommandLine) -> Iterator[tuple[Reference, Path]]:
+    """Yield the names that `${oc.env:HOME}/rules.yaml` and the like have on this machine."""
+    for named, copy in origin.first_run.copies.items():
+        for before, now in origin.moves:
+            if named.key not in typed.settings and named.value.startswith(f"{before}/"):
+                yield named._replace(value=now + named.value.removeprefix(before)), copy
 
 
 def _lines_on_code(origin: Origin, whole: CommandLine, inherited: Sequence[str]) -> list[str]:
@@ -147,14 +160,42 @@ def _lines_on_code(origin: Origin, whole: CommandLine, inherited: Sequence[str])
         f"{key}={name}: {_described(source, origin.code.get((key, name)))}"
         for (key, name), source in sources.items()
     ]
+    listed += _lines_on_modules(list(sources.values()))
     for argument in inherited:
         if _can_run_code(overrides.key_of(argument, whole.folders), argument):
             listed.append(f"the first run's setting {shlex.quote(argument)}")
     for folder in origin.folders:
-        listed += [f"the commands, if any, in {path}" for path in folder.glob("hydra/*/*.yaml")]
+        for group in catalog.HYDRA_GROUPS:
+            paths = catalog.yaml_files(folder / group).values()
+            listed += [f"the commands, if any, in {path}" for path in paths]
     if not listed:
         return ["the rerun runs no code but busbench's own"]
     return ["besides busbench, the rerun can run this code:", *(f"  {line}" for line in listed)]
+
+
+def _lines_on_modules(sources: Sequence[Source]) -> Iterator[str]:
+    """Name the modules that the sources import, whether from the result folder or from here."""
+    imported = {file for source in sources for file in source.importable_files()}
+    imported -= {Path(source.location) for source in sources}
+    in_order = sorted(imported, key=lambda file: (file.parent, file.name))
+    for folder, in_folder in groupby(in_order, key=lambda file: file.parent):
+        modules = list(in_folder)
+        if len(modules) > _MOST_FILES_OF_A_FOLDER:
+            yield f"{len(modules):,} modules in {folder}"
+        else:
+            yield from (f"the module {module}" for module in modules)
+
+
+def _refuse_lacking_options(origin: Origin, typed: CommandLine, added: Sequence[Path]) -> None:
+    """A shipped option of the same name must not be taken in place of the user's."""
+    for option in origin.lacking_options:
+        group = str(option.parent)
+        is_given = any(option.stem in catalog.yaml_files(folder / group) for folder in added)
+        if not (is_given or group in typed.settings):
+            raise UsageError(
+                f"the first run read {group}={option.stem}, and {origin.folders[0] / option} is "
+                "missing. Put the file there, or give --config-dir"
+            )
 
 
 def _refuse_lacking_code(origin: Origin, typed: CommandLine, whole: CommandLine) -> None:
@@ -173,8 +214,6 @@ def _described(source: Source, first_digest: str | None) -> str:
     if source.text is None:
         return f"the installed module {source.location}"
     text = source.location
-    if source.saved_imports:
-        text += f", with {', '.join(sorted(source.saved_imports))} beside it"
     if first_digest and first_digest != source.sha256:
         text += " (it differs from the first run's)"
     return text
@@ -182,9 +221,9 @@ def _described(source: Source, first_digest: str | None) -> str:
 
 def _lacking(key: str, name: str, is_file: bool) -> str:
     if key == "function":
-        return f"the folder has no copy of function={brief(name, 200)}. Give function=FILE.py"
+        return f"the folder has no whole copy of function={brief(name, 200)}. Give function=FILE.py"
     if is_file:
-        return f"the folder has no copy of {key}={name}. Give code=DIR, with {name}.py in it"
+        return f"the folder has no whole copy of {key}={name}. Give code=DIR, with {name}.py in it"
     return f"the first run took {key}={name} from a package's entry point. Install that package"
 
 

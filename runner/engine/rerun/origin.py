@@ -1,5 +1,6 @@
 """What a result folder says of the command that made it."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,9 @@ class Origin:
     # The user's code that the run named, each with its digest. An entry point has none.
     code: dict[CodeName, str | None] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)  # on what is lacking, or has been edited
+    lacking_options: list[Path] = field(default_factory=list)  # relative to its --config-dir
+    # Where a folder that a config can refer to, such as ${oc.env:HOME}, was then and is now.
+    moves: list[tuple[str, str]] = field(default_factory=list)
 
 
 def from_recipe(folder: Path, recipe: Recipe) -> Origin:
@@ -27,7 +31,9 @@ def from_recipe(folder: Path, recipe: Recipe) -> Origin:
     for file in recipe.files:
         named_in = home / file.named_in if file.named_in else None
         copies[Reference(file.key, file.value, named_in)] = home / file.copy
-    sources = {(kept.key, kept.name): recipes.source_of(folder, kept) for kept in recipe.code}
+    sources = {
+        (kept.key, kept.name): recipes.source_of(folder, recipe, kept) for kept in recipe.code
+    }
     states = {name: recipes.state_of(folder, recipe, name) for name in recipe.sha256}
     changed = [
         f"{folder / recipes.FOLDER / name} is {state}" for name, state in states.items() if state
@@ -47,4 +53,13 @@ def from_recipe(folder: Path, recipe: Recipe) -> Origin:
             for kept in recipe.code
         },
         remarks=[*recipe.left_out, *changed],
+        lacking_options=[Path(name) for name in recipe.options if not (home / name).is_file()],
+        moves=_moves(recipe),
     )
+
+
+def _moves(recipe: Recipe) -> list[tuple[str, str]]:
+    moves = [(value, os.environ.get(name, value)) for name, value in recipe.variables.items()]
+    if recipe.working_folder:
+        moves.append((recipe.working_folder, os.getcwd()))
+    return moves

@@ -56,6 +56,13 @@ def origin(
         raise UsageError(f"no job can run again, since the folder lacks {'; and '.join(lacking)}")
     remarks += [f"some jobs are left out, since the folder lacks {text}" for text in lacking]
 
+    read_here = {(key, job[key]) for job in runnable for key in ("matrix", "trace") if job.get(key)}
+    remarks += [
+        f"the folder has no copy of {key}={brief(value, 200)}, so it is read as it is here now"
+        for key, value in sorted(read_here)
+        if key not in typed.settings
+    ]
+
     presets = ",".join(grammar.spelled(str(path)) for path in _written_presets(runnable, into))
     only_typed = [text for key, text in first_arguments if _is_only_typed(key)]
     if not any(job.get("function") for job in runnable):

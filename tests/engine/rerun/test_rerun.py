@@ -5,18 +5,14 @@ import shutil
 import sys
 
 import pytest
-import yaml
 
 import runner
 from runner.cli import rerun
-from runner.config import flags, show
-from runner.engine.folder import made_from
-from runner.engine.measure.request import Request
 from runner.harness.protocol.trust import setting_identity
 from runner.model import secrets
 from runner.results import kept_traces, recipe, traces
-from tests.helpers import in_process
 from tests.helpers import traces as made_up_traces
+from tests.helpers.reruns import jobs_of, jobs_of_rerun
 from tests.helpers.support import BRIEFLY, EXAMPLES, SAMPLES, column, read_rows
 
 STAR = (EXAMPLES / "star.py").read_text()
@@ -86,38 +82,6 @@ def elsewhere(tmp_path, monkeypatch):
     return move
 
 
-@pytest.fixture
-def saved(call, tmp_path):
-    """Write a command's folders as far as a run does before it measures."""
-
-    def write_folders(*arguments):
-        options = flags.parse(["out=first", *arguments])
-        with in_process.users_modules_forgotten(tmp_path):
-            request = Request.of(options.overrides, options.folders, options.config_name)
-            for out in {job.out for job in request.composition.jobs}:
-                jobs = [job for job in request.composition.jobs if job.out == out]
-                inputs = made_from.gathered(request.composition, request.overrides, jobs)
-                recipe.write(tmp_path / out, inputs.recipe, inputs.copies)
-                (tmp_path / out / "config.yaml").write_text(show.resolved(jobs))
-        return tmp_path / out
-
-    return write_folders
-
-
-def jobs_of(text):
-    config = yaml.safe_load(text)
-    jobs = [config | job for job in config.pop("jobs", [{}])]
-    return [
-        job | {"out": None, "overwrite": None, "function": bool(job["function"])} for job in jobs
-    ]
-
-
-def jobs_of_rerun(call, *arguments):
-    result = call("rerun", *arguments, "--cfg", "job")
-    assert result.code == 0, result.err
-    return jobs_of(result.out)
-
-
 def test_a_folder_runs_again_by_itself(run, call, project, elsewhere, tmp_path):
     first = run(*COMMAND).ok_rows()
     environment = json.loads((tmp_path / "out/environment.json").read_text())
@@ -129,7 +93,7 @@ def test_a_folder_runs_again_by_itself(run, call, project, elsewhere, tmp_path):
     again = call("rerun", "moved", "out=out")
     assert column(again.ok_rows(), "point") == column(first, "point")
     said = again.out[: again.out.index("[1/10]")]
-    assert "moved/made_from/code/hub.py, with helpers, lib beside it" in said
+    assert "moved/made_from/code/hub.py" in said and "made_from/code/lib/ranks.py" in said
     assert "versions.torch: 2.0.1 → " in said and "config differs" not in said
     assert "10 points matched" in again.out
     assert again.out.endswith("Comparison: out/comparison.html\n")
@@ -208,7 +172,7 @@ def test_shipped_code_never_stands_in_for_a_lost_copy(call, saved, write):
     folder = saved(f"strategy={write('ring.py', STAR)}")
     (folder / "made_from/code/ring.py").unlink()
     result = call("rerun", folder)
-    assert result.code == 2 and "no copy of strategy=ring. Give code=DIR" in result.err
+    assert result.code == 2 and "no whole copy of strategy=ring. Give code=DIR" in result.err
     assert jobs_of_rerun(call, folder, "code=.") and jobs_of_rerun(call, folder, "strategy=tree")
 
 

@@ -55,7 +55,8 @@ class CommandLine:
             if deletes(argument):
                 command_line.deleted.append(key)
             elif key == code_folder.KEY:
-                in_code_folder = code_folder.sources(str(as_text(key, text).values(key)[0]))
+                folder = as_text(key, text).values(key)[0]
+                in_code_folder = {} if folder is None else code_folder.sources(str(folder))
             else:
                 command_line.settings[key] = command_line._with_files(key, as_text(key, text))
         command_line.offered = command_line.named.first_run.code | in_code_folder

@@ -35,24 +35,28 @@ _ASSIGNMENT = re.compile(
     r"""(?=('[^']*'|"[^"]*"|\S+))"""
 )
 # In a file, a secret is a long word that is assigned to its name. `KEYS = ["dtype"]` is none.
-_NAME_IN_A_FILE = r"""\b(
-    [A-Z][A-Z0-9_]*
-    | (?i: \w{0,40} (?: passw(?:or)?d | secret | token | (?:api|access|private|secret)_?key ) )
-)"""
-_QUOTED_WORD = r"""[ ]* b? ["'] (?!<) ([^"'\s]{8,}) ["']"""  # "<pad>" is a placeholder
-_LITERALS = [
-    re.compile(form, re.VERBOSE)
-    for form in (
-        rf"""{_NAME_IN_A_FILE} ["']? \]? [ ]* [=:] {_QUOTED_WORD}""",  # TOKEN = "abc"
-        rf"""{_NAME_IN_A_FILE} : [\w|\[\] ]{{1,30}} = {_QUOTED_WORD}""",  # TOKEN: str = "abc"
-        rf"""(?:getenv|environ\.\w+) \( ["'] (\w+) ["'] , {_QUOTED_WORD}""",  # as a default
-        rf"""login \( [ ]* (key) [ ]* = {_QUOTED_WORD}""",
-        rf"""{_NAME_IN_A_FILE} = ([\w+/-]{{8,}}) (?:\s|$)""",  # as in a shell
-        # In YAML and in a header the word has no quotes. A digit tells it from a name or a type.
-        rf"""{_NAME_IN_A_FILE} :[ ] (?=[a-zA-Z]*\d) ([\w+/-]{{8,}}) (?:\s|$)""",
-        r"""\b (Bearer) [ ] (?=[a-zA-Z]*\d) ([\w.+/-]{8,})""",
-    )
-]
+_WORD_IN_A_FILE = re.compile(
+    r"""
+    [=:,] [ ]* b? ["'] (?!<) (?P<quoted> [^"'\s]{8,} ) ["']  # "<pad>" is a placeholder
+    | = (?P<in_a_shell> [\w+/-]{8,} ) (?=\s|$)
+    | :[ ] (?=[a-zA-Z]*\d) (?P<in_yaml> [\w+/-]{8,} ) (?=\s|$)  # a type's name has no digit
+    """,
+    re.VERBOSE,
+)
+# This matches the end of the text that leads up to the word, with its = or : or comma.
+_NAME_IN_A_FILE = re.compile(
+    r"""
+    \b (?P<assigned>
+        [A-Z][A-Z0-9_]*
+        | (?i: \w{0,40} (?: passw(?:or)?d | secret | token | (?:api|access|private|secret)_?key ) )
+    ) (?: ["']? \]? [ ]* [=:] | : [\w|\[\] ]{1,30} = ) $
+    | (?: getenv | environ\.\w+ ) \( ["'] (?P<with_a_default> \w+ ) ["'] , $
+    | login \( [ ]* (?P<of_a_login> key ) [ ]* = $
+    """,
+    re.VERBOSE,
+)
+_LONGEST_LEAD = 120  # characters
+_IN_A_HEADER = re.compile(r"Bearer (?=[a-zA-Z]*\d)[\w.+/-]{8,}")
 _SHORTEST_IN_A_FILE = 12  # characters; code is full of shorter words
 _NAMES_A_PLACE = re.compile(r"(?i)_(?:DIR|PATH|FILE|SOCK)$")
 _SWITCH_OR_SMALL_NUMBER = re.compile(r"(?i)\d{1,3}|y|n|yes|no|on|off|true|false")
@@ -100,10 +104,12 @@ def masked_json(node: Any, name: str = "") -> Any:
 
 def is_in_file(text: str) -> bool:
     """Return whether a preset or a Python file seems to hold a secret, even in a comment."""
-    if _SECRET_VALUE.search(text):
+    if _SECRET_VALUE.search(text) or _IN_A_HEADER.search(text):
         return True
-    if any(is_secret(name, word) for form in _LITERALS for name, word in form.findall(text)):
-        return True
+    for word in _WORD_IN_A_FILE.finditer(text):
+        name = _NAME_IN_A_FILE.search(text, max(0, word.start() - _LONGEST_LEAD), word.start() + 1)
+        if name and is_secret(name[str(name.lastgroup)], word[str(word.lastgroup)]):
+            return True
     return any(value in text for value in exported() if len(value) >= _SHORTEST_IN_A_FILE)
 
 

@@ -3,6 +3,7 @@
 It has copies of the files that the run read, and recipe.json, which says how the run named them.
 """
 
+import codecs
 import hashlib
 import json
 import os
@@ -139,6 +140,11 @@ def state_of(folder: Path, recipe: Recipe, name: str) -> str | None:
     path = folder / FOLDER / name
     if not path.is_file():
         return "missing"
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return None if digest == recipe.sha256.get(name) else "edited"
+    return None if is_unedited(path.read_bytes(), recipe.sha256[name]) else "edited"
+
+
+def is_unedited(content: bytes, sha256: str) -> bool:
+    """Git and editors change the ends of lines and add a byte-order mark, and that is no edit."""
+    with_lf = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    forms = (content, with_lf, with_lf.replace(b"\n", b"\r\n"))
+    return any(hashlib.sha256(form).hexdigest() == sha256 for form in forms)

@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.config import catalog, flags, names, overrides, presets
+from runner.config import catalog, flags, names, overrides, presets, users_code
 from runner.config.named_files import PRESET, FirstRun, Reference
 from runner.config.overrides import CommandLine
 from runner.engine.folder.made_from import WHERE_RESULTS_GO
@@ -153,7 +153,13 @@ def _moved_copies(origin: Origin, typed: CommandLine) -> Iterator[tuple[Referenc
 
 def _lines_on_code(origin: Origin, whole: CommandLine, inherited: Sequence[str]) -> list[str]:
     sources = whole.offered | whole.files
-    for key, name in origin.code:
+    # A package on this machine may have an entry point that hides a shipped name.
+    shipped = [
+        (key, name)
+        for key in users_code.ENTRY_POINT_GROUPS
+        for name in users_code.shipped_names(key)
+    ]
+    for key, name in (*origin.code, *shipped):
         if source := whole.users_sources(key).get(name):
             sources[key, name] = source
     listed = [
@@ -214,7 +220,7 @@ def _described(source: Source, first_digest: str | None) -> str:
     if source.text is None:
         return f"the installed module {source.location}"
     text = source.location
-    if first_digest and first_digest != source.sha256:
+    if first_digest and not recipes.is_unedited(source.text, first_digest):
         text += " (it differs from the first run's)"
     return text
 

@@ -1,5 +1,6 @@
 """Say how a rerun's config and environment differ from the first run's."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -82,10 +83,15 @@ def _values(jobs: Iterable[Mapping[str, Any]]) -> dict[str, set[str]]:
     return values
 
 
+def _short(value: str) -> str:
+    is_a_hash = re.fullmatch(r"[0-9a-f]{64}", value)
+    return value[:12] if is_a_hash else brief(value)
+
+
 def _listed(heading: str, changes: Sequence[Change]) -> Iterator[str]:
     if changes:
         yield heading
     for what, before, after in changes[:_MOST_LINES]:
-        yield f"  {what}: {brief(before)} → {brief(after)}"
+        yield f"  {what}: {_short(before)} → {_short(after)}"
     if len(changes) > _MOST_LINES:
         yield f"  and {len(changes) - _MOST_LINES:,} more, which the comparison's page lists"

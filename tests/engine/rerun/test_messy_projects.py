@@ -7,7 +7,7 @@ from importlib.util import cache_from_source
 
 import pytest
 
-from runner.model import secrets
+from runner.model import code, secrets
 from runner.results import recipe
 from tests.helpers.reruns import jobs_of, jobs_of_rerun
 from tests.helpers.support import EXAMPLES
@@ -162,6 +162,24 @@ def test_a_helper_that_imports_reduce_hides_no_strategy(run, project):
     project({"alg/star.py": STAR, "alg/tree.py": "from functools import reduce"})
     result = run("code=alg", "strategy=tree", "sizes=64")
     assert result.ok_rows() and "code does not apply to anything in this run" in result.out
+
+
+def test_other_line_ends_are_no_edit(call, saved, project):
+    project({"star.py": STAR, "mine.yaml": "sizes: 64\n"})
+    folder = saved("+experiment=mine.yaml", "strategy=star.py")
+    for copy in (folder / "made_from").rglob("*.*"):
+        copy.write_text(copy.read_text(), encoding="utf-8-sig", newline="\r\n")
+    listed = call("rerun", folder, "--dry-run").out
+    assert "star.py" in listed and "edited" not in listed and "differs" not in listed
+    assert jobs_of_rerun(call, folder) == first_jobs(folder)
+
+
+def test_a_dry_run_lists_an_entry_point_that_hides_a_shipped_strategy(call, saved, monkeypatch):
+    folder = saved("strategy=ring")
+    installed = {"strategies": {"ring": ["theirs.ring"]}}
+    monkeypatch.setattr(code, "entry_points", lambda group: installed.get(group, {}))
+    listed = call("rerun", folder, "--dry-run").out
+    assert "strategy=ring: the installed module theirs.ring" in listed
 
 
 def test_a_glob_keeps_what_it_matched(call, saved, project):

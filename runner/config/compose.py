@@ -27,6 +27,7 @@ from runner.config.hydra_state import own_state, usage_errors
 from runner.config.named_files import FirstRun
 from runner.config.overrides import CommandLine, Settings
 from runner.config.snapshot import Snapshot
+from runner.model import code
 from runner.model.errors import UsageError, brief
 from runner.model.job import Job
 
@@ -81,6 +82,7 @@ class Composition:
         for folder in folders:
             if not (len(str(folder)) < 4000 and folder.is_dir()):
                 raise UsageError(f"--config-dir: there is no folder {brief(folder, 200)}")
+        code.forget_edited_modules()
         self.command_line = CommandLine.parse(
             overrides, [folder.resolve() for folder in folders], first_run
         )

@@ -12,7 +12,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from runner.model import imports, limits, secrets
 from runner.model.errors import Unsupported, UsageError, brief
@@ -25,6 +25,8 @@ class Source:
 
     This must not be a dataclass: msgspec would then build one from a message, including its text.
     """
+
+    latest_edition: ClassVar[int] = 0  # `forget_edited_modules` raises it
 
     def __init__(
         self,
@@ -39,6 +41,7 @@ class Source:
         self.text = text  # None for a module
         self.pinned = pinned  # the top-level modules that must come from the file's own folder
         self.is_copy = is_copy  # whether a result folder holds it
+        self.edition = Source.latest_edition  # no cache serves what an earlier edition gave
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and vars(self) == vars(other)
@@ -91,7 +94,10 @@ class Source:
             if not all(map(imports.is_on_the_path, named)):  # it may extend sys.path as it runs
                 with suppress(Exception, SystemExit):  # a worker reports what it raises
                     self.load()
-            return imports.followed([*named, *_LOADED_WITH.get(self, ())])
+            modules = imports.followed([*named, *_LOADED_WITH.get(self, ())])
+        own = [module for module in modules if not module.is_installed]
+        _FIRST_USED.setdefault(self, [(module, module.digest) for module in own])
+        return modules
 
     def importable_files(self) -> list[Path]:
         """Return the files of the user's own that this code can import. Nothing is run."""
@@ -168,6 +174,25 @@ def name_in_identity(identity: str) -> str:
 
 # The user's modules that were loaded while each file ran, even through `importlib`.
 _LOADED_WITH: dict[Source, set[str]] = {}
+# The user's modules that each file imports, with their digests when a run first used the file.
+_FIRST_USED: dict[Source, list[tuple[imports.Module, str]]] = {}
+
+
+def forget_edited_modules() -> None:
+    """Have a notebook's next run import an edited module again, since its folder gets that text."""
+    for source, used in list(_FIRST_USED.items()):
+        edited = {module.name for module, digest in used if module.digest != digest}
+        if not edited:
+            continue
+        # The modules that were loaded with the file may hold names from an edited one.
+        stale = edited | _LOADED_WITH.get(source, set())
+        for module, _ in used:
+            loaded_from = getattr(sys.modules.get(module.name), "__file__", None)
+            if module.name in stale and loaded_from == str(module.files[0]):
+                del sys.modules[module.name]
+        del _FIRST_USED[source]
+        pinned_to.cache_clear()
+        Source.latest_edition += 1
 
 
 @cache

@@ -20,7 +20,7 @@ from runner.engine.rerun import origin as origins
 from runner.engine.rerun import saved_jobs
 from runner.engine.rerun.origin import Origin
 from runner.model import variables
-from runner.model.code import Source
+from runner.model.code import Source, forget_edited_modules
 from runner.model.errors import UsageError, brief
 from runner.model.paths import with_home
 from runner.results import folder as files
@@ -46,6 +46,7 @@ class Rerun:
 @contextmanager
 def of_folder(folder: Path, arguments: Sequence[str]) -> Iterator[Rerun]:
     """Yield the command that repeats the folder's run. It can be used until the block ends."""
+    forget_edited_modules()
     options = flags.parse(arguments)
     _require_one_run(folder)
     recipe = recipes.read(folder)

@@ -7,8 +7,10 @@ from importlib.util import cache_from_source
 
 import pytest
 
+from runner.engine.measure.request import Request
 from runner.model import code, secrets
 from runner.results import recipe
+from tests.helpers import in_process
 from tests.helpers.reruns import jobs_of, jobs_of_rerun
 from tests.helpers.support import EXAMPLES
 
@@ -55,6 +57,7 @@ def test_an_option_that_was_overridden_is_still_known(call, saved, project, sett
 
 
 @pytest.mark.parametrize("comment", ["", "# HF_TOKEN=abcd1234efgh"])
+@pytest.mark.long
 def test_a_shipped_option_never_stands_in_for_a_lost_copy(call, saved, project, comment):
     project({"conf/sweep/quick.yaml": f"sizes: 64\n{comment}"})
     folder = saved("--config-dir=conf", "sweep=quick")
@@ -65,6 +68,7 @@ def test_a_shipped_option_never_stands_in_for_a_lost_copy(call, saved, project, 
 
 
 @pytest.mark.parametrize("place", ["${hydra:runtime.cwd}", "${oc.env:PROJECT}"])
+@pytest.mark.long
 def test_a_path_that_follows_the_machine_finds_its_copy(
     call, saved, project, tmp_path, monkeypatch, place
 ):
@@ -86,6 +90,7 @@ def test_a_key_that_is_taken_back_twice_stays_out(call, saved, project):
 
 
 @pytest.mark.parametrize("name", ["recipe.json", "my preset é.yaml", os.fsdecode(b"caf\xe9.yaml")])
+@pytest.mark.long
 def test_a_preset_may_have_any_name(call, saved, project, name):
     project({name: '{"sizes": 64}'})
     assert jobs_of_rerun(call, saved(f"+experiment={name}"))[0]["sizes"] == [64]
@@ -158,6 +163,7 @@ def test_code_that_replaces_nothing_is_refused(call, saved, project):
     assert jobs_of_rerun(call, folder, "code=new", "strategy=star,star_v2")
 
 
+@pytest.mark.long
 def test_a_helper_that_imports_reduce_hides_no_strategy(run, project):
     project({"alg/star.py": STAR, "alg/tree.py": "from functools import reduce"})
     result = run("code=alg", "strategy=tree", "sizes=64")
@@ -180,6 +186,17 @@ def test_a_dry_run_lists_an_entry_point_that_hides_a_shipped_strategy(call, save
     monkeypatch.setattr(code, "entry_points", lambda group: installed.get(group, {}))
     listed = call("rerun", folder, "--dry-run").out
     assert "strategy=ring: the installed module theirs.ring" in listed
+
+
+def test_a_notebook_runs_the_module_that_its_folder_gets(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    project({"star.py": f"from outer import VERSION\n{STAR}", "outer.py": "from inner import *"})
+    with in_process.users_modules_forgotten(tmp_path):
+        for version in (1, 22):
+            project({"inner.py": f"VERSION = {version}"})
+            source = Request.of(["strategy=star.py"]).composition.jobs[0].code["strategy"]
+            assert [module.name for module in source.imported_modules()] == ["inner", "outer"]
+            assert version == source.load().VERSION
 
 
 def test_a_glob_keeps_what_it_matched(call, saved, project):

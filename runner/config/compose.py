@@ -27,6 +27,7 @@ from runner.config.hydra_state import own_state, usage_errors
 from runner.config.named_files import FirstRun
 from runner.config.overrides import CommandLine, Settings
 from runner.config.snapshot import Snapshot
+from runner.model import code
 from runner.model.errors import UsageError, brief
 from runner.model.job import Job
 
@@ -81,6 +82,7 @@ class Composition:
         for folder in folders:
             if not (len(str(folder)) < 4000 and folder.is_dir()):
                 raise UsageError(f"--config-dir: there is no folder {brief(folder, 200)}")
+        code.forget_edited_modules()
         self.command_line = CommandLine.parse(
             overrides, [folder.resolve() for folder in folders], first_run
         )
@@ -132,6 +134,12 @@ class Composition:
     def sets(self, key: str) -> bool:
         """Return whether the command line or a preset gives `key`."""
         return key in self.command_line.settings or any(key in part.settings for part in self.parts)
+
+    def ignores_code_folder(self) -> bool:
+        """Return whether `code=DIR` is given, and no job runs a file from there."""
+        offered = self.command_line.in_code_folder
+        used = {source.location for job in self.jobs for source in job.code.values()}
+        return bool(offered) and offered.isdisjoint(used)
 
     def load(self, overrides: Sequence[str]) -> DictConfig:
         """Return Hydra's config for a sweep with these overrides. Call it within `own_state`."""

@@ -5,13 +5,14 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from runner.model import imports, limits, secrets
 from runner.model.errors import Unsupported, UsageError, brief
@@ -25,18 +26,22 @@ class Source:
     This must not be a dataclass: msgspec would then build one from a message, including its text.
     """
 
+    latest_edition: ClassVar[int] = 0  # `forget_edited_modules` raises it
+
     def __init__(
         self,
         name: str,
         location: str,
         text: bytes | None = None,
-        saved_imports: frozenset[str] | None = None,
+        pinned: frozenset[str] = frozenset(),
+        is_copy: bool = False,
     ) -> None:
         self.name = name
         self.location = location  # a module's name, or the file's path
         self.text = text  # None for a module
-        # For a copy in a result folder: the top-level modules that were copied beside it.
-        self.saved_imports = saved_imports
+        self.pinned = pinned  # the top-level modules that must come from the file's own folder
+        self.is_copy = is_copy  # whether a result folder holds it
+        self.edition = Source.latest_edition  # no cache serves what an earlier edition gave
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and vars(self) == vars(other)
@@ -76,8 +81,8 @@ class Source:
 
     def keep_own_imports(self) -> None:
         """A worker calls this, since a timed call or a check may import a module at any time."""
-        if self.saved_imports:
-            pinned_to(os.path.dirname(self.location), self.saved_imports).put_in_force()
+        if self.pinned:
+            pinned_to(os.path.dirname(self.location), self.pinned).put_in_force()
 
     def imported_modules(self) -> list[imports.Module]:
         """Return the modules that this code imports, and an entry point's own."""
@@ -89,12 +94,29 @@ class Source:
             if not all(map(imports.is_on_the_path, named)):  # it may extend sys.path as it runs
                 with suppress(Exception, SystemExit):  # a worker reports what it raises
                     self.load()
-            return imports.followed([*named, *_LOADED_WITH.get(self, ())])
+            modules = imports.followed([*named, *_LOADED_WITH.get(self, ())])
+        own = [module for module in modules if not module.is_installed]
+        _FIRST_USED.setdefault(self, [(module, module.digest) for module in own])
+        return modules
+
+    def importable_files(self) -> list[Path]:
+        """Return the files of the user's own that this code can import. Nothing is run."""
+        if self.text is None:
+            return []
+        _let_import_neighbours(self)
+        with self._own_imports():
+            modules = imports.followed(imports.imported_by(self.text))
+        files = [module.files[0] for module in modules if not module.is_installed]
+        if self.is_copy:  # it may load any of the modules that were saved with it by name
+            folder = Path(self.location).parent
+            for name in self.pinned:
+                files += imports.files_of(folder, name)
+        return sorted(set(files))
 
     def _own_imports(self) -> AbstractContextManager[None]:
-        if not self.saved_imports:
+        if not self.pinned:
             return nullcontext()
-        return pinned_to(os.path.dirname(self.location), self.saved_imports).in_force()
+        return pinned_to(os.path.dirname(self.location), self.pinned).in_force()
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -122,6 +144,24 @@ class Source:
         )
 
 
+def kept_apart(sources: Sequence[Source]) -> dict[Source, Source]:
+    """Return a stand-in for each source, so that old/a.py and new/b.py get their own helpers.py."""
+    folders = {Path(source.location).parent for source in sources if not source.is_copy}
+    if len(folders) < 2:
+        return {source: source for source in sources}
+    offered = {folder: imports.names_in(folder) for folder in folders}
+    counts = Counter(name for names in offered.values() for name in names)
+    contested = {name for name in counts if counts[name] > 1 and not imports.is_library(name)}
+
+    def with_pins(source: Source) -> Source:
+        if source.is_copy:
+            return source
+        pinned = (offered[Path(source.location).parent] & contested) - {source.name}
+        return Source(source.name, source.location, source.text, frozenset(pinned))
+
+    return {source: with_pins(source) for source in sources}
+
+
 def name_of_file(path: str) -> str:
     """Return the name that rows give to a user's file: `star` for `code/star.py`."""
     return brief(Path(path).stem)
@@ -134,6 +174,25 @@ def name_in_identity(identity: str) -> str:
 
 # The user's modules that were loaded while each file ran, even through `importlib`.
 _LOADED_WITH: dict[Source, set[str]] = {}
+# The user's modules that each file imports, with their digests when a run first used the file.
+_FIRST_USED: dict[Source, list[tuple[imports.Module, str]]] = {}
+
+
+def forget_edited_modules() -> None:
+    """Have a notebook's next run import an edited module again, since its folder gets that text."""
+    for source, used in list(_FIRST_USED.items()):
+        edited = {module.name for module, digest in used if module.digest != digest}
+        if not edited:
+            continue
+        # The modules that were loaded with the file may hold names from an edited one.
+        stale = edited | _LOADED_WITH.get(source, set())
+        for module, _ in used:
+            loaded_from = getattr(sys.modules.get(module.name), "__file__", None)
+            if module.name in stale and loaded_from == str(module.files[0]):
+                del sys.modules[module.name]
+        del _FIRST_USED[source]
+        pinned_to.cache_clear()
+        Source.latest_edition += 1
 
 
 @cache
@@ -153,7 +212,7 @@ def _load(source: Source) -> Any:
 def _let_import_neighbours(source: Source) -> None:
     """A user's file may import the files beside it, as a script can."""
     folder = str(Path(source.location).parent)
-    if source.saved_imports is None and folder not in sys.path:
+    if not source.is_copy and folder not in sys.path:
         sys.path.append(folder)
 
 

@@ -6,10 +6,11 @@ each node, and one named `size_bytes` that has no default gets the message's siz
 """
 
 import pkgutil
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from operator import index
 from typing import Any
@@ -47,7 +48,7 @@ class Strategy:
         found = {
             name: getattr(module, name)
             for name in COLLECTIVES
-            if callable(getattr(module, name, None))
+            if _is_the_strategys_own(getattr(module, name, None))
         }
         if "all_to_all" in found:  # the same steps move uneven slices too
             found.setdefault("all_to_all_v", found["all_to_all"])
@@ -120,6 +121,13 @@ class Strategy:
                 raise UsageError(
                     f"{self.source.location}: {collective} for {case}{used} is wrong: {error}"
                 ) from None
+
+
+def _is_the_strategys_own(function: object) -> bool:
+    """A strategy's file may import `reduce` from functools, or `gather` from torch."""
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    is_a_librarys = package in sys.stdlib_module_names or package == "torch"
+    return callable(function) and (isinstance(function, partial) or not is_a_librarys)
 
 
 def equal_nodes(ranks: int, count: int) -> tuple[range, ...]:

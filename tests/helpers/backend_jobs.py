@@ -274,7 +274,10 @@ def as_pytorch_calls_it(job):
     time.sleep(0.2 * (rank == 1))  # so that the first call ends before `then` on this rank alone
     works = [dist.all_reduce(each, async_op=True) for each in (first, second)]
     time.sleep(0.2 * (rank == 1))
-    works[0].get_future().then(lambda _: dist.all_reduce(third, async_op=True).wait()).wait()
+    # On a GPU, a future holds its waiter's stream back only for the tensors that it returns.
+    works[0].get_future().then(
+        lambda _: dist.all_reduce(third, async_op=True).get_future().wait()
+    ).wait()
     works[1].wait()
     found["callback's order"] = (second == 10 * ranks).all() & (third == 100 * ranks).all()
     wrapped = functional.all_reduce(ones, "sum", world)

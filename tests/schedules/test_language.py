@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runner.model.code import Source
 from runner.schedules.language import Phase, Schedule, pull, push, result
 from runner.schedules.language import given as start
 from runner.schedules.lowering import lower
 from runner.schedules.staging import stage
 from runner.schedules.strategies import double_tree
-from runner.schedules.strategy import equal_nodes
+from runner.schedules.strategy import Strategy, equal_nodes
 from runner.schedules.verifier import ScheduleError
 from tests.schedules.test_schedules import (
     PAIRS,
@@ -192,3 +193,14 @@ def test_a_bidirectional_ring_sends_half_of_a_rings_bytes_each_way(name):
 
     half = by_distance("ring")[1] / 2
     assert by_distance("bidirectional_ring") == {1: half, 4: half}
+
+
+def test_a_librarys_function_with_a_collectives_name_is_no_collective():
+    text = b"""
+from functools import partial, reduce
+from torch import gather
+from runner.schedules.strategies.ring import all_reduce, broadcast
+all_gather = partial(all_reduce)
+"""
+    found = Strategy(Source("mine", "/nowhere/mine.py", text)).functions()
+    assert set(found) == {"all_reduce", "broadcast", "all_gather"}

@@ -67,6 +67,8 @@ def unknown_key(name: str) -> UsageError:
         )
     if name.startswith("tags."):
         return UsageError(f"'{brief(name)}': a tag's name is up to 60 letters, digits, _ and -")
+    if inner := [key for key in keys() if key.startswith(f"{name}.")]:
+        return UsageError(f"{name} has no value of its own. Set its keys: {', '.join(inner)}")
     known = ["experiment", code_folder.KEY, *GROUPS, *keys()]
     leaves = {key.split(".")[-1]: key for key in known if "." in key}
     meant = _MEANT.get(name) or leaves.get(name)

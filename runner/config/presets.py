@@ -24,7 +24,7 @@ from runner.config.overrides import (
 )
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose, named_option
-from runner.model.job import GROUPS
+from runner.model.job import GROUPS, keys
 from runner.model.paths import with_home
 
 _NESTED = (
@@ -137,8 +137,17 @@ def plain_settings(
             key = names.known_key(name, command_line.folders, trusted or is_empty)
             if key == "out" and isinstance(value, str):
                 value = with_hydra_resolver(value)
+            _refuse_the_wrong_container(key, value)
             inline[key] = command_line.option(key, int_if_whole(key, value))
     return inline | swept
+
+
+def _refuse_the_wrong_container(key: str, value: Any) -> None:
+    """Hydra's own error for these names no key."""
+    if key in ("figures", "tables") and isinstance(value, dict):
+        raise UsageError(f"{key} is a list. Start each entry with `- `")
+    if key in keys() and keys()[key].default is dict and isinstance(value, list):
+        raise UsageError(f"{key} maps names to values, and is no list")
 
 
 def as_config(settings: Settings, command_line: CommandLine) -> dict[str, Any]:

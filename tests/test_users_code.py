@@ -56,7 +56,7 @@ def test_users_strategies_run_on_every_executor_and_are_plotted_and_recorded(run
     }
 
     figure = runner.plot(runner.load(paper.folder), filter={"executor": "local"})
-    assert "two_level, between=ring group=3" in [line.get_label() for line in figure.axes[0].lines]
+    assert "two_level, group=3" in [line.get_label() for line in figure.axes[0].lines]
     assert (paper.folder / "figures" / "speedup.png").exists()
     assert (
         len(

@@ -24,7 +24,8 @@ from runner.config.overrides import (
 )
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose, named_option
-from runner.model.job import GROUPS, keys
+from runner.model.job import GROUPS
+from runner.model.job import keys as declared_keys
 from runner.model.paths import with_home
 
 _NESTED = (
@@ -146,7 +147,8 @@ def _refuse_the_wrong_container(key: str, value: Any) -> None:
     """Hydra's own error for these names no key."""
     if key in ("figures", "tables") and isinstance(value, dict):
         raise UsageError(f"{key} is a list. Start each entry with `- `")
-    if key in keys() and keys()[key].default is dict and isinstance(value, list):
+    declared = declared_keys().get(key)
+    if declared and declared.default is dict and isinstance(value, list):
         raise UsageError(f"{key} maps names to values, and is no list")
 
 

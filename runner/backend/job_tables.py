@@ -13,7 +13,12 @@ import triton
 
 from runner.gpu.kernels import tensors
 from runner.operations.collectives.execution import Computation
-from runner.operations.collectives.execution.grid import OPERANDS, Grid
+from runner.operations.collectives.execution.grid import (
+    LL_UNIT_BYTES,
+    OPERANDS,
+    SIMPLE_UNIT_BYTES,
+    Grid,
+)
 from runner.operations.collectives.execution.tables import Tables
 from runner.schedules import channels, private, routines, same_bits
 from runner.schedules.lowering import Place, lower, padded
@@ -23,7 +28,6 @@ ARENA_BYTES = 32 << 20
 LEAST_CHUNK_BYTES = 256
 _MESSAGE_BYTES = 256 << 10  # the most that a table of LL may take of the mailbox
 _WARP = 32
-_LL_UNIT_BYTES, _SIMPLE_UNIT_BYTES = 8, 16
 _LONG_STEPS = 4  # Simple's fences in that many steps cost as much as another tile of LL
 _LEAST_WARPS, _MOST_WARPS = 4, 8
 _LOADS = 32  # that a thread has in flight
@@ -77,13 +81,13 @@ class JobTables(Tables[Computation]):
 def _low_latency_grid(steps: channels.Steps, capacity: int, programs: int) -> Grid:
     parts = len(channels.split(steps, programs))
     stripes = 1 << (programs // parts).bit_length() - 1
-    is_wide = len(steps) >= _LONG_STEPS and capacity > stripes * _WARP * _LL_UNIT_BYTES
+    is_wide = len(steps) >= _LONG_STEPS and capacity > stripes * _WARP * LL_UNIT_BYTES
     units = 2 * _WARP if is_wide else _WARP
-    tiles = capacity // (units * _LL_UNIT_BYTES)
+    tiles = capacity // (units * LL_UNIT_BYTES)
     return Grid(
         low_latency=True,
         warps=1,
-        unit_bytes=_LL_UNIT_BYTES,
+        unit_bytes=LL_UNIT_BYTES,
         units=units,
         tiles=tiles,
         stripes=min(stripes, tiles),
@@ -98,13 +102,13 @@ def _simple_grid(steps: channels.Steps, capacity: int, programs: int) -> Grid:
     for moves in steps:  # a rank's copies in one step share a row
         reads = max(reads, *Counter(m.rank for m in moves if len(m.sources) == 1).values(), 1)
     units_each = min(_LOADS // triton.next_power_of_2(min(reads, OPERANDS)), 8)
-    wanted = triton.next_power_of_2(triton.cdiv(capacity, programs * _SIMPLE_UNIT_BYTES))
+    wanted = triton.next_power_of_2(triton.cdiv(capacity, programs * SIMPLE_UNIT_BYTES))
     units = min(max(wanted, _LEAST_WARPS * _WARP), _MOST_WARPS * _WARP * units_each)
-    tiles = triton.cdiv(capacity, units * _SIMPLE_UNIT_BYTES)
+    tiles = triton.cdiv(capacity, units * SIMPLE_UNIT_BYTES)
     return Grid(
         low_latency=False,
         warps=min(units // _WARP, _MOST_WARPS),
-        unit_bytes=_SIMPLE_UNIT_BYTES,
+        unit_bytes=SIMPLE_UNIT_BYTES,
         units=units,
         tiles=tiles,
         stripes=min(programs, tiles),

@@ -18,6 +18,7 @@ from runner.model.code import Source
 from runner.model.errors import UsageError, brief
 from runner.operations.transfers import modes
 from runner.results import recipe, saved
+from runner.results.environment import file_digest, ran_users_code
 from runner.results.saved import FOLDER, Saved
 from runner.schedules.strategy import (
     LIBRARIES,
@@ -137,7 +138,7 @@ def _source(results: Saved, label: str, name: str) -> Source:
     folder = results.files[label].parent
     facts = results.environments[label]
     advice = "Measure again, or give `register` a dict"
-    if digest := facts.get(f"strategy_{name}_sha256"):
+    if digest := file_digest(facts, "strategy", name):
         source = recipe.saved_strategies(folder).get(name)
         if source is None:
             raise UsageError(f"{brief(name)} won, but {folder} has no copy of its file. {advice}")
@@ -146,7 +147,9 @@ def _source(results: Saved, label: str, name: str) -> Source:
         notice = f"busbench: {folder} holds code, which this job runs: {source.location}"
         print(notice, file=sys.stderr)
         return source
-    known = users_code.installed("strategy") if f"strategy_{name}_imports" in facts else shipped()
+    known = (
+        users_code.installed("strategy") if ran_users_code(facts, "strategy", name) else shipped()
+    )
     if name not in known:
         raise UsageError(f"{brief(name)} won in {folder}, but is not installed here. {advice}")
     return known[name]

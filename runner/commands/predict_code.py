@@ -9,6 +9,7 @@ from runner.config import code_folder
 from runner.model.code import Source
 from runner.model.errors import UsageError
 from runner.results import recipe
+from runner.results.environment import file_digest, ran_users_code
 from runner.results.saved import Saved
 from runner.schedules.strategy import LIBRARIES, Strategy, shipped
 
@@ -41,9 +42,8 @@ class UsersCode:
         found: dict[str, set[str | None]] = {}
         for name in self.runs.table["strategy"].dropna().unique():
             for facts in self.runs.environments.values():
-                if f"strategy_{name}_sha256" in facts or f"strategy_{name}_imports" in facts:
-                    digest = facts.get(f"strategy_{name}_sha256")
-                    found.setdefault(name, set()).add(digest and str(digest))
+                if ran_users_code(facts, "strategy", name):
+                    found.setdefault(name, set()).add(file_digest(facts, "strategy", name))
         return found
 
     def strategy(self, name: str, say: Callable[[str], None]) -> Strategy | None:

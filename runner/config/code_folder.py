@@ -3,8 +3,8 @@
 import ast
 import os
 import symtable
-import sys
 
+from runner.model import imports
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief
@@ -54,10 +54,9 @@ def _keys_of(source: Source) -> list[str]:
 
 def _from_libraries(tree: ast.Module) -> set[str]:
     """Return the names that only look like a strategy's: functools' `reduce`, torch's `gather`."""
-    libraries = {*sys.stdlib_module_names, "torch"}
     return {
         alias.asname or alias.name
         for node in ast.walk(tree)
-        if isinstance(node, ast.ImportFrom) and str(node.module).partition(".")[0] in libraries
+        if isinstance(node, ast.ImportFrom) and imports.is_standard_or_torch(node.module)
         for alias in node.names
     }

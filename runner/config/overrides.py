@@ -79,9 +79,9 @@ class CommandLine:
         return {name: source for (given, name), source in files.items() if given == key}
 
     def users_sources(self, key: str) -> dict[str, Source]:
-        """Return the user's strategies or operations by name: entry points and given files."""
+        """Return the user's code for `key` by name: entry points, if it has any, and files."""
         if key not in users_code.ENTRY_POINT_GROUPS:
-            return {}
+            return self.sources(key)
         return users_code.installed(key) | self.sources(key)
 
     def values(self, key: str, text: Text) -> list[Any]:

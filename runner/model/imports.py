@@ -109,6 +109,12 @@ def files_of(folder: Path, name: str) -> list[Path]:
     ]
 
 
+def is_standard_or_torch(module: object) -> bool:
+    """Return whether a module's `reduce` or `gather` is a library's, and so is no strategy."""
+    package = str(module).partition(".")[0]
+    return package in sys.stdlib_module_names or package == "torch"
+
+
 def is_library(name: str) -> bool:
     """Return whether a top-level name is that of Python's own module or an installed one."""
     if name in sys.stdlib_module_names or name in _LIBRARIES:

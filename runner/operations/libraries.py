@@ -30,9 +30,7 @@ _RAISE_THE_BLOCKS = (
     "NCCL_MIN_P2P_NCHANNELS",
     "NCCL_SYM_CTAS",
 )
-_CLUSTER = (
-    4  # from Hopper on, NCCL launches its blocks in clusters of this many, unless told not to
-)
+_CLUSTER = 4  # blocks that NCCL launches together by default, from Hopper on
 _OVER_SOCKETS = "NCCL over sockets, as ranks share a GPU: not NCCL's speed"
 
 

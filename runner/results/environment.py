@@ -1,8 +1,11 @@
 """What an environment.json holds, as a flat list of facts, and what differs between two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+# The names of the digests of users' code end in these, as in `strategy_star_sha256`.
+OF_A_FILE = "_sha256"
+OF_IMPORTS = "_imports"
 ABSENT = "(none)"
 # Facts that differ between any two runs, and so say nothing.
 _VOLATILE = {
@@ -39,3 +42,14 @@ def flattened_facts(node: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield prefix, ", ".join(map(str, node))
     elif node is not None:
         yield prefix, str(node)
+
+
+def file_digest(environment: Mapping[str, Any], key: str, name: object) -> str | None:
+    """Return the digest of the user's file that a run had as its strategy or operation `name`."""
+    digest = environment.get(f"{key}_{name}{OF_A_FILE}")
+    return None if digest is None else str(digest)
+
+
+def ran_users_code(environment: Mapping[str, Any], key: str, name: object) -> bool:
+    """Return whether `name` was a user's file or entry point. Shipped code leaves no digests."""
+    return any(f"{key}_{name}{ending}" in environment for ending in (OF_A_FILE, OF_IMPORTS))

@@ -6,7 +6,6 @@ each node, and one named `size_bytes` that has no default gets the message's siz
 """
 
 import pkgutil
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from runner.model import limits
+from runner.model import imports, limits
 from runner.model.arguments import NO_DEFAULT, keywords, values
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES, Collective
@@ -125,8 +124,7 @@ class Strategy:
 
 def _is_the_strategys_own(function: object) -> bool:
     """A strategy's file may import `reduce` from functools, or `gather` from torch."""
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
-    is_a_librarys = package in sys.stdlib_module_names or package == "torch"
+    is_a_librarys = imports.is_standard_or_torch(getattr(function, "__module__", ""))
     return callable(function) and (isinstance(function, partial) or not is_a_librarys)
 
 

@@ -37,9 +37,8 @@ def with_the_basis(rows: pd.DataFrame, basis: pd.DataFrame) -> pd.DataFrame:
     curves = pd.Series(grouping.codes(both, grouping.axes_but(both, UNRECORDED)))
     is_new = ~curves[len(measured) :].isin(curves[: len(measured)]).to_numpy()
     basis = basis[is_new].astype({"run": "str", "repeat": "Int64"})
-    is_first = ~basis.duplicated(
-        [*grouping.axes_of(basis), "size_bytes"]
-    )  # two folders may share it
+    # Two folders of predictions may rest on the same run.
+    is_first = ~basis.duplicated([*grouping.axes_of(basis), "size_bytes"])
     return pd.concat([rows, basis[is_first]], ignore_index=True)
 
 

@@ -148,7 +148,7 @@ def _add_code(made_from: MadeFrom, composition: Composition, jobs: Sequence[Job]
     command_line = composition.command_line
     used = {(key, source) for job in jobs for key, source in job.code.items()}
     for key in ("strategy", "operation", "function"):
-        for name, source in (command_line.users_sources(key) | command_line.sources(key)).items():
+        for name, source in command_line.users_sources(key).items():
             is_named = key == "strategy" and name in composition.named.strategies
             if is_named or (key, source) in used:
                 made_from.recipe.code.append(_kept_code(made_from, key, name, source))

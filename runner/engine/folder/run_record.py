@@ -16,12 +16,9 @@ from runner.model.paths import with_home
 from runner.model.text import decoded
 from runner.results import folder as files
 from runner.results import recipe, timelines
+from runner.results.environment import OF_A_FILE, OF_IMPORTS, ran_users_code
 from runner.results.folder import Folder
 from runner.schedules.strategy import AUTO, LIBRARY, NCCL
-
-# The names of digests in environment.json end in these, as in `strategy_star_sha256`.
-_FILE = "_sha256"
-_IMPORTS = "_imports"
 
 
 def refuse_unusable_out(job: Job) -> None:
@@ -96,21 +93,21 @@ def _digests_of_code(jobs: Sequence[Job]) -> dict[str, Any]:
     for key, source in sorted(used, key=repr):
         name = key if key == "function" else f"{key}_{source.name}"
         if source.sha256:
-            digests[name + _FILE] = source.sha256
+            digests[name + OF_A_FILE] = source.sha256
         if modules := source.imported_modules():
-            digests[name + _IMPORTS] = {module.name: module.digest for module in modules}
+            digests[name + OF_IMPORTS] = {module.name: module.digest for module in modules}
     return digests
 
 
 def _refuse_changed_code(path: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
     for name, value in now.items():
         key = name.partition("_")[0]
-        if name.endswith(_FILE) and earlier.get(name, value) != value:
+        if name.endswith(OF_A_FILE) and earlier.get(name, value) != value:
             raise UsageError(
                 f"{path} holds results of another {key}, or of the file before an edit. "
                 "Name another out"
             )
-        if name.endswith(_IMPORTS):
+        if name.endswith(OF_IMPORTS):
             before = earlier.get(name, {})
             for module, digest in value.items():
                 if before.get(module, digest) != digest:
@@ -134,17 +131,14 @@ def _refuse_changed_owner(path: Path, jobs: Sequence[Job], earlier: dict[str, An
             elif name in users_code.shipped_names(key):
                 shipped.add((key, name))
 
-    def was_users(key: str, name: str) -> bool:
-        return f"{key}_{name}{_FILE}" in earlier or f"{key}_{name}{_IMPORTS}" in earlier
-
     for key, name in sorted(shipped):
-        if was_users(key, name):
+        if ran_users_code(earlier, key, name):
             raise UsageError(
                 f"{path} holds results of your own {key}={name}, and this command runs "
                 "busbench's. Repeat the first command, or name another out"
             )
     for key, name in sorted(hidden):
-        if not was_users(key, name) and _has_rows_of(path, key, name):
+        if not ran_users_code(earlier, key, name) and _has_rows_of(path, key, name):
             raise UsageError(
                 f"{path} holds results of busbench's {key}={name}, and this command runs your "
                 "own. Repeat the first command, or name another out"

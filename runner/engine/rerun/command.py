@@ -208,7 +208,7 @@ def _refuse_lacking_options(origin: Origin, typed: CommandLine, added: Sequence[
 def _refuse_lacking_code(origin: Origin, typed: CommandLine, whole: CommandLine) -> None:
     """A shipped strategy or operation of the same name must not run in place of the user's."""
     for (key, name), digest in origin.code.items():
-        if name in whole.users_sources(key) | whole.sources(key):
+        if name in whole.users_sources(key):
             continue
         if key in typed.settings and name not in whole.values(key, typed.settings[key]):
             continue

@@ -11,7 +11,14 @@ from runner.engine.measure.request import Request
 from runner.model.errors import brief
 from runner.model.job import Job, flattened
 from runner.results import folder as files
-from runner.results.environment import ABSENT, Change, changed_facts, flattened_facts
+from runner.results.environment import (
+    ABSENT,
+    OF_A_FILE,
+    OF_IMPORTS,
+    Change,
+    changed_facts,
+    flattened_facts,
+)
 
 _MOST_LINES = 20
 
@@ -72,7 +79,7 @@ def _facts(environment: Mapping[str, Any]) -> dict[str, str]:
 
 def _is_of_code_or_a_node(change: Change) -> bool:
     """Code or a node that only one of the runs has would fill the list with its facts."""
-    return change.what.partition(".")[0].endswith(("_sha256", "_imports", "other_nodes"))
+    return change.what.partition(".")[0].endswith((OF_A_FILE, OF_IMPORTS, "other_nodes"))
 
 
 def _values(jobs: Iterable[Mapping[str, Any]]) -> dict[str, set[str]]:

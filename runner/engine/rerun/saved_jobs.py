@@ -24,6 +24,7 @@ from runner.model.errors import UsageError, brief
 from runner.model.job import flattened, keys
 from runner.model.paths import with_home
 from runner.results import upgrade
+from runner.results.environment import OF_A_FILE, file_digest, ran_users_code
 
 Flat = dict[str, Any]
 _FILE_KEYS = ("matrix", "trace", "file")
@@ -95,12 +96,12 @@ def _is_only_typed(key: str) -> bool:
 def _code_of(job: Flat, environment: Mapping[str, Any]) -> Iterator[tuple[CodeName, str | None]]:
     """Yield the user's code that a job names, with the digest that environment.json has of it."""
     for key, name in (("strategy", job.get("strategy.name")), ("operation", job.get("operation"))):
-        if {f"{key}_{name}_sha256", f"{key}_{name}_imports"} & environment.keys():
-            yield (key, str(name)), environment.get(f"{key}_{name}_sha256")
+        if ran_users_code(environment, key, name):
+            yield (key, str(name)), file_digest(environment, key, name)
     if job.get("function"):
         given = [text for key, text in _first_arguments(environment) if key == "function"]
         path = given[-1].partition("=")[2] if given else job["function"]
-        yield ("function", path), environment.get("function_sha256", "")
+        yield ("function", path), environment.get(f"function{OF_A_FILE}", "")
 
 
 def _unchanged_files(

@@ -48,9 +48,9 @@ def _latencies(rows: pd.DataFrame) -> Iterator[Sheet]:
 
 
 def _against_sizes(rows: pd.DataFrame, family: str, prefix: str) -> Iterator[Sheet]:
-    has_a_size = (rows["requested_bytes"].fillna(0) > 0) & (rows["size_bytes"].fillna(0) > 0)
     chosen = rows[~is_covered(rows)]
-    rows = rows[has_a_size & rows["algbw_gb_s"].notna() & ~is_covered(rows)]
+    has_a_size = (chosen["requested_bytes"].fillna(0) > 0) & (chosen["size_bytes"].fillna(0) > 0)
+    rows = chosen[has_a_size & chosen["algbw_gb_s"].notna()]
     lacking = left_out.notes(chosen, rows, "for lack of a size or a rate")
     if (every := scheme.current().rows) is not None:
         lacking += left_out.of_unmeasured(

@@ -21,7 +21,7 @@ _THREADS_PER_CORE = 512
 REGISTERS = 65536 // _THREADS_PER_CORE
 _LOADS = 16  # with those registers, a thread can have this many 16-byte loads in flight
 _CHANNELS = 16
-_LL_UNIT_BYTES, _SIMPLE_UNIT_BYTES = 8, 16
+LL_UNIT_BYTES, SIMPLE_UNIT_BYTES = 8, 16
 _SIMPLE_WARPS = 4
 
 
@@ -118,7 +118,7 @@ def _suits_low_latency(shape: _Shape, share: _Share, ranks: int) -> bool:
     # A large move within one rank crosses no link, so its length needs a limit of its own.
     if shape.moved > step_bytes * shape.steps or shape.longest > 16 * LL_STEP_BYTES:
         return False
-    tiles = _divided_up(shape.longest, share.warp * _LL_UNIT_BYTES)
+    tiles = _divided_up(shape.longest, share.warp * LL_UNIT_BYTES)
     return not share.sms or tiles * shape.side_by_side <= share.sms
 
 
@@ -129,14 +129,14 @@ def _low_latency(shape: _Shape, share: _Share) -> Grid:
     """
     room, preferred = share.programs(warps=1), share.preferred(warps=1)
     units = share.warp
-    if shape.sources <= 2 and shape.longest > preferred * units * _LL_UNIT_BYTES:
+    if shape.sources <= 2 and shape.longest > preferred * units * LL_UNIT_BYTES:
         units *= 2
-    tiles = _divided_up(shape.longest, units * _LL_UNIT_BYTES)
+    tiles = _divided_up(shape.longest, units * LL_UNIT_BYTES)
     stripes = min(tiles, room)
     return Grid(
         low_latency=True,
         warps=1,
-        unit_bytes=_LL_UNIT_BYTES,
+        unit_bytes=LL_UNIT_BYTES,
         units=units,
         tiles=tiles,
         stripes=stripes,
@@ -150,7 +150,7 @@ def _simple(shape: _Shape, share: _Share, itemsize: int) -> Grid:
     channels = min(shape.side_by_side, _CHANNELS, share.programs(_SIMPLE_WARPS))
     warps, units_each = _program_size(shape, share, channels, itemsize)
     units = warps * share.warp * units_each
-    tiles = _divided_up(shape.longest, units * _SIMPLE_UNIT_BYTES)
+    tiles = _divided_up(shape.longest, units * SIMPLE_UNIT_BYTES)
     room = share.programs(warps)
     most_stripes = max(1, share.preferred(warps) // channels)
     # Starting early is worth a second tile for each program, unless a tile has several steps.
@@ -160,7 +160,7 @@ def _simple(shape: _Shape, share: _Share, itemsize: int) -> Grid:
     return Grid(
         low_latency=False,
         warps=warps,
-        unit_bytes=_SIMPLE_UNIT_BYTES,
+        unit_bytes=SIMPLE_UNIT_BYTES,
         units=units,
         tiles=tiles,
         stripes=_divided_up(tiles, tiles_each),
@@ -181,7 +181,7 @@ def _program_size(shape: _Shape, share: _Share, channels: int, itemsize: int) ->
     warps, units_each = _SIMPLE_WARPS, 1
 
     def needs_more_than(programs: int) -> bool:
-        tile_bytes = warps * share.warp * units_each * _SIMPLE_UNIT_BYTES
+        tile_bytes = warps * share.warp * units_each * SIMPLE_UNIT_BYTES
         return _divided_up(shape.longest, tile_bytes) > max(1, programs // channels)
 
     if share.sms:  # a program may fill its multiprocessor, as one of NCCL's blocks does

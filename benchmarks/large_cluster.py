@@ -17,7 +17,7 @@ SLOW_NODE, SLOW_GPU, SLOW_LINK = "n137", ("n300", "5"), 2000
 def share(point):
     if point.hosts > 1:
         slow_link = point.group_index == SLOW_LINK
-        return 0.4 if slow_link or SLOW_NODE in point.topology.host_names else 1
+        return 0.4 if slow_link or SLOW_NODE in point.rank_map.host_names else 1
     return 0.45 if (point.host_names, getattr(point, "dst", None)) == SLOW_GPU else 1
 
 

@@ -62,7 +62,7 @@ def _prepared(task):
     (point,) = task.points
     torch.cuda.empty_cache()
     context = Context(
-        topology=point.topology,
+        rank_map=point.rank_map,
         timing=task.timing,
         timeout=task.timeout,
         group=group.Group(),

@@ -22,8 +22,8 @@ def detect(results):
 from runner.model.case import Case
 from runner.model.operation import Operation
 from runner.model.point import Point
-def plan(job, topology):
-    return [Point.of(job, topology, requested_bytes=8, size_bytes=8)]
+def plan(job, rank_map):
+    return [Point.of(job, rank_map, requested_bytes=8, size_bytes=8)]
 def prepare(point, context):
     return Case(int, 8 * (point.batch or 1), check=int, columns={"wait_s": 0.25})
 OPERATIONS = [Operation("nothing", "made up", plan, prepare)]

@@ -14,7 +14,7 @@ from runner.config.compose import Composition
 from runner.engine import trust
 from runner.model import code
 from runner.model.code import Source
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from runner.operations import user
 from tests.helpers.machines import machine
 from tests.helpers.support import BRIEFLY, EXAMPLES, column, environment, plan

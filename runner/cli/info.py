@@ -9,7 +9,7 @@ from runner.harness.supervisor.pool import Pool, PoolError
 from runner.machine import host, nvml
 from runner.model import differences
 from runner.model.machine import Gpu, Machine
-from runner.model.topology import of_nodes
+from runner.model.rank_map import of_nodes
 from runner.model.units import counted, format_size
 from runner.operations import libraries
 

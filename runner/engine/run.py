@@ -27,7 +27,7 @@ from runner.model import forks
 from runner.model.columns import Row
 from runner.model.errors import UsageError
 from runner.model.job import Job
-from runner.model.topology import Process, of_nodes
+from runner.model.rank_map import Process, of_nodes
 from runner.model.units import counted
 
 

@@ -18,7 +18,7 @@ from runner.model import code, variables
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief
 from runner.model.job import Job
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from runner.operations import user
 
 # A strategy is not among these: rank 0 runs it, and workers get only the schedule.

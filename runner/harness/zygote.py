@@ -34,7 +34,7 @@ from runner.harness.protocol.messages import (
     Task,
 )
 from runner.machine import mps, processes
-from runner.model.topology import MPS
+from runner.model.rank_map import MPS
 
 _IDLE_SECONDS = 1.0
 
@@ -86,7 +86,7 @@ class _Zygote:
         self.interval = min(0.25, command.timeout / 5)
         self.report_every = command.report_every
         points = [task.points[0] for task in command.tasks.values() if task]
-        servers = {point.topology.mps for point in points if point.sharing == MPS}
+        servers = {point.rank_map.mps for point in points if point.sharing == MPS}
         self.under_mps = bool(servers)
         if "private" in servers:
             try:
@@ -161,7 +161,7 @@ class _Zygote:
 def _capture_for(task: Task | None) -> nccl_capture.Capture:
     """Ranks that share a GPU cross no link, so how NCCL joins them explains nothing."""
     if task and task.points[0].backend == "nccl" and not task.points[0].sharing:
-        return nccl_capture.prepared(task.env, task.log, task.points[0].topology.machine.rocm)
+        return nccl_capture.prepared(task.env, task.log, task.points[0].rank_map.machine.rocm)
     return nccl_capture.Capture()
 
 

@@ -1,1 +1,1 @@
-"""The types that all layers share: axes, jobs, points, topologies, cases, errors and units."""
+"""The types that all layers share: axes, jobs, points, rank maps, cases, errors and units."""

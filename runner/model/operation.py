@@ -8,7 +8,7 @@ from runner.model.case import Case
 from runner.model.columns import Row
 from runner.model.job import Job
 from runner.model.point import Point
-from runner.model.topology import Process, Topology
+from runner.model.rank_map import Process, RankMap
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Operation:
 
     name: str
     about: str
-    plan: Callable[[Job, Topology], Iterable[Point]]
+    plan: Callable[[Job, RankMap], Iterable[Point]]
     prepare: Callable[[Any, Any], Case]
     variants: tuple[str, ...] = ()
     # One of `model.families`. Without one, results/upgrade.py gives each row its family.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from runner.model import axes
 from runner.model.columns import COLUMNS, SCHEMA_VERSION, Row, point_id
 from runner.model.job import Job
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 
 _COMMON = [axis for axis in axes.DECLARED.values() if axis.common]
 _EMPTY_ROW: Row = dict.fromkeys(COLUMNS) | {"schema_version": SCHEMA_VERSION}
@@ -21,7 +21,7 @@ class Point:
     A field that is named after a column fills it. An axis that does not apply stays None.
     """
 
-    topology: Topology = field(repr=False)
+    rank_map: RankMap = field(repr=False)
     experiment: str
     operation: str
     placement: str
@@ -56,28 +56,28 @@ class Point:
     refused: bool = False  # it does not run, and its row is `unsupported`
 
     @classmethod
-    def of(cls, job: Job, topology: Topology, **fields: Any) -> Self:
+    def of(cls, job: Job, rank_map: RankMap, **fields: Any) -> Self:
         """Return a point of `job`, with the common axes filled in."""
-        hosts = len(topology.host_names)
+        hosts = len(rank_map.host_names)
         common: dict[str, Any] = {
             "experiment": job.experiment,
             "operation": job.operation,
-            "placement": topology.placement,
-            "ranks": topology.ranks,
+            "placement": rank_map.placement,
+            "ranks": rank_map.ranks,
             "hosts": hosts,
             "timing": job.timing.name,
-            "hardware": topology.hardware,
-            "host_names": " ".join(topology.host_names) if hosts > 1 or topology.group else None,
-            "group": topology.group,
-            "group_index": topology.group_index,
+            "hardware": rank_map.hardware,
+            "host_names": " ".join(rank_map.host_names) if hosts > 1 or rank_map.group else None,
+            "group": rank_map.group,
+            "group_index": rank_map.group_index,
             "flush_l2": job.timing.flush_l2 if job.timing.name == "device" else None,
-            "backend": "cpu" if topology.on_cpu else "cuda",
+            "backend": "cpu" if rank_map.on_cpu else "cuda",
             "other_axes": {axis.name: getattr(job, axis.set_by) for axis in _COMMON}
             | axes.tag_cells(job.tags),
         }
-        point = cls(topology=topology, **common | fields)
+        point = cls(rank_map=rank_map, **common | fields)
         if point.placement == "cpu":
-            point = point.replace(hardware=topology.machine.cpu)
+            point = point.replace(hardware=rank_map.machine.cpu)
             if point.timing == "device":
                 return point.refuse("timing=device uses CUDA events; on the CPU use timing=call")
         return point
@@ -118,7 +118,7 @@ class Point:
     @property
     def workers(self) -> tuple[int, ...]:
         """The numbers of the processes that run the point."""
-        members = self.topology.members
+        members = self.rank_map.members
         return members if self.process_per_rank else (members[self.used_ranks[0]],)
 
     @property

@@ -9,7 +9,7 @@ from runner.model.job import Job
 from runner.model.machine import Machine
 from runner.model.nccl_rules import RULES_VARIABLE, Rule
 from runner.model.point import Point
-from runner.model.topology import MPS, SOCKETS, STREAMS, TURNS
+from runner.model.rank_map import MPS, SOCKETS, STREAMS, TURNS
 from runner.model.units import counted
 from runner.model.variables import OF_NCCL
 
@@ -84,8 +84,8 @@ P = TypeVar("P", bound=LibraryPoint)
 
 def on_library(point: P, job: Job) -> P:
     """Return `point` with NCCL or Gloo as its backend. It must have its `sharing`."""
-    machine = point.topology.machine
-    backend = "gloo" if point.topology.on_cpu else "nccl"
+    machine = point.rank_map.machine
+    backend = "gloo" if point.rank_map.on_cpu else "nccl"
     names = _INHERITED_SETTINGS if backend == "nccl" else ()
     settings = {name: machine.variables.get(name) for name in names} | job.env
     listed = " ".join(f"{name}={value}" for name, value in sorted(settings.items()) if value)
@@ -118,7 +118,7 @@ def why_one_rank_a_gpu(machine: Machine) -> str | None:
 
 def _without_an_earlier_tuner_file(point: P, job: Job) -> P:
     """A new file takes the place of the exported one, so it must hold that one's gains too."""
-    is_exported = point.topology.machine.variables.get(RULES_VARIABLE)
+    is_exported = point.rank_map.machine.variables.get(RULES_VARIABLE)
     if not (job.tuner_file and is_exported) or RULES_VARIABLE in job.env:
         return point
     point = point.replace(hides_tuner_file=True)
@@ -129,9 +129,9 @@ def _on_a_shared_gpu(point: P, job: Job) -> P:
     """Settle whether ranks that share a GPU get NCCL's own kernels, or talk over sockets."""
     if point.sharing is None:
         return point
-    too_old = why_one_rank_a_gpu(point.topology.machine)
+    too_old = why_one_rank_a_gpu(point.rank_map.machine)
     if point.sharing == TURNS:
-        if point.topology.machine.rocm:
+        if point.rank_map.machine.rocm:
             return point.remark(_OVER_SOCKETS)
         advice = "device.mps=true and NCCL 2.30" if too_old else "device.mps=true"
         return point.remark(f"{_OVER_SOCKETS}; its own kernels need {advice}")
@@ -149,16 +149,16 @@ def _with_nccl_blocks(point: P, job: Job) -> P:
 
     The ranks' kernels wait for each other, so they hang unless one GPU holds all of them at once.
     """
-    topology = point.topology
+    rank_map = point.rank_map
     limits = [point.sms] if point.sms else []
     if point.sharing in (STREAMS, MPS) and not point.over_sockets:
-        share = topology.multiprocessors_for_a_rank
+        share = rank_map.multiprocessors_for_a_rank
         if not share:
-            return point.refuse(f"the GPU cannot hold {topology.ranks_on_a_gpu} ranks at once")
+            return point.refuse(f"the GPU cannot hold {rank_map.ranks_on_a_gpu} ranks at once")
         limits.append(share - share % _CLUSTER or share)
     if not limits:
         return point
-    settings = {**topology.machine.variables, **job.env}
+    settings = {**rank_map.machine.variables, **job.env}
     counts = {name: int(value) for name, value in settings.items() if value and value.isdecimal()}
     most = min(limits)
     for name in _RAISE_THE_BLOCKS:

@@ -13,7 +13,7 @@ from runner.model.errors import Unsupported, UsageError, choose
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.operations import libraries, sharing
 from runner.schedules.strategy import describe
 
@@ -38,8 +38,8 @@ def operation(source: Source) -> Operation:
     variants = _names(source, "VARIANTS")
     distributed = bool(getattr(module, "DISTRIBUTED", False))
 
-    def plan(job: Job, topology: Topology) -> Iterator[Point]:
-        point = UserPoint.of(job, topology, code=source, threads=job.threads)
+    def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
+        point = UserPoint.of(job, rank_map, code=source, threads=job.threads)
         point = _with_arguments(point, job)
         taken = {key: getattr(job, axes.DECLARED[key].set_by) for key in keys}
         point = point.replace(other_axes={**point.other_axes, **taken})
@@ -48,7 +48,7 @@ def operation(source: Source) -> Operation:
             point = libraries.on_library(sharing.settled(point), job)
         chosen: Sequence[str | None] = [job.variant] if job.variant or not variants else variants
         for variant in chosen:
-            for size in topology.sizes(job):
+            for size in rank_map.sizes(job):
                 yield point.replace(variant=variant, requested_bytes=size, size_bytes=size)
 
     def default_ranks(gpus: int) -> int:

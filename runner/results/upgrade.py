@@ -14,7 +14,7 @@ from runner.model import families, secrets
 from runner.model.axes import tags
 from runner.model.collectives import BARRIER, COLLECTIVES
 from runner.model.columns import COLUMNS, PREDICTED, RATES
-from runner.model.topology import STREAMS, TURNS
+from runner.model.rank_map import STREAMS, TURNS
 
 # Instances and not names, since pandas is slow to look a type up by its name.
 DTYPES: dict[type, Any] = {

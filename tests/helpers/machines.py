@@ -1,7 +1,7 @@
 """Machines that exist only as data, for planning."""
 
 from runner.model.machine import Gpu, Machine
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 
 def machine(gpus=0, peers=True, no_triton=None, host="alpha", links="nvlink"):

@@ -9,7 +9,7 @@ from runner.engine.measure.request import Request
 from runner.harness.protocol.messages import Event, Measured
 from runner.harness.supervisor.pool import Pool
 from runner.model.machine import Card
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from tests.helpers.machines import machine
 
 HEALTHY_GB_S = {"host": 55.0, "peer": 390.0, "node": 475.0, "network": 380.0}

@@ -116,7 +116,7 @@ def plan(*arguments, machine, processes=None):
     """Plan a command for a machine that need not exist."""
     from runner.config.compose import Composition
     from runner.engine.plan.planning import Plan
-    from runner.model.topology import Process
+    from runner.model.rank_map import Process
 
     jobs = Composition(arguments).jobs
     return Plan(jobs, processes or [Process(machine)], processes and "torchrun")

@@ -61,7 +61,7 @@ def test_cards_and_their_rates(write, tmp_path):
 
 def watched(point, rank):
     peers = SimpleNamespace(rank=rank)
-    return context.Context(point.topology, None, 0, peers, None, None, None).gpu_uuids(point)
+    return context.Context(point.rank_map, None, 0, peers, None, None, None).gpu_uuids(point)
 
 
 @pytest.mark.parametrize(

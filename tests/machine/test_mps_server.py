@@ -93,7 +93,7 @@ def test_each_set_of_workers_has_a_server_and_a_hung_one_is_stopped_through_it(
     def under_mps(point):
         if not point.process_per_rank:
             return point
-        return point.replace(sharing="mps", topology=replace(point.topology, mps="private"))
+        return point.replace(sharing="mps", rank_map=replace(point.rank_map, mps="private"))
 
     variables = patched(CUDA + faults.in_call("time.sleep(300)", rank=1, size=4096))
     for name, value in environment(variables).items():

@@ -10,7 +10,7 @@ from runner.cli import info
 from runner.harness.protocol import wire
 from runner.harness.protocol.messages import Event
 from runner.machine import nvml, probe
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from tests.helpers.made_up_sysfs import BROADCOM, Sysfs, aws_p5, mi300x
 
 H100 = "NVIDIA H100 80GB HBM3"

@@ -28,7 +28,7 @@ def job(tmp_path, monkeypatch):
 
 def planned(*arguments, gpus=8):
     points = plan(*REPLAY, *arguments, machine=machine(gpus)).points.values()
-    return {(p.operation, p.size_bytes, p.topology.members) for p in points if not p.refused}
+    return {(p.operation, p.size_bytes, p.rank_map.members) for p in points if not p.refused}
 
 
 def test_exactly_the_jobs_collectives_run_in_its_groups(job):

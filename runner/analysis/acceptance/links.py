@@ -8,7 +8,7 @@ import pandas as pd
 from runner.analysis.table import grouping, members, naming, row_kinds
 from runner.model import families
 from runner.model.columns import TRACED
-from runner.model.topology import CAVEATS
+from runner.model.rank_map import CAVEATS
 from runner.model.units import counted
 from runner.results.saved import NODES, to_rows
 

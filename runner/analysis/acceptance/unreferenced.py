@@ -12,7 +12,7 @@ from runner.analysis.acceptance.reference import Missing, Reference
 from runner.analysis.acceptance.references import HOST_COPIES, References
 from runner.model import families
 from runner.model.columns import TRACED, Row
-from runner.model.topology import CAVEATS
+from runner.model.rank_map import CAVEATS
 from runner.results.saved import to_rows
 
 _UNLISTED = "of an unknown number of nodes"

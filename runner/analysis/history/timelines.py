@@ -16,7 +16,7 @@ from runner.analysis.history.change_points import LASTING, Levels, Rates
 from runner.analysis.history.readings import TestAxes
 from runner.analysis.table import grouping
 from runner.analysis.table.scatter import MAD_EFFICIENCY, QUARTILE, SLOW, SLOW_WITHOUT_LINKS
-from runner.model.topology import CAVEATS
+from runner.model.rank_map import CAVEATS
 from runner.model.units import size_in_a_key
 from runner.results import saved
 from runner.results.digest import Digest

@@ -6,7 +6,7 @@ from runner.analysis.table import grouping, row_kinds
 from runner.model import families
 from runner.model.axes import tags
 from runner.model.columns import PREDICTED
-from runner.model.topology import CAVEATS
+from runner.model.rank_map import CAVEATS
 
 UNLIKE_SET_UPS = (
     "Unlike set-ups: executor local runs all ranks in one process, while the other executors pay "

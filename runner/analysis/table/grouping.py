@@ -10,7 +10,7 @@ import pandas as pd
 from runner.model import axes as declared
 from runner.model.axes import ARGUMENTS, BY_SIZE, PROVENANCE, SIZE_AXES, find
 from runner.model.errors import brief
-from runner.model.topology import MPS
+from runner.model.rank_map import MPS
 
 Positions = npt.NDArray[np.intp]
 Labels = npt.NDArray[np.object_]

@@ -6,7 +6,7 @@ from runner.analysis.table import grouping
 from runner.model import families
 from runner.model.axes import SIZE_AXES
 from runner.model.columns import FAILED, PREDICTED
-from runner.model.topology import SOCKETS, TURNS
+from runner.model.rank_map import SOCKETS, TURNS
 from runner.model.variables import OF_NCCL
 
 

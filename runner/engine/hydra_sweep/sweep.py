@@ -31,7 +31,7 @@ from runner.machine import host
 from runner.model.errors import UsageError, brief
 from runner.model.job import Device, Job
 from runner.model.measures import MEASURES
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from runner.model.units import counted
 from runner.operations import user
 from runner.results import folder as files

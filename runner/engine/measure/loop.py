@@ -107,7 +107,7 @@ def _refined(planned: PlannedJob, points: list[Point], rows: dict[str, Row]) -> 
     """Return the further points that the operation asks for, on the same ranks and repeat."""
     assert planned.operation.refine
     job = planned.operation.refine(planned.job, [rows[point.id] for point in points])
-    more = planned.operation.plan(job, points[0].topology) if job else ()
+    more = planned.operation.plan(job, points[0].rank_map) if job else ()
     return [
         point.replace(repeat=points[0].repeat, operation_family=points[0].operation_family)
         for point in more

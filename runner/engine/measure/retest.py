@@ -27,9 +27,9 @@ def rounds(
     planned: PlannedJob, rows: Mapping[str, Row], machines: Sequence[Machine]
 ) -> Iterator[PointsByGroup]:
     """Yield the job's rounds of retests. The caller adds each round's results to `rows`."""
-    if planned.topology.group == groups.NODE_PAIRS:
+    if planned.rank_map.group == groups.NODE_PAIRS:
         yield from _rounds_of_pairs(planned, rows, machines)
-    elif planned.topology.group == groups.NODE:
+    elif planned.rank_map.group == groups.NODE:
         yield from _rounds_of_nodes(planned, rows, machines)
 
 

@@ -27,5 +27,5 @@ def _what_must_agree(planned: PlannedJob) -> object:
     if not (job.share_workers and planned.operation.family == families.COPIES):
         return object()
     of_workers = (job.timing, job.timeout, job.env, job.check_every)
-    of_retests = (job.retest, job.expect, job.verdict, planned.topology.group)
+    of_retests = (job.retest, job.expect, job.verdict, planned.rank_map.group)
     return of_workers, of_retests, planned.rounds[0][0][0].repeat

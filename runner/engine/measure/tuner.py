@@ -35,7 +35,7 @@ def search(plan: Plan, loop: Loop, rows: dict[str, Row], observer: Observer) -> 
         )
         return
     try:
-        plugin = None if defaults[0].topology.machine.rocm else nccl_tuner.built_plugin()
+        plugin = None if defaults[0].rank_map.machine.rocm else nccl_tuner.built_plugin()
     except nccl_tuner.NotBuilt as error:
         observer.message(f"no tuner file: {error}. Then add out={loop.folder.path} resume=true")
         return
@@ -103,7 +103,7 @@ def _trial_points(
     choices: Choices = searches[scope].to_try(trial) if scope in searches else {}
     if not choices:
         return []
-    sized = planned.operation.plan(planned.job.replace(sizes=list(choices)), default.topology)
+    sized = planned.operation.plan(planned.job.replace(sizes=list(choices)), default.rank_map)
     points = [
         point.replace(
             repeat=default.repeat,

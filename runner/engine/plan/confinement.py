@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 
 from runner.model.errors import UsageError
 from runner.model.point import Point
-from runner.model.topology import Process, Topology
+from runner.model.rank_map import Process, RankMap
 
 
 def refuse_confined_gpus(points: Iterable[Point], processes: Sequence[Process]) -> None:
-    topologies = {id(point.topology): point.topology for point in points if _uses_peers(point)}
-    for topology in topologies.values():
-        for name, ranks in zip(topology.host_names, topology.nodes, strict=True):
-            if _is_confined(topology, ranks, processes):
+    rank_maps = {id(point.rank_map): point.rank_map for point in points if _uses_peers(point)}
+    for rank_map in rank_maps.values():
+        for name, ranks in zip(rank_map.host_names, rank_map.nodes, strict=True):
+            if _is_confined(rank_map, ranks, processes):
                 raise UsageError(
                     f"on {name}, each task may open only its own GPU, so NCCL would fail within "
                     "the node. Let every task open all of the node's GPUs: with srun, give "
@@ -29,14 +29,14 @@ def _uses_peers(point: Point) -> bool:
     if point.refused or point.placement == "cpu":
         return False
     switched_off = "NCCL_P2P_DISABLE=1" in (getattr(point, "library_env", None) or "").split()
-    return point.topology.launched and point.process_per_rank and not switched_off
+    return point.rank_map.launched and point.process_per_rank and not switched_off
 
 
-def _is_confined(topology: Topology, ranks: Sequence[int], processes: Sequence[Process]) -> bool:
+def _is_confined(rank_map: RankMap, ranks: Sequence[int], processes: Sequence[Process]) -> bool:
     """Return whether any of these ranks, which share a node, cannot open another rank's GPU."""
-    on_node = [processes[topology.members[rank]] for rank in ranks]
+    on_node = [processes[rank_map.members[rank]] for rank in ranks]
     used = [
-        process.machine.gpus[topology.gpu(rank)].uuid
+        process.machine.gpus[rank_map.gpu(rank)].uuid
         for process, rank in zip(on_node, ranks, strict=True)
     ]
     # Where the driver's list lacks a process's own GPU, as under MIG or ROCm, it tells nothing.

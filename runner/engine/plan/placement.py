@@ -12,14 +12,14 @@ from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.machine import Machine, hardware_name
 from runner.model.operation import Operation
-from runner.model.topology import Process, Topology
+from runner.model.rank_map import Process, RankMap
 from runner.model.units import counted
 
 
 def place(
     job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None
-) -> list[list[Topology]]:
-    """Return, for each round, the topologies of the groups that run at once in it."""
+) -> list[list[RankMap]]:
+    """Return, for each round, the rank maps of the groups that run at once in it."""
     on_cpu = _runs_on_cpu(job, processes)
     if not operation.spans_hosts:
         return [_one_group_per_node(job, operation, processes, launcher, on_cpu)]
@@ -27,7 +27,7 @@ def place(
         _require_launched_ranks(job, processes, launcher)
     else:
         processes, _ = _ranks_on_node(job.gpus, operation, processes, node=(0,))
-    whole = _topology(job, processes, range(len(processes)), on_cpu, launched=bool(launcher))
+    whole = _rank_map(job, processes, range(len(processes)), on_cpu, launched=bool(launcher))
     if job.group == groups.ALL:
         return [[whole]]
     # One node makes no pair. Planning then gives the whole job's points as unsupported rows.
@@ -36,20 +36,20 @@ def place(
 
 def _one_group_per_node(
     job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None, on_cpu: bool
-) -> list[Topology]:
+) -> list[RankMap]:
     """Place an operation that stays within a node, such as a copy, on every node."""
     nodes = _nodes(processes)
     wanted = job.gpus
     if launcher and len(nodes) > 1 and job.gpus == len(processes):
         wanted = None  # `gpus` counts all nodes' ranks, so it is meant for the run's collectives
-    topologies = []
+    rank_maps = []
     for index, name in enumerate(sorted(nodes)):
         ranks, seen_by = _ranks_on_node(wanted, operation, processes, nodes[name])
-        topology = _topology(job, ranks, seen_by, on_cpu, launched=False)
+        rank_map = _rank_map(job, ranks, seen_by, on_cpu, launched=False)
         if job.group == groups.NODE or len(nodes) > 1:
-            topology = replace(topology, group=groups.NODE, group_index=index)
-        topologies.append(topology)
-    return topologies
+            rank_map = replace(rank_map, group=groups.NODE, group_index=index)
+        rank_maps.append(rank_map)
+    return rank_maps
 
 
 def _require_launched_ranks(job: Job, processes: Sequence[Process], launcher: str) -> None:
@@ -65,7 +65,7 @@ def _require_launched_ranks(job: Job, processes: Sequence[Process], launcher: st
     )
 
 
-def _grouped(job: Job, whole: Topology, processes: Sequence[Process]) -> list[list[Topology]]:
+def _grouped(job: Job, whole: RankMap, processes: Sequence[Process]) -> list[list[RankMap]]:
     """Divide all of the job's ranks into its groups, round by round."""
     rounds: Sequence[Sequence[groups.Ranks]]
     if job.members:  # a replay lists its groups
@@ -78,24 +78,24 @@ def _grouped(job: Job, whole: Topology, processes: Sequence[Process]) -> list[li
         groups_on_node: Counter[int] = Counter()
         for members in round_:
             groups_on_node.update({processes[member].node for member in members})
-        topologies = []
+        rank_maps = []
         for members in round_:
             ranks = [processes[member] for member in members]
-            topology = _topology(job, ranks, members, whole.on_cpu, whole.launched)
-            cores = max(1, topology.machine.cores // groups_on_node[ranks[0].node])
-            topologies.append(
+            rank_map = _rank_map(job, ranks, members, whole.on_cpu, whole.launched)
+            cores = max(1, rank_map.machine.cores // groups_on_node[ranks[0].node])
+            rank_maps.append(
                 replace(
-                    topology,
-                    machine=replace(topology.machine, cores=cores),
+                    rank_map,
+                    machine=replace(rank_map.machine, cores=cores),
                     # A GPU that another group uses too counts as shared.
-                    placement="shared" if whole.placement == "shared" else topology.placement,
+                    placement="shared" if whole.placement == "shared" else rank_map.placement,
                     sharers=whole.ranks_on_a_gpu if whole.mps else None,
                     mps=whole.mps,
                     group=job.group,
                     group_index=next(indices),
                 )
             )
-        placed.append(topologies)
+        placed.append(rank_maps)
     return placed
 
 
@@ -141,10 +141,10 @@ def _ranks_on_node(
     return placed, [member for member, _ in chosen]
 
 
-def _topology(
+def _rank_map(
     job: Job, processes: Sequence[Process], members: Sequence[int], on_cpu: bool, launched: bool
-) -> Topology:
-    """Return one group's topology. `processes` and `members` have an entry for each rank."""
+) -> RankMap:
+    """Return one group's rank map. `processes` and `members` have an entry for each rank."""
     _refuse_unknown_ranks(job, len(processes))
     machine = processes[0].machine
     if job.numa_node not in (None, *machine.numa_nodes):
@@ -152,7 +152,7 @@ def _topology(
             f"numa_node={job.numa_node}: the nodes with memory are {machine.numa_nodes}"
         )
     nodes = _nodes(processes)
-    without_gpus = Topology(
+    without_gpus = RankMap(
         machine=machine,
         placement="cpu",
         gpus=(None,) * len(processes),

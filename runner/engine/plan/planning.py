@@ -13,7 +13,7 @@ from runner.model.errors import UsageError
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.point import Point
-from runner.model.topology import CAVEATS, MPS, Process, Topology
+from runner.model.rank_map import CAVEATS, MPS, Process, RankMap
 from runner.model.units import counted
 from runner.model.wording import joined
 
@@ -38,14 +38,14 @@ class PlannedJob:
         return [point for round_ in self.rounds for points in round_ for point in points]
 
     @property
-    def topologies(self) -> list[Topology]:
-        """The topology of each group, in all rounds."""
-        return [points[0].topology for round_ in self.rounds for points in round_]
+    def rank_maps(self) -> list[RankMap]:
+        """The rank map of each group, in all rounds."""
+        return [points[0].rank_map for round_ in self.rounds for points in round_]
 
     @property
-    def topology(self) -> Topology:
-        """The topology of the first group."""
-        return self.rounds[0][0][0].topology
+    def rank_map(self) -> RankMap:
+        """The rank map of the first group."""
+        return self.rounds[0][0][0].rank_map
 
     def task(self, points: list[Point], log: str | None = None) -> Task:
         job = self.job
@@ -86,18 +86,18 @@ class Plan:
         for repeat in range(jobs[0].repeats):  # whole passes, so that drift shows between repeats
             for job, operation in parts:
                 rounds = [
-                    [self._registered(_points(job, operation, each), repeat) for each in topologies]
-                    for topologies in place(job, operation, processes, launcher)
+                    [self._registered(_points(job, operation, each), repeat) for each in rank_maps]
+                    for rank_maps in place(job, operation, processes, launcher)
                 ]
                 self.jobs.append(PlannedJob(job, operation, rounds))
         confinement.refuse_confined_gpus(self.points.values(), processes)
 
     def headline(self) -> str:
         """Return the first line of the output, which must state every placement."""
-        by_placement: dict[str, list[Topology]] = {}
+        by_placement: dict[str, list[RankMap]] = {}
         for planned in self.jobs:
-            for topology in planned.topologies:
-                by_placement.setdefault(topology.placement, []).append(topology)
+            for rank_map in planned.rank_maps:
+                by_placement.setdefault(rank_map.placement, []).append(rank_map)
         parts = [_placement_text(placement, each) for placement, each in by_placement.items()]
         names = ", ".join(dict.fromkeys(planned.job.experiment for planned in self.jobs))
         return f"{names}: {' | '.join(parts)}"
@@ -168,7 +168,7 @@ class Plan:
         if key == "group":
             if any(planned.operation.spans_hosts for planned in self.jobs):
                 return True
-            return all(each.job.group in (groups.ALL, each.topology.group) for each in self.jobs)
+            return all(each.job.group in (groups.ALL, each.rank_map.group) for each in self.jobs)
         if key in _KINDS_OF_GROUP_BY_KEY:
             return any(point.group in _KINDS_OF_GROUP_BY_KEY[key] for point in running)
         column = axes.set_by(key)
@@ -192,9 +192,9 @@ class Plan:
         return [self.points.setdefault(point.id, point) for point in listed]
 
 
-def _placement_text(placement: str, topologies: Sequence[Topology]) -> str:
+def _placement_text(placement: str, rank_maps: Sequence[RankMap]) -> str:
     """Return a part of the headline, such as `placement dedicated: 1 rank on a GPU (H100)`."""
-    *fewer, most = sorted({topology.ranks for topology in topologies})
+    *fewer, most = sorted({rank_map.ranks for rank_map in rank_maps})
     counts = [*map(str, fewer), counted(most, "rank")]
     ranks = joined(counts, len(counts))
     where = {
@@ -202,8 +202,8 @@ def _placement_text(placement: str, topologies: Sequence[Topology]) -> str:
         "shared": "sharing GPUs",
         "dedicated": "with GPUs to themselves" if most > 1 else "on a GPU",
     }
-    text = f"placement {placement}: {ranks} {where[placement]} ({topologies[0].hardware})"
-    hosts = len({name for topology in topologies for name in topology.host_names})
+    text = f"placement {placement}: {ranks} {where[placement]} ({rank_maps[0].hardware})"
+    hosts = len({name for rank_map in rank_maps for name in rank_map.host_names})
     if hosts > 1:
         text += f" on {hosts} hosts"
     if placement in CAVEATS:
@@ -211,8 +211,8 @@ def _placement_text(placement: str, topologies: Sequence[Topology]) -> str:
     return text
 
 
-def _points(job: Job, operation: Operation, topology: Topology) -> Iterator[Point]:
-    for point in operation.plan(job, topology):
+def _points(job: Job, operation: Operation, rank_map: RankMap) -> Iterator[Point]:
+    for point in operation.plan(job, rank_map):
         point = point.replace(operation_family=operation.family)
         if job.hiding:
             point = _marked_as_users(point, job)
@@ -237,7 +237,7 @@ def _beside_computation(point: Point, computation: str) -> Point:
     point = point.replace(overlap=computation)
     if point.timing != "steady" or point.straggler_delay_s:
         return point.refuse(f"overlap={computation} needs timing=steady, and no straggler")
-    variables = {**point.topology.machine.variables, **point.variables}
+    variables = {**point.rank_map.machine.variables, **point.variables}
     one_queue = variables.get("CUDA_DEVICE_MAX_CONNECTIONS") == "1"
     if one_queue and point.placement != "cpu":
         return point.remark("with CUDA_DEVICE_MAX_CONNECTIONS=1 both share one hardware queue")
@@ -245,11 +245,11 @@ def _beside_computation(point: Point, computation: str) -> Point:
 
 
 def _why_not_here(point: Point) -> str | None:
-    topology = point.topology
-    if topology.group == groups.NODE_PAIRS and point.hosts < 2:
+    rank_map = point.rank_map
+    if rank_map.group == groups.NODE_PAIRS and point.hosts < 2:
         return "a pair of nodes needs two or more, under srun, mpirun or torchrun"
-    sees_only_some_gpus = topology.views and not point.process_per_rank
-    if sees_only_some_gpus and len({topology.members[rank] for rank in point.used_ranks}) > 1:
+    sees_only_some_gpus = rank_map.views and not point.process_per_rank
+    if sees_only_some_gpus and len({rank_map.members[rank] for rank in point.used_ranks}) > 1:
         return (
             "this is one process, and each task sees only its own GPUs; let all see the "
             "node's, as with --gpus-per-node in place of --gpus-per-task"

@@ -30,7 +30,7 @@ from runner.harness.protocol.messages import (
 from runner.harness.supervisor.pool import Pool, PoolError
 from runner.machine import host, network
 from runner.model.errors import brief
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 PULSE_SECONDS = 20.0
 _LAST_MESSAGE = b"end"  # rank 0 posts it to end its own collecting thread

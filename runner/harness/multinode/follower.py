@@ -28,7 +28,7 @@ from runner.harness.protocol.trust import Trusted
 from runner.harness.supervisor.pool import Pool, PoolError
 from runner.machine import host
 from runner.model.errors import brief
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 
 def serve(env: LauncherEnv, trusted: Trusted) -> int:

@@ -9,7 +9,7 @@ from runner.model.job import Timing
 from runner.model.machine import Reading
 from runner.model.nccl_setup import NcclSetup
 from runner.model.point import Point
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 START_UP, CLEAN_UP = "start-up", "clean-up"
 STAGES = (START_UP, "set-up", "checking", "warm-up", "timing", CLEAN_UP)

@@ -37,7 +37,7 @@ class _TravellingTask:
 
     operation: str
     # Each point's class, and the fields in which it differs from the point before it. The points
-    # of a task share a topology and often a schedule, and those can be large.
+    # of a task share a rank map and often a schedule, and those can be large.
     points: list[tuple[str, Fields]]
     timing: Timing
     timeout: float

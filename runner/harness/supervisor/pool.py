@@ -27,7 +27,7 @@ from runner.harness.protocol.messages import (
     Stop,
     Task,
 )
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 # Workers do not get these variables. Training set-ups often use them to ask for
 # expandable segments, which peer access does not reach.

@@ -58,7 +58,7 @@ def _nccl_setup(point: Point, measured: Sequence[Measured]) -> NcclSetup | None:
     parts = []
     for rank, answer in enumerate(measured):
         if own := answer.nccl_setup:
-            host = point.topology.node_of(rank)
+            host = point.rank_map.node_of(rank)
             parts.append(replace(own, nodes=tuple(replace(node, host=host) for node in own.nodes)))
     return reader.joined(parts) if parts else None
 
@@ -68,7 +68,7 @@ def _wrong_row(point: Point, measured: Sequence[Measured], wrong: int) -> Row:
     reason = counted(wrong, "wrong element")
     if len(measured) > 1:
         ranks = [rank for rank, answer in enumerate(measured) if answer.wrong]
-        reason += " on " + ", ".join(map(point.topology.name, ranks[:8]))
+        reason += " on " + ", ".join(map(point.rank_map.name, ranks[:8]))
     row = unmeasured(point, "wrong", reason).row
     row |= {"wrong": wrong, "checks": first.checks, "size_bytes": first.nbytes, **first.columns}
     return row | _telemetry(point, measured)
@@ -128,7 +128,7 @@ def _samples(point: Point, measured: Sequence[Measured]) -> list[Row]:
 def _telemetry(point: Point, measured: Sequence[Measured]) -> Row:
     """Return the columns about the health of the row's GPUs. A GPU that ranks share counts once."""
     gpus = {
-        f"{point.topology.node_of(rank)}/{reading.bus_id}": reading
+        f"{point.rank_map.node_of(rank)}/{reading.bus_id}": reading
         for rank, answer in enumerate(measured)
         for reading in answer.readings
     }

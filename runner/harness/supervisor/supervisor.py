@@ -12,7 +12,7 @@ from runner.harness.supervisor.pool import Pool, PoolError
 from runner.harness.supervisor.watch import Watch
 from runner.model.errors import brief
 from runner.model.point import Point
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 _START_UP_TRIES = 2
 _LOOK_SECONDS = 0.05  # between two looks at all groups' deadlines

@@ -103,4 +103,4 @@ class Watch:
             everyone = f"rank 0 to {point.ranks - 1}"
             return f"the worker of {everyone}" if point.processes == 1 else f"all of {everyone}"
         more = f" and {len(ranks) - 8} more" if len(ranks) > 8 else ""
-        return ", ".join(map(point.topology.name, ranks[:8])) + more
+        return ", ".join(map(point.rank_map.name, ranks[:8])) + more

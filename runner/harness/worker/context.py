@@ -18,7 +18,7 @@ from runner.machine import host
 from runner.model.errors import Unsupported
 from runner.model.job import Timing
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.model.units import format_size
 
 CPU = torch.device("cpu")
@@ -37,7 +37,7 @@ class _Claim(NamedTuple):
 
 @dataclass
 class Context:
-    topology: Topology
+    rank_map: RankMap
     timing: Timing
     timeout: float
     group: Group
@@ -58,9 +58,9 @@ class Context:
 
     def device(self, rank: int) -> torch.device:
         """Return a rank's device, ready for use."""
-        if self.topology.on_cpu:
+        if self.rank_map.on_cpu:
             return CPU
-        device = torch.device("cuda", self.topology.gpu(rank))
+        device = torch.device("cuda", self.rank_map.gpu(rank))
         self.streams.home(device)
         return device
 
@@ -72,7 +72,7 @@ class Context:
         """Return the UUIDs of the GPUs that this worker drives in `point`."""
         if point.placement == "cpu":
             return []
-        indices = {self.topology.gpu(rank) for rank in self._ranks(point)}
+        indices = {self.rank_map.gpu(rank) for rank in self._ranks(point)}
         return [_uuid(index) for index in sorted(indices)]
 
     def program(self, device: torch.device) -> Program:

@@ -7,7 +7,7 @@ import torch
 from runner.gpu import nccl_tuner
 from runner.harness.protocol.messages import Task
 from runner.machine import mps, network
-from runner.model.topology import MPS
+from runner.model.rank_map import MPS
 
 
 def set_up(task: Task, rank: int, server: mps.PrivateServer | None) -> None:
@@ -18,7 +18,7 @@ def set_up(task: Task, rank: int, server: mps.PrivateServer | None) -> None:
         _set_libraries_variables(task, rank)
     os.environ.update(point.variables)
     if (rules := getattr(point, "tuner_rules", None)) is not None:
-        os.environ.update(nccl_tuner.variables_that_load(rules, point.topology.machine.rocm))
+        os.environ.update(nccl_tuner.variables_that_load(rules, point.rank_map.machine.rocm))
     if point.sharing == MPS:
         _require_mps(server)
 
@@ -33,7 +33,7 @@ def _set_libraries_variables(task: Task, rank: int) -> None:
         if interface == "lo" and task.meeting.nodes == 1:
             os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
     if point.over_sockets:
-        member = point.topology.members[rank]
+        member = point.rank_map.members[rank]
         os.environ.update(NCCL_HOSTID=f"busbench-rank-{member}", NCCL_IB_DISABLE="1")
     for name, value in task.env.items():
         if value is None:

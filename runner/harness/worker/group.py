@@ -85,7 +85,7 @@ class _Joined(Group):
 
 def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
     point = task.points[0]
-    topology = point.topology
+    rank_map = point.rank_map
     if not point.process_per_rank:
         return Group()
     if meeting := task.meeting:
@@ -93,16 +93,16 @@ def join(task: Task, rank: int, rendezvous: str, heartbeat: Heartbeat) -> Group:
             store = stores.connect(meeting.host, meeting.port, meeting.prefix)
     else:
         store = dist.FileStore(rendezvous, -1)
-    store = dist.PrefixStore(f"group-{topology.members[0]}", store)
+    store = dist.PrefixStore(f"group-{rank_map.members[0]}", store)
     timeout = timedelta(seconds=10 * task.timeout + 600)  # the supervisor's deadline comes first
     heartbeat.beat()
     dist.init_process_group(
-        "gloo", store=store, rank=rank, world_size=topology.ranks, timeout=timeout
+        "gloo", store=store, rank=rank, world_size=rank_map.ranks, timeout=timeout
     )
-    group = _Joined(rank, topology.ranks, point.hosts == 1, heartbeat)
+    group = _Joined(rank, rank_map.ranks, point.hosts == 1, heartbeat)
     group.store = dist.PrefixStore("marks", store)
     if point.backend == "nccl":
-        device = torch.device("cuda", topology.gpu(rank))
+        device = torch.device("cuda", rank_map.gpu(rank))
         torch.cuda.set_device(device)
     if point.backend == "nccl" and point.through_torch:
         heartbeat.beat()

@@ -93,7 +93,7 @@ def _sample(
     group = context.group
     context.heartbeat.enter("warm-up")
     if settings.warmup is None and (point.threads or 1) > 1:
-        threads.settle(context.topology.machine.cores // group.size, context.timeout)
+        threads.settle(context.rank_map.machine.cores // group.size, context.timeout)
     estimate = _warm_up(clock, context)
     clock.stride = max(1, int(_BEAT_SECONDS / estimate))
     calls = settings.iterations or _calls(clock.least_seconds / estimate, checker.case, point)

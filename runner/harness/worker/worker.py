@@ -34,7 +34,7 @@ from runner.machine import mps, nvml, probe
 from runner.model import secrets
 from runner.model.errors import Unsupported, UsageError, brief
 from runner.model.point import Point
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 
 _UNBUFFERED = 2
 
@@ -115,7 +115,7 @@ def answer(
 ) -> Measured | Refused:
     """Prepare and measure a point. An error skips the clean-up, which could wait for peers."""
     context = Context(
-        topology=point.topology,
+        rank_map=point.rank_map,
         timing=task.timing,
         timeout=task.timeout,
         group=peers,
@@ -126,7 +126,7 @@ def answer(
         gates=gates or Gates(),
     )
     context.heartbeat.enter("set-up")
-    torch.set_num_threads(point.threads or max(1, point.topology.machine.cores // point.processes))
+    torch.set_num_threads(point.threads or max(1, point.rank_map.machine.cores // point.processes))
     outcome: Measured | Refused
     try:
         outcome = timing.measure(task.prepare(point, context), point, context)

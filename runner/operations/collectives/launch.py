@@ -4,7 +4,7 @@ import math
 
 from runner.model import limits
 from runner.model.job import Job
-from runner.model.topology import MPS, TURNS
+from runner.model.rank_map import MPS, TURNS
 from runner.operations.collectives.point import CollectivePoint, Packed
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -27,28 +27,28 @@ def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
     point = point.replace(launch="per_step")
     if point.process_per_rank or not point.graph:
         return point
-    if why_no_graph := point.topology.no_graph_across(range(point.ranks)):
+    if why_no_graph := point.rank_map.no_graph_across(range(point.ranks)):
         return point.refuse(why_no_graph) if job.graph else point.replace(graph=False)
     return point
 
 
 def _obstacle(point: CollectivePoint, job: Job) -> str | None:
     """Return why one launch cannot serve the point, or None if it can."""
-    topology = point.topology
+    rank_map = point.rank_map
     if point.mode is None:
-        return "launch=once " + (topology.needs_gpu() or "needs executor=local or mapped")
+        return "launch=once " + (rank_map.needs_gpu() or "needs executor=local or mapped")
     if not point.mode.kernel:
         return f"launch=once moves data with a kernel, and not with transfer={point.transfer}"
-    if topology.on_cpu and not point.process_per_rank:
+    if rank_map.on_cpu and not point.process_per_rank:
         return "in Triton's interpreter, launch=once needs executor=mapped"
-    if not topology.coherent_without_synchronising:
+    if not rank_map.coherent_without_synchronising:
         return (
             "ROCm does not keep memory coherent between GPUs within a kernel; use launch=per_step"
         )
-    queues = 1 if topology.machine.rocm else limits.HARDWARE_QUEUES
-    if point.separate and topology.ranks_on_a_gpu > queues:
+    queues = 1 if rank_map.machine.rocm else limits.HARDWARE_QUEUES
+    if point.separate and rank_map.ranks_on_a_gpu > queues:
         return "with device.separate=true, launch=once lacks a hardware queue for each rank"
-    if job.overlap and (point.sharing == MPS or (point.separate and topology.ranks_on_a_gpu > 1)):
+    if job.overlap and (point.sharing == MPS or (point.separate and rank_map.ranks_on_a_gpu > 1)):
         # A matrix product that waits for free cores holds back the kernels behind it, and the
         # running kernels wait for those.
         return (
@@ -59,13 +59,13 @@ def _obstacle(point: CollectivePoint, job: Job) -> str | None:
 
 
 def _once_is_faster(point: CollectivePoint) -> bool:
-    topology = point.topology
-    if not point.schedule or point.ranks == 1 or topology.ranks_on_a_gpu > limits.HARDWARE_QUEUES:
+    rank_map = point.rank_map
+    if not point.schedule or point.ranks == 1 or rank_map.ranks_on_a_gpu > limits.HARDWARE_QUEUES:
         return False
     size = point.size_bytes or 0
     if point.sharing == TURNS:
         return size <= _MIB  # each further tile waits for the processes' next turns
-    if topology.ranks_on_a_gpu < point.ranks:
+    if rank_map.ranks_on_a_gpu < point.ranks:
         return True  # the links set the limit, and events between devices only add to it
     return size <= _largest_for_once(point, point.schedule)
 

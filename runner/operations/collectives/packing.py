@@ -28,7 +28,7 @@ def with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Colle
         return point.refuse(
             f"schedules go up to {limits.RANKS_IN_A_SCHEDULE} ranks; use strategy=library"
         )
-    nodes: Nodes = point.topology.nodes
+    nodes: Nodes = point.rank_map.nodes
     if job.nodes and job.nodes != point.hosts and strategy.takes_nodes(name):
         # Only the strategy learns of these nodes. The row's `hosts` stays 1.
         point = point.replace(virtual_nodes=job.nodes)

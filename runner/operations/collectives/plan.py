@@ -12,7 +12,7 @@ from runner.model.machine import Path
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.model.units import counted
 from runner.operations import libraries, sharing
 from runner.operations.collectives import executors, launch
@@ -30,18 +30,18 @@ _WITHOUT_PEERS = (
 )
 
 
-def plan(job: Job, topology: Topology) -> Iterator[Point]:
-    point = _of_any_size(job, topology, COLLECTIVES[job.operation], job.dtype)
-    point = point.refuse(coverage.why_unchecked(topology.ranks, job.dtype, point.reduce_op))
-    points = [_at_size(point, job, size) for size in topology.sizes(job)]
+def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
+    point = _of_any_size(job, rank_map, COLLECTIVES[job.operation], job.dtype)
+    point = point.refuse(coverage.why_unchecked(rank_map.ranks, job.dtype, point.reduce_op))
+    points = [_at_size(point, job, size) for size in rank_map.sizes(job)]
     # Most strategies have one schedule for all sizes.
     by_schedule = {each.schedule: each for each in points if not each.refused}
     crowded = {schedule: _why_too_many_peers(each) for schedule, each in by_schedule.items()}
     can_bounce = job.transfer.name == "auto" and job.launch != "once" and not point.process_per_rank
     if any(crowded.values()) and can_bounce:
-        yield from plan(job.replace(transfer=Choice("pinned")), topology)
+        yield from plan(job.replace(transfer=Choice("pinned")), rank_map)
         return
-    needed = coverage.elements_needed(topology.ranks, job.dtype, point.reduce_op)
+    needed = coverage.elements_needed(rank_map.ranks, job.dtype, point.reduce_op)
     for sized in points:
         if reason := crowded.get(sized.schedule):
             sized = sized.refuse(f"{reason}; {_WITHOUT_PEERS}")
@@ -49,7 +49,7 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
         if 0 < (sized.size_bytes or 0) < needed * ITEMSIZE[job.dtype]:
             sized = sized.remark(
                 f"under {counted(needed, 'element')} the check cannot cover all "
-                f"{topology.ranks:,} ranks: a lost, doubled or replaced one may pass"
+                f"{rank_map.ranks:,} ranks: a lost, doubled or replaced one may pass"
             )
         yield sized.refuse(_why_too_small(sized))
 
@@ -90,22 +90,22 @@ def _uneven(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
     return point.replace(requested_bytes=size, size_bytes=traffic.mean(counts), counts=counts)
 
 
-def plan_barrier(job: Job, topology: Topology) -> Iterator[Point]:
-    point = _of_any_size(job, topology, BARRIER, None)
+def plan_barrier(job: Job, rank_map: RankMap) -> Iterator[Point]:
+    point = _of_any_size(job, rank_map, BARRIER, None)
     no_schedule = "a barrier moves no data, so it is no schedule; use strategy=library or nccl"
     yield point if point.by_library else point.refuse(no_schedule)
 
 
 def _of_any_size(
-    job: Job, topology: Topology, collective: Collective, dtype: str | None
+    job: Job, rank_map: RankMap, collective: Collective, dtype: str | None
 ) -> CollectivePoint:
     """Return the point with everything settled that does not depend on its size."""
     by_library = "strategy" not in job.code
-    executor = executors.known()[_executor(job, topology, by_library)]
+    executor = executors.known()[_executor(job, rank_map, by_library)]
     point = CollectivePoint.of(
         job,
-        topology,
-        strategy=library.name(job, topology) if by_library else job.strategy["name"],
+        rank_map,
+        strategy=library.name(job, rank_map) if by_library else job.strategy["name"],
         by_library=by_library,
         executor=executor.name,
         process_per_rank=executor.process_per_rank,
@@ -119,47 +119,47 @@ def _of_any_size(
     if dtype and not point.through_torch and job.buffers != "plain":
         point = point.replace(buffers=job.buffers)
     if by_library:
-        point = point.replace(graph=bool(job.graph) and not topology.on_cpu)
+        point = point.replace(graph=bool(job.graph) and not rank_map.on_cpu)
     elif executor.library:
-        point = _through_library(point, job, topology)
+        point = _through_library(point, job, rank_map)
     else:
-        point = _direct(point, job, topology)
-    if topology.on_cpu:
-        threads = 1 if executor.process_per_rank else topology.machine.cores
+        point = _direct(point, job, rank_map)
+    if rank_map.on_cpu:
+        threads = 1 if executor.process_per_rank else rank_map.machine.cores
         point = point.replace(threads=job.threads or threads)
     if job.straggler.delay:
-        late = topology.ranks - 1 if job.straggler.rank is None else job.straggler.rank
+        late = rank_map.ranks - 1 if job.straggler.rank is None else job.straggler.rank
         point = point.replace(straggler_rank=late, straggler_delay_s=job.straggler.delay)
-    if topology.ranks == 1:
+    if rank_map.ranks == 1:
         point = point.remark("one rank: nothing moves between ranks")
     point = point.refuse(_why_unsupported(point, executor)).refuse(_why_not_held(point))
     return library.settle(point, job) if by_library else point
 
 
-def _executor(job: Job, topology: Topology, by_library: bool) -> str:
+def _executor(job: Job, rank_map: RankMap, by_library: bool) -> str:
     if job.executor.name != "auto":
         return job.executor.name
-    if by_library or topology.launched:
+    if by_library or rank_map.launched:
         return "distributed"
     if job.straggler.delay:  # `mapped` never synchronises between its steps
-        return "mapped" if topology.coherent_without_synchronising else "distributed"
+        return "mapped" if rank_map.coherent_without_synchronising else "distributed"
     return "local"
 
 
-def _through_library(point: CollectivePoint, job: Job, topology: Topology) -> CollectivePoint:
+def _through_library(point: CollectivePoint, job: Job, rank_map: RankMap) -> CollectivePoint:
     """Settle a schedule whose hops are a library's sends and receives."""
-    point = libraries.on_library(point, job).replace(graph=bool(job.graph) and not topology.on_cpu)
+    point = libraries.on_library(point, job).replace(graph=bool(job.graph) and not rank_map.on_cpu)
     if job.transfer.name != "auto":
         point = point.replace(transfer=job.transfer.name, graph=False)
         return point.refuse(f"with executor={point.executor} the library picks the transfer mode")
     return point
 
 
-def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectivePoint:
+def _direct(point: CollectivePoint, job: Job, rank_map: RankMap) -> CollectivePoint:
     """Settle the transfer mode, for an executor whose hops follow it."""
-    machine = topology.machine
+    machine = rank_map.machine
     mode = modes.known().get(job.transfer.name)
-    if topology.on_cpu:
+    if rank_map.on_cpu:
         if mode is None:
             return point.replace(transfer=modes.MEMORY)
         point = point.replace(transfer=mode.name)
@@ -167,8 +167,8 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
         interpreted = has_kernels and not machine.no_triton and not machine.gpus
         if interpreted and (job.launch == "once" or not point.process_per_rank):
             return point.replace(backend="triton_interpreter")
-        return point.refuse(f"transfer={mode.name} {topology.needs_gpu()}")
-    used = {topology.gpu(rank) for rank in range(topology.ranks)} if point.hosts == 1 else set()
+        return point.refuse(f"transfer={mode.name} {rank_map.needs_gpu()}")
+    used = {rank_map.gpu(rank) for rank in range(rank_map.ranks)} if point.hosts == 1 else set()
     apart = [(a, b) for a in sorted(used) for b in sorted(used) if not machine.can_address(a, b)]
     worst = max((machine.path(a, b) for a in used for b in used), default=Path.DIRECT)
     if mode is None:
@@ -196,17 +196,17 @@ def _direct(point: CollectivePoint, job: Job, topology: Topology) -> CollectiveP
 
 
 def _why_too_many_peers(point: CollectivePoint) -> str | None:
-    topology = point.topology
+    rank_map = point.rank_map
     is_direct = point.mode is not None and point.mode.peers == "direct"
-    if point.refused or topology.on_cpu or not (point.schedule and is_direct):
+    if point.refused or rank_map.on_cpu or not (point.schedule and is_direct):
         return None
-    used = sorted({topology.gpu(rank) for rank in range(topology.ranks)})
-    with_all = topology.machine.why_too_many_peers(combinations(used, 2))
+    used = sorted({rank_map.gpu(rank) for rank in range(rank_map.ranks)})
+    with_all = rank_map.machine.why_too_many_peers(combinations(used, 2))
     if not with_all or point.process_per_rank:  # each process maps every other process's memory
         return with_all
     partners = ordering.partners(unpack(point.schedule.data))
-    return topology.machine.why_too_many_peers(
-        (topology.gpu(one), topology.gpu(other)) for one, other in partners
+    return rank_map.machine.why_too_many_peers(
+        (rank_map.gpu(one), rank_map.gpu(other)) for one, other in partners
     )
 
 
@@ -216,7 +216,7 @@ def _best_mode(worst: Path, point: CollectivePoint, job: Job) -> str:
     if job.launch != "once":
         if worst == Path.NONE or (worst == Path.HOST_BRIDGES and not point.process_per_rank):
             return "pinned"
-        if point.topology.machine.no_triton:
+        if point.rank_map.machine.no_triton:
             return "peer"
     return "kernel" if worst == Path.DIRECT else "push"
 
@@ -230,7 +230,7 @@ def _why_unsupported(point: CollectivePoint, executor: Executor) -> str | None:
         if executor.name != "local":
             return "strategy=nccl runs only with executor=distributed or local"
     e4m3 = point.dtype == "float8_e4m3" and point.by_kernel and point.backend == "cuda"
-    if e4m3 and point.topology.capability < 8.9:
+    if e4m3 and point.rank_map.capability < 8.9:
         return "Triton has float8_e4m3 only from compute capability 8.9 on; use transfer=peer"
     if not executor.library and point.hosts > 1:
         return "memory cannot be mapped between hosts; use executor=distributed"
@@ -245,9 +245,9 @@ def _why_not_held(point: CollectivePoint) -> str | None:
     """Return why the point cannot be held to its `sms`, or None if it can or has no limit."""
     if point.sms is None or point.by_kernel:
         return None
-    if point.topology.on_cpu:
-        return f"{point.topology.needs_gpu()}; or leave out sms"
-    if point.by_library and point.topology.machine.rocm:
+    if point.rank_map.on_cpu:
+        return f"{point.rank_map.needs_gpu()}; or leave out sms"
+    if point.by_library and point.rank_map.machine.rocm:
         return f"sms={point.sms} holds libraries only on NVIDIA GPUs"
     if point.by_library:
         return None

@@ -9,7 +9,7 @@ from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.model.units import format_size
 from runner.operations.copies import traffic
 from runner.operations.copies.traffic import HOST, Route, Traffic
@@ -59,18 +59,18 @@ class CopyPoint(Point):
         return sorted({rank for route in routes for rank in route.ranks}) or [0]
 
 
-def plan(job: Job, topology: Topology) -> Iterator[Point]:
+def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
     variant = job.variant or "alone"
-    patterns = list(traffic.patterns(job.operation, variant, topology.ranks))
+    patterns = list(traffic.patterns(job.operation, variant, rank_map.ranks))
     if not patterns:
-        yield CopyPoint.of(job, topology, variant=variant).refuse("a pair needs gpus=2 or more")
+        yield CopyPoint.of(job, rank_map, variant=variant).refuse("a pair needs gpus=2 or more")
         return
     asked_for = traffic.chooser(job, [route for pattern in patterns for route in pattern.timed])
     for pattern in patterns:
         if not any(map(asked_for, pattern.timed)):
             continue
-        point = _point(job, topology, variant, pattern)
-        for size in topology.sizes(job):
+        point = _point(job, rank_map, variant, pattern)
+        for size in rank_map.sizes(job):
             if job.block_size:
                 yield from (_in_blocks(point, size, block) for block in job.block_size)
             else:
@@ -95,43 +95,43 @@ def _in_blocks(point: CopyPoint, size: int, block_bytes: int) -> CopyPoint:
     return point
 
 
-def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> CopyPoint:
+def _point(job: Job, rank_map: RankMap, variant: str, pattern: Traffic) -> CopyPoint:
     routes = [*pattern.timed, *pattern.background]
     src, dst = pattern.label
     point = CopyPoint.of(
         job,
-        topology,
+        rank_map,
         operation=pattern.operation,
         variant=variant,
         src=src,
         dst=dst,
         timed=tuple(pattern.timed),
         background=tuple(pattern.background),
-        buffer_nodes=tuple(topology.numa_node(job, rank) for rank in range(topology.ranks)),
+        buffer_nodes=tuple(rank_map.numa_node(job, rank) for rank in range(rank_map.ranks)),
     )
     automatic = job.transfer.name == "auto"
     between_gpus = HOST not in routes[0]
-    if topology.on_cpu and automatic and variant == "alone":
+    if rank_map.on_cpu and automatic and variant == "alone":
         if job.block_size:
             return point.replace(transfer=modes.MEMORY)
         if between_gpus and src != dst:
-            threads = job.threads or topology.machine.cores
+            threads = job.threads or rank_map.machine.cores
             return point.replace(transfer=modes.MEMORY, threads=threads)
-    pairs = [route.ranks for route in routes] if between_gpus and not topology.on_cpu else []
-    no_peer_access = _why_no_peer_access(topology, pairs)
+    pairs = [route.ranks for route in routes] if between_gpus and not rank_map.on_cpu else []
+    no_peer_access = _why_no_peer_access(rank_map, pairs)
     best = "peer" if point.reads or (between_gpus and no_peer_access is None) else "pinned"
     bounces = between_gpus and best == "pinned"
-    if job.block_size and not bounces and not topology.machine.no_triton:
+    if job.block_size and not bounces and not rank_map.machine.no_triton:
         best = "kernel"
     mode = modes.known()[best if automatic else job.transfer.name]
     sms = job.sms if mode.kernel else None
     point = point.replace(transfer=mode.name, streams=job.streams, sms=sms)
-    if topology.on_cpu:
-        return point.refuse(topology.needs_gpu())
+    if rank_map.on_cpu:
+        return point.refuse(rank_map.needs_gpu())
     touches_host = not between_gpus or mode.peers in ("bounce", "relay")
     nodes = {point.buffer_nodes[route.ranks[0]] for route in pattern.timed}
     driving = [rank for route in pattern.timed for rank in _driving_ranks(route, mode, point.reads)]
-    no_graph = topology.no_graph_across(driving)
+    no_graph = rank_map.no_graph_across(driving)
     graph = job.graph
     if graph is None:
         launches_many = mode.kernel or job.streams > 1 or len(pattern.timed) > 1
@@ -142,10 +142,10 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
     point = point.replace(
         graph=graph,
         numa_node=nodes.pop() if touches_host and len(nodes) == 1 else None,
-        link_gb_s=_link(topology, pattern, mode),
+        link_gb_s=_link(rank_map, pattern, mode),
     )
     if mode.threaded and not between_gpus:
-        point = point.replace(threads=job.threads or max(1, topology.machine.cores // len(routes)))
+        point = point.replace(threads=job.threads or max(1, rank_map.machine.cores // len(routes)))
     if not _ACCEPTS[job.operation](mode):
         return point.refuse(f"{job.operation} takes transfer={_names(_ACCEPTS[job.operation])}")
     if job.block_size:
@@ -165,7 +165,7 @@ def _point(job: Job, topology: Topology, variant: str, pattern: Traffic) -> Copy
         return point.refuse(f"a CUDA graph cannot hold transfer={mode.name}")
     if point.graph:
         point = point.refuse(no_graph)
-    return point.refuse(mode.unavailable(topology.machine))
+    return point.refuse(mode.unavailable(rank_map.machine))
 
 
 def _names(is_fit: Callable[[TransferMode], bool]) -> str:
@@ -194,22 +194,22 @@ def _driving_ranks(route: Route, mode: TransferMode, reads: bool) -> list[int]:
     return [route.ranks[-1] if reads else route.ranks[0]]
 
 
-def _why_no_peer_access(topology: Topology, pairs: Sequence[Sequence[int]]) -> str | None:
-    gpus = [[topology.gpu(rank) for rank in pair] for pair in pairs]
+def _why_no_peer_access(rank_map: RankMap, pairs: Sequence[Sequence[int]]) -> str | None:
+    gpus = [[rank_map.gpu(rank) for rank in pair] for pair in pairs]
     for one, other in gpus:
-        if not topology.machine.can_address(one, other):
+        if not rank_map.machine.can_address(one, other):
             return f"GPU {one} cannot address GPU {other}"
-    return topology.machine.why_too_many_peers(gpus)
+    return rank_map.machine.why_too_many_peers(gpus)
 
 
-def _link(topology: Topology, pattern: Traffic, mode: TransferMode) -> float | None:
+def _link(rank_map: RankMap, pattern: Traffic, mode: TransferMode) -> float | None:
     """Return the nominal rate of the link that a single copy crosses, if that is known."""
     if len(pattern.timed) > 1:
         return None
-    gpus = [topology.gpu(rank) for rank in pattern.timed[0].ranks]
+    gpus = [rank_map.gpu(rank) for rank in pattern.timed[0].ranks]
     if len(gpus) == 1:
-        return topology.machine_of(pattern.timed[0].ranks[0]).link_gb_s(gpus[0], None)
-    return topology.machine.link_gb_s(gpus[0], gpus[1]) if mode.peers == "direct" else None
+        return rank_map.machine_of(pattern.timed[0].ranks[0]).link_gb_s(gpus[0], None)
+    return rank_map.machine.link_gb_s(gpus[0], gpus[1]) if mode.peers == "direct" else None
 
 
 def _default_ranks(operation: str, gpus: int) -> int:

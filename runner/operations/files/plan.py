@@ -10,7 +10,7 @@ from runner.model.operation import Operation
 from runner.model.paths import with_home
 from runner.model.plugins import Deferred
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 
 THREADED = ("threads", "direct")
 _VARIANTS = ("safetensors", "read", "mmap", *THREADED)
@@ -30,50 +30,50 @@ class FilePoint(Point):
         return [int(self.dst or 0)]
 
 
-def plan_loads(job: Job, topology: Topology) -> Iterator[Point]:
-    ranks = range(topology.ranks) if job.dst is None else [job.dst]
+def plan_loads(job: Job, rank_map: RankMap) -> Iterator[Point]:
+    ranks = range(rank_map.ranks) if job.dst is None else [job.dst]
     variants = [job.variant] if job.variant else _VARIANTS
-    for size in _sizes(job, topology):  # the points of one size share one file
+    for size in _sizes(job, rank_map):  # the points of one size share one file
         for rank in ranks:
             for variant in variants:
-                yield _sized(_load(job, topology, rank, variant), size)
+                yield _sized(_load(job, rank_map, rank, variant), size)
 
 
-def plan_disk_reads(job: Job, topology: Topology) -> Iterator[Point]:
+def plan_disk_reads(job: Job, rank_map: RankMap) -> Iterator[Point]:
     point = FilePoint.of(
         job,
-        topology,
+        rank_map,
         file=job.file,
         cache="cold",
-        threads=_threads(job, topology),
+        threads=_threads(job, rank_map),
     )
-    for size in _sizes(job, topology):
+    for size in _sizes(job, rank_map):
         yield _sized(point, size)
 
 
-def _load(job: Job, topology: Topology, rank: int, variant: str) -> FilePoint:
+def _load(job: Job, rank_map: RankMap, rank: int, variant: str) -> FilePoint:
     point = FilePoint.of(
-        job, topology, variant=variant, file=job.file, cache=job.cache, dst=str(rank)
+        job, rank_map, variant=variant, file=job.file, cache=job.cache, dst=str(rank)
     )
     if variant in THREADED:
         point = point.replace(
-            threads=_threads(job, topology), numa_node=topology.numa_node(job, rank)
+            threads=_threads(job, rank_map), numa_node=rank_map.numa_node(job, rank)
         )
-    if not topology.on_cpu:
-        link = topology.machine_of(rank).link_gb_s(topology.gpu(rank), None)
+    if not rank_map.on_cpu:
+        link = rank_map.machine_of(rank).link_gb_s(rank_map.gpu(rank), None)
         point = point.replace(link_gb_s=link)
     if job.transfer.name != "auto":
         return point.refuse(f"a file is loaded by variant={', '.join(_VARIANTS)}, not by transfer=")
     return point
 
 
-def _threads(job: Job, topology: Topology) -> int:
-    return job.threads or min(topology.machine.cores, _MOST_THREADS)
+def _threads(job: Job, rank_map: RankMap) -> int:
+    return job.threads or min(rank_map.machine.cores, _MOST_THREADS)
 
 
-def _sizes(job: Job, topology: Topology) -> list[int]:
+def _sizes(job: Job, rank_map: RankMap) -> list[int]:
     if job.file is None:
-        return topology.sizes(job)
+        return rank_map.sizes(job)
     try:
         return [with_home(job.file).stat().st_size]
     except OSError as error:

@@ -9,7 +9,7 @@ from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.operations.copies import traffic
 from runner.operations.copies.traffic import HOST, Route
 
@@ -32,12 +32,12 @@ class LatencyPoint(Point):
         return [0]
 
 
-def plan(job: Job, topology: Topology) -> Iterator[Point]:
-    ranks = [str(rank) for rank in range(topology.ranks)]
+def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
+    ranks = [str(rank) for rank in range(rank_map.ranks)]
     to_the_host = job.operation == _TO_THE_HOST
     pairs = [(HOST, rank) for rank in ranks] if to_the_host else permutations(ranks, 2)
-    point = LatencyPoint.of(job, topology, variant="alone")
-    point = point.refuse(topology.needs_gpu()).refuse(topology.machine.no_triton)
+    point = LatencyPoint.of(job, rank_map, variant="alone")
+    point = point.refuse(rank_map.needs_gpu()).refuse(rank_map.machine.no_triton)
     if job.transfer.name not in ("auto", point.transfer):
         point = point.replace(transfer=job.transfer.name)
         point = point.refuse("a kernel follows the pointers; leave out transfer")
@@ -49,10 +49,10 @@ def plan(job: Job, topology: Topology) -> Iterator[Point]:
     for route in filter(traffic.chooser(job, routes), routes):
         routed = point.replace(src=route.src, dst=route.dst)
         if to_the_host:
-            routed = routed.replace(numa_node=topology.numa_node(job, int(route.dst)))
+            routed = routed.replace(numa_node=rank_map.numa_node(job, int(route.dst)))
         elif not routed.refused:
-            owner, reader = map(topology.gpu, route.ranks)
-            if not topology.machine.can_address(reader, owner):
+            owner, reader = map(rank_map.gpu, route.ranks)
+            if not rank_map.machine.can_address(reader, owner):
                 routed = routed.refuse(f"GPU {reader} cannot address GPU {owner}")
         yield routed
 

@@ -8,7 +8,7 @@ from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.operations.transfers import modes
 
 _VARIANTS = ("cpu", "cpu_threads", "gpu")
@@ -25,33 +25,33 @@ class MemcpyPoint(Point):
     numa_node: int | None = None
 
 
-def plan(job: Job, topology: Topology) -> Iterator[Point]:
+def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
     for variant in [job.variant] if job.variant else _VARIANTS:
         if variant == "gpu":
-            point = _through_gpus(MemcpyPoint.of(job, topology, variant=variant), job, topology)
+            point = _through_gpus(MemcpyPoint.of(job, rank_map, variant=variant), job, rank_map)
         else:
             point = MemcpyPoint.of(
                 job,
-                topology,
+                rank_map,
                 variant=variant,
                 placement="cpu",
                 backend="cpu",
                 ranks=1,
-                threads=1 if variant == "cpu" else job.threads or topology.machine.cores,
+                threads=1 if variant == "cpu" else job.threads or rank_map.machine.cores,
                 numa_node=job.numa_node,
             )
-        for size in topology.sizes(job):
+        for size in rank_map.sizes(job):
             yield point.replace(requested_bytes=size, size_bytes=size)
 
 
-def _through_gpus(point: MemcpyPoint, job: Job, topology: Topology) -> MemcpyPoint:
+def _through_gpus(point: MemcpyPoint, job: Job, rank_map: RankMap) -> MemcpyPoint:
     name = job.transfer.name
-    machine = topology.machine
+    machine = rank_map.machine
     if name == "auto":
         name = "pinned" if machine.no_triton or job.streams > 1 else "kernel"
-    point = point.replace(transfer=name, streams=job.streams, numa_node=topology.numa_node(job, 0))
-    if topology.on_cpu:
-        return point.refuse(topology.needs_gpu())
+    point = point.replace(transfer=name, streams=job.streams, numa_node=rank_map.numa_node(job, 0))
+    if rank_map.on_cpu:
+        return point.refuse(rank_map.needs_gpu())
     if name not in _MODES:
         return point.refuse(f"memcpy through a GPU takes transfer={', '.join(_MODES)}")
     mode = modes.known()[name]
@@ -59,8 +59,8 @@ def _through_gpus(point: MemcpyPoint, job: Job, topology: Topology) -> MemcpyPoi
         point = point.replace(sms=job.sms)
     if point.sms and point.sms < job.streams:
         return point.refuse(f"streams={job.streams} needs a multiprocessor for each; raise sms")
-    link = machine.link_gb_s(topology.gpu(0), None) if topology.ranks == 1 else None
-    no_graph = topology.no_graph_across(range(topology.ranks))
+    link = machine.link_gb_s(rank_map.gpu(0), None) if rank_map.ranks == 1 else None
+    no_graph = rank_map.no_graph_across(range(rank_map.ranks))
     if not mode.graphs:
         no_graph = f"a CUDA graph cannot hold transfer={name}"
     graph = job.graph

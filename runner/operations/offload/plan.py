@@ -12,7 +12,7 @@ from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.plugins import Deferred
 from runner.model.point import Point
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 
 _VARIANTS = ("numpy", "cpu", "gpu", "gpu_kernel")
 _MODES = ("pageable", "pinned", "staged")
@@ -30,7 +30,7 @@ class OffloadPoint(Point):
     numa_node: int | None = None
 
 
-def plan(job: Job, topology: Topology, default_counts: Sequence[int]) -> Iterator[Point]:
+def plan(job: Job, rank_map: RankMap, default_counts: Sequence[int]) -> Iterator[Point]:
     name = job.operation
     function = job.code.get("function")
     if function:
@@ -41,7 +41,7 @@ def plan(job: Job, topology: Topology, default_counts: Sequence[int]) -> Iterato
         "operation": name,
         "function": function,
         "dtype": job.dtype,
-        "threads": job.threads or topology.machine.cores,
+        "threads": job.threads or rank_map.machine.cores,
         "tf32": job.tf32,
     }
     points = []
@@ -49,19 +49,19 @@ def plan(job: Job, topology: Topology, default_counts: Sequence[int]) -> Iterato
         if variant in ("numpy", "cpu"):
             points.append(
                 OffloadPoint.of(
-                    job, topology, **common, variant=variant, placement="cpu", backend="cpu"
+                    job, rank_map, **common, variant=variant, placement="cpu", backend="cpu"
                 )
             )
             continue
-        point = OffloadPoint.of(job, topology, **common, variant=variant)
-        if topology.on_cpu:
-            point = point.replace(reason=topology.needs_gpu(), refused=True)
+        point = OffloadPoint.of(job, rank_map, **common, variant=variant)
+        if rank_map.on_cpu:
+            point = point.replace(reason=rank_map.needs_gpu(), refused=True)
         if variant == "gpu_kernel":
             points.append(point)
             continue
         chosen = _MODES if job.transfer.name == "auto" else [job.transfer.name]
         for mode in chosen:
-            round_trip = point.replace(transfer=mode, numa_node=topology.numa_node(job, 0))
+            round_trip = point.replace(transfer=mode, numa_node=rank_map.numa_node(job, 0))
             if mode not in _MODES:
                 round_trip = round_trip.refuse(f"offload takes transfer={', '.join(_MODES)}")
             points.append(round_trip)

@@ -14,7 +14,7 @@ from runner.model.groups import Ranks
 from runner.model.job import Job
 from runner.model.operation import Operation
 from runner.model.point import Point
-from runner.model.topology import Process, Topology
+from runner.model.rank_map import Process, RankMap
 from runner.model.trace import NEEDS_A_TRACE, NO_SIZE, REPLAY, UNSIZED, Mesh, Traced
 from runner.model.traffic import Counts, Matrix
 from runner.model.units import counted
@@ -59,12 +59,12 @@ def split(job: Job, processes: Sequence[Process], under_a_launcher: bool) -> lis
     ]
 
 
-def plan(job: Job, topology: Topology) -> Iterator[Point]:
+def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
     if not (trace := job.traced):
-        yield Point.of(job, topology).refuse(NEEDS_A_TRACE)
+        yield Point.of(job, rank_map).refuse(NEEDS_A_TRACE)
         return
     for traced, is_traced in _with_buckets(job):
-        point = _point(job, topology, traced)
+        point = _point(job, rank_map, traced)
         columns = trace.columns(traced)
         if not is_traced:
             columns = {name: columns[name] for name in _OF_A_BUCKET}
@@ -99,15 +99,15 @@ def _with_buckets(job: Job) -> Iterator[tuple[Traced, bool]]:
             yield replace(buckets[0], nbytes=size), False
 
 
-def _point(job: Job, topology: Topology, traced: Traced) -> Point:
+def _point(job: Job, rank_map: RankMap, traced: Traced) -> Point:
     """Plan one collective.
 
     A library gets the exact size. A schedule's slices are rounded up to 16 bytes.
     """
     if traced.operation == UNSIZED:
-        return Point.of(job.replace(operation=UNSIZED), topology).refuse(NO_SIZE)
+        return Point.of(job.replace(operation=UNSIZED), rank_map).refuse(NO_SIZE)
     collective = COLLECTIVES.get(traced.operation)
-    ranks = topology.ranks
+    ranks = rank_map.ranks
     exact = size = traced.nbytes
     if collective and traced.dtype:
         exact = _rounded_up(size, ITEMSIZE[traced.dtype] * collective.blocks(ranks))
@@ -119,7 +119,7 @@ def _point(job: Job, topology: Topology, traced: Traced) -> Point:
         sizes=[matrix.mean if matrix else size],
         traffic=matrix,
     )
-    (point,) = _COLLECTIVES[traced.operation].plan(single, topology)
+    (point,) = _COLLECTIVES[traced.operation].plan(single, rank_map)
     if not matrix and collective and "strategy" not in job.code:
         point = point.replace(size_bytes=exact)
     return point.replace(requested_bytes=traced.nbytes or None)

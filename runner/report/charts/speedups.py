@@ -8,7 +8,7 @@ from runner.model.axes import METHOD, PROVENANCE, SIZE_AXES
 from runner.model.errors import UsageError, brief
 from runner.model.figure.names import shared_parts
 from runner.model.figure.spec import FigureSpec
-from runner.model.topology import MPS
+from runner.model.rank_map import MPS
 from runner.report.charts import left_out, measures
 from runner.report.plotting import scheme
 from runner.report.plotting.labels import Naming

@@ -19,7 +19,7 @@ from runner.harness.supervisor.rows import answered
 from runner.machine import host
 from runner.model.axes import AXES
 from runner.model.columns import point_id
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from runner.results.folder import Folder
 from runner.results.saved import load
 from tests.helpers import made_up_cluster

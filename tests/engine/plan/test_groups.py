@@ -71,9 +71,9 @@ def test_each_group_has_its_own_ranks_and_hosts(arguments, expected, one_gpu_a_t
     assert {tuple(point.workers): point.host_names for point in points} == expected
     for point in points:
         assert (point.ranks, point.hosts) == (len(point.workers), len(point.host_names.split()))
-        assert (point.topology.placement, point.refused) == ("dedicated", False)
+        assert (point.rank_map.placement, point.refused) == ("dedicated", False)
         own = [0 if one_gpu_a_task else worker % 2 for worker in point.workers]
-        assert list(map(point.topology.gpu, range(point.ranks))) == own
+        assert list(map(point.rank_map.gpu, range(point.ranks))) == own
 
 
 def test_with_one_gpu_a_task_each_copies_to_its_own_and_none_between_two():

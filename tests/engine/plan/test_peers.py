@@ -10,7 +10,7 @@ import torch
 from runner.gpu import peers, runtime
 from runner.harness.worker.data import torch_dtype
 from runner.model.errors import Unsupported, UsageError
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from runner.schedules import channels, ordering, routines, staging
 from runner.schedules.lowering import lower
 from runner.schedules.strategy import unpack

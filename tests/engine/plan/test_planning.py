@@ -3,7 +3,7 @@
 import pytest
 
 from runner.model.errors import UsageError
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from tests.helpers.machines import launched_on, machine
 from tests.helpers.support import plan
 
@@ -25,7 +25,7 @@ def points(*arguments, **where):
 )
 def test_placement(gpus, device, placement, used):
     planned = plan("+experiment=ring", "gpus=8", f"device={device}", machine=machine(gpus))
-    assert (planned.jobs[0].topology.placement, planned.jobs[0].topology.gpus) == (
+    assert (planned.jobs[0].rank_map.placement, planned.jobs[0].rank_map.gpus) == (
         placement,
         used,
     )

@@ -10,7 +10,7 @@ import pytest
 from runner.harness.multinode import cluster, launcher_env
 from runner.machine import host
 from runner.model.errors import UsageError
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from tests.helpers import pods
 from tests.helpers.support import DOCS, SAMPLES, column
 

@@ -17,7 +17,7 @@ from runner.harness.protocol import messages, stores, wire
 from runner.harness.protocol.messages import Assign, Meeting
 from runner.harness.worker import shared
 from runner.model.errors import UsageError
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from runner.operations.collectives.point import Packed
 from runner.schedules import strategy
 from tests.helpers import pods

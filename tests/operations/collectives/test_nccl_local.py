@@ -108,7 +108,7 @@ def test_each_rank_has_its_own_gpus_memory_and_a_stream_of_its_own(gpus, count, 
     streams = Streams()
     context = SimpleNamespace(
         rank=0,
-        device=lambda rank: streams.home(torch.device("cpu", point.topology.gpu(rank))).device,
+        device=lambda rank: streams.home(torch.device("cpu", point.rank_map.gpu(rank))).device,
         require=needs.update,
         streams=streams,
         group=Group(),

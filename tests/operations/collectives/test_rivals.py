@@ -8,7 +8,7 @@ from runner.harness.protocol import wire
 from runner.harness.protocol.messages import Meeting
 from runner.harness.protocol.trust import Trusted
 from runner.model.errors import UsageError
-from runner.model.topology import Process
+from runner.model.rank_map import Process
 from tests.helpers.machines import machine
 from tests.helpers.support import plan
 

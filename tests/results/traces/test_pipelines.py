@@ -60,7 +60,7 @@ def test_a_late_rank_is_still_named_within_its_stage(tmp_path):
 def test_sends_replay_between_their_ends(tmp_path):
     points = plan("+experiment=replay", f"trace={pipeline(tmp_path)}", machine=machine(4)).points
     sends = [point for point in points.values() if point.operation == "sendrecv"]
-    found = {(point.size_bytes, point.topology.members, point.refused) for point in sends}
+    found = {(point.size_bytes, point.rank_map.members, point.refused) for point in sends}
     assert found == {(4000, (0, 2), False), (4000, (1, 3), False)}
 
 

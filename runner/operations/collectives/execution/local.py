@@ -17,7 +17,7 @@ from runner.schedules.staging import StagedStep
 
 
 def bind(work: Work, context: Context) -> Bound:
-    if context.topology.on_cpu:
+    if context.rank_map.on_cpu:
         return _on_cpu(work, context)
     if work.point.one_launch:
         return _once(work, context)
@@ -47,7 +47,7 @@ def _ranks_by_stream(work: Work) -> list[list[int]]:
     With `device.separate=true`, every rank has a stream of its own.
     """
     together: dict[int | None, list[int]] = defaultdict(list)
-    for rank, gpu in enumerate(work.point.topology.gpus):
+    for rank, gpu in enumerate(work.point.rank_map.gpus):
         together[rank if work.point.separate else gpu].append(rank)
     return list(together.values())
 
@@ -118,7 +118,7 @@ def _per_step(work: Work, context: Context) -> Bound:
     all_lanes: list[lanes.Lane] = []
     for ranks, nbytes in zip(together, bounces, strict=True):
         stream = context.streams.take(devices[ranks[0]]) if all_lanes else program.origin
-        node = context.topology.machine.nearest_node(stream.device.index)
+        node = context.rank_map.machine.nearest_node(stream.device.index)
         bounce = host_bytes(nbytes, point.mode.pinned, node) if nbytes else None
         own = {rank: arenas[rank] for rank in ranks}
         lane = lanes.Lane(

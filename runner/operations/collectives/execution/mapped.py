@@ -16,7 +16,7 @@ _FLAG_BYTES = 32
 def bind(work: Work, context: Context) -> Bound:
     if work.point.one_launch:
         return _once(work, context)
-    if context.topology.on_cpu:
+    if context.rank_map.on_cpu:
         return _on_cpu(work, context)
     return _per_step(work, context)
 

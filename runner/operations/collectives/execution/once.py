@@ -18,13 +18,13 @@ from runner.operations.collectives.execution.tables import Tables
 
 def lay_out(work: Work, context: Context, launches: Sequence[Sequence[int]]) -> Tables[Work]:
     """Return the kernel's tables. `launches` lists the ranks of each launch, in all processes."""
-    topology = context.topology
-    if topology.on_cpu:  # in Triton's interpreter
+    rank_map = context.rank_map
+    if rank_map.on_cpu:  # in Triton's interpreter
         return Tables(work, grid_of(work, cores=1, ranks_on_a_gpu=1), launches)
-    own = [context.rank] if work.point.process_per_rank else range(topology.ranks)
+    own = [context.rank] if work.point.process_per_rank else range(rank_map.ranks)
     gpus = [torch.cuda.get_device_properties(context.device(rank)) for rank in own]
     cores = min(context.group.gather(min(gpu.multi_processor_count for gpu in gpus)))
-    return Tables(work, grid_of(work, cores, topology.ranks_on_a_gpu, gpus[0].warp_size), launches)
+    return Tables(work, grid_of(work, cores, rank_map.ranks_on_a_gpu, gpus[0].warp_size), launches)
 
 
 def launcher(

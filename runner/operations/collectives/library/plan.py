@@ -3,7 +3,7 @@
 from runner.model import limits
 from runner.model.dtypes import FLOAT8
 from runner.model.job import Job
-from runner.model.topology import Topology
+from runner.model.rank_map import RankMap
 from runner.operations import libraries
 from runner.operations.collectives.library import symm_mem_plan
 from runner.operations.collectives.point import CollectivePoint
@@ -12,11 +12,11 @@ from runner.schedules.strategy import AUTO, LIBRARY, NCCL
 _IN_PLACE_IN_TORCH = ("all_reduce", "broadcast", "reduce")
 
 
-def name(job: Job, topology: Topology) -> str:
+def name(job: Job, rank_map: RankMap) -> str:
     """Return the name of the job's library strategy, with `auto` settled."""
     if job.strategy["name"] != AUTO:
         return str(job.strategy["name"])
-    return LIBRARY if topology.on_cpu or topology.machine.rocm else NCCL
+    return LIBRARY if rank_map.on_cpu or rank_map.machine.rocm else NCCL
 
 
 def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
@@ -32,7 +32,7 @@ def settle(point: CollectivePoint, job: Job) -> CollectivePoint:
     if point.reduce_op and point.dtype in FLOAT8:
         if point.backend == "gloo":
             return point.refuse("Gloo cannot reduce float8; use a schedule")
-        if point.topology.capability < 9:
+        if point.rank_map.capability < 9:
             return point.refuse("NCCL reduces float8 only from compute capability 9.0 on")
     return point
 
@@ -43,14 +43,14 @@ def why_not_this_size(point: CollectivePoint) -> str | None:
 
 def _in_one_process(point: CollectivePoint, job: Job) -> CollectivePoint:
     """Settle NCCL on the terms of a schedule in one process: in a graph, unless told otherwise."""
-    if point.topology.on_cpu:
+    if point.rank_map.on_cpu:
         return point
     point = point.replace(graph=job.graph is not False)
     if point.sharing or job.device.separate:  # NCCL has no kernel for several ranks
         point = point.replace(variant="separate")
     if point.operation == "barrier":
         return point.refuse("a barrier is between processes; use executor=distributed")
-    if point.topology.ranks_on_a_gpu > limits.HARDWARE_QUEUES:
+    if point.rank_map.ranks_on_a_gpu > limits.HARDWARE_QUEUES:
         return point.refuse(
             f"NCCL needs a hardware queue for each rank, and a GPU has {limits.HARDWARE_QUEUES}"
         )
@@ -68,9 +68,9 @@ def _why_not_torch(point: CollectivePoint) -> str | None:
 
 
 def _why_not_nccl(point: CollectivePoint) -> str | None:
-    topology = point.topology
-    if topology.on_cpu:
-        return f"{topology.needs_gpu()}; strategy=library runs on the CPU"
-    if topology.machine.rocm:
+    rank_map = point.rank_map
+    if rank_map.on_cpu:
+        return f"{rank_map.needs_gpu()}; strategy=library runs on the CPU"
+    if rank_map.machine.rocm:
         return "strategy=nccl is for NVIDIA GPUs; strategy=library runs RCCL"
-    return topology.machine.no_nccl4py
+    return rank_map.machine.no_nccl4py

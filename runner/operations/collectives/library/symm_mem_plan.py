@@ -5,7 +5,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from runner.model.job import Job
-from runner.model.topology import MPS
+from runner.model.rank_map import MPS
 from runner.model.units import counted
 from runner.operations.collectives.point import CollectivePoint
 
@@ -52,13 +52,13 @@ def why_not_this_size(point: CollectivePoint) -> str | None:
         return None
     if point.size_bytes % _NARROWEST_LOAD:
         return f"symm_mem needs a multiple of {_NARROWEST_LOAD} bytes"
-    topology = point.topology
+    rank_map = point.rank_map
     count = blocks(point)
     takes = f"{_name(point)} takes {counted(count, 'multiprocessor')} for a rank at this size"
     if point.sms and count > point.sms:
         return f"{takes}, and cannot be held to sms={point.sms}"
-    if point.sharing == MPS and count > topology.multiprocessors_for_a_rank:
-        return f"{takes}, and the GPU cannot hold {topology.ranks_on_a_gpu} such ranks at once"
+    if point.sharing == MPS and count > rank_map.multiprocessors_for_a_rank:
+        return f"{takes}, and the GPU cannot hold {rank_map.ranks_on_a_gpu} such ranks at once"
     return None
 
 
@@ -86,19 +86,19 @@ def _why_not_this_work(point: CollectivePoint) -> str | None:
 
 
 def _why_not_here(point: CollectivePoint, job: Job) -> str | None:
-    topology = point.topology
-    machine = topology.machine
-    if topology.on_cpu:
-        return topology.needs_gpu()
+    rank_map = point.rank_map
+    machine = rank_map.machine
+    if rank_map.on_cpu:
+        return rank_map.needs_gpu()
     if point.hosts > 1:
         return "symm_mem stays within a node"
-    if topology.views:
+    if rank_map.views:
         return "symm_mem needs every process to see all of the node's GPUs"
     if _name(point) == "multimem" and (point.sharing or point.ranks == 1 or machine.rocm):
         return "multimem needs several NVIDIA GPUs on an NVSwitch, one for each rank"
     if point.sharing == MPS and job.overlap:
         return "symm_mem's ranks on one GPU can deadlock beside computation"
-    pairs = list(permutations(sorted({topology.gpu(rank) for rank in range(point.ranks)}), 2))
+    pairs = list(permutations(sorted({rank_map.gpu(rank) for rank in range(point.ranks)}), 2))
     for one, other in pairs:
         if not machine.can_address(one, other):
             return f"GPU {one} cannot address GPU {other}"

@@ -57,5 +57,5 @@ def caller(
 
 
 def barrier(context: Context) -> Callable[[], object]:
-    devices = None if context.topology.on_cpu else [context.topology.gpu(context.rank)]
+    devices = None if context.rank_map.on_cpu else [context.rank_map.gpu(context.rank)]
     return partial(dist.barrier, context.group.data, device_ids=devices)

@@ -46,7 +46,7 @@ def of_nodes(processes: Iterable[Process]) -> list[Machine]:
 
 
 @dataclass(frozen=True)
-class Topology:
+class RankMap:
     """Where the ranks of one group are. Within the group, ranks count from 0."""
 
     machine: Machine  # rank 0's

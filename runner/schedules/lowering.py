@@ -45,6 +45,18 @@ def padded(length: int, itemsize: int, alignment: int = _LINE) -> int:
     return -(-length // unit) * unit
 
 
+def chunk_bytes(block_bytes: int, chunks: int) -> list[int]:
+    """Return the length of each chunk of a block. A short block leaves none for its last chunks."""
+    stride = _stride(block_bytes, chunks, itemsize=1)
+    return [max(0, min(stride, block_bytes - number * stride)) for number in range(chunks)]
+
+
+def _stride(block: int, chunks: int, itemsize: int) -> int:
+    stride = -(-block // chunks)
+    large = stride * itemsize >= 128 * _LINE
+    return padded(stride, itemsize, _LINE if large else ALIGNMENT)
+
+
 def lower(
     schedule: Verified, block: int, itemsize: int, merge: bool = True, counts: Counts | None = None
 ) -> Lowered:
@@ -133,9 +145,7 @@ class _Cuts:
         chunks = self._schedule.chunks
         if self._schedule.collective.split and chunks == 1:
             return block  # without padding, neighbouring slices can travel as one message
-        stride = -(-block // chunks)
-        large = stride * self._itemsize >= 128 * _LINE
-        return padded(stride, self._itemsize, _LINE if large else ALIGNMENT)
+        return _stride(block, chunks, self._itemsize)
 
     def span(self, content: Content) -> _Span:
         receiver, number = divmod(content.chunk, self._schedule.chunks)

@@ -2,7 +2,8 @@
 
 A function is named after its collective. It takes the rank count (2 or more), the root if the
 collective has one, and then keyword arguments. An argument named `nodes` gets the ranks of
-each node, and one named `size_bytes` that has no default gets the message's size.
+each node. If they have no default, `size_bytes` gets the message's size and `topology` the
+topology.
 """
 
 import pkgutil
@@ -21,6 +22,7 @@ from runner.model.arguments import NO_DEFAULT, keywords, values
 from runner.model.code import Source
 from runner.model.collectives import COLLECTIVES, Collective
 from runner.model.errors import Unsupported, UsageError, brief, choose
+from runner.model.topology import Topology
 from runner.model.units import counted, format_size
 from runner.schedules import phases, strategies
 from runner.schedules.language import Op, Phase, Schedule, Slot, given, pull, result
@@ -71,12 +73,16 @@ class Strategy:
         return "nodes" in self.keywords(collective)
 
     def takes_size(self, collective: str, arguments: Mapping[str, Any]) -> bool:
-        """Return whether the schedule depends on the message's size.
+        """Return whether the schedule depends on the message's size."""
+        return self._asks_for("size_bytes", collective, arguments)
 
-        With a default, or with a value among `arguments`, `size_bytes` is an ordinary argument.
-        """
-        has_no_default = self.keywords(collective).get("size_bytes") is NO_DEFAULT
-        return has_no_default and "size_bytes" not in arguments
+    def takes_topology(self, collective: str, arguments: Mapping[str, Any]) -> bool:
+        return self._asks_for("topology", collective, arguments)
+
+    def _asks_for(self, name: str, collective: str, arguments: Mapping[str, Any]) -> bool:
+        """With a default, or with a value among `arguments`, it is an ordinary argument."""
+        has_no_default = self.keywords(collective).get(name) is NO_DEFAULT
+        return has_no_default and name not in arguments
 
     def arguments(self, collective: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Return the function's keyword arguments, each from `chosen` or with its default."""
@@ -84,6 +90,8 @@ class Strategy:
         defaults.pop("nodes", None)
         if self.takes_size(collective, chosen):
             del defaults["size_bytes"]
+        if self.takes_topology(collective, chosen):
+            del defaults["topology"]
         return values(defaults, chosen, "strategy", f"{self.source.name}'s {collective}")
 
     def verified(
@@ -93,12 +101,13 @@ class Strategy:
         root: int = 0,
         arguments: Mapping[str, Any] | None = None,
         size_bytes: int | None = None,
+        topology: Topology | None = None,
     ) -> Verified:
         """Call the collective's function, and return its schedule once that is verified.
 
         Raise `Unsupported` if the function raises it, and `UsageError` if the function is broken or
         its schedule is wrong. `size_bytes` is the size as rows have it, and matters only to a
-        function that `takes_size`.
+        function that `takes_size`. The topology must have as many GPUs as `nodes` has ranks.
         """
         ranks = sum(map(len, nodes))
         passed = dict(arguments or {})
@@ -106,6 +115,11 @@ class Strategy:
         if self.takes_nodes(collective):
             passed["nodes"] = [list(node) for node in nodes]
             case += f" on {counted(len(nodes), 'node')}"
+        if self.takes_topology(collective, passed):
+            if topology is None:
+                raise Unsupported(f"{self.source.name}'s {collective} needs a topology")
+            passed["topology"] = topology
+            case += f" of {topology.name}"
         if self.takes_size(collective, passed):
             if size_bytes is None:
                 raise Unsupported(f"{self.source.name}'s {collective} depends on the size")

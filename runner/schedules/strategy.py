@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import islice
 from operator import index
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ from runner.model.collectives import COLLECTIVES, Collective
 from runner.model.errors import Unsupported, UsageError, brief, choose
 from runner.model.topology import Topology
 from runner.model.units import counted, format_size
-from runner.schedules import phases, strategies
+from runner.schedules import phases
 from runner.schedules.language import Op, Phase, Schedule, Slot, given, pull, result
 from runner.schedules.verifier import ScheduleError, Verified, verify
 
@@ -35,8 +36,8 @@ Nodes = Sequence[Sequence[int]]
 
 @cache
 def shipped() -> dict[str, Source]:
-    names = [module.name for module in pkgutil.iter_modules(strategies.__path__)]
-    return {name: Source(name, f"{strategies.__name__}.{name}") for name in names}
+    names = [module.name for module in pkgutil.iter_modules([Path(__file__).parent / "strategies"])]
+    return {name: Source(name, f"{__package__}.strategies.{name}") for name in names}
 
 
 @dataclass(frozen=True)

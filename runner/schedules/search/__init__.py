@@ -1,0 +1,6 @@
+"""Build a schedule for a topology.
+
+    a collective -> deliveries -> trees with weights -> trees with chunks -> a timetable -> a schedule
+
+`best.py` tries a number of such schedules, and takes the one that `cost.py` finds fastest.
+"""

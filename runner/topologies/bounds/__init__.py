@@ -13,8 +13,8 @@ import numpy as np
 
 from runner.model.collectives import COLLECTIVES
 from runner.model.topology import Topology
-from runner.topologies.bounds import cuts, partitions, prices
-from runner.topologies.bounds.prices import Pairs
+from runner.topologies.bounds import cuts, partitions, paths, prices
+from runner.topologies.bounds.paths import Pairs
 from runner.topologies.graph import Graph, graph_of
 
 
@@ -33,8 +33,8 @@ _S_PER_BYTE: dict[str, Callable[[Graph, Pairs, int], float]] = {
     "reduce": lambda graph, pairs, root: cuts.broadcast(graph, root),
     "gather": lambda graph, pairs, root: cuts.gather(graph, receivers=[root]),
     "scatter": lambda graph, pairs, root: cuts.gather(graph, receivers=[root]),
-    "all_to_all": lambda graph, pairs, root: prices.exchange(graph, pairs).bound,
-    "sendrecv": lambda graph, pairs, root: prices.exchange(graph, pairs).bound,
+    "all_to_all": lambda graph, pairs, root: prices.exchange(graph, pairs),
+    "sendrecv": lambda graph, pairs, root: prices.exchange(graph, pairs),
 }
 
 
@@ -56,15 +56,14 @@ def bound_s(topology: Topology, collective: str, size_bytes: int, root: int = 0)
 def _limits(topology: Topology, collective: str, root: int) -> _Limits:
     graph = graph_of(topology)
     pairs = communicating_pairs(collective, graph.gpus, root)
-    latencies, _ = prices.shortest_paths(graph, graph.latencies)
     return _Limits(
-        latency_s=float(latencies[:, : graph.gpus][pairs].max()),
+        latency_s=float(paths.distances(graph, graph.latencies)[pairs].max()),
         s_per_byte=_S_PER_BYTE[collective](graph, pairs, root),
     )
 
 
 def communicating_pairs(collective: str, gpus: int, root: int = 0) -> Pairs:
-    """Return for each sender and receiver whether the receiver's output needs the sender's input."""
+    """Return for each sender and receiver whether the sender's input affects the output."""
     pairs = np.zeros((gpus, gpus), bool)
     for receiver in range(gpus):
         blocks = COLLECTIVES[collective].gives(receiver, gpus, root)

@@ -17,7 +17,7 @@ from runner.topologies.graph import Floats, Graph
 Inside = NDArray[np.bool_]  # for each vertex
 
 PRECISION = 1e-6  # a cut that is better by less than this part may be missed
-_UNITS = 2**29  # SciPy's flows are 32-bit integers, and it adds a link's two directions
+_UNITS = 2**28  # SciPy's flows are 32-bit integers, and it adds a link's two directions
 
 
 def broadcast(graph: Graph, root: int) -> float:
@@ -71,17 +71,19 @@ def best_cut(graph: Graph, rewards: Floats, tolerance: float) -> Inside:
     ones. SciPy finds flows in whole units, so what rounding leaves over is sent in finer units.
     """
     source, sink = graph.vertices, graph.vertices + 1
-    room = np.zeros((sink + 1, sink + 1))  # what each arc can still carry
-    room[graph.tails, graph.heads] = graph.rates
-    room[source, :source] = np.maximum(rewards, 0)
-    room[:source, sink] = np.maximum(-rewards, 0)
+    gaining, losing = np.flatnonzero(rewards > 0), np.flatnonzero(rewards < 0)
+    tails = np.concatenate([graph.tails, np.full_like(gaining, source), losing])
+    heads = np.concatenate([graph.heads, gaining, np.full_like(losing, sink)])
+    room = np.concatenate([graph.rates, rewards[gaining], -rewards[losing]])
     inside = np.append(rewards == np.inf, [True, False])
-    while (unsent := room[inside][:, ~inside].sum()) > tolerance:
+    while (unsent := room[inside[tails] & ~inside[heads]].sum()) > tolerance:
         unit = unsent / _UNITS
-        capacities = (np.minimum(room, 2 * unsent) / unit / 2).astype(np.int32)
-        flows = csgraph.maximum_flow(sparse.csr_array(capacities), source, sink).flow.toarray()
-        room -= flows * (2 * unit)
-        unfilled = sparse.csr_array(flows < capacities)
+        # An arc with twice what is unsent never fills up, so it needs no more room than that.
+        whole_units = (room.clip(0, 2 * unsent) / unit).astype(np.int32)
+        capacities = sparse.csr_array((whole_units, (tails, heads)), shape=(sink + 1, sink + 1))
+        flows = csgraph.maximum_flow(capacities, source, sink).flow
+        room -= flows[tails, heads] * unit
+        unfilled = capacities > flows
         inside[:] = False
         inside[csgraph.breadth_first_order(unfilled, source, return_predecessors=False)] = True
     return inside[:source]

@@ -41,6 +41,7 @@ class OnGpu:
         self.device = device
         self._library = group.library
         self._stream = runtime.new_stream(device)  # for calls with `async_op`
+        self._inputs_ready = torch.cuda.Event()
         self._order = _order_on_a_shared_gpu(device) if is_shared else CallOrder()
         nbytes = padded(shelf.mailbox_bytes, itemsize=1, alignment=2 << 20)
         self._allocation = runtime.Allocation(nbytes + ARENA_BYTES)
@@ -98,9 +99,19 @@ class OnGpu:
         return works.OnStream(self._stream, results)
 
     def _on_its_own_stream(self, task: Callable[[], None]) -> None:
-        self._stream.wait_stream(torch.cuda.current_stream(self.device))
-        with torch.cuda.stream(self._stream):
+        """DTensor makes every call this way. `torch.cuda.stream` takes longer than the launch."""
+        index = self.device.index
+        if torch.cuda.current_device() != index:  # `set_stream` would change the device for good
+            with torch.cuda.device(index):
+                return self._on_its_own_stream(task)
+        callers_stream = torch.cuda.current_stream(index)
+        self._inputs_ready.record(callers_stream)
+        self._inputs_ready.wait(self._stream)
+        torch.cuda.set_stream(self._stream)
+        try:
             self.now(task)
+        finally:
+            torch.cuda.set_stream(callers_stream)
 
     def in_turn(self, call_library: Callable[[], Any], is_async: bool) -> Any:
         """Make a call of NCCL's, in order with ours. A job may wait for its last call alone."""

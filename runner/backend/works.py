@@ -78,7 +78,7 @@ class OnStream(dist.Work):
         return True
 
     def synchronize(self) -> None:
-        torch.cuda.current_stream(self._stream.device).wait_event(self._end)
+        self._end.wait(torch.cuda.current_stream(self._stream.device_index))
 
     def block_current_stream(self) -> None:
         self.synchronize()

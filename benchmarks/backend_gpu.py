@@ -9,7 +9,7 @@ from itertools import product
 
 import runner
 from benchmarks import job_ranks
-from benchmarks.common import MIB, on_first_gpu, show
+from benchmarks.common import MIB, in_turns, on_first_gpu, show
 from runner.machine import mps
 from runner.model.units import format_size, format_time
 
@@ -21,6 +21,9 @@ WIDTH, HEAD_WIDTH, LAYERS = 2048, 64, 16
 # A rank's whole share of the GPU, and the half that the backend takes by default. With the whole
 # share, waiting ranks can leave no room for a late rank's matrix product.
 WHOLE_SHARE, HALF_SHARE = 16, 8
+ASYNC_NAME = f"eager with async_op, {format_size(SIZES[0])}"
+ASYNC_CALLS = 200
+TURNS = 15
 PATIENCE = timedelta(seconds=30)
 VARIABLES = {
     "NCCL_MULTI_RANK_GPU_ENABLE": "1",
@@ -30,14 +33,34 @@ VARIABLES = {
 }
 
 
-def eager_and_graphed(call, calls, samples=9):
+def in_a_graph(batch):
+    """Return a function that replays `batch`."""
+    import torch
+
+    batch()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=torch.cuda.current_stream()):
+        batch()
+    graph.batch = batch  # keeps the tensors that the graph reads
+    return graph.replay
+
+
+def eager_and_graphed(call, calls):
     import torch
 
     batch = job_ranks.repeated(call, calls)
-    eager = job_ranks.seconds(batch, calls, torch.cuda.synchronize, samples)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=torch.cuda.current_stream()):
-        batch()
-    return eager, job_ranks.seconds(graph.replay, calls, torch.cuda.synchronize, samples)
+    eager = job_ranks.seconds(batch, calls, torch.cuda.synchronize)
+    return eager, job_ranks.seconds(in_a_graph(batch), calls, torch.cuda.synchronize)
+
+
+def taking_turns(batches, calls):
+    """Return a call's median time in each of `batches`. The host's speed drifts by the second."""
+    import torch
+
+    def side(number):
+        return {number: job_ranks.seconds(batches[number], calls, torch.cuda.synchronize, 1)}
+
+    return [*in_turns(*(partial(side, n) for n in range(len(batches))), rounds=TURNS).values()]
 
 
 def all_reduces(groups, sizes=SIZES):
@@ -67,39 +90,51 @@ def all_reduces(groups, sizes=SIZES):
     return times
 
 
-def model_steps(group):
-    """Return the times of a tensor-parallel transformer's steps, and its output's norm."""
+def async_all_reduce(group):
+    """Return a batch of small calls with `async_op`, as DTensor and DDP make them."""
+    import torch
+    import torch.distributed as dist
+
+    tensor = torch.zeros(SIZES[0] // 4, device="cuda")
+    return job_ranks.repeated(
+        lambda: dist.all_reduce(tensor, group=group, async_op=True).wait(), ASYNC_CALLS
+    )
+
+
+def model_steps(side, group):
+    """Return a tensor-parallel transformer's steps by name, and its output's norm."""
     import torch
     from torch.distributed.device_mesh import DeviceMesh
 
     from examples.tensor_parallel import Block, split
 
-    mesh = DeviceMesh.from_group(group, "cuda")
+    # Without names, DTensor takes two meshes of the same ranks for one.
+    mesh = DeviceMesh.from_group(group, "cuda", mesh_dim_names=(side,))
     torch.manual_seed(0)
     model = torch.nn.Sequential()
     for _ in range(LAYERS):
         with torch.device("cuda"):
             layer = torch.nn.Sequential(Block(WIDTH, HEAD_WIDTH).bfloat16())
         model += split(layer, mesh)
-    times = {}
-    for tokens in (8, 128):
-        inputs = torch.randn(1, tokens, WIDTH, device="cuda", dtype=torch.bfloat16)
-        with torch.no_grad():
-            size = model(inputs).float().norm().item()
-            eager, graphed = eager_and_graphed(lambda x=inputs: model(x) + 0, calls=1, samples=5)
-        times[f"forward, {tokens} tokens, in a graph"] = graphed
-    times[f"forward, {tokens} tokens, eager"] = eager
+    few, many = (torch.randn(1, tokens, WIDTH, device="cuda").bfloat16() for tokens in (8, 128))
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, foreach=False)
 
-    def step():
+    @torch.no_grad()
+    def forward(inputs):
+        return model(inputs) + 0  # the sum waits for the last all-reduce
+
+    def train():
         optimizer.zero_grad()
-        model(inputs).float().square().mean().backward()
+        model(many).float().square().mean().backward()
         optimizer.step()
 
-    times[f"training, {tokens} tokens, eager"] = job_ranks.seconds(
-        step, 1, torch.cuda.synchronize, samples=5
-    )
-    return times, size
+    steps = {
+        "forward, 8 tokens, in a graph": in_a_graph(partial(forward, few)),
+        "forward, 128 tokens, in a graph": in_a_graph(partial(forward, many)),
+        "forward, 128 tokens, eager": partial(forward, many),
+        "training, 128 tokens, eager": train,
+    }
+    return steps, forward(many).float().norm().item()
 
 
 def start(nccl_blocks):
@@ -128,16 +163,20 @@ def measure_calls(folder):
 
 
 def measure_steps(folder):
-    """Each side needs processes of its own: DTensor takes two meshes of the same ranks for one."""
+    """Return the backend's and NCCL's time by the step's name."""
     from runner import backend
 
     start(HALF_SHARE)
-    group = group_of(folder)
-    found = model_steps(group)
-    if folder is not None:
-        ways = {way for name, way in backend.calls(group) if name == "all_reduce"}
-        assert ways and "library" not in ways
-    return found
+    our_group, nccl_group = group_of(folder), group_of(None)
+    ours, our_norm = model_steps("busbench", our_group)
+    counts = backend.calls(our_group)
+    assert counts and all(way != "library" for _, way in counts)
+    nccl, nccl_norm = model_steps("nccl", nccl_group)
+    assert backend.calls(our_group) == counts and abs(our_norm / nccl_norm - 1) < 0.01
+    times = {name: taking_turns([ours[name], nccl[name]], calls=1) for name in ours}
+    assert all(way != "library" for _, way in backend.calls(our_group))
+    batches = [async_all_reduce(our_group), async_all_reduce(nccl_group)]
+    return times | {ASYNC_NAME: taking_turns(batches, ASYNC_CALLS)}
 
 
 def compare(what, ours, theirs, most=None):
@@ -153,13 +192,9 @@ def show_calls(times):
             compare(what, *pair, most if size in TARGETED else None)
 
 
-def show_steps(folder, server):
-    (ours, our_size), (nccl, nccl_size) = (
-        job_ranks.run(measure_steps, RANKS, each, server=server) for each in (folder, None)
-    )
-    assert abs(our_size / nccl_size - 1) < 0.01
-    for name in ours:
-        compare(f"default / nccl, {name}", ours[name], nccl[name])
+def show_steps(times):
+    for name, pair in times.items():
+        compare(f"default / nccl, {name}", *pair, most=1 if name == ASYNC_NAME else None)
 
 
 def main(machine):
@@ -174,6 +209,6 @@ def main(machine):
         server = mps.PrivateServer()
         try:
             show_calls(job_ranks.run(measure_calls, RANKS, f"{folder}/out", server=server))
-            show_steps(f"{folder}/out", server)
+            show_steps(job_ranks.run(measure_steps, RANKS, f"{folder}/out", server=server))
         finally:
             server.end()

@@ -23,7 +23,7 @@ from runner.topologies.routes import routes_of
 # Each further chunk is a message, which costs a real executor something and the model nothing. So a
 # finer schedule must be predicted faster by this factor.
 _WORTHWHILE = 1.01
-_CHUNKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024)
+_CHUNKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 _STEPS = (2, 3, 4, 6, 9, 14, 21, 32, 48, 72, 108, 162, 243, 365)  # the ends of the ranges tried
 _MOST_HOPS = 1 << 18  # of all chunks. Planning and verifying take about 10 s for this many
 
@@ -83,6 +83,8 @@ def _try(problem: Problem, collective: Collective, size_bytes: int, leader: _Lea
     blocks = problem.ranks if goes_back else collective.blocks(problem.ranks)
     packing = pack(problem)
     hops = passes * packing.weights @ [len(tree) for tree in packing.trees]
+    fastest = inf  # among this problem's timetables, whether or not one leads
+    fewest_steps = 0.0  # finer chunks seldom want fewer steps than the fastest has
     for chunks in _CHUNKS:
         chunk_bytes = size_bytes / blocks / chunks
         is_too_fine = chunk_bytes < ALIGNMENT or hops * chunks > _MOST_HOPS
@@ -90,6 +92,8 @@ def _try(problem: Problem, collective: Collective, size_bytes: int, leader: _Lea
             return
         forest = _forest(problem, chunks)
         for pace in _paces(forest):
+            if pace.steps < fewest_steps:
+                continue
             waits = max(pace.steps * forest.latency, _least_latency(problem))
             if not leader.would_yield_to(passes * (pace.total * chunk_bytes + waits)):
                 continue
@@ -99,6 +103,9 @@ def _try(problem: Problem, collective: Collective, size_bytes: int, leader: _Lea
             elif collective.reduces and problem.shape is not Shape.UP_AND_DOWN:
                 timetable = timetable.backwards()
             seconds = _traffic(timetable, problem, collective).cost(size_bytes).seconds
+            if seconds < fastest:
+                fastest = seconds
+                fewest_steps = pace.steps * 0.6
             if leader.would_yield_to(seconds):
                 leader.seconds = seconds
                 leader.timetable = timetable

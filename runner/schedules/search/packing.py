@@ -18,13 +18,12 @@ from runner.schedules.search.problem import Problem
 from runner.schedules.search.trees import Tree
 from runner.topologies.graph import Floats
 
-import os
 # Shallow trees fill a pipeline sooner. One more level in all trees counts as this part of the time.
-_DEPTH = float(os.environ.get("DEPTH", 0.03))
+_DEPTH = 0.03
 # Whole chunks cannot fill a link exactly, so a link that need not be full is better left with room.
 # Filling all links beyond `_COMFORTABLE` counts as `_CROWDING` of the time.
 _COMFORTABLE = 0.8
-_CROWDING = float(os.environ.get("SOFT", 0.05))
+_CROWDING = 0.05
 _INERTIA = 0.7  # the part of a price that stays from round to round, since prices otherwise swing
 _LEAST_NEW_TREES = 16  # in a round
 _MOST_ROUNDS = 80

@@ -85,10 +85,6 @@ class Forest:
         return np.asarray(in_stages.reshape(self.problem.stages, -1).sum(0) * self.problem.unit_s)
 
     @property
-    def depth(self) -> int:
-        return max(hop.height for hop in self._hops) + 1
-
-    @property
     def latency(self) -> float:
         """The seconds of its longest route, which nearly every step of a pipeline pays."""
         return float(self.problem.routes.latencies[[hop.pair for hop in self._hops]].max())

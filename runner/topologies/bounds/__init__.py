@@ -56,8 +56,9 @@ def bound_s(topology: Topology, collective: str, size_bytes: int, root: int = 0)
 def _limits(topology: Topology, collective: str, root: int) -> _Limits:
     graph = graph_of(topology)
     pairs = communicating_pairs(collective, graph.gpus, root)
+    latencies = paths.distances(graph, graph.latencies)[:, : graph.gpus]
     return _Limits(
-        latency_s=float(paths.distances(graph, graph.latencies)[pairs].max()),
+        latency_s=float(latencies[pairs].max()),
         s_per_byte=_S_PER_BYTE[collective](graph, pairs, root),
     )
 

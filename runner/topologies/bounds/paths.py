@@ -11,9 +11,9 @@ Pairs = NDArray[np.bool_]  # for each sender and receiver, whether they communic
 
 
 def distances(graph: Graph, lengths: Floats) -> Floats:
-    """Return the distance from each GPU to each GPU, given the length of each arc."""
+    """Return the distance from each GPU to each vertex, given the length of each arc."""
     found: Floats = csgraph.dijkstra(_matrix(graph, lengths), indices=np.arange(graph.gpus))
-    return found[:, : graph.gpus]
+    return found
 
 
 def loads(graph: Graph, lengths: Floats, pairs: Pairs) -> Floats:

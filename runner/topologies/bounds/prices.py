@@ -13,16 +13,13 @@ are high on the bottlenecks and zero elsewhere. Their bound equals the time of t
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linprog
 
 from runner.topologies.bounds import paths
+from runner.topologies.bounds.best_prices import best_prices
 from runner.topologies.bounds.paths import Pairs
-from runner.topologies.bounds.symmetry import Symmetry, symmetry_of
 from runner.topologies.graph import Floats, Graph
 
-# Work is limited by counts, so that a bound is the same on every machine.
-_MOST_CONSTRAINTS = 40_000  # of the linear program
+# Work is limited by counts, so that a bound does not depend on how fast the machine is.
 _MOST_ROUNDS = 400
 _MOST_VISITS = 2_000_000_000  # of arcs, by the searches for paths in all rounds
 _VISITS_FOR_A_VERTEX = 40  # a vertex takes a search as long as this many arcs
@@ -38,52 +35,15 @@ class Range(NamedTuple):
 
 def exchange(graph: Graph, pairs: Pairs) -> float:
     """Return the seconds for each byte of a pair."""
-    symmetry = symmetry_of(graph, pairs)
-    if is_solved_exactly(graph, symmetry):
-        return bound_at(graph, pairs, best_prices(graph, pairs, symmetry))
-    return adjust_prices(graph, pairs).bound
-
-
-def is_solved_exactly(graph: Graph, symmetry: Symmetry) -> bool:
-    return len(symmetry.senders) * graph.arcs <= _MOST_CONSTRAINTS
+    prices = best_prices(graph, pairs)
+    if prices is None:
+        return adjust_prices(graph, pairs).bound
+    return bound_at(graph, pairs, prices)
 
 
 def bound_at(graph: Graph, pairs: Pairs, prices: Floats) -> float:
-    paid = paths.distances(graph, prices)[pairs].sum()
+    paid = paths.distances(graph, prices)[:, : graph.gpus][pairs].sum()
     return float(paid / (prices @ graph.rates))
-
-
-def best_prices(graph: Graph, pairs: Pairs, symmetry: Symmetry) -> Floats:
-    """Return the prices at which the pairs pay most, while the arcs' earnings are held fixed.
-
-    The linear program has a price for each kind of arc, and for each sender a cost of reaching each
-    vertex. Along an arc, that cost rises by at most the arc's price.
-    """
-    senders, kinds = symmetry.senders, symmetry.arc_kinds
-    each_vertex = sparse.eye_array(graph.vertices, format="csr")
-    rise = each_vertex[graph.heads] - each_vertex[graph.tails]
-    price = sparse.eye_array(kinds.max() + 1, format="csr")[kinds]
-    rise_less_price = sparse.hstack(
-        [sparse.block_diag([rise] * len(senders)), sparse.vstack([-price] * len(senders))]
-    )
-
-    # A pair pays the cost at its receiver less the cost at its sender.
-    paid = np.zeros((len(senders), graph.vertices))
-    paid[:, : graph.gpus] = pairs[senders]
-    paid[np.arange(len(senders)), senders] = -pairs[senders].sum(axis=1)
-    paid *= symmetry.counts[:, np.newaxis]
-    earned = np.bincount(kinds, weights=graph.rates / graph.rates.min())
-
-    solution = linprog(
-        c=-np.append(paid, np.zeros_like(earned)),
-        A_ub=rise_less_price,
-        b_ub=np.zeros(rise_less_price.shape[0]),
-        A_eq=[np.append(np.zeros_like(paid), earned)],
-        b_eq=[earned.sum()],
-        method="highs-ipm",
-    )
-    prices: Floats = solution.x[paid.size :].clip(min=0)
-    return prices[kinds]
 
 
 def adjust_prices(graph: Graph, pairs: Pairs) -> Range:

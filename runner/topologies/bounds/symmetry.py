@@ -1,51 +1,54 @@
-"""Which GPUs and which arcs are alike in an exchange, as all GPUs of a torus are.
+"""What is alike in an exchange, as all GPUs of a torus are.
 
-Arcs that are alike can share one price, and one sender can stand for all that are like it. That
-shrinks the search for prices. A mistake here could lower a bound, but never make it false.
+Arcs that are alike can share one price. That shrinks the linear program of `best_prices`, and
+leaves its result as it is. A mistake here could lower a bound, but never make it false.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from runner.topologies.bounds import paths
 from runner.topologies.bounds.paths import Pairs
 from runner.topologies.graph import Floats, Graph, Ints
 
-_ROUNDING = 1e-11  # numbers that differ by less than this part count as equal
+
+class Kinds(NamedTuple):
+    """Things that are alike have the same number. The numbers count from 0."""
+
+    of_arcs: Ints
+    of_trips: Ints  # a trip leads from a GPU (the row) to a vertex (the column)
 
 
-class Symmetry(NamedTuple):
-    senders: Ints  # one GPU of each kind
-    counts: Ints  # how many GPUs each of them stands for
-    arc_kinds: Ints  # numbered from 0
+def kinds_of(graph: Graph, pairs: Pairs) -> Kinds:
+    """Split kinds until all members of a kind have the same surroundings (colour refinement).
 
-
-def symmetry_of(graph: Graph, pairs: Pairs) -> Symmetry:
-    """Tell GPUs and arcs apart by numbers that depend on the whole graph, but not on its numbering.
-
-    Think of the links as resistors, and feed a current into one vertex. The voltages are the same
-    around vertices that are alike, and almost never otherwise.
+    Each kind gets random weights, so that one weighted sum can stand for a whole surrounding.
     """
-    gpus = graph.gpus
-    rates, rate_numbers = np.unique(graph.rates, return_inverse=True)
-    conductances = np.zeros((graph.vertices, graph.vertices))
-    # Only whether two rates are equal matters. Values between 1 and 2 keep the rounding small.
-    conductances[graph.tails, graph.heads] = np.sqrt(1 + 3 * rate_numbers / len(rates))
-    conductances[:gpus, :gpus] += pairs / pairs.sum()
-    to_ground = np.where(np.arange(graph.vertices) < gpus, 1, 2) / gpus
-    voltages = np.linalg.inv(np.diag(conductances.sum(axis=1) + to_ground) - conductances)
+    rng = np.random.default_rng(0)
 
-    of_vertices = np.linalg.norm(voltages, axis=1)
-    of_ends = of_vertices[graph.tails] + of_vertices[graph.heads]
-    of_arcs = of_ends + voltages[graph.tails, graph.heads]
-    _, senders, counts = np.unique(
-        _kinds(of_vertices[:gpus]), return_index=True, return_counts=True
-    )
-    return Symmetry(senders, counts, _kinds(of_arcs))
+    def weights(kinds: Ints) -> Floats:
+        # They are whole and small enough that no sum is rounded.
+        return rng.integers(1, 2**20, kinds.max() + 1).astype(float)[kinds]
+
+    is_needed = np.zeros((graph.gpus, graph.vertices), np.int64)
+    is_needed[:, : graph.gpus] = pairs
+    trips = _split(is_needed, by=paths.distances(graph, np.ones(graph.arcs)))
+    arcs = _split(np.zeros(graph.arcs, np.int64), by=graph.rates)
+    while True:
+        count = arcs.max() + trips.max()
+        # An arc's surrounding is the trips to its two ends, from each GPU.
+        arcs = _split(arcs, by=(weights(trips).T @ weights(trips))[graph.tails, graph.heads])
+        # A trip's surrounding is the arcs at its end, with the trips to their other ends.
+        between = np.zeros((graph.vertices, graph.vertices))
+        between[graph.tails, graph.heads] = weights(arcs)
+        trips = _split(trips, by=weights(trips) @ between + weights(trips) @ between.T)
+        if arcs.max() + trips.max() == count:
+            return Kinds(arcs, trips)
 
 
-def _kinds(numbers: Floats) -> Ints:
-    """Return a kind for each number. Numbers that are equal but for rounding have the same kind."""
-    ordered = np.sort(numbers)
-    starts_a_kind = np.diff(ordered) > _ROUNDING * ordered[1:]
-    return np.searchsorted(ordered[1:][starts_a_kind], numbers, side="right")
+def _split(kinds: Ints, by: Floats) -> Ints:
+    """Return new kinds, which are equal where both the old kinds and the values are equal."""
+    _, values = np.unique(by, return_inverse=True)
+    _, new = np.unique(kinds.ravel() * by.size + values.ravel(), return_inverse=True)
+    return new.reshape(kinds.shape)

@@ -9,6 +9,7 @@ import yaml
 from runner.model import limits
 from runner.model.errors import UsageError, brief
 from runner.model.text import open_text
+from runner.model.units import format_size
 
 GLOBAL = "_global_"  # Hydra's name for the package at the top of a config
 
@@ -28,33 +29,67 @@ for _tag, _form in (
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_form), "-+.0123456789")
 
 
+class _FastLoader(yaml.CSafeLoader):
+    """Reads ten times as fast, and says less of what is wrong with a file."""
+
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+class Kind(NamedTuple):
+    """What a file holds, and how large it may be."""
+
+    noun: str
+    most_bytes: int
+    most_values: int
+    loader: type[_Loader | _FastLoader]
+
+
+PRESET = Kind("preset", limits.PRESET_BYTES, limits.PRESET_NODES, _Loader)
+TOPOLOGY = Kind("topology", limits.TOPOLOGY_BYTES, 10 * limits.TOPOLOGY_LINKS, _FastLoader)
+
+
 class Document(NamedTuple):
     content: dict[str, Any]
     package: str | None  # from Hydra's `# @package` line
+    root: yaml.Node | None = None
+
+    def line_of(self, *path: str | int) -> int:
+        """Return the line that these keys and indices lead to, as far as the file has them."""
+        assert self.root
+        node = found = self.root
+        for step in path:
+            if isinstance(step, int):
+                node = found = node.value[step]
+            else:
+                entries = {key.value: (key, value) for key, value in node.value}
+                found, node = entries.get(step, (found, node))
+        return found.start_mark.line + 1
 
 
-def read(path: Path, may_be_empty: bool = False, bare_list: str | None = None) -> Document:
+def read(
+    path: Path, may_be_empty: bool = False, bare_list: str | None = None, kind: Kind = PRESET
+) -> Document:
     """Return the file's mapping. A file that is a list becomes the value of the key `bare_list`."""
     with open_text(path, limits.PRESET_BYTES) as file:
-        text = file.read(limits.PRESET_BYTES + 1)
-    if len(text) > limits.PRESET_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {limits.PRESET_BYTES >> 10} KiB")
+        text = file.read(kind.most_bytes + 1)
+    if len(text) > kind.most_bytes:
+        raise UsageError(f"{path} is larger than the limit of {format_size(kind.most_bytes)}")
     text = text.replace("\u00a0", " ")  # indentation pasted from a web page
     try:
-        _refuse_deep_nesting(path, text)
-        nodes = [node for node in yaml.compose_all(text, _Loader) if node.value]
+        _refuse_deep_nesting(path, text, kind)
+        nodes = [node for node in yaml.compose_all(text, kind.loader) if node.value]
         if len(nodes) > 1:
-            raise UsageError(f"{_at(path, nodes[1])}: a second document; a preset is one")
+            raise UsageError(f"{_at(path, nodes[1])}: a second document; a {kind.noun} is one")
         if not nodes and may_be_empty:
             return Document({}, package=None)
         if not nodes:
             raise UsageError(f"{path} is empty")
-        _refuse_bad_nodes(path, nodes[0])
+        _refuse_bad_nodes(path, nodes[0], kind)
         _keep_tags_as_text(nodes[0])
         content = _Loader("").construct_document(nodes[0])
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tab = "'\\t'" in str(error.problem)
+        tab = error.problem_mark and text.startswith("\t", error.problem_mark.index)
         problem = "a tab; YAML is indented with spaces" if tab else brief(error.problem, 200)
         raise UsageError(f"{path}, line {line}: {problem}") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
@@ -65,7 +100,7 @@ def read(path: Path, may_be_empty: bool = False, bare_list: str | None = None) -
     if not isinstance(content, dict):
         raise UsageError(f"{path} must hold keys and values, such as 'gpus: 8'")
     header = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)", text[:2000])
-    return Document(content, package=header[1] if header else None)
+    return Document(content, package=header[1] if header else None, root=nodes[0])
 
 
 def _keep_tags_as_text(node: yaml.Node, under_tags: bool = False) -> None:
@@ -85,9 +120,9 @@ def _at(path: Path, node: yaml.Node) -> str:
     return f"{path}, line {node.start_mark.line + 1}"
 
 
-def _refuse_deep_nesting(path: Path, text: str) -> None:
+def _refuse_deep_nesting(path: Path, text: str, kind: Kind) -> None:
     depth = 0
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(text, kind.loader):
         if isinstance(event, yaml.CollectionStartEvent):
             depth += 1
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -96,16 +131,16 @@ def _refuse_deep_nesting(path: Path, text: str) -> None:
             raise UsageError(f"{path} is nested deeper than the limit of {limits.PRESET_DEPTH}")
 
 
-def _refuse_bad_nodes(path: Path, root: yaml.Node) -> None:
+def _refuse_bad_nodes(path: Path, root: yaml.Node, kind: Kind) -> None:
     """Visit every node with aliases expanded, since aliases can make a small file huge."""
     waiting = [(root, 0)]  # each with its depth
     seen = 0
     while waiting:
         node, depth = waiting.pop()
         seen += 1
-        if seen + len(waiting) > limits.PRESET_NODES or depth > limits.PRESET_DEPTH:
+        if seen + len(waiting) > kind.most_values or depth > limits.PRESET_DEPTH:
             raise UsageError(
-                f"{path} expands beyond the limit of {limits.PRESET_NODES:,} values, "
+                f"{path} expands beyond the limit of {kind.most_values:,} values, "
                 f"{limits.PRESET_DEPTH} deep"
             )
         if isinstance(node, yaml.SequenceNode):

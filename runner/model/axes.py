@@ -235,6 +235,12 @@ _DECLARED = (
         key=Key(None, "all_to_all_v: a file of the bytes that each rank sends each"),
     ),
     Axis(
+        "topology",
+        str,
+        "The topology's name. A family adds its changed settings, and a file a digest of its links.",
+        label="on {}",
+    ),
+    Axis(
         "overlap",
         str,
         "The computation that ran beside the operation.",

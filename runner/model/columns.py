@@ -71,6 +71,14 @@ def without_a_rate_on_one_rank(row: Row) -> Row:
     return row
 
 
+def ran_on_links(rows: Any) -> Any:
+    """Return whether measured rows crossed real links, and so are taken to be on their `topology`.
+
+    It takes one row, or a table and then answers for each row.
+    """
+    return (rows["placement"] == "dedicated") | (rows["hosts"] > 1)
+
+
 def rates(
     seconds: float, nbytes: int, bus_factor: float | None = None, flops: float = 0
 ) -> dict[str, float | None]:

@@ -21,6 +21,7 @@ FACTS = {
     ),
     "reason": Fact(str, "Why the row is not `ok`, or a remark on a row that is."),
     "link_gb_s": Fact(float, "The link's nominal rate in one direction."),
+    "bound_s": Fact(float, "The least time that any algorithm needs on the row's `topology`."),
     "calls": Fact(int, "The number of calls in each sample."),
     "control_s": Fact(
         float, "The time of a fixed CPU loop between samples, by which `compare` knows a slow host."

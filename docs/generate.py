@@ -8,7 +8,7 @@ from runner.analysis.findings.codes import CODES
 from runner.config import catalog, code_folder, presets
 from runner.model import axes
 from runner.model.facts import FACTS
-from runner.model.job import GROUPS, keys
+from runner.model.job import GROUPS, LISTED_GROUPS, keys
 from runner.model.keys import Key
 from runner.model.measures import MEASURES, Measure, Pooled
 
@@ -50,7 +50,7 @@ def _keys() -> Iterable[str]:
         [(name, each.about, _names(each.variants)) for name, each in operations.known().items()],
     )
     yield "## Config groups"
-    for group in GROUPS:
+    for group in LISTED_GROUPS:
         yield _table([f"`{group}=`", "Meaning"], catalog.options(group).items())
     yield "## Plain keys"
     yield _table(

@@ -8,7 +8,7 @@ from runner.cli.main import SUBCOMMANDS
 from runner.config import catalog
 from runner.model import axes, code
 from runner.model.errors import choose
-from runner.model.job import GROUPS, keys
+from runner.model.job import LISTED_GROUPS, keys
 
 _BASH = "complete -o default -o nospace -C 'busbench --complete bash' busbench"
 _SCRIPTS = {
@@ -44,13 +44,13 @@ def _matches(before: list[str], word: str) -> list[str]:
         done = word.removesuffix(typed.rpartition(",")[2])
         candidates = [done + value for value in _values(key.lstrip("+"))]
     else:
-        names = ["+experiment", "experiment", "code", *GROUPS, *keys()]
+        names = dict.fromkeys(["+experiment", "experiment", "code", *LISTED_GROUPS, *keys()])
         candidates = [*(() if before else SUBCOMMANDS), *(f"{key}=" for key in names)]
     return [candidate for candidate in candidates if candidate.startswith(word)]
 
 
 def _values(key: str) -> Iterable[str]:
-    if key in GROUPS:
+    if key in LISTED_GROUPS:
         return catalog.options(key)
     if key in keys() and (keys()[key].choices or _is_switch(key)):
         return keys()[key].choices or ("true", "false")

@@ -4,7 +4,7 @@ import textwrap
 from importlib import metadata
 
 from runner.config import catalog
-from runner.model.job import GROUPS, keys
+from runner.model.job import LISTED_GROUPS, keys
 
 _TEXT = """\
 busbench measures GPU data movement: collectives, copies and offload, checked and timed.
@@ -84,7 +84,7 @@ def main(arguments: list[str]) -> int:
         print(f"busbench {version()}")
         return 0
     groups = "\n".join(
-        f"  {group + '=':<11}{', '.join(catalog.options(group))}" for group in GROUPS
+        f"  {group + '=':<11}{', '.join(catalog.options(group))}" for group in LISTED_GROUPS
     )
     common = "\n".join(f"  {key + '=':<11}{keys()[key].help}" for key in _COMMON)
     names = textwrap.fill(", ".join(sorted(catalog.presets())), 96, subsequent_indent="  ")

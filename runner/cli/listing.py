@@ -7,7 +7,7 @@ from runner import operations
 from runner.cli.parser import Parser
 from runner.config import catalog, code_folder, presets
 from runner.model import code
-from runner.model.job import GROUPS, keys
+from runner.model.job import LISTED_GROUPS, keys
 
 
 def main(arguments: list[str]) -> int:
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
             about[name] += f" (variant={', '.join(operation.variants)})"
     about |= {name: f"from {s.location}" for name, s in code.installed("operations").items()}
     _section("Operations (operation=NAME, or FILE.py)", about)
-    for group in GROUPS:
+    for group in LISTED_GROUPS:
         _section(f"{group}=NAME", catalog.options(group, folders))
     helps = {name: key.help for name, key in keys().items()}
     _section("Keys (KEY=VALUE)", helps | {code_folder.KEY: code_folder.HELP})

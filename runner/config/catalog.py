@@ -9,6 +9,7 @@ from runner.model.job import GROUPS, keys
 from runner.operations.collectives import executors
 from runner.operations.transfers import modes
 from runner.schedules import strategy
+from runner.topologies.families import FAMILIES
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
@@ -62,6 +63,8 @@ def implemented(group: str) -> dict[str, str]:
         return {name: mode.about for name, mode in modes.known().items()}
     if group == "executor":
         return {name: executor.about for name, executor in executors.known().items()}
+    if group == "topology":
+        return {name: str(family.__doc__) for name, family in FAMILIES.items()}
     return {}
 
 

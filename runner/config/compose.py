@@ -20,6 +20,7 @@ from runner.config import (
     predict_key,
     presets,
     search_path,
+    topology_key,
     validate,
 )
 from runner.config.grammar import Text
@@ -251,6 +252,7 @@ class Composition:
         in_memory.refuse_too_many_jobs(len(self.jobs) * self.jobs[0].repeats)
         conflicts.refuse_unsuited_plugins(self.jobs[0], self.has_launcher, self.searches)
         conflicts.require_trace_with_replay(self.jobs)
+        topology_key.require_a_collective(self.jobs)
         predict_key.require_predictable(self.jobs)
         conflicts.refuse_auto_beside_hidden_library(self.jobs)
         conflicts.refuse_unknown_strategy_arguments(self.jobs, self.command_line)

@@ -31,6 +31,8 @@ def overrides(keys: Mapping[str, object], prefix: str = "") -> Iterator[str]:
             value, list | dict
         ):
             yield f"{key}={spelled(value)}"
+        elif key == "topology" and isinstance(value, dict) and "name" not in value:
+            yield f"{key}={spelled(value)}"
         elif isinstance(value, dict):
             yield from overrides(value, f"{key}.")
         elif isinstance(value, list):

@@ -12,11 +12,11 @@ from runner.model.variables import LIBRARY_VARIABLE
 # Keys under which users choose the names. Hydra needs `++` in front of these.
 OPEN = re.compile(
     r"env\.\w+|figure\.(filter\.|baseline\.|labels\.)?[\w-]+|tags\.[\w-]{1,60}"
-    r"|(strategy|operation_params)\.\w+",
+    r"|(strategy|operation_params|topology_params)\.\w+",
     re.ASCII,
 )
 _RENAMED = {"hydra.run.dir": "out", "hydra.sweep.dir": "out"} | {
-    f"{group}.name": group for group in (*GROUPS, "operation")
+    f"{group}.name": group for group in (*GROUPS, "operation", "topology")
 }
 _MEANT = {"ranks": "gpus", "size": "sizes", "op": "operation", "output": "out"}
 _HYDRA = re.compile(r"hydra\.(mode|job\.name|(job\.config|launcher|sweeper)\.[\w.-]+)")
@@ -40,9 +40,9 @@ def known_key(name: str, folders: Sequence[Path], trusted: bool) -> str:
     `trusted`, which means that it comes from the command line or from a file that is named there.
     """
     name = _RENAMED.get(name, name)
-    if re.fullmatch(r"operation\.\w+", name, re.ASCII):
-        # `operation` holds a name, so Hydra needs another key for the arguments.
-        return name.replace("operation", "operation_params", 1)
+    if re.fullmatch(r"(operation|topology)\.\w+", name, re.ASCII):
+        # These keys hold a name, so Hydra needs another key for the arguments.
+        return name.replace(".", "_params.")
     if LIBRARY_VARIABLE.fullmatch(name):
         return f"env.{name}"
     if name == code_folder.KEY:

@@ -14,13 +14,13 @@ from runner.config.named_files import FirstRun, NamedFiles
 from runner.model import axes, code
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
-from runner.model.job import GROUPS
+from runner.model.job import GROUPS, LISTED_GROUPS
 
 Settings = dict[str, Any]  # by dotted key; each value is a plain value or a `Text`
 
 _PATH_KEYS = ("out", "function", "code")  # commas and brackets in these have no special meaning
-_FREE_TEXT_KEYS = ("experiment", "matrix", "trace", "file")
-_MAPPING_KEYS = ("env", "figure", "tags", "operation_params")
+_FREE_TEXT_KEYS = ("experiment", "matrix", "trace", "file", "topology")
+_MAPPING_KEYS = ("env", "figure", "tags", "operation_params", "topology_params")
 _INTEGER_KEYS = [
     axis.set_by for axis in axes.DECLARED.values() if (axis.key_type or axis.type) is int
 ]
@@ -89,7 +89,7 @@ class CommandLine:
         values = text.values(key)
         is_group = key == "experiment" or catalog.is_group(key, self.folders)
         if isinstance(values[0], Glob):
-            if not is_group:
+            if not (is_group or key in LISTED_GROUPS):
                 raise UsageError(f"{key}={brief(text.text)}: glob() is for config groups")
             values = values[0].filter(self.options(key))
             if not values:
@@ -201,7 +201,8 @@ def as_text(key: str, text: str) -> Text:
         return Text.from_values(with_hydra_resolver(text))
     names_code = key in ("strategy", "operation") and ".py" in text
     is_free_text = names_code or key in _FREE_TEXT_KEYS or key.startswith("tags.")
-    if is_free_text and text.strip() and not _HYDRA_SYNTAX.match(text):
+    is_inline = key == "topology" and text.lstrip().startswith("{")
+    if is_free_text and text.strip() and not (is_inline or _HYDRA_SYNTAX.match(text)):
         # A comma separates the values of a sweep, except inside ${...}.
         items = [item.strip() for item in re.split(r",(?![^{]*\})", text)]
         return Text.from_values(*(None if item == "null" else item for item in items))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from omegaconf import MISSING
 
-from runner.config import catalog, documents, names
+from runner.config import catalog, documents, names, topology_key
 from runner.config.grammar import Text
 from runner.config.named_files import PRESET, Reference
 from runner.config.overrides import (
@@ -24,13 +24,13 @@ from runner.config.overrides import (
 )
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose, named_option
-from runner.model.job import GROUPS
+from runner.model.job import GROUPS, LISTED_GROUPS
 from runner.model.job import keys as declared_keys
 from runner.model.paths import with_home
 
 _NESTED = (
     *GROUPS,
-    *("operation", "operation_params"),
+    *("operation", "operation_params", "topology_params"),
     *("straggler", "predict", "env", "tags", "figure", "figure.filter", "sweeper"),
 )
 _SWEEPS = ("sweeper.params", "hydra.sweeper.params")
@@ -110,12 +110,14 @@ def without(settings: Settings, keys: Sequence[str]) -> Settings:
         dropped |= {"sizes", "sweep.cpu_sizes", "sweep.shared_sizes"}
     if "function" in keys:
         dropped |= {"operation"}
-    # A launcher or sweeper that is replaced takes its settings with it.
+    # A launcher, a sweeper or a topology that is replaced takes its settings with it.
     dropped_prefixes = tuple(
         f"{group.replace('/', '.')}."
         for group in catalog.HYDRA_GROUPS
         if group in keys and group in settings
     )
+    if "topology" in keys and "topology" in settings:
+        dropped_prefixes += ("topology_params.",)
     return {
         key: value
         for key, value in settings.items()
@@ -262,7 +264,10 @@ def _layers(
     if base := settings.pop("experiment", None):
         base_names = command_line.values("experiment", base) if isinstance(base, Text) else [base]
         below.append(_Base(base_names, is_experiment=True))
-    return [*below, choices | settings, *above]
+    own = choices | settings
+    if "topology" in own:
+        own["topology"] = topology_key.beside_the_preset(own["topology"], path, command_line)
+    return [*below, own, *above]
 
 
 def _layers_of_entry(
@@ -310,8 +315,10 @@ def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Se
         return plain_settings(
             {"hydra": documents.read(file, may_be_empty=True).content}, command_line
         )
+    if group == "topology":
+        return {group: option}
     if not catalog.is_group(group, command_line.folders):
-        group = choose("config group", group, (*GROUPS, "experiment", *catalog.HYDRA_GROUPS))
+        group = choose("config group", group, (*LISTED_GROUPS, "experiment", *catalog.HYDRA_GROUPS))
         return _choice(group, option, path, command_line)
     return {group: command_line.option(group, option)}
 
@@ -369,6 +376,8 @@ def _flatten(content: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in content.items():
         name = f"{prefix}{key}"
         nested = name.lstrip("+") in _NESTED or name.startswith("hydra")
+        if name == "topology" and isinstance(value, dict):
+            nested = "name" in value  # with settings; any other mapping is a whole topology
         if isinstance(value, dict) and nested and name not in _SWEEPS:
             yield from _flatten(value, f"{name}.")
         else:

@@ -15,6 +15,7 @@ from runner.config import (
     matrix_file,
     names,
     secret_input,
+    topology_key,
     trace_file,
     users_code,
     users_file,
@@ -61,6 +62,7 @@ def validated_job(composed: DictConfig, command_line: CommandLine, files: InputF
     _settle_strategy(job, command_line)
     _settle_operation(job, command_line)
     trace_file.attach(job, command_line)
+    topology_key.attach(job, command_line)
     if job.matrix is not None:
         job.traffic = files.matrix(command_line.named.path("matrix", job.matrix))
     if job.file is not None:

@@ -15,10 +15,13 @@ from runner.model.expectation import Expectation
 from runner.model.groups import Ranks
 from runner.model.keys import Key, key
 from runner.model.measures import MEASURE_ALIASES, MEASURES
+from runner.model.topology import Topology
 from runner.model.trace import Trace, Traced
 from runner.model.traffic import Matrix
 
 GROUPS = ("device", "sweep", "transfer", "strategy", "executor", "timing")
+# Users see `topology` as a group too. Hydra gets it as a plain key, since it may also be a path.
+LISTED_GROUPS = (*GROUPS, "topology")
 _DAY = 86400
 
 
@@ -178,6 +181,10 @@ class Config(_AxisKeys):
     operation_params: dict[str, Any] = key(
         dict, "the arguments of your own operation, each written as operation.tile=64"
     )
+    topology: Any = key(None, "the machine's links: a name, a YAML file, or a result folder")
+    topology_params: dict[str, Any] = key(
+        dict, "the settings of a family of topologies, each written as topology.gb_s=100"
+    )
     refine: int = _unsweepable(2, "rounds of extra sizes that narrow offload's crossovers", 0, 10)
     env: dict[str, Any] = key(dict, "library settings: env.NCCL_ALGO=Ring,Tree")
     tags: dict[str, Any] = key(
@@ -257,6 +264,7 @@ class Job(Config):
     overrides: list[str] = field(default_factory=list)  # Hydra composes the job from these
     traffic: Matrix | None = None  # the content of the file that `matrix` names
     traced: Trace | None = None  # the content of the files that `trace` names
+    wiring: Topology | None = None  # what `topology` names, if the operation is a collective
 
     # A replay is split into parts. Each has some of the traced collectives, and their groups.
     replayed: tuple[Traced, ...] = ()

@@ -26,7 +26,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class KeptFile:
-    """A preset, a file of rules, a matrix or a trace."""
+    """A preset, a file of rules, a matrix, a trace or a topology."""
 
     key: str  # that named it, such as `matrix`
     value: str  # as it was written

@@ -36,7 +36,7 @@ _FAMILY_OF_OPERATION = {
     "tour": families.TOUR,
 }
 # A table without these columns is from before their keys, so its rows ran without those keys.
-_KNOWN_IF_LACKING = ("block_bytes", "sms", "sharing", "virtual_nodes")
+_KNOWN_IF_LACKING = ("block_bytes", "sms", "sharing", "virtual_nodes", "topology")
 
 
 def upgraded(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from runner.model import arguments, limits
 from runner.model.errors import UsageError, brief, hint, named_option
 from runner.model.topology import End, Link, Topology
 from runner.model.wording import joined
+from runner.topologies import writing
 from runner.topologies.families import FAMILIES, GRIDS, Shape
 
 # Names the place of a value, given the keys and indices that lead to it.
@@ -71,7 +72,7 @@ def of_family(
     family, shape = named
     if not shape and (gpus is None or family in GRIDS):
         example = str(FAMILIES[family].__doc__).partition(": ")[2]
-        _refuse(place("family"), f"{family} needs a size, as in {example}")
+        _refuse(place("family"), f"{family} needs a size in its name, as in {example.split()[0]}")
     shape = shape or (gpus or 0,)
     count = _count_of_gpus(math.prod(shape), lambda key: place("family"))
     defaults = arguments.keywords(FAMILIES[family], positional=1)
@@ -81,8 +82,13 @@ def of_family(
         links = list(FAMILIES[family](shape, **chosen))
     except UsageError as error:
         _refuse(place("family"), str(error))
-    changed = [f"{key}={value:.15g}" for key, value in chosen.items() if value != defaults[key]]
-    return in_order(" ".join([f"{family}_{'x'.join(map(str, shape))}", *changed]), count, links)
+    changed = {key: value for key, value in chosen.items() if value != defaults[key]}
+    return in_order(name_with(f"{family}_{'x'.join(map(str, shape))}", changed), count, links)
+
+
+def name_with(name: str, settings: Mapping[str, float]) -> str:
+    """Return a name such as `ring_8 gb_s=100`."""
+    return " ".join([name, *(f"{key}={writing.number(settings[key])}" for key in sorted(settings))])
 
 
 def in_order(name: str, gpus: int, links: Iterable[Link]) -> Topology:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import count, groupby
 from pathlib import Path, PurePosixPath
 
-from runner.config import catalog, code_folder, overrides
+from runner.config import catalog, code_folder, overrides, topologies
 from runner.config.compose import Composition
 from runner.config.grammar import Text
-from runner.config.named_files import PRESET, PRIMARY
+from runner.config.named_files import PRESET, PRIMARY, Reference
 from runner.model import limits, secrets
 from runner.model.code import Source
 from runner.model.imports import Module
@@ -17,6 +17,7 @@ from runner.model.job import Job
 from runner.model.text import open_text
 from runner.results import kept_traces
 from runner.results.recipe import KeptCode, KeptFile, Recipe
+from runner.topologies.writing import as_yaml
 
 WHERE_RESULTS_GO = ("out", "resume", "overwrite")
 _HOLDS_A_SECRET = "it seems to hold a secret"
@@ -120,17 +121,27 @@ def _add_options(made_from: MadeFrom, composition: Composition) -> None:
 
 
 def _add_named_files(made_from: MadeFrom, composition: Composition, jobs: Sequence[Job]) -> None:
-    """Copy the presets, the shipped ones too, and the rules, matrices and traces."""
+    """Copy the presets, the shipped ones too, and the rules, matrices, traces and topologies."""
     traces = {job.trace: job.traced for job in jobs if job.traced}
     matrices = {job.matrix for job in jobs}
+    found = composition.named.found
+    wirings = {
+        found.get(Reference("topology", str(job.topology))): job.wiring
+        for job in jobs
+        if job.wiring
+    }
     copy_of: dict[Path | None, str] = {}
-    for (key, value, named_in), file in composition.named.found.items():
+    for (key, value, named_in), file in found.items():
         if (key == "trace" and value not in traces) or (key == "matrix" and value not in matrices):
             continue  # another folder's jobs read it
+        if key == "topology" and file not in wirings:
+            continue
         if file not in copy_of:
             if key == "trace":
                 name = f"{traces[value].name}{kept_traces.SUFFIX}"
                 content: bytes | None = kept_traces.encoded(traces[value])
+            elif key == "topology" and topologies.holds_results(file):
+                name, content = f"{topologies.stem_of(file)}.yaml", as_yaml(wirings[file]).encode()
             else:
                 name, content = file.name, _content(made_from, file)
             # A preset is named after its file, and another folder's preset may have that name too.

@@ -50,6 +50,8 @@ def swept_axes(jobs: Sequence[Job]) -> list[str]:
 
 def _axis_set_by(key: str) -> str | None:
     key = key.removesuffix(".name")
+    if key.startswith("topology"):  # also its settings, and the keys of one in a preset
+        return "topology"
     return "placement" if key == "device" else axes.set_by(key)
 
 

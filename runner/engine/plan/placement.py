@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Literal
 
 from runner.harness.multinode import launcher_env
@@ -13,6 +13,7 @@ from runner.model.job import Job
 from runner.model.machine import Machine, hardware_name
 from runner.model.operation import Operation
 from runner.model.rank_map import Process, RankMap
+from runner.model.topology import Topology
 from runner.model.units import counted
 
 
@@ -20,6 +21,29 @@ def place(
     job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None
 ) -> list[list[RankMap]]:
     """Return, for each round, the rank maps of the groups that run at once in it."""
+    if not job.wiring:
+        return _rounds(job, operation, processes, launcher)
+    if job.gpus is None and not launcher:
+        job = job.replace(gpus=job.wiring.gpus)
+    rounds = _rounds(job, operation, processes, launcher)
+    for rank_map in chain.from_iterable(rounds):
+        _require_ranks_of(job.wiring, rank_map, launcher)
+    return rounds
+
+
+def _require_ranks_of(topology: Topology, rank_map: RankMap, launcher: str | None) -> None:
+    if rank_map.ranks == topology.gpus:
+        return
+    who = f"a group of group={rank_map.group} has" if rank_map.group else f"{launcher} started"
+    raise UsageError(
+        f"the topology {topology.name} has {topology.gpus} GPUs, and {who} "
+        f"{counted(rank_map.ranks, 'rank')}. A topology describes the ranks of one collective"
+    )
+
+
+def _rounds(
+    job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None
+) -> list[list[RankMap]]:
     on_cpu = _runs_on_cpu(job, processes)
     if not operation.spans_hosts:
         return [_one_group_per_node(job, operation, processes, launcher, on_cpu)]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from runner.model import limits
 from runner.model.errors import Unsupported
 from runner.model.job import Job
+from runner.model.topology import Topology
 from runner.model.units import counted
 from runner.operations.collectives.point import CollectivePoint, Packed
 from runner.schedules import in_place, pushing
@@ -36,6 +37,14 @@ def with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Colle
             return point.refuse(reason)
         point = point.remark(_ON_VIRTUAL_NODES)
         nodes = strategies.equal_nodes(point.ranks, job.nodes)
+    elif job.wiring and not job.nodes and point.hosts == 1 and strategy.takes_nodes(name):
+        nodes = job.wiring.nodes
+        point = point.replace(virtual_nodes=len(nodes) if len(nodes) > 1 else None)
+    takes_topology = strategy.takes_topology(name, arguments)
+    if takes_topology and not job.wiring:
+        return point.refuse(
+            f"{point.strategy} needs the machine's links; add topology=, such as topology=dgx1"
+        )
     takes_size = strategy.takes_size(name, arguments)
     if takes_size and not point.size_bytes:
         return point  # it is refused for its size
@@ -47,6 +56,7 @@ def with_schedule(point: CollectivePoint, strategy: Strategy, job: Job) -> Colle
             root=point.root or 0,
             arguments=pickle.dumps(arguments),
             size_bytes=point.size_bytes if takes_size else None,
+            topology=job.wiring if takes_topology else None,
             writes_only=point.mode is not None and point.mode.writes_only,
             is_in_place=point.in_place and not point.refused,
         )
@@ -71,11 +81,12 @@ def _packed(
     root: int,
     arguments: bytes,
     size_bytes: int | None,
+    topology: Topology | None,
     writes_only: bool,
     is_in_place: bool,
 ) -> Packed:
     """The arguments are pickled, since a cache cannot take lists."""
-    schedule = strategy.verified(name, nodes, root, pickle.loads(arguments), size_bytes)
+    schedule = strategy.verified(name, nodes, root, pickle.loads(arguments), size_bytes, topology)
     if is_in_place:
         try:
             schedule = in_place.rewritten(schedule)

@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.model import coverage, families, traffic
 from runner.model.collectives import BARRIER, COLLECTIVES, Collective
+from runner.model.columns import ran_on_links
 from runner.model.dtypes import ITEMSIZE
 from runner.model.job import Choice, Job
 from runner.model.machine import Path
@@ -57,6 +58,11 @@ def plan(job: Job, rank_map: RankMap) -> Iterator[Point]:
 def _at_size(point: CollectivePoint, job: Job, size: int) -> CollectivePoint:
     """Return the point with its size, and with its schedule for that size."""
     sized = _uneven(point, job, size) if point.collective.uneven else _even(point, size)
+    if job.wiring and sized.size_bytes:
+        from runner.topologies.bounds import bound_s  # needs SciPy
+
+        bound = bound_s(job.wiring, sized.operation, sized.size_bytes, sized.root or 0)
+        sized = sized.replace(bound_s=bound)
     if sized.by_library:
         return sized
     return with_schedule(sized, Strategy(job.code["strategy"]), job)
@@ -132,8 +138,20 @@ def _of_any_size(
         point = point.replace(straggler_rank=late, straggler_delay_s=job.straggler.delay)
     if rank_map.ranks == 1:
         point = point.remark("one rank: nothing moves between ranks")
+    if job.wiring:
+        point = _on_topology(point, job.wiring.name)
     point = point.refuse(_why_unsupported(point, executor)).refuse(_why_not_held(point))
     return library.settle(point, job) if by_library else point
+
+
+def _on_topology(point: CollectivePoint, name: str) -> CollectivePoint:
+    point = point.replace(topology=name)
+    if ran_on_links(point.columns()):
+        return point
+    where = "are on one host's CPU" if point.rank_map.on_cpu else "share GPUs"
+    return point.remark(
+        f"the ranks {where}, and not on the links of {name}, so bound_s does not bound their time"
+    )
 
 
 def _executor(job: Job, rank_map: RankMap, by_library: bool) -> str:

@@ -40,6 +40,8 @@ class CollectivePoint(LibraryPoint):
     buffers: str | None = None  # None for plain buffers
     skew: float | None = None
     matrix: str | None = None
+    topology: str | None = None  # only its name, since workers need no links
+    bound_s: float | None = None
     counts: Counts | None = field(default=None, repr=False)  # of an uneven collective
 
     @property

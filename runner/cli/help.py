@@ -25,6 +25,7 @@ Look
   busbench list                              experiments, operations, options and keys
   busbench info                              devices, links, versions, what can run here
   busbench draw STRATEGY [--ranks N]         a drawing of a schedule's steps
+  busbench topology SOURCE [--out FILE]      a machine's links as a file, and its bounds
 
 Use saved results (each has a --help)
   busbench rerun DIR [KEY=VALUE...]          run it again, and compare

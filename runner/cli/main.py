@@ -23,6 +23,7 @@ SUBCOMMANDS = {  # each is `main(arguments) -> exit code` in a module that is im
     "diagnose": "diagnose",
     "check": "check",
     "draw": "draw",
+    "topology": "topology",
     "predict": "predict",
 }
 # At Python's default of 700, the garbage collector takes a fifth of a short command's time.

@@ -9,12 +9,13 @@ from typing import Any
 
 from runner.config import catalog, documents
 from runner.config.documents import Document
+from runner.config.grammar import Text
 from runner.model.errors import UsageError, brief, hint, named_option
 from runner.model.paths import with_home
 from runner.model.text import decoded
 from runner.model.topology import Topology
 from runner.topologies import described
-from runner.topologies.described import Place
+from runner.topologies.described import Explained, Place
 
 KEY = "topology"
 Settings = Mapping[str, Any]
@@ -25,6 +26,27 @@ def topology_named(
 ) -> Topology:
     """Return the topology. `settings` are a family's, and `gpus` is its size if it names none."""
     return topology_at(file_named(text), text, settings or {}, gpus)
+
+
+def explained(text: str, settings: Settings) -> Explained:
+    """Return the topology, and for a result folder how its links follow from the rows."""
+    path = file_named(text)
+    topology = topology_at(path, text, settings, gpus=None)
+    return _measured(path) if path and holds_results(path) else Explained(topology)
+
+
+def typed_settings(words: Sequence[str]) -> dict[str, Any]:
+    """Return the settings in words such as `topology.gb_s=100`."""
+    settings = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals:
+            raise UsageError(f"'{brief(word)}' is no setting such as {KEY}.gb_s=100")
+        value, *others = Text(text).values(brief(key))
+        if others:
+            raise UsageError(f"{brief(key)} takes one value here")
+        settings[key.removeprefix(f"{KEY}.")] = value
+    return settings
 
 
 def file_named(text: str, folders: Sequence[Path] = (), beside: Path = Path()) -> Path | None:
@@ -49,9 +71,7 @@ def topology_at(path: Path | None, text: str, settings: Settings, gpus: int | No
         return described.of_family(text, settings, lambda key: f"{KEY} {brief(text)}", gpus)
     if holds_results(path):
         _refuse_settings(settings, text)
-        from runner.results import saved  # needs pandas
-
-        return _measured(path, tuple(map(_version, saved.files_in([path]).values())))
+        return _measured(path).topology
     document, topology = _read(path, _version(path))
     if not settings:
         return topology
@@ -100,15 +120,22 @@ def _read(path: Path, version: object) -> tuple[Document, Topology]:
     return document, described.with_digest(topology)
 
 
+def _measured(path: Path) -> Explained:
+    from runner.results import saved  # needs pandas
+
+    return _from_results(path, tuple(map(_version, saved.files_in([path]).values())))
+
+
 @lru_cache(maxsize=16)
-def _measured(path: Path, version: object) -> Topology:
+def _from_results(path: Path, version: object) -> Explained:
     from runner.analysis.links.measured import topology_of  # needs pandas and SciPy
     from runner.results import saved
 
     try:
-        return described.with_digest(topology_of(saved.load([path]), stem_of(path)))
+        topology, notes = topology_of(saved.load([path]), stem_of(path))
     except UsageError as error:
         raise UsageError(f"{brief(path, 200)} gives no topology: {error}") from None
+    return Explained(described.with_digest(topology), notes)
 
 
 def _with_settings(

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from runner.model import arguments, limits
 from runner.model.errors import UsageError, brief, hint, named_option
@@ -27,6 +27,11 @@ _EXAMPLE_LINK = "{between: [0, 1], gb_s: 50, latency_us: 1}"
 _SIZED_NAME = re.compile(r"(.*?)(?:[_-]([0-9]{1,9}(?:[xX][0-9]{1,9}){0,15}))?", re.DOTALL)
 _LOOKS_LIKE_A_RANK = re.compile(r"\s*[-+]?[0-9.]+\s*")
 _NAME_LENGTH = 60
+
+
+class Explained(NamedTuple):
+    topology: Topology
+    notes: tuple[str, ...] = ()  # sentences on what was measured, and what is assumed
 
 
 def topology_of(content: Mapping[str, Any], name: str, place: Place) -> Topology:

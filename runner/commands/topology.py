@@ -1,0 +1,50 @@
+"""Write any topology out as a file, with its bounds."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from runner.config import topologies
+from runner.model.collectives import COLLECTIVES
+from runner.model.errors import UsageError, brief
+from runner.model.topology import Topology
+from runner.model.units import counted, format_number, format_size, format_time
+from runner.topologies.bounds import bound_s
+from runner.topologies.writing import as_yaml
+
+_BOUNDED = ("all_gather", "reduce_scatter", "all_reduce", "broadcast", "reduce", "all_to_all")
+_SIZE_BYTES = 1 << 30
+
+
+def topology(source: str, settings: Sequence[str], out: Path | None = None) -> tuple[str, str]:
+    """Return the file's opening comments and the rest of its text. Write both to `out`."""
+    if out and out.exists():
+        raise UsageError(f"{brief(out, 200)} exists already. Delete it, or name another --out")
+    found, notes = topologies.explained(source, topologies.typed_settings(settings))
+    parts = [counted(found.gpus, "GPU"), counted(len(found.links), "link")]
+    if found.switches:
+        parts.append(f"{len(found.switches):,} {'switches' if found.switches[1:] else 'switch'}")
+    lines = [f"{found.name}: {', '.join(parts)}"]
+    for note in notes:
+        lines += textwrap.wrap(note, 98, break_on_hyphens=False)
+    comments = "".join(f"# {line}\n" for line in (*lines, *_bounds(found)))
+    links = as_yaml(found)
+    if out:
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text(comments + links, encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"cannot write {brief(out, 200)}: {error.strerror}") from None
+    return comments, links
+
+
+def _bounds(found: Topology) -> Iterator[str]:
+    yield f"At {format_size(_SIZE_BYTES)}, no algorithm is faster than this:"
+    for name in _BOUNDED:
+        if seconds := bound_s(found, name, _SIZE_BYTES):
+            algbw = _SIZE_BYTES / seconds / 1e9
+            busbw = algbw * COLLECTIVES[name].bus_factor(found.gpus)
+            yield (
+                f"  {name:<15}{format_time(seconds):>9}, algbw {format_number(algbw)} GB/s, "
+                f"busbw {format_number(busbw)} GB/s"
+            )

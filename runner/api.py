@@ -181,14 +181,17 @@ def import_logs(
 
 
 def predict(
-    results: Results,
+    results: Results | None = None,
     *,
-    nodes: int | str | Sequence[int],
+    nodes: int | str | Sequence[int] | None = None,
+    topology: PathLike | Sequence[PathLike] | None = None,
+    topology_settings: Mapping[str, object] | None = None,
     sizes: int | str | Sequence[int | str] | None = None,
     operation: str | Sequence[str] | None = None,
     strategy: PathLike | Sequence[PathLike] | None = None,
     arguments: Mapping[str, object] | None = None,
     code: PathLike | None = None,
+    root: int | None = None,
     ranks_per_node: int | None = None,
     trace: PathLike | None = None,
     out: PathLike | None = None,
@@ -196,15 +199,19 @@ def predict(
 ) -> DataFrame:
     """Return the table that the `predict` command writes.
 
+    Give either measured `results` and `nodes`, or a `topology`.
     `arguments` are the strategies', written as for `run`: `{"group": [2, 16]}` is a sweep.
+    `topology_settings` are a family's, such as `{"gb_s": 100}`.
     """
-    from runner.commands import inputs
     from runner.commands import predict as command
     from runner.commands.conclude import Audience, conclude
+    from runner.commands.predict_options import PredictOptions
     from runner.config import keywords
 
-    options = command.PredictOptions(
-        nodes=_with_commas(nodes),
+    options = PredictOptions(
+        nodes=None if nodes is None else _with_commas(nodes),
+        topology=None if topology is None else _with_commas(topology),
+        root=root,
         sizes=None if sizes is None else _with_commas(sizes),
         operation=None if operation is None else _with_commas(operation),
         strategy=None if strategy is None else _with_commas(strategy),
@@ -212,8 +219,9 @@ def predict(
         code=None if code is None else str(code),
         trace=_path(trace),
         settings=list(keywords.overrides(arguments or {}, "strategy.")),
+        topology_settings=list(keywords.overrides(topology_settings or {}, "topology.")),
     )
-    folder = command.predict(inputs.opened(results), _path(out), options, _warn)
+    folder = command.predict(results, _path(out), options, _warn)
     conclude(folder, Audience(), with_a_report=report)
     return load(folder)
 
@@ -326,6 +334,7 @@ def plot(
     ylim: str | Sequence[float | str | None] | None = None,
     ideal: bool | None = None,
     fastest: bool | None = None,
+    bound: bool | None = None,
     ax: Axes | Iterable[Axes] | None = None,
 ) -> Figure:
     """Draw `y` against `x`, which is by default the size. The keys are a declared figure's.

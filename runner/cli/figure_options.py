@@ -34,6 +34,7 @@ _CONTENT = {
     "ylim": ("LOW..HIGH", "as in 0..400 or 10us..1ms"),
     "ideal": ("BOOLEAN", "the line of constant bus bandwidth, with --x ranks"),
     "fastest": ("BOOLEAN", "mark the fastest line at each x (default: with predictions)"),
+    "bound": ("BOOLEAN", "the topology's bound (default: where the rows have one)"),
     "name": ("NAME", "the name of the figure's files"),
 }
 _WITH_COMMAS = ("style", "series", "facets", "order", "speedup")

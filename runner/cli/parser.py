@@ -12,8 +12,9 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, arguments: list[str]) -> argparse.Namespace:
         known = [option for action in self._actions for option in action.option_strings]
-        # In the habit of the run command, people write out=DIR.
-        arguments = [f"--{text}" if text.startswith("out=") else text for text in arguments]
+        # In the habit of the run command, people write out=DIR and topology=dgx1.
+        as_keys = ("out=", "topology=") if "--topology" in known else "out="
+        arguments = [f"--{text}" if text.startswith(as_keys) else text for text in arguments]
         options, unknown = self.parse_known_intermixed_args(arguments)
         if unknown:
             raise UsageError(f"unknown argument '{brief(unknown[0])}'. {hint(unknown[0], known)}")

@@ -11,6 +11,7 @@ from runner.analysis.performance import nccl_tuner_file, nccl_tuning
 from runner.cli.tables import lines_of
 from runner.cli.terminal import is_watched, print_line
 from runner.model.errors import brief
+from runner.model.measures import MEASURES
 from runner.report.html.document import Document
 from runner.report.tables.table import Table
 
@@ -32,14 +33,16 @@ def show(page: Document) -> None:
 
 
 def _tables_that_fit(page: Document) -> list[Table]:
-    """Return the user's tables if they fit, or all results, or the pivots, or those of time."""
+    """Return the user's tables if they fit, or all results, or all or some of the pivots."""
     room = max(shutil.get_terminal_size().columns, _LEAST_WIDTH)
     if page.leading:
         choices = [page.leading]
     else:
         pivots = list(page.pivots.values())
         of_time = [table for table in pivots if table.measure and table.measure.is_time]
-        choices = [page.tables, *(some for some in (pivots, of_time) if _width(some) <= room)]
+        shares = [table for table in pivots if table.measure is MEASURES["bound_share"]]
+        in_turn = pivots, [*of_time, *shares], shares or of_time
+        choices = [page.tables, *(some for some in in_turn if _width(some) <= room)]
     if own := [table for table in page.own_tables.values() if _width([table]) <= room]:
         choices.insert(0, own)
     for tables in choices:

@@ -4,7 +4,6 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from runner.commands.new_folder import NewFolder
 from runner.model import axes, network
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import COLUMNS, Row, exit_code
@@ -80,8 +80,7 @@ def import_logs(
 ) -> Imported:
     reading = _Reading(options)
     advice = "Name another --out; report, compare and diagnose take several folders"
-    if out:
-        files.refuse_if_used(out, advice)
+    folder = NewFolder(out, "import", advice)
     try:
         for path, named in dict(_files(paths)).items():
             reading.add(path, named)
@@ -92,23 +91,20 @@ def import_logs(
         for message in reading.messages:
             warn(message)
     command = f"python -m runner import {shlex.join([*map(str, paths), *options.as_arguments()])}"
-    with closing(files.Folder(out or files.new_path("import"))) as folder:
-        files.refuse_if_used(folder.path, advice)
-        folder.start(reading.rows, columns=[*COLUMNS, *reading.tag_columns])
-        environment = {"command": command, "logs": reading.logs}
-        if reading.dumped_jobs:
-            environment[files.DUMPED_JOBS] = msgspec.to_builtins(reading.dumped_jobs)
-        folder.write_environment(environment)
-        nccl_setups.add(folder.path, reading.nccl_setups)
-        timelines.write(folder.path, timelines.of_traces(reading.jobs))
+    environment = {"command": command, "logs": reading.logs}
+    if reading.dumped_jobs:
+        environment[files.DUMPED_JOBS] = msgspec.to_builtins(reading.dumped_jobs)
+    with folder.written(reading.rows, [*COLUMNS, *reading.tag_columns], environment) as written:
+        nccl_setups.add(written, reading.nccl_setups)
+        timelines.write(written, timelines.of_traces(reading.jobs))
         if options.expect:
             config = yaml.safe_dump({"expect": options.expect}, sort_keys=False)
-            files.replace(folder.path / files.CONFIG, config.encode())
+            files.replace(written / files.CONFIG, config.encode())
     statuses = [row["status"] for row in reading.rows]
     needs_no_time = bool(reading.traces or reading.bare_logs)
     has_a_hang = any(job.hung for job in reading.dumped_jobs)
     return Imported(
-        folder=folder.path,
+        folder=written,
         statuses=Counter(statuses),
         logs=len(reading.logs),
         is_judged=bool(options.expect) or has_a_hang,

@@ -1,9 +1,7 @@
 """The `predict` command: from measured runs to a folder of predictions."""
 
-import shlex
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -14,7 +12,10 @@ from runner.analysis.prediction.choosing import Contender, Schedules
 from runner.analysis.prediction.lacking import Question
 from runner.analysis.prediction.predictors import LEAST_RUNS, FromRuns, FromSteps, Predictor
 from runner.analysis.training import costs
-from runner.commands import lacking_runs
+from runner.commands import inputs, lacking_runs, predict_topology
+from runner.commands.inputs import Results
+from runner.commands.new_folder import NewFolder
+from runner.commands.predict_options import PredictOptions, listed
 from runner.commands.predict_code import UsersCode
 from runner.commands.strategies import swept_arguments
 from runner.model import axes, limits
@@ -34,25 +35,6 @@ from runner.schedules.strategy import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions:
-    """The options as the user gave them. A list is written with commas: `16,64`."""
-
-    nodes: str
-    sizes: str | None = None
-    operation: str | None = None
-    strategy: str | None = None
-    ranks_per_node: int | None = None
-    trace: Path | None = None
-    code: str | None = None  # a folder of strategies
-    settings: Sequence[str] = ()  # of the strategies, as in `strategy.group=2,16`
-
-    def command(self, sources: Sequence[str]) -> str:
-        named = {name: value for name, value in vars(self).items() if name != "settings"}
-        given = [f"--{name.replace('_', '-')}={value}" for name, value in named.items() if value]
-        return f"python -m runner predict {shlex.join([*sources, *self.settings, *given])}"
-
-
-@dataclass(frozen=True, kw_only=True)
 class Prediction:
     rows: list[Row]  # empty if the runs are too few
     basis: list[Row]
@@ -61,42 +43,66 @@ class Prediction:
     lacking: list[LackingRun]
     remarks: list[str]  # for the user: what is left out and why, and then the commands to run
 
-    def write(self, path: Path) -> None:
-        with closing(files.Folder(path)) as folder:
-            files.replace(
-                path / files.LACKING, msgspec.json.format(msgspec.json.encode(self.lacking))
-            )
-            if self.rows:
-                files.replace(path / files.BASIS, files.table_bytes(self.basis, self.columns))
-                folder.start(self.rows, columns=self.columns)
-                folder.write_environment(self.environment)
+    def write(self, folder: NewFolder) -> Path:
+        with folder.written(self.rows, self.columns, self.environment) as path:
+            files.replace(path / files.BASIS, files.table_bytes(self.basis, self.columns))
+            self.write_lacking(path)
+        return path
+
+    def write_lacking(self, path: Path) -> None:
+        files.writable(path)
+        files.replace(path / files.LACKING, msgspec.json.format(msgspec.json.encode(self.lacking)))
 
 
 def predict(
-    runs: Saved, out: Path | None, options: PredictOptions, warn: Callable[[str], None]
+    runs: Results | None, out: Path | None, options: PredictOptions, warn: Callable[[str], None]
 ) -> Path:
     """Write the predictions, and return their folder."""
+    if options.topology is not None:
+        if runs is not None:
+            raise UsageError(
+                "--topology predicts without measured runs, so it takes none. To use the links "
+                "that a run measured, give its folder as the topology"
+            )
+        return predict_topology.predict(out, options, warn)
+    if options.topology_settings:
+        raise UsageError(f"{brief(options.topology_settings[0])} needs --topology")
+    if runs is None:
+        raise UsageError("predict needs measured runs on a few counts of nodes, or --topology")
+    if options.nodes is None:
+        raise UsageError("predict needs --nodes, the node counts to predict, such as 16,64,512")
+    if options.root is not None:
+        raise UsageError("--root is for --topology. A prediction from runs has the runs' root")
+    return _from_runs(inputs.opened(runs), out, options, warn)
+
+
+def _from_runs(
+    runs: Saved, out: Path | None, options: PredictOptions, warn: Callable[[str], None]
+) -> Path:
     wanted = _schedules(options, UsersCode(runs, options.code), warn)
-    if out:
-        files.refuse_if_used(out, "Name another --out")
+    folder = NewFolder(out, PREDICTED)
     made = prediction_of(runs, options, wanted)
     if not made.rows:
         raise UsageError("\n".join(made.remarks))
     if made.remarks:
         warn("\n".join(made.remarks))
-    out = out or files.new_path(PREDICTED)
-    files.refuse_if_used(out, "Name another --out")
-    made.write(out)
-    return out
+    return made.write(folder)
 
 
 def prediction_of(runs: Saved, options: PredictOptions, wanted: Schedules) -> Prediction:
     nodes = node_counts(options.nodes, "--nodes")
     sizes = None if options.sizes is None else parse_sizes(options.sizes, key="--sizes")
-    table = runs.only_measured("predict").table
+    messages = Messages()
+    table, scalable = _without_what_needs_a_topology(
+        runs.only_measured("predict").table, wanted, messages
+    )
+    if (wanted.contenders and not scalable.contenders) or (table.empty and len(runs.table)):
+        return Prediction(
+            rows=[], basis=[], columns=[], environment={}, lacking=[], remarks=list(messages)
+        )
+    wanted = scalable
     question = Question(found=series.series_in(table), wanted=wanted, nodes=nodes, sizes=sizes)
     predictors = choosing.predictors(question.found, wanted)
-    messages = Messages()
     predicted, used = _predicted_curves(predictors, nodes, sizes, messages)
     _note_absent_collectives(wanted, messages)
     _note_absent_code(wanted, used, messages)
@@ -141,7 +147,7 @@ def _schedules(options: PredictOptions, code: UsersCode, warn: Callable[[str], N
     per_node = options.ranks_per_node
     if per_node is not None and not 1 <= per_node <= limits.RANKS_ON_ONE_MACHINE:
         raise UsageError(f"--ranks-per-node must be from 1 to {limits.RANKS_ON_ONE_MACHINE}")
-    names = _listed(options.strategy)
+    names = listed(options.strategy)
     if options.settings and not names:
         raise UsageError(f"{options.settings[0]} needs --strategy")
     chosen = {name: code.strategy(name, warn) for name in names}
@@ -153,17 +159,32 @@ def _schedules(options: PredictOptions, code: UsersCode, warn: Callable[[str], N
             for name, schedule in chosen.items()
             for arguments in combinations
         ],
-        operations=[choose("collective", name, PREDICTABLE) for name in _listed(options.operation)],
+        operations=[choose("collective", name, PREDICTABLE) for name in listed(options.operation)],
         per_node=per_node,
         code={name: Strategy(source) for name, source in code.given.items()},
         of_the_user=list(code.measured),
     )
 
 
-def _listed(text: str | None) -> list[str]:
-    if text is None:
-        return []
-    return list(dict.fromkeys(name.strip() for name in text.split(",")))
+def _without_what_needs_a_topology(
+    table: pd.DataFrame, wanted: Schedules, messages: Messages
+) -> tuple[pd.DataFrame, Schedules]:
+    """Leave out a strategy such as `search`, whose schedule says nothing of any other machine."""
+    in_question = [each.name for each in wanted.contenders] or table["strategy"].dropna().unique()
+    names = [
+        name
+        for name, strategy in wanted.known().items()
+        if name in in_question
+        and any(strategy.takes_topology(operation, {}) for operation in strategy.functions())
+    ]
+    for name in names:
+        messages.add(
+            "left out",
+            f"{name} is not predicted on more nodes, since it builds its schedule for one topology. "
+            f"Describe the larger machine, and use predict --topology FILE --strategy {name}",
+        )
+    others = [each for each in wanted.contenders if each.name not in names]
+    return table[~table["strategy"].isin(names)], replace(wanted, contenders=others)
 
 
 def _note_absent_collectives(wanted: Schedules, messages: Messages) -> None:
@@ -215,14 +236,14 @@ def _jobs(runs: Saved, trace: Path | None) -> list[tuple[list[Row], JobTimeline 
         table, known = results.table, timelines.of_results(results)
         if trace and table["occurrences"].isna().all():
             raise UsageError(f"{trace} holds results, but none of a traced job")
-    listed = table.dropna(subset=["occurrences", "trace", "job_group"])
-    listed = listed[["trace", *costs.KEY, *costs.OF_THE_JOB]]
-    for text in listed["job_group"].unique():
+    calls = table.dropna(subset=["occurrences", "trace", "job_group"])
+    calls = calls[["trace", *costs.KEY, *costs.OF_THE_JOB]]
+    for text in calls["job_group"].unique():
         if not JobGroup.parse(text):
             raise UsageError(f"job_group '{brief(text)}' is not of the form '0-56:8 of 64'")
     return [
         (saved.to_rows(own.drop_duplicates(costs.KEY)), known.get(str(name)))
-        for name, own in listed.groupby("trace", sort=False)
+        for name, own in calls.groupby("trace", sort=False)
     ]
 
 

@@ -14,6 +14,12 @@ from runner.results.saved import Saved
 from runner.schedules.strategy import LIBRARIES, Strategy, shipped
 
 
+def strategies_in(folder: str | None) -> dict[str, Source]:
+    """Return the strategies of `code=DIR` by their names."""
+    sources = code_folder.sources(folder) if folder else {}
+    return {name: source for (key, name), source in sources.items() if key == "strategy"}
+
+
 @dataclass(frozen=True)
 class UsersCode:
     """A result folder's code runs only if `--strategy` names it, since it may be a stranger's."""
@@ -23,8 +29,7 @@ class UsersCode:
 
     @cached_property
     def given(self) -> dict[str, Source]:
-        sources = code_folder.sources(self.folder) if self.folder else {}
-        return {name: source for (key, name), source in sources.items() if key == "strategy"}
+        return strategies_in(self.folder)
 
     @cached_property
     def kept(self) -> dict[str, Source]:

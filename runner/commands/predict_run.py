@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.analysis.prediction.choosing import Contender, Schedules
-from runner.commands.predict import PredictOptions, prediction_of
+from runner.commands.new_folder import NewFolder
+from runner.commands.predict import prediction_of
+from runner.commands.predict_options import PredictOptions
 from runner.config.grammar import Text
 from runner.model import prediction
 from runner.model.job import Job
@@ -19,8 +21,8 @@ from runner.schedules.strategy import Strategy
 def predict(folder: Path, jobs: Sequence[Job], say: Callable[[str], None]) -> None:
     """Predict the jobs' strategies, with the code and the arguments that they ran with."""
     out = folder / files.PREDICTIONS
-    if not jobs[0].resume:
-        files.refuse_if_used(out, "Move it away, and add resume=true")
+    advice = "Move it away, and add resume=true"
+    new_folder = NewFolder(out, files.PREDICTIONS, advice, may_replace=jobs[0].resume)
     runs = saved.load([folder])
     every_job, jobs = jobs, prediction.jobs_to_predict(jobs)
     contenders = {repr(contender): contender for contender in map(_contender, jobs)}
@@ -34,7 +36,10 @@ def predict(folder: Path, jobs: Sequence[Job], say: Callable[[str], None]) -> No
     if is_one_node and any(job.operation == prediction.LINK for job in every_job):
         again = _on_two_nodes(folder, every_job, runs)
         made = replace(made, lacking=[again], remarks=[*again.needs, again.command])
-    made.write(out)
+    if made.rows:
+        made.write(new_folder)
+    else:
+        made.write_lacking(out)
     for number, line in enumerate(made.remarks):
         say(f"nothing is predicted. {line}" if number == 0 and not made.rows else line)
 

@@ -1,16 +1,18 @@
-"""A strategy and its arguments, as `draw` and `predict` take them."""
+"""A strategy or a topology with its arguments, as `draw` and `predict` take them."""
 
 import math
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-import yaml
-
+from runner.config.topologies import topology_named
 from runner.model import code, limits
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief, choose
+from runner.model.topology import Topology
 from runner.schedules.strategy import LIBRARIES, Strategy, shipped
+
+OF_THE_TOPOLOGY = "topology."  # starts a setting of a family of topologies
 
 
 def strategy_named(name: str) -> Strategy:
@@ -22,31 +24,41 @@ def strategy_named(name: str) -> Strategy:
     return Strategy(known[choose("strategy", name, known)])
 
 
-def arguments_in(texts: Sequence[str], known: set[str], command: str) -> dict[str, Any]:
-    """Read a strategy's arguments from texts such as `group=2` or `strategy.group=2`."""
-    found: dict[str, Any] = {}
-    for name, value in _by_name(texts, known, command).items():
-        try:
-            found[name] = yaml.safe_load(value)
-        except (yaml.YAMLError, RecursionError):
-            raise UsageError(f"cannot read the value of '{name}={brief(value)}'") from None
-    return found
-
-
 def swept_arguments(texts: Sequence[str], known: set[str], command: str) -> list[dict[str, Any]]:
     """Return each combination of arguments. The texts are read as a run reads `strategy.a=2,16`."""
-    if not texts:
+    return _swept(_by_name(texts, known, command), "strategy", command)
+
+
+def topologies_named(names: Sequence[str], texts: Sequence[str], command: str, gpus: int | None = None) -> list[Topology]:
+    """Return each topology with each combination of settings such as `topology.gb_s=25,50`.
+
+    `gpus` is the size of a family that names none.
+    """
+    given: dict[str, str] = {}
+    for text in texts:
+        name, _, value = text.removeprefix(OF_THE_TOPOLOGY).partition("=")
+        if name in given:
+            raise UsageError(f"{OF_THE_TOPOLOGY}{brief(name)} is given twice")
+        if not name.isidentifier():
+            raise UsageError(f"'{brief(text)}' is no setting such as {OF_THE_TOPOLOGY}gb_s=50")
+        given[name] = value
+    combinations = _swept(given, "topology", command)
+    return list(dict.fromkeys(topology_named(*each, gpus) for each in product(names, combinations)))
+
+
+def _swept(given: dict[str, str], group: str, command: str) -> list[dict[str, Any]]:
+    if not given:
         return [{}]
     from runner.config.overrides import CommandLine, as_text  # needs Hydra, which is slow to load
 
     values = {}
-    for name, text in _by_name(texts, known, command).items():
-        key = f"strategy.{name}"
+    for name, text in given.items():
+        key = f"{group}.{name}"
         if "interval(" in text:
             raise UsageError(f"{key}={brief(text)}: {command} takes no interval; list the values")
         values[name] = CommandLine().values(key, as_text(key, text))
     if math.prod(map(len, values.values())) > limits.JOBS:
-        raise UsageError(f"the strategies' arguments make more than {limits.JOBS:,} combinations")
+        raise UsageError(f"the values of {group}.NAME make more than {limits.JOBS:,} combinations")
     return [dict(zip(values, each, strict=True)) for each in product(*values.values())]
 
 

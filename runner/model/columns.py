@@ -76,7 +76,8 @@ def ran_on_links(rows: Any) -> Any:
 
     It takes one row, or a table and then answers for each row.
     """
-    return (rows["placement"] == "dedicated") | (rows["hosts"] > 1)
+    over_a_network = (rows["hosts"] > 1) & (rows["placement"] != "shared")
+    return (rows["placement"] == "dedicated") | over_a_network
 
 
 def rates(

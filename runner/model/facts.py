@@ -80,6 +80,10 @@ FACTS = {
         int, "The nearest measured size, if the prediction lies beyond them."
     ),
     "wrong_inputs": Fact(int, "The number of `wrong` rows in a prediction's input, if it had any."),
+    "steps": Fact(int, "In a prediction on a topology, the steps in which a link is used."),
+    "hops": Fact(int, "The links on each step's longest route, summed over the steps."),
+    "busiest_link": Fact(str, "The link that is busy for the longest time, with its direction."),
+    "busiest_link_bytes": Fact(int, "The bytes that cross the busiest link in that direction."),
     "operation_family": Fact(
         str,
         "Which rows share tables and figures: `collectives`, `copies`, `files`, `latency`, "

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from runner.model.units import format_number, format_time
+from runner.model.units import format_number, format_share, format_time
 
 SECONDS, GB_S = "s", "GB/s"
 
@@ -36,6 +36,7 @@ class Measure:
     aliases: tuple[str, ...] = ()
     pooled: Pooled = Pooled.MEDIAN
     type: type = float
+    in_percent: bool = False  # in a table that has one unit for all its cells
     from_the_driver: bool = False  # every row that ran on a GPU here should have a value
 
     @property
@@ -127,6 +128,17 @@ _DECLARED = (
         heading="of link",
         about="algbw divided by `link_gb_s`.",
         text=_PERCENT,
+    ),
+    _rate(
+        "bound_share",
+        None,
+        "share of the bound",
+        "Share of the bound",
+        heading="of bound",
+        about="`bound_s` divided by the time. It is empty if the ranks did not run on the "
+        "topology's links, or if they beat the bound by more than 5%.",
+        text=format_share,
+        in_percent=True,
     ),
     _time("time_alone_s", "time without computation", "Time per call, alone", "alone"),
     _time("compute_s", "time of the computation", "Time of the computation", "compute"),

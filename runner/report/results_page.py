@@ -27,6 +27,7 @@ from runner.report.sections import (
     performance,
     prediction,
     step_timeline,
+    topology_prediction,
     training,
 )
 from runner.report.sections.diagnosis import fault_tables, node_chart
@@ -47,10 +48,12 @@ def document(overview: Overview) -> Document:
     if overview.nodes is not None:
         faults.insert(0, fault_tables.table_of_nodes(overview.nodes))
     leading = [*training.tables(findings), *prediction.tables_of_totals(predictions)]
+    leading += topology_prediction.tables_beside_measured(results)
     on_the_page, in_the_files = _tables_of_results(overview)
     others = [
         *tables_of(results.replayed, {}, results.saved.names),
         *prediction.tables(predictions, results.saved.names),
+        *topology_prediction.tables(results.saved),
         *tables_of(results.tuner_trials, {}, results.saved.names),
     ]
     workloads, more_workloads = grids(results.typical, results.saved.names)
@@ -69,7 +72,7 @@ def document(overview: Overview) -> Document:
         history=history.tables(overview.state.history),
         leading=leading,
         curves=explorer.views(workloads),
-        pivots=pivots_of(workloads),
+        pivots=pivots_of(workloads) | _pivots_on_topologies(results.saved),
         more_workloads=more_workloads,
         tables=[*on_the_page, *others],
         table_files=[*leading, *in_the_files, *others],
@@ -96,6 +99,14 @@ def _tables_of_results(overview: Overview) -> tuple[list[Table], list[Table]]:
     if len(points) <= _MOST_MEMBER_ROWS:
         return of_every_member, of_every_member
     return tables_of(typical, places_by_row(rankings), names), of_every_member
+
+
+def _pivots_on_topologies(saved: Saved) -> dict[str, Table]:
+    found: dict[str, Table] = {}
+    for rows, spec in topology_prediction.pivots(saved):
+        name = f"{spec.name}_{len(found)}" if spec.name in found else str(spec.name)
+        found[name] = paper_tables.table_of(rows, spec, name)
+    return found
 
 
 def own_tables(saved: Saved, options: FigureOptions) -> dict[str, Table]:
@@ -133,3 +144,4 @@ def automatic_sheets(overview: Overview) -> Iterator[Sheet]:
     yield from step_timeline.sheets(results.rows, findings)
     yield from training.sheets(results.rows, findings)
     yield from prediction.sheets(results.saved)
+    yield from topology_prediction.sheets(results)

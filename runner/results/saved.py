@@ -131,7 +131,10 @@ class Saved:
         predicted = self.table["source"] == PREDICTED
         if predicted.any():
             where = brief(self.located[FOLDER][predicted].iloc[0]) or "the table"
-            raise UsageError(f"{where} holds predictions, and {command} takes only measured rows")
+            raise UsageError(
+                f"{where} holds predictions, and {command} takes only measured rows. "
+                "`report MEASURED PREDICTED` shows the two side by side"
+            )
         times = self.table["time_s"][self.table["status"] == "ok"]
         bad = times[~times.between(0, float("inf"), "neither")]
         if len(bad):

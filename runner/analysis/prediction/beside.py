@@ -13,6 +13,9 @@ from runner.results.saved import FOLDER, Saved
 ADDED = "prediction:added"
 # A predicted row continues a measured curve whatever the two have in these axes.
 UNRECORDED = ("source", *LOCATION, "alone", "threads", *BY_SIZE, *PROVENANCE)
+PREDICTED_TIME = "prediction:time_s"  # of a measured point
+# These columns decide a time on a topology.
+_OF_A_SCHEDULE = ["topology", "operation", "strategy", "strategy_params", "root", "size_bytes"]
 
 
 def rows_to_show(saved: Saved) -> pd.DataFrame:
@@ -75,3 +78,16 @@ def deciding(points: pd.DataFrame, names: Names | None = None) -> list[Ranking]:
         for ranking, contest, predicted in zip(rankings, contests, is_predicted, strict=True)
         if not (predicted and contest in measured)
     ]
+
+
+def on_topologies(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Return the predictions that `predict --topology` made, but not the unsupported ones."""
+    rows = row_kinds.timed(predictions)
+    return rows[rows["topology"].notna()]
+
+
+def with_predicted_times(points: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
+    """Return the measured points that have a prediction on their topology, with `PREDICTED_TIME`."""
+    times = predicted.drop_duplicates(_OF_A_SCHEDULE)[[*_OF_A_SCHEDULE, "time_s"]]
+    times = times.rename(columns={"time_s": PREDICTED_TIME})
+    return points[row_kinds.has_a_bound(points)].merge(times, on=_OF_A_SCHEDULE)

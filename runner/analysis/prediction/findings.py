@@ -41,7 +41,10 @@ def detect(results: PooledResults) -> Iterator[Finding]:
         yield from _extrapolations(str(name), rows)
     for (trace, operation), rows in collectives.groupby(["trace", "operation"], sort=False):
         yield from _extrapolations(f"{operation} of the job {trace}", rows)
-    yield NotMeasured(is_all=row_kinds.measured(results.rows).empty)
+    is_all = row_kinds.measured(results.rows).empty
+    yield NotMeasured(is_all=is_all, has_intervals=bool(predictions["topology"].isna().all()))
+    if predictions["topology"].notna().all():
+        return
     yield from _winners(curves, names)
     for lines in totals.job_totals(collectives):
         for line in to_rows(lines):
@@ -64,6 +67,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NotMeasured(Finding):
     is_all: bool  # no row was measured
+    has_intervals: bool  # a time on a topology has none
 
     code = "predicted"
     level = Level.RESULT
@@ -72,7 +76,8 @@ class NotMeasured(Finding):
     @property
     def text(self) -> str:
         which = "These times" if self.is_all else "Some times on this page"
-        return f"{which} are predicted, not measured; each has an 80% interval."
+        intervals = "; each has an 80% interval" if self.has_intervals else ""
+        return f"{which} are predicted, not measured{intervals}."
 
     @classmethod
     def headline(cls, findings: Sequence[Self]) -> str:

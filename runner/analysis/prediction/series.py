@@ -45,6 +45,7 @@ def series_in(table: pd.DataFrame) -> list[Series]:
     rows = rows[(rows["hosts"].fillna(0) > 0) & (rows["ranks"] % rows["hosts"] == 0).fillna(False)]
     rows = rows.assign(
         ranks_per_node=rows["ranks"] // rows["hosts"],
+        topology=pd.Series(None, rows.index, "str"),  # it describes only one count of nodes
         group=rows["group"].mask(rows["group"].isin(groups.WHOLE_NODES)),
     )
     rows = rows[rows["tuner"].isna()]  # a tuner file holds only for the nodes that it was made on

@@ -5,7 +5,7 @@ import pandas as pd
 from runner.analysis.table import grouping
 from runner.model import families
 from runner.model.axes import SIZE_AXES
-from runner.model.columns import FAILED, PREDICTED
+from runner.model.columns import FAILED, PREDICTED, ran_on_links
 from runner.model.rank_map import SOCKETS, TURNS
 from runner.model.variables import OF_NCCL
 
@@ -21,6 +21,17 @@ def timed(table: pd.DataFrame) -> pd.DataFrame:
 
 def is_predicted(table: pd.DataFrame) -> "pd.Series[bool]":
     return table["source"].isin([PREDICTED])
+
+
+def are_predicted_on_a_topology(table: pd.DataFrame) -> bool:
+    """Such rows have no hardware, placement or timing to speak of."""
+    return bool((is_predicted(table) & table["topology"].notna()).all())
+
+
+def has_a_bound(table: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows that were predicted on a topology, or measured on its links."""
+    on_the_links = is_predicted(table) | ran_on_links(table).fillna(False).astype(bool)
+    return pd.Series(table["bound_s"].notna() & on_the_links)
 
 
 def failed(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from runner.harness.protocol.messages import Measured, Refused
 from runner.harness.protocol.quartiles import quartiles
 from runner.machine import link_errors
 from runner.model import secrets
+from runner.model.bound import share_of_the_bound
 from runner.model.columns import Row, hidden_share, rates, without_a_rate_on_one_rank
 from runner.model.errors import brief
 from runner.model.nccl_log import reader
@@ -108,6 +109,7 @@ def _ok_row(point: Point, measured: Sequence[Measured]) -> Row:
         # of, such as a coherent bus or a cache.
         if share < 1.05:
             row["link_share"] = share
+    row["bound_share"] = share_of_the_bound(row)
     return without_a_rate_on_one_rank(row)
 
 

@@ -18,7 +18,7 @@ KINDS = ("chart", "winners", TABLE)
 SCALES = ("linear", "log")
 CORNERS = ("upper left", "upper right", "lower right", "lower left")
 LEGENDS = ("auto", "top", "bottom", "right", *CORNERS, "none")
-_OF_LINES = ("xscale", "yscale", "xlim", "ylim", "ideal", "fastest")
+_OF_LINES = ("xscale", "yscale", "xlim", "ylim", "ideal", "fastest", "bound")
 _NOT_FOR_WINNERS = ("x", "y", "series", "baseline", *_OF_LINES)
 _NOT_FOR_TABLES = ("legend", *_OF_LINES)
 
@@ -47,6 +47,7 @@ class FigureSpec:
     ylim: Limits | None = None
     ideal: bool | None = None
     fastest: bool | None = None
+    bound: bool | None = None
     speedup: tuple[str, ...] = ()  # the series of a table that get a column of speed-ups
 
     @property
@@ -148,7 +149,7 @@ def _readers(own: Mapping[str, type], files: bool) -> dict[str, Callable[[Any], 
         "order": values.names_in_order,
         "speedup": values.names_in_order,
         "legend": lambda value: choose("legend position", value, LEGENDS, places),
-        **{key: partial(values.switch, key) for key in ("ideal", "fastest")},
+        **{key: partial(values.switch, key) for key in ("ideal", "fastest", "bound")},
         **{key: partial(values.text, key) for key in ("title", "xlabel", "ylabel")},
         **{key: partial(values.limits, key) for key in ("xlim", "ylim")},
         **{key: partial(choose, key, options=SCALES) for key in ("xscale", "yscale")},

@@ -120,9 +120,10 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
     # In one panel, the bands of nodes and of pairs would hide each other's outliers.
     has_bands = rows["host_names"].nunique() > rows["ranks"].nunique()
     rows, contests = _with_contests(rows)
-    spec = _BY_OPERATION
+    work = ("operation", "topology")
+    spec = FigureSpec(facets=work)
     if has_strategies or (has_bands and rows["operation"].nunique() < 3):
-        spec = FigureSpec(facets=("operation", "ranks", *contests))
+        spec = FigureSpec(facets=(*work, "ranks", *contests))
     yield from _time_and_bandwidth(rows, spec, prefix)
 
     fair = rows[~row_kinds.is_over_sockets(rows)]
@@ -131,7 +132,7 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
         speedup = replace(spec, baseline=_baseline(fair))
         yield chart.sheet(fair, speedup, f"{prefix}speedup").noting(unfair)
 
-    scales = grouping.distinguishing(rows, ["ranks"], given=["operation", "source", "hardware"])
+    scales = grouping.distinguishing(rows, ["ranks"], given=[*work, "source", "hardware"])
     if scales:
         facets = ("operation", "requested_bytes") if has_strategies else ("operation",)
         yield chart.sheet(

@@ -11,7 +11,7 @@ from runner.analysis.table import row_kinds
 from runner.model import families
 from runner.model.figure.spec import FigureSpec
 from runner.model.units import format_number, format_time
-from runner.report.charts import scales
+from runner.report.charts import bound, scales
 from runner.report.charts.measures import RATIOS, measure_of
 from runner.report.plotting import palette, text_metrics
 from runner.report.plotting.sheet import Panel, halved
@@ -28,6 +28,7 @@ class Bars:
     spec: FigureSpec
     y: str
     label: str
+    bound: str | None = None  # its name in the legend
 
     def panel(self, title: str, rows: pd.DataFrame, whole: pd.DataFrame | None = None) -> Panel:
         """Return a panel of `rows`. If they are a part of `whole`, they are drawn to its scale."""
@@ -69,8 +70,14 @@ class Bars:
         texts = list(map(format_time if measure_of(self.y).is_time else format_number, values))
         widest = max(text_metrics.width(text, face) for text in texts) / em() + 1
         share_for_axes = 1 - _BESIDE if names_beside else 1
-        self._scale(plot, whole, room=min(0.5, widest / width / share_for_axes))
-        for place, (text, end) in enumerate(zip(texts, values + above, strict=True)):
+        room = min(0.5, widest / width / share_for_axes)
+        self._scale(plot, whole, room)
+        ends = values + above
+        if self.bound:  # a value that would run into the bound stands behind it
+            gaps = rows[bound.COLUMN].to_numpy(float) - ends
+            is_near = (gaps > 0) & (gaps < room * plot.get_xlim()[1])
+            ends = np.where(is_near, ends + gaps, ends)
+        for place, (text, end) in enumerate(zip(texts, ends, strict=True)):
             x = float(np.clip(max(end, 0), *plot.get_xlim()))
             plot.annotate(
                 text,
@@ -80,13 +87,16 @@ class Bars:
                 va="center",
                 fontproperties=face,
             )
+        if self.bound:
+            bound.draw_across_bars(plot, rows, self.y, self.bound)
         if self.y in RATIOS:
             plot.axvline(1, color=palette.GREY, lw=0.8, zorder=0.9)
 
     def _scale(self, plot: Axes, rows: pd.DataFrame, room: float) -> None:
         """Set the scale and limits of the values' axis. The share `room` stays free for texts."""
-        smallest = rows["y"].min()
-        largest = rows[["y", "high"]].max(axis=1).max()
+        shown = ["y", bound.COLUMN] if self.bound else ["y"]
+        smallest = rows[shown].min(axis=1).min()
+        largest = rows[[*shown, "high"]].max(axis=1).max()
         wide = measure_of(self.y).is_time and largest > 100 * smallest
         reaches_zero = any(end is not None and end <= 0 for end in self.spec.ylim or ())
         scale = self.spec.yscale or ("log" if wide and not reaches_zero else "linear")

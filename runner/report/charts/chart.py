@@ -12,7 +12,7 @@ from runner.model.axes import ARGUMENTS, OWN, SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import fastest, left_out, measures, predicted, scales, speedups
+from runner.report.charts import bound, fastest, left_out, measures, predicted, scales, speedups
 from runner.report.charts.bands import SCALES
 from runner.report.charts.bars import Bars
 from runner.report.charts.chart_rows import SIZES, chart_rows
@@ -107,13 +107,16 @@ class _Chart:
             published = published_lines.lines_behind(rows)
         if published:
             spread.append(published_lines.credit(published))
+        rows, bound_name = self._with_the_bound(rows)
+        if bound_name:
+            spread.append(bound.MEANING)
         outliers = {name: self._naming.renamed(name) for name in data.bands.outliers}
         # A lone line needs a name only where something else is in the legend.
+        has_predictions = row_kinds.is_predicted(rows).any()
         lone_name = ""
-        if outliers or ideal or published:
+        if outliers or ideal or published or (bound_name and not has_predictions):
             lone_name = "median" if outliers else "measured"
         names = [name or self._naming.renamed(lone_name) for name, _ in groups]
-        has_predictions = row_kinds.is_predicted(rows).any()
         if not any(names) and not has_predictions:
             refuse_keys(spec, self._name, "one line, which has no legend", "legend")
         lines = Lines(
@@ -126,6 +129,7 @@ class _Chart:
             names=names,
             outliers=outliers,
             ideal=ideal,
+            bound=bound_name,
             with_published=bool(published),
             span=(rows[x].min(), rows[x].max()),
         )
@@ -149,6 +153,17 @@ class _Chart:
         if not self._spec.baseline and caveats.has_unlike_set_ups(rows):  # speed-ups say so
             texts.append(caveats.UNLIKE_SET_UPS.removesuffix("."))
         return list(filter(None, texts))
+
+    def _with_the_bound(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
+        """Return the rows, and the bound's name in the legend if the figure draws a bound."""
+        if self._spec.bound is not False:
+            bounded = bound.with_the_bound(rows, self._data.y)
+            if bounded[bound.COLUMN].notna().any():
+                return bounded, self._naming.renamed(bound.NAME)
+        if self._spec.bound:
+            use = "it needs the time or bandwidth of rows on a topology's links"
+            refuse_keys(self._spec, self._name, f"this figure: {use}", "bound")
+        return rows, None
 
     def _with_the_fastest(self, rows: pd.DataFrame) -> pd.DataFrame:
         """By default, a figure of predictions against the scale names the fastest at each."""
@@ -197,8 +212,11 @@ class _Chart:
 
     def _bars(self) -> Sheet:
         data, spec = self._data, self._spec
-        rows, x = data.bands.rows, data.x
-        refuse_keys(spec, self._name, "bars", "xscale", "xlim", "legend", "ideal", "fastest")
+        x = data.x
+        rows, bound_name = self._with_the_bound(data.bands.rows)
+        refuse_keys(spec, self._name, "bars", "xscale", "xlim", "ideal", "fastest")
+        if not bound_name:
+            refuse_keys(spec, self._name, "bars", "legend")
         scales.refuse_bad_limits("y", spec.yscale or "linear", spec.ylim, rows["y"])
         facets = self._facets(rows)
         order = list(dict.fromkeys([*spec.series, *data.line_axes, x]))
@@ -214,13 +232,13 @@ class _Chart:
         shown = pd.concat(parts)
         if len(shown) < len(rows):
             self._note_a_part(f"Shows {len(shown):,} of {len(rows):,} bars")
-        bars = Bars(spec, data.y, self._y_label())
+        bars = Bars(spec, data.y, self._y_label(), bound_name)
         return Sheet(
             name=self._name,
             title=self._title(shown, ""),
             panels=[bars.panel(title, part) for title, part in zip(titles, parts, strict=True)],
             rows=shown,
-            spread=data.bands.spread,
+            spread=[*data.bands.spread, bound.MEANING] if bound_name else data.bands.spread,
             warning=self._warning(shown, predicted.BARS),
             left_out=". ".join(self._left_out) or None,
             settings=self._settings(shown, unsaid),
@@ -285,9 +303,11 @@ class _Chart:
         # A step without a size, such as the tour's first, does not make the size vary.
         fixed = {
             axis: rows[axis].dropna().iloc[0]
-            for axis in ("operation", "variant", *SIZE_AXES)
+            for axis in ("operation", "variant", "topology", *SIZE_AXES)
             if rows[axis].nunique() == 1
         }
+        if rows["topology"].isna().any():
+            fixed.pop("topology", None)
         if "operation" not in fixed or rows["variant"].isna().any():
             fixed.pop("variant", None)
         subject = self._naming.renamed(grouping.label(fixed))

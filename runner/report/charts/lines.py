@@ -1,4 +1,4 @@
-"""A panel of lines, with their bands, their outliers, the ideal and the published curve."""
+"""A panel of lines, with their bands, their outliers, and the curves to set them against."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from runner.analysis.table import row_kinds
 from runner.model.axes import SIZE_AXES, STARTED_AT
 from runner.model.collectives import COLLECTIVES
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import bands, fastest, predicted, scales
+from runner.report.charts import bands, bound, fastest, predicted, scales
 from runner.report.charts.measures import RATIOS
 from runner.report.plotting import legends, palette
 from runner.report.plotting.sheet import Panel, halved
@@ -48,6 +48,7 @@ class Lines:
     names: list[str]
     outliers: dict[str, str]  # the name in the legend, by the name in the rows
     ideal: str | None  # its name in the legend
+    bound: str | None  # the same
     with_published: bool
     span: tuple[float, float]  # the least and the greatest x of all panels
 
@@ -80,6 +81,8 @@ class Lines:
                 self._outliers(plot, rows[in_series & ~usual], look["ls"])
         if is_predicted.any():
             plot.plot([], [], label=predicted.NAME, **palette.PREDICTED_LEGEND)
+        if self.bound:
+            bound.draw_lines(plot, rows, self.x, self.y, self.bound)
         if self.with_published:
             self._published(plot, rows[usual], looks)
         if self.y in RATIOS:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from runner.analysis.prediction import beside
 from runner.analysis.table import grouping, row_kinds, selection
-from runner.model.axes import SIZE_AXES
+from runner.model.axes import ARGUMENTS, SIZE_AXES
 from runner.model.figure.spec import FigureSpec
 from runner.model.measures import Measure
 from runner.report.charts import bands, measures, speedups
@@ -64,9 +64,8 @@ def banded(
     if not is_predicted.any():
         return bands.banded(rows, axes, x, measure, placed)
     predicted = bands.banded(rows[is_predicted], axes, x, measure, placed).rows
-    spread = (
-        [_INTERVAL] if measures.follows_the_time(measure) or measure is measures.SPEEDUP else []
-    )
+    has_a_spread = measures.follows_the_time(measure) or measure is measures.SPEEDUP
+    spread = [_INTERVAL] if has_a_spread and rows["time_low_s"].notna().any() else []
     if is_predicted.all():
         return Bands(predicted, spread, [])
     measured = bands.banded(rows[~is_predicted], axes, x, measure, placed)
@@ -79,7 +78,11 @@ def shared_axes(rows: pd.DataFrame, axes: list[str], x: str, placed: Collection[
     is_predicted = row_kinds.is_predicted(rows)
     if not is_predicted.any():
         return axes
-    loose = [axis for axis in axes if axis in beside.UNRECORDED and axis not in placed]
+    unrecorded = set(beside.UNRECORDED)
+    if rows["topology"][is_predicted].notna().all():  # these know no hardware, executor or dtype
+        unknown = {axis for axis in axes if rows[axis][is_predicted].isna().all()}
+        unrecorded |= unknown - {*ARGUMENTS.values(), "root"}
+    loose = [axis for axis in axes if axis in unrecorded and axis not in placed]
     fixed = [axis for axis in axes if axis not in loose]
     given = [*fixed, _KIND, x, *SIZE_AXES]
     return [*fixed, *grouping.distinguishing(rows.assign(**{_KIND: is_predicted}), loose, given)]

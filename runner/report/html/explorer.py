@@ -11,7 +11,7 @@ import matplotlib
 import pandas as pd
 
 from runner.analysis.acceptance.published_lines import PublishedLine, credit, lines_behind
-from runner.analysis.table import row_kinds
+from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import find
 from runner.model.columns import Row
 from runner.model.measures import GB_S, MEASURES
@@ -25,6 +25,7 @@ _RateText = Callable[[float], str] | None  # None where the rows have no rate
 _NO_MARKER = ""  # explorer.js draws such a series wide and pale, behind the others
 _LINE_WIDTH = 2  # pixels, as plotly.js draws a line
 _TIMES = ("time_s", "time_p25_s", "time_p75_s", "fastest_s", "slowest_s")
+_OF_A_BOUND = ("topology", "root")
 _COLUMNS = (*_TIMES, "runs", "members", "member", "slowest")
 
 
@@ -64,7 +65,11 @@ def _view(grid: Grid) -> View:
         "rate": MEASURES[rate].label if has_rate else None,
         "sizes": sizes,
         "labels": list(map(text, sizes)),
-        "series": [*measured, *(_published(line, places, rate, rate_text) for line in lines)],
+        "series": [
+            *measured,
+            *(_published(line, places, rate, rate_text) for line in lines),
+            *_bound(grid.rows, places, rate, rate_text),
+        ],
         "credit": credit(lines) if lines else "",
     }
 
@@ -95,6 +100,26 @@ def _published(
         "look": (palette.GREY, _NO_MARKER, _dashes("-")),
         "points": list(points.values()),
     }
+
+
+def _bound(
+    rows: pd.DataFrame, places: dict[int, int], rate: str, rate_text: _RateText
+) -> list[dict[str, Any]]:
+    """Return the topology's bound as a series, if all the rows have the same one."""
+    if not row_kinds.has_a_bound(rows).all() or grouping.count(rows, _OF_A_BOUND) > 1:
+        return []
+    rows = rows.drop_duplicates("requested_bytes").sort_values("requested_bytes")
+    rates = rows[rate] * rows["time_s"] / rows["bound_s"]
+    points = [
+        {
+            "place": places[size],
+            "values": _values(time, gb_s, rate_text),
+            "spread": "",
+            **_rounded(time=time, rate=gb_s, low=time, high=time),
+        }
+        for size, time, gb_s in zip(rows["requested_bytes"], rows["bound_s"], rates, strict=True)
+    ]
+    return [{"name": "bound", "look": (palette.GREY, _NO_MARKER, _dashes("-")), "points": points}]
 
 
 def _point(row: Row, place: int, rate_text: _RateText) -> dict[str, Any]:

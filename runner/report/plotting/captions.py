@@ -62,6 +62,8 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
         f"placement {listed('placement')}",
         f"timing {listed('timing')}",
     ]
+    if row_kinds.are_predicted_on_a_topology(rows):
+        facts = [f"predicted on {listed('topology')}"]
     return [
         " · ".join([*facts, *constants, *spread]),
         *(note[0].upper() + note[1:] for note in of_the_set_up(rows)),
@@ -78,6 +80,8 @@ def quartiles(rows: pd.DataFrame) -> list[str]:
 
 def placement(rows: pd.DataFrame) -> str:
     """Return the least that a figure must say, where it has no room for a footer."""
+    if row_kinds.are_predicted_on_a_topology(rows):
+        return "predicted on a topology"
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
     has_no_link = placements_without_links(rows) or row_kinds.is_over_sockets(rows).any()
     return f"placement {placements}" + (": not an interconnect" if has_no_link else "")

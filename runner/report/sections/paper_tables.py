@@ -26,6 +26,7 @@ from runner.report.tables.table import PREDICTED_KEY, Column, Table, as_predicte
 ASKED = "custom"
 _MOST_SERIES = 40
 _SPEEDUP = "Speed-up"
+_IN_A_TITLE = ("operation", "variant", "strategy", "strategy_params")
 
 
 def tables(
@@ -146,11 +147,12 @@ class _PaperTable:
             setting.append(caveats.UNLIKE_SET_UPS)
         for note in self._notes:
             warnings.warn(f"table {self._name}: {note}", InputWarning, stacklevel=1)
+        in_the_title = ["topology"] if spec.title is None else []
         headings = np.empty(len(rows), object)
         for name, at in series:
             headings[at] = name
         setting += [
-            pivots.setting_of(rows, said=[*self._across, *self._down]),
+            pivots.setting_of(rows, said=[*self._across, *self._down, *in_the_title]),
             captions.sentences(_capital(text.replace(" and range", "s")) for text in self._spread),
             pivots.unsaid_set_ups(rows.assign(heading=headings), self._across, self._naming.names),
             captions.sentences(self._notes),
@@ -260,7 +262,7 @@ class _PaperTable:
         moved = filter(ARGUMENT.fullmatch, rows.columns)
         fixed = [
             axis
-            for axis in ("operation", "variant", "strategy", "strategy_params", *moved, *SIZE_AXES)
+            for axis in (*_IN_A_TITLE, *moved, "topology", *SIZE_AXES)
             if axis not in said and rows[axis].notna().all() and rows[axis].nunique() == 1
         ]
         subject = self._naming.renamed(grouping.label({axis: rows[axis][0] for axis in fixed}))

@@ -17,7 +17,6 @@ import numpy.typing as npt
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
-from runner.model.errors import UsageError
 from runner.model.units import counted
 from runner.report.plotting import palette, ticks
 from runner.report.plotting.sheet import Panel, Sheet, halved
@@ -25,6 +24,7 @@ from runner.schedules.verifier import Content, Verified
 
 _MOST_STEPS = 64
 _MOST_LANES = 256  # of all ranks together
+_MOST_OPERATIONS = 4096
 _CELL = 0.11  # half a cell's width, in steps
 _HEIGHT = 0.8  # of a rank's cells together, in ranks
 _LEAST_STEP_WIDTH = 1.5  # ems
@@ -40,16 +40,31 @@ class Transfer(NamedTuple):
     kind: str  # a key of _DASHES
 
 
+def why_too_large(schedule: Verified) -> str | None:
+    """Say what the schedule has more of than a drawing holds, if anything."""
+    steps = len(schedule.steps)
+    cells = schedule.ranks * _diagram(schedule).lanes
+    if steps > _MOST_STEPS or cells > _MOST_LANES:
+        return (
+            f"{counted(steps, 'step')} of {cells:,} cells, "
+            f"and a drawing holds {_MOST_STEPS} of {_MOST_LANES}"
+        )
+    if (operations := sum(map(len, schedule.steps))) > _MOST_OPERATIONS:
+        return f"{operations:,} operations, and a drawing holds {_MOST_OPERATIONS:,}"
+    return None
+
+
+def _diagram(schedule: Verified, nodes: int = 1) -> "_Diagram":
+    collective = schedule.collective
+    only_root_has_input = not collective.takes(schedule.root + 1, schedule.ranks, schedule.root)
+    return _Diagram(schedule, by_chunk=collective.reduces or only_root_has_input, nodes=nodes)
+
+
 def sheet(schedule: Verified, subject: str, name: str, nodes: int = 1) -> Sheet:
+    """The schedule must not be too large: see `why_too_large`."""
     collective = schedule.collective
     steps = len(schedule.steps)
-    only_root_has_input = not collective.takes(schedule.root + 1, schedule.ranks, schedule.root)
-    diagram = _Diagram(schedule, by_chunk=collective.reduces or only_root_has_input, nodes=nodes)
-    if steps > _MOST_STEPS or schedule.ranks * diagram.lanes > _MOST_LANES:
-        raise UsageError(
-            f"{subject} has {counted(steps, 'step')} of {schedule.ranks * diagram.lanes:,} cells, "
-            f"and a drawing holds {_MOST_STEPS} of {_MOST_LANES}. Try fewer ranks"
-        )
+    diagram = _diagram(schedule, nodes)
     if collective.reduces:
         cell = "chunk, filled by the share of the inputs that it has reduced"
     elif diagram.by_chunk:

@@ -20,7 +20,7 @@ from runner.report.tables.grids import Grid
 from runner.report.tables.table import Column, Table, numbers
 
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
-_IN_CAPTION = ("ranks", "hosts", "dtype", "timing", "hardware")
+_IN_CAPTION = ("ranks", "hosts", "topology", "dtype", "timing", "hardware")
 _OF_THE_SET_UP = ("executor", "sharing", "hardware", "source")
 EMPTY = "–"
 
@@ -32,11 +32,13 @@ def pivots_of(grids: Sequence[Grid]) -> dict[str, Table]:
         rows = grid.rows
         rate = row_kinds.rate_column(rows)
         marks = rankings.marks(rows[rows["competes"]], grid.size)
-        series = grid.series("time_s", rate, mark=marks.reindex(rows.index))
+        series = grid.series("time_s", rate, "bound_share", mark=marks.reindex(rows.index))
         setting = _setting(grid)
         shown = {"time": MEASURES["time_s"]}
         if grid.size != "n" and (rows[rate] > 0).any() and not row_kinds.is_latency(rows).any():
             shown["bandwidth"] = MEASURES[rate]
+        if rows["bound_share"].notna().any():
+            shown["bound"] = MEASURES["bound_share"]
         for word, measure in shown.items():
             name = "_".join([word, *re.findall("[a-z0-9]+", grid.stem.lower())])[:90]
             if name in found:
@@ -88,6 +90,8 @@ def with_unit(title: str, unit: str | None) -> str:
 
 def unit_of(measure: Measure, values: "pd.Series[float]") -> tuple[str | None, float]:
     """Return one unit for the whole table, and its size. No time falls below 0.1 of it."""
+    if measure.in_percent:
+        return "%", 0.01
     if not measure.is_time:
         return measure.unit, 1.0
     least = values[values > 0].min()
@@ -119,7 +123,8 @@ def setting_of(rows: pd.DataFrame, said: Sequence[str]) -> str:
         values = rows[axis].dropna().unique()
         if len(values) == 1 and axis not in said and (axis, values[0]) != ("hosts", 1):
             shared.append(find(axis).text(values[0]))
-    if not caveats.placements_without_links(rows):  # else a caveat names the placement
+    has_a_placement = not row_kinds.are_predicted_on_a_topology(rows)
+    if has_a_placement and not caveats.placements_without_links(rows):  # else a caveat names the placement
         placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
         shared.append(f"placement {brief(placements)}")
     sentences = [f"Setting: {', '.join(shared)}."] if shared else []

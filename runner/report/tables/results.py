@@ -15,7 +15,7 @@ from runner.model.measures import MEASURES
 from runner.model.units import format_number, format_size, format_time
 from runner.report.tables.table import Column, Table, axis_columns, naming, numbers
 
-_IN_A_TITLE = (*AXES[: AXES.index("src")], "group")
+_IN_A_TITLE = (*AXES[: AXES.index("src")], "topology", "group")
 
 
 def tables_of(
@@ -62,6 +62,8 @@ def _columns(rows: pd.DataFrame, places: Mapping[int, str], names: Names) -> lis
     for name, measure in MEASURES.items():
         if measure.heading and rows[name].notna().any() and _worth_showing(name, rows):
             columns.append(numbers(measure.heading, rows[name], measure.text))
+    if (bounds := rows["bound_s"].where(row_kinds.has_a_bound(rows))).notna().any():
+        columns.append(numbers("bound", bounds, format_time))
     columns += _pooled_columns(rows)
     marks = [places.get(label, "") for label in rows.index]
     if any(marks):

@@ -1,0 +1,140 @@
+"""Say what predictions on a topology come to, and how measured times lie beside them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
+
+import pandas as pd
+
+from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.performance import bounds, rankings
+from runner.analysis.performance.rankings import Ranking, tie_text, way_text
+from runner.analysis.prediction import beside
+from runner.analysis.table import grouping
+from runner.analysis.table.pooling import PooledResults
+from runner.model import families
+from runner.model.figure.names import Names
+from runner.model.units import format_number, format_size, format_time
+from runner.model.wording import at_span, joined, span
+
+FIGURE = "predicted_bandwidth"
+_LEADING = 3
+
+
+def detect(results: PooledResults) -> Iterator[Finding]:
+    predicted, names = beside.on_topologies(results.saved.predictions), results.saved.names
+    if predicted.empty:
+        return
+    yield from _gaps(beside.with_predicted_times(results.typical, predicted), names)
+    yield from _winners(predicted, names)
+    yield from bounds.shares_in(predicted, names)
+    yield LinksAlone()
+    for topology, rows in predicted.dropna(subset="reason").groupby("topology", sort=False):
+        strategies = [names.renamed(name) for name in rows["strategy"].unique()]
+        yield Relayed(topology=str(topology), strategies=strategies)
+
+
+class _OnATopology(Finding):
+    level = Level.RESULT
+    figure = FIGURE
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_LEADING])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FastestOnATopology(_OnATopology):
+    workload: str
+    by_size: list[Ranking]
+
+    code = "predicted_fastest"
+    heading = "Predicted to be the fastest on the topology"
+
+    @property
+    def text(self) -> str:
+        parts = []
+        for winners, stretch in groupby(self.by_size, key=lambda ranking: ranking.winners):
+            sizes = at_span(format_size(ranking.size) for ranking in stretch)
+            who = tie_text(winners) if len(winners) > 1 else f"{way_text(winners[0])} is fastest"
+            parts.append(f"{who} {sizes}")
+        return f"{self.workload}, as predicted: {'; '.join(parts)}."
+
+
+def _winners(predicted: pd.DataFrame, names: Names) -> Iterator[FastestOnATopology]:
+    axes, _ = rankings.workload_and_method_axes(predicted, families.COLLECTIVES)
+    workloads = pd.Series(bounds.workload_names(predicted, axes, names), predicted.index)
+    by_workload: dict[str, list[Ranking]] = {}
+    for ranking in rankings.rankings_of(predicted, names):
+        by_workload.setdefault(workloads[ranking.rows[0]], []).append(ranking)
+    for workload, by_size in by_workload.items():
+        yield FastestOnATopology(workload=workload, by_size=by_size)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gap(_OnATopology):
+    """One measured curve beside its prediction. The two times are those of the largest size."""
+
+    name: str
+    size: int
+    least_ratio: float
+    greatest_ratio: float
+
+    code = "prediction_gap"
+    heading = "Measured beside predicted"
+
+    @property
+    def text(self) -> str:
+        ratios = span(map(format_number, (self.least_ratio, self.greatest_ratio)))
+        return (
+            f"{self.name}: {format_time(self.measured or 0)} measured and "
+            f"{format_time(self.expected or 0)} predicted at {format_size(self.size)}. "
+            f"The measured times are {ratios}× the predicted ones."
+        )
+
+
+def _gaps(pairs: pd.DataFrame, names: Names) -> Iterator[Gap]:
+    axes = grouping.axes_of(pairs)
+    always = ["operation", "topology", "strategy"]
+    labels = grouping.labels(pairs, [*always, *grouping.fewest(pairs, axes, given=always)])
+    for positions in grouping.groups(pairs, axes):
+        curve = pairs.iloc[positions].sort_values("size_bytes")
+        ratios = curve["time_s"] / curve[beside.PREDICTED_TIME]
+        largest = curve.iloc[-1]
+        yield Gap(
+            name=names.renamed(labels[positions[0]]),
+            size=int(largest["size_bytes"]),
+            least_ratio=ratios.min(),
+            greatest_ratio=ratios.max(),
+            measured=largest["time_s"],
+            expected=largest[beside.PREDICTED_TIME],
+            unit="s",
+        )
+
+
+class LinksAlone(Finding):
+    code = "prediction_scope"
+    level = Level.NOTE
+    heading = "What a prediction on a topology rests on"
+    text = (
+        "A time on a topology follows from the links' rates and latencies alone. It leaves out "
+        "launches, arithmetic and the overhead of protocols."
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Relayed(Finding):
+    topology: str
+    strategies: list[str]
+
+    code = "relayed"
+    level = Level.NOTE
+    heading = LinksAlone.heading
+
+    @property
+    def text(self) -> str:
+        return (
+            f"On {self.topology}, some messages of {joined(self.strategies, 4)} go between ranks "
+            "that no link or switch joins. Other ranks are taken to relay those."
+        )

@@ -1,0 +1,1 @@
+"""A topology as a figure, with its links' rates or with their load under a schedule."""

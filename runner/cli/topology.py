@@ -9,7 +9,9 @@ from runner.commands.topology import topology
 def main(arguments: list[str]) -> int:
     parser = Parser("topology", __doc__)
     parser.add_argument(
-        "source", metavar="SOURCE", help="a name such as dgx1 or torus_8x8, a file, or a result folder"
+        "source",
+        metavar="SOURCE",
+        help="a name such as dgx1 or torus_8x8, a file, or a result folder",
     )
     parser.add_argument(
         "settings", nargs="*", metavar="topology.NAME=VALUE", help="a family's settings"

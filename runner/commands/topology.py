@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from runner.commands.strategies import topologies_named
 from runner.config import topologies
 from runner.model.collectives import COLLECTIVES
 from runner.model.errors import UsageError, brief
@@ -20,12 +21,14 @@ def topology(source: str, settings: Sequence[str], out: Path | None = None) -> t
     """Return the file's opening comments and the rest of its text. Write both to `out`."""
     if out and out.exists():
         raise UsageError(f"{brief(out, 200)} exists already. Delete it, or name another --out")
-    found, notes = topologies.explained(source, topologies.typed_settings(settings))
+    found, *others = topologies_named([source], settings, "topology")
+    if others:
+        raise UsageError("this command writes one topology, so give each setting one value")
     parts = [counted(found.gpus, "GPU"), counted(len(found.links), "link")]
     if found.switches:
         parts.append(f"{len(found.switches):,} {'switches' if found.switches[1:] else 'switch'}")
     lines = [f"{found.name}: {', '.join(parts)}"]
-    for note in notes:
+    for note in topologies.notes_on(source):
         lines += textwrap.wrap(note, 98, break_on_hyphens=False)
     comments = "".join(f"# {line}\n" for line in (*lines, *_bounds(found)))
     links = as_yaml(found)

@@ -90,7 +90,7 @@ class _UsersFolder(_DocumentSource):
 
     def _validated(self, document: Document, group: str, option: str) -> Document:
         """Return an option's file as Hydra is to see it. Refuse keys that it may not set."""
-        content, package = document
+        content, package = document.content, document.package
         group_package = group.replace("/", ".")
         moves_itself = package not in (None, GLOBAL, "_group_", group_package)
         moves_another = "@" in str(content.get("defaults"))

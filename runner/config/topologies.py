@@ -9,7 +9,6 @@ from typing import Any
 
 from runner.config import catalog, documents
 from runner.config.documents import Document
-from runner.config.grammar import Text
 from runner.model.errors import UsageError, brief, hint, named_option
 from runner.model.paths import with_home
 from runner.model.text import decoded
@@ -28,25 +27,10 @@ def topology_named(
     return topology_at(file_named(text), text, settings or {}, gpus)
 
 
-def explained(text: str, settings: Settings) -> Explained:
-    """Return the topology, and for a result folder how its links follow from the rows."""
+def notes_on(text: str) -> Sequence[str]:
+    """Return how the links follow from the rows, if `text` names a result folder."""
     path = file_named(text)
-    topology = topology_at(path, text, settings, gpus=None)
-    return _measured(path) if path and holds_results(path) else Explained(topology)
-
-
-def typed_settings(words: Sequence[str]) -> dict[str, Any]:
-    """Return the settings in words such as `topology.gb_s=100`."""
-    settings = {}
-    for word in words:
-        key, equals, text = word.partition("=")
-        if not equals:
-            raise UsageError(f"'{brief(word)}' is no setting such as {KEY}.gb_s=100")
-        value, *others = Text(text).values(brief(key))
-        if others:
-            raise UsageError(f"{brief(key)} takes one value here")
-        settings[key.removeprefix(f"{KEY}.")] = value
-    return settings
+    return _measured(path).notes if path and holds_results(path) else ()
 
 
 def file_named(text: str, folders: Sequence[Path] = (), beside: Path = Path()) -> Path | None:

@@ -237,7 +237,7 @@ _DECLARED = (
     Axis(
         "topology",
         str,
-        "The topology's name. A family adds its changed settings, and a file a digest of its links.",
+        "The topology's name, with a family's changed settings or a digest of a file's links.",
         label="on {}",
     ),
     Axis(

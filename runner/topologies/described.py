@@ -209,7 +209,7 @@ def _end(value: Any, gpus: int, place: Place) -> End:
         if not 0 <= value < gpus:
             _refuse(
                 place("between"),
-                f"there is no rank {brief(value)}: with gpus: {gpus}, the ranks are 0 to {gpus - 1}",
+                f"there is no rank {brief(value)}. The {gpus} ranks are 0 to {gpus - 1}",
             )
         return int(value)
     name = value.strip() if isinstance(value, str) else ""

@@ -25,7 +25,9 @@ def held_to(rows: pd.DataFrame, topology: Topology) -> tuple[Topology, list[str]
     if faster > 1.005:
         notes.append(f"Rates are raised by {faster - 1:.0%}, since a collective was that fast.")
     if sooner > 1.005:
-        notes.append(f"Latencies are cut by {1 - 1 / sooner:.0%}, since a collective was that fast.")
+        notes.append(
+            f"Latencies are cut by {1 - 1 / sooner:.0%}, since a collective was that fast."
+        )
     return scaled(topology, faster, 1 / sooner), notes
 
 

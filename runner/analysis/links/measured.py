@@ -9,7 +9,7 @@ from itertools import combinations
 import pandas as pd
 
 from runner.analysis.history.result import History
-from runner.analysis.links import between_nodes, holding, layouts, pair_rates, within_a_node
+from runner.analysis.links import between_nodes, holding, pair_rates, within_a_node
 from runner.analysis.links.between_nodes import Node
 from runner.analysis.links.layouts import NOMINAL_LATENCY_US, SLOW, Pairs
 from runner.analysis.table import nodes, pairs, pooling, row_kinds
@@ -38,7 +38,9 @@ def topology_of(saved: Saved, name: str) -> Explained:
     of_nodes = pair_rates.node_pairs(reader.points)
     found = reader.one_node(name) if of_nodes.empty else reader.cluster(of_nodes)
     rounded = (
-        Link(ends, _rounded(gb_s, _UP, limits.LINK_GB_S), _rounded(us, _DOWN, limits.LINK_LATENCY_US))
+        Link(
+            ends, _rounded(gb_s, _UP, limits.LINK_GB_S), _rounded(us, _DOWN, limits.LINK_LATENCY_US)
+        )
         for ends, gb_s, us in found.links
     )
     return Explained(in_order(name, found.gpus, rounded), tuple(dict.fromkeys(reader.notes)))
@@ -89,7 +91,9 @@ class _Reader:
         )
         on_cpu = bool((rows["placement"] == "cpu").all())
         by_host = {
-            host: Node(range(number * each, (number + 1) * each), on_cpu or self._has_one_card(host))
+            host: Node(
+                range(number * each, (number + 1) * each), on_cpu or self._has_one_card(host)
+            )
             for number, host in enumerate(hosts)
         }
         measured = pair_rates.of_nodes(rows)
@@ -111,7 +115,9 @@ class _Reader:
         shared = None
         if between_nodes.is_a_star(found):
             shared = with_network(between_nodes.star(members, found))
-            sentence = "Each node has one port on a switch, since a pair is as fast as its slower node."
+            sentence = (
+                "Each node has one port on a switch, since a pair is as fast as its slower node."
+            )
         elif not on_cpu and len(hosts) > 2:
             shared = with_network(between_nodes.mesh_behind_ports(members, found))
             sentence = (
@@ -142,7 +148,9 @@ class _Reader:
         self.notes.append(sentence)
         return self._held_to(collectives, Topology("", ranks, tuple(links)))
 
-    def _switch_from_collectives(self, rows: pd.DataFrame, ranks: int, error: UsageError) -> Topology:
+    def _switch_from_collectives(
+        self, rows: pd.DataFrame, ranks: int, error: UsageError
+    ) -> Topology:
         ports = (Link((rank, "switch"), 1, 0) for rank in range(ranks))
         switch = Topology("", ranks, tuple(ports))
         rate = holding.excess_rate(switch, rows)
@@ -152,7 +160,9 @@ class _Reader:
             "A node without pairs of ranks is taken for one switch, at the rate of its fastest "
             "collective."
         )
-        links = (link._replace(gb_s=rate, latency_us=NOMINAL_LATENCY_US / 2) for link in switch.links)
+        links = (
+            link._replace(gb_s=rate, latency_us=NOMINAL_LATENCY_US / 2) for link in switch.links
+        )
         return self._held_to(rows, Topology("", ranks, tuple(links)))
 
     def _held_to(self, rows: pd.DataFrame, topology: Topology) -> Topology:
@@ -191,15 +201,15 @@ class _Reader:
         counts = {*(rows["ranks"] / 2), *of_a_node["ranks"]}
         if len(counts) > 1 or min(counts) % 1:
             raise UsageError(
-                "its nodes ran with different numbers of ranks. Measure with the same number on each"
+                "its nodes ran with different numbers of ranks. Measure with as many on each"
             )
         return int(min(counts))
 
     def _note_lacking_latencies(self, found: Pairs, ends: str) -> None:
         if any(pair.latency_us is None for pair in found.values()):
             self.notes.append(
-                f"The latency between {ends} is a nominal {NOMINAL_LATENCY_US:g} µs. To measure it, "
-                "add a size such as 1KiB."
+                f"The latency between {ends} is a nominal {NOMINAL_LATENCY_US:g} µs. To measure "
+                "it, add a size such as 1KiB."
             )
 
 
@@ -232,6 +242,6 @@ def _refuse_separate_sets(hosts: Sequence[str], measured: Sequence[tuple[str, st
     first, *others = Topology("", len(hosts), links).groups()
     if others:
         raise UsageError(
-            f"no measured pairs lead from {brief(hosts[first[0]])} to {brief(hosts[others[0][0]])}. "
-            "Give more rounds"
+            f"no measured pairs lead from {brief(hosts[first[0]])} to "
+            f"{brief(hosts[others[0][0]])}. Give more rounds"
         )

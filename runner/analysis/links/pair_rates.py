@@ -58,7 +58,7 @@ def of_devices(points: pd.DataFrame) -> dict[tuple[int, int], Pair]:
 
 
 def of_nodes(rows: pd.DataFrame) -> dict[tuple[str, str], Pair]:
-    """Return the pairs in rows of `node_pairs`. A rate is that of all of a node's ranks together."""
+    """Return the pairs in rows of `node_pairs`. A rate counts all ranks of a node."""
     cases = zip(rows["operation"], rows["ranks"], strict=True)
     shares = [_share_that_crosses(operation, int(ranks)) for operation, ranks in cases]
     return dict(_pairs(rows, rows["size_bytes"] * shares, "nodes"))
@@ -95,7 +95,7 @@ def _pairs(rows: pd.DataFrame, crossing: "pd.Series[Any]", ends: str) -> Iterato
     by_pair: dict[Any, list[Any]] = {}
     columns = ["a", "b", "crossing", "time_s", "size_bytes", "is_large"]
     for row in rows[columns].itertuples():
-        by_pair.setdefault(tuple(sorted([row.a, row.b])), []).append(row)  # type: ignore[type-var]
+        by_pair.setdefault(tuple(sorted([row.a, row.b])), []).append(row)
     for (one, other), measured in by_pair.items():
         large = [row for row in measured if row.is_large]
         if not large:

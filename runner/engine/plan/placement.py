@@ -21,13 +21,14 @@ def place(
     job: Job, operation: Operation, processes: Sequence[Process], launcher: str | None
 ) -> list[list[RankMap]]:
     """Return, for each round, the rank maps of the groups that run at once in it."""
-    if not job.wiring:
+    topology = job.wiring
+    if topology is None:
         return _rounds(job, operation, processes, launcher)
     if job.gpus is None and not launcher:
-        job = job.replace(gpus=job.wiring.gpus)
+        job = job.replace(gpus=topology.gpus)
     rounds = _rounds(job, operation, processes, launcher)
     for rank_map in chain.from_iterable(rounds):
-        _require_ranks_of(job.wiring, rank_map, launcher)
+        _require_ranks_of(topology, rank_map, launcher)
     return rounds
 
 

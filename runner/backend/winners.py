@@ -1,7 +1,7 @@
 """Turn a result folder's winners into rules."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from runner.backend.choices import COLLECTIVES, Choices, Rule, Site, Way, ranges
 from runner.config import users_code
 from runner.model.code import Source
 from runner.model.errors import UsageError, brief
+from runner.model.wording import joined
 from runner.operations.transfers import modes
 from runner.results import recipe, saved
 from runner.results.environment import file_digest, ran_users_code
@@ -32,6 +33,7 @@ from runner.schedules.strategy import (
 
 # What a call must have in common with a row, apart from its size.
 _CASE = ["operation", "dtype", "ranks", "placement", "hardware"]
+_SourceOf = Callable[[str, str], Source]  # from a folder's label and a strategy's name
 
 
 def of_folder(path: Path) -> Choices:
@@ -44,8 +46,10 @@ def of_folder(path: Path) -> Choices:
             f"{origin} has no collective that busbench measured within one node. Imported, "
             "predicted and failed rows choose nothing"
         )
+    source_of = cache(lambda label, name: _source(results, label, name))
+    rows = _without_the_wired(rows, source_of, origin)
     sites = sorted({Site(*pair) for pair in zip(rows["placement"], rows["hardware"], strict=True)})
-    return Choices(origin, list(_rules(rows, results)), sites)
+    return Choices(origin, list(_rules(rows, results, source_of)), sites)
 
 
 def _contenders(rows: pd.DataFrame) -> pd.DataFrame:
@@ -72,9 +76,31 @@ def _without_the_faulty(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame
     return rows[~pd.MultiIndex.from_frame(rows[keys]).isin([*faulty[keys].itertuples(False, None)])]
 
 
-def _rules(rows: pd.DataFrame, results: Saved) -> Iterator[Rule]:
+def _without_the_wired(rows: pd.DataFrame, source_of: _SourceOf, origin: str) -> pd.DataFrame:
+    """Leave out the strategies that take a topology, since a job's groups may lie on other links."""
+
+    def takes_topology(label: str, name: str, collective: str) -> bool:
+        strategy = Strategy(source_of(label, name))
+        return collective in strategy.functions() and strategy.takes_topology(collective, {})
+
+    ours = rows[rows["topology"].notna() & ~rows["strategy"].isin(LIBRARIES)]
+    cases = ours[[FOLDER, "strategy", "operation"]].itertuples(index=False)
+    wired = ours.loc[[takes_topology(*case) for case in cases]]
+    if wired.empty:
+        return rows
+    problem = (
+        f"{origin} has rows of {joined(sorted(set(wired['strategy'])))}, whose schedules are built "
+        "for a topology, and the backend knows none. Save a schedule with `python -m runner "
+        "search`, and measure that file or give it to `register`"
+    )
+    if len(wired) == len(rows):
+        raise UsageError(problem)
+    print(f"busbench: {problem}. The other rows choose for now", file=sys.stderr)
+    return rows.drop(wired.index)
+
+
+def _rules(rows: pd.DataFrame, results: Saved, source_of: _SourceOf) -> Iterator[Rule]:
     has_won = rows.index.isin(list(places_by_row(rankings_of(rows))))
-    source_of = cache(lambda label, name: _source(results, label, name))
     case: Any
     for case, curve in rows.assign(has_won=has_won).groupby(_CASE):
         collective, dtype, ranks, placement, hardware = case

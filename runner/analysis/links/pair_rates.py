@@ -59,9 +59,22 @@ def of_devices(points: pd.DataFrame) -> dict[tuple[int, int], Pair]:
 
 def of_nodes(rows: pd.DataFrame) -> dict[tuple[str, str], Pair]:
     """Return the pairs in rows of `node_pairs`. A rate counts all ranks of a node."""
+    in_turns = _sends_in_turns(rows)
+    has_a_better_row = (is_large(rows) & ~in_turns).groupby([rows["a"], rows["b"]]).transform("any")
+    rows = rows[~(in_turns & is_large(rows) & has_a_better_row)]
     cases = zip(rows["operation"], rows["ranks"], strict=True)
     shares = [_share_that_crosses(operation, int(ranks)) for operation, ranks in cases]
-    return dict(_pairs(rows, rows["size_bytes"] * shares, "nodes"))
+    directions = _sends_in_turns(rows).map({False: 1, True: 2})
+    return dict(_pairs(rows, rows["size_bytes"] * shares * directions, "nodes"))
+
+
+def _sends_in_turns(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark Gloo's own all-to-all on two ranks, which sends one way and then the other.
+
+    On links of a known rate it takes twice as long as a send and a receive of the same bytes.
+    """
+    by_gloo = (rows["backend"] == "gloo") & (rows["strategy"] == "library")
+    return by_gloo & (rows["operation"] == "all_to_all") & (rows["ranks"] == 2)
 
 
 def totals(points: pd.DataFrame) -> dict[int, float]:

@@ -151,6 +151,11 @@ def _rules_of(collective: str, value: Any) -> list[Rule]:
     if unknown := chosen.keys() - strategy.keywords(collective).keys() | chosen.keys() & {"nodes"}:
         raise UsageError(f"{source.name}'s {collective} takes no argument {brief(min(unknown))}")
     way = Way(source, strategy.arguments(collective, chosen))
+    if strategy.takes_topology(collective, way.arguments):
+        raise UsageError(
+            f"{source.name} builds its schedule for a topology, and the backend knows none. Save "
+            "a schedule with `python -m runner search`, and name that file"
+        )
     if not strategy.takes_size(collective, way.arguments):
         return [Rule(collective, way)]
     ways = {size: replace(way, size_bytes=size) for size in _SIZES}

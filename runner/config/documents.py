@@ -45,7 +45,8 @@ class Kind(NamedTuple):
 
 
 PRESET = Kind("preset", limits.PRESET_BYTES, limits.PRESET_NODES, _Loader)
-TOPOLOGY = Kind("topology", limits.TOPOLOGY_BYTES, 10 * limits.TOPOLOGY_LINKS, _FastLoader)
+# A link counts as six values.
+TOPOLOGY = Kind("topology", limits.TOPOLOGY_BYTES, 7 * limits.TOPOLOGY_LINKS, _FastLoader)
 
 
 class Document(NamedTuple):
@@ -76,7 +77,7 @@ def read(
         raise UsageError(f"{path} is larger than the limit of {format_size(kind.most_bytes)}")
     text = text.replace("\u00a0", " ")  # indentation pasted from a web page
     try:
-        _refuse_deep_nesting(path, text, kind)
+        _refuse_too_large(path, text, kind)
         nodes = [node for node in yaml.compose_all(text, kind.loader) if node.value]
         if len(nodes) > 1:
             raise UsageError(f"{_at(path, nodes[1])}: a second document; a {kind.noun} is one")
@@ -85,13 +86,11 @@ def read(
         if not nodes:
             raise UsageError(f"{path} is empty")
         _refuse_bad_nodes(path, nodes[0], kind)
-        _keep_tags_as_text(nodes[0])
+        if kind is PRESET:
+            _keep_tags_as_text(nodes[0])
         content = _Loader("").construct_document(nodes[0])
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tab = error.problem_mark and text.startswith("\t", error.problem_mark.index)
-        problem = "a tab; YAML is indented with spaces" if tab else brief(error.problem, 200)
-        raise UsageError(f"{path}, line {line}: {problem}") from None
+        raise _syntax_error(path, text, error) from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
         # PyYAML raises the last three for a value that does not suit its tag, as in `!!int x`.
         raise UsageError(f"{path} is not valid YAML: {brief(error)}") from None
@@ -101,6 +100,16 @@ def read(
         raise UsageError(f"{path} must hold keys and values, such as 'gpus: 8'")
     header = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package +(\S+)", text[:2000])
     return Document(content, package=header[1] if header else None, root=nodes[0])
+
+
+def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> UsageError:
+    mark = error.problem_mark
+    letter = text[mark.index : mark.index + 1] if mark else ""
+    # Only the slow loader quotes the character.
+    problem = brief(str(error.problem).replace("character that", f"character {letter!r} that"), 200)
+    if letter == "\t":
+        problem = "a tab; YAML is indented with spaces"
+    return UsageError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}")
 
 
 def _keep_tags_as_text(node: yaml.Node, under_tags: bool = False) -> None:
@@ -120,9 +129,13 @@ def _at(path: Path, node: yaml.Node) -> str:
     return f"{path}, line {node.start_mark.line + 1}"
 
 
-def _refuse_deep_nesting(path: Path, text: str, kind: Kind) -> None:
-    depth = 0
+def _refuse_too_large(path: Path, text: str, kind: Kind) -> None:
+    """Read the text's events, which stops at a limit before the whole file is in memory."""
+    depth = values = 0
     for event in yaml.parse(text, kind.loader):
+        values += isinstance(event, yaml.ScalarEvent)
+        if values > 2 * kind.most_values:  # each value may have a key
+            raise _too_many_values(path, kind)
         if isinstance(event, yaml.CollectionStartEvent):
             depth += 1
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -139,15 +152,19 @@ def _refuse_bad_nodes(path: Path, root: yaml.Node, kind: Kind) -> None:
         node, depth = waiting.pop()
         seen += 1
         if seen + len(waiting) > kind.most_values or depth > limits.PRESET_DEPTH:
-            raise UsageError(
-                f"{path} expands beyond the limit of {kind.most_values:,} values, "
-                f"{limits.PRESET_DEPTH} deep"
-            )
+            raise _too_many_values(path, kind)
         if isinstance(node, yaml.SequenceNode):
             waiting += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
             _refuse_bad_keys(path, [key for key, _ in node.value])
             waiting += [(value, depth + 1) for _, value in node.value]
+
+
+def _too_many_values(path: Path, kind: Kind) -> UsageError:
+    return UsageError(
+        f"{path} expands beyond the limit of {kind.most_values:,} values, "
+        f"{limits.PRESET_DEPTH} deep"
+    )
 
 
 def _refuse_bad_keys(path: Path, keys: list[yaml.Node]) -> None:

@@ -147,7 +147,7 @@ def _is_whole(value: Any) -> bool:
 
 def _count_of_gpus(value: Any, place: Place) -> int:
     if not _is_whole(value):
-        _refuse(place("gpus"), f"gpus is the number of ranks, such as 8, and not {_shown(value)}")
+        _refuse(place("gpus"), f"gpus is {_shown(value)}. Write a whole number, without quotes")
     if not 2 <= value <= limits.TOPOLOGY_GPUS:
         _refuse(
             place("gpus"), f"a topology has 2 to {limits.TOPOLOGY_GPUS} GPUs, not {brief(value)}"

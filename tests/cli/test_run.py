@@ -76,6 +76,7 @@ def test_every_shipped_preset(run):
         assert row["placement"] == "cpu"
         lacking = "two or more" if row["group"] == "node_pairs" else "needs a GPU"
         lacking = "needs trace=FILE" if row["experiment"] == "replay" else lacking
+        lacking = "add topology=" if row["strategy"] == "search" else lacking
         if row["block_bytes"]:
             lacking += "|than one block"
         if row["operation_family"] == "files":  # the test's folder may lie in memory

@@ -81,8 +81,12 @@ def require_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str])
                 "another out"
             )
     planned = {job.wiring.name for job in jobs if job.wiring}
-    measured = {row["topology"] for row in Table.read(out, samples=False).rows} if planned else set()
-    if not any(key.startswith("topology") for key in loose) and (lost := measured - {None, *planned}):
+    measured = (
+        {row["topology"] for row in Table.read(out, samples=False).rows} if planned else set()
+    )
+    if not any(key.startswith("topology") for key in loose) and (
+        lost := measured - {None, *planned}
+    ):
         raise UsageError(
             f"{out} holds another run: its rows have topology={brief(min(lost))}, where this "
             f"command has topology={min(planned)}. Undo the file's edit, or name another out"

@@ -14,7 +14,7 @@ _MOST_ITERATIONS = 100  # the solver usually needs about 20
 
 
 def best_prices(graph: Graph, pairs: Pairs) -> Floats | None:
-    """Return the prices at which the pairs pay most, while the arcs' earnings are held fixed.
+    """Return the prices at which the arcs earn least in a second, while the pairs pay a set sum.
 
     The unknowns are the cost of each kind of trip, and then the price of each kind of arc. Return
     None if the program is too large, or too hard for the solver.
@@ -35,15 +35,15 @@ def best_prices(graph: Graph, pairs: Pairs) -> Floats | None:
     to_head, to_tail, price = (each[term] for term in np.unravel_index(distinct, [unknowns] * 3))
 
     paid = np.bincount(trips[:, : graph.gpus][pairs], minlength=unknowns)
-    earned = np.bincount(prices, weights=graph.rates / np.median(graph.rates))
+    earned = np.bincount(prices, weights=graph.rates / graph.rates.min())
     most_costs = np.full(unknowns, np.inf)
     most_costs[trips.diagonal()] = 0  # a GPU reaches itself for free
     solution = linprog(
-        c=-paid / graph.gpus,
+        c=earned,
         A_ub=to_head - to_tail - price,
         b_ub=np.zeros(len(distinct)),
-        A_eq=[earned],
-        b_eq=[graph.arcs],
+        A_eq=[paid],
+        b_eq=[paid.sum()],
         bounds=[(0, cost) for cost in most_costs],
         method="highs-ipm",
         options={"maxiter": _MOST_ITERATIONS},

@@ -59,11 +59,11 @@ class Document(NamedTuple):
         assert self.root
         node = found = self.root
         for step in path:
-            if isinstance(step, int):
+            if isinstance(node, yaml.SequenceNode):
                 node = found = node.value[step]
             else:
                 entries = {key.value: (key, value) for key, value in node.value}
-                found, node = entries.get(step, (found, node))
+                found, node = entries.get(str(step), (found, node))
         return found.start_mark.line + 1
 
 

@@ -63,6 +63,10 @@ class _Repository(ConfigRepository):
         # A shallow copy allows that too, and leaves out the copying of every stored schema.
         return copy.copy(self)
 
+    def group_exists(self, config_path: str) -> bool:
+        # busbench reads the options of `topology` itself, and Hydra must take it for a plain key.
+        return config_path != "topology" and super().group_exists(config_path)
+
     def load_config(self, config_path: str) -> ConfigResult | None:
         is_own = any(source.is_config(config_path) for source in self._own_sources)
         snapshots = self._own_snapshots if is_own else self._installed_snapshots

@@ -125,8 +125,9 @@ def _from_results(path: Path, version: object) -> Explained:
 def _with_settings(
     topology: Topology, content: Settings, settings: Settings, place: Place
 ) -> Topology:
-    changed = described.topology_of({**content, **settings}, topology.name, place)
-    if changed == topology:
+    own = {key: value for key, value in content.items() if key != "family"}
+    changed = described.of_family(content["family"], {**own, **settings}, place)
+    if changed.links == topology.links:
         return topology
     return replace(changed, name=described.name_with(topology.name, settings))
 

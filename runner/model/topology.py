@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 End = int | str  # a rank, or a switch's name
@@ -47,19 +48,22 @@ class Topology:
     def nodes(self) -> tuple[tuple[int, ...], ...]:
         """The groups of ranks that are joined by faster links than those between the groups.
 
-        The links are added from the fastest to the slowest. The groups are those that exist just
-        before all ranks are joined. If some rank is then still alone, all ranks form one node.
+        The links are added from the fastest to the slowest. The groups are those that exist when
+        no rank is alone any more, and the rate then has to fall furthest to join two of them. If
+        some rank is alone until the end, all ranks form one node.
         """
-        everyone = tuple(range(self.gpus))
-        groups: list[tuple[int, ...]] = [(rank,) for rank in everyone]
+        stages: list[tuple[float, list[tuple[int, ...]]]] = []  # each rate that joins some groups
         for rate in sorted({link.gb_s for link in self.links}, reverse=True):
-            joined = self.groups(least_gb_s=rate)
-            if len(joined) == 1:
+            groups = self.groups(least_gb_s=rate)
+            if not stages or groups != stages[-1][1]:
+                stages.append((rate, groups))
+            if len(groups) == 1:
                 break
-            groups = joined
-        if any(len(group) == 1 for group in groups):
-            return (everyone,)
-        return tuple(groups)
+        nodes, furthest = [tuple(range(self.gpus))], 1.0
+        for (rate, groups), (next_rate, _) in pairwise(stages):
+            if min(map(len, groups)) > 1 and rate / next_rate >= furthest:
+                nodes, furthest = groups, rate / next_rate
+        return tuple(nodes)
 
     def groups(self, least_gb_s: float = 0) -> list[tuple[int, ...]]:
         """Return the sets of ranks that reach each other over links of at least this rate."""

@@ -128,6 +128,8 @@ def _refuse(where: str, problem: str) -> NoReturn:
 
 def _refuse_unknown_keys(content: Mapping[str, Any], known: Iterable[str], place: Place) -> None:
     for key in content:
+        if _is_number(key):
+            _refuse(place(key), f"{key} stands alone. A decimal is written with a point, as 12.5")
         if key not in known:
             _refuse(place(key), f"unknown key '{brief(key)}'. {hint(str(key), known)}")
 

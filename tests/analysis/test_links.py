@@ -73,6 +73,7 @@ def test_a_slow_pair_on_a_switch_lies_behind_shared_ports(derived):
     assert set(found.values()) == {400} and len(found) == 4 + 5
 
 
+@pytest.mark.long
 def test_the_surveys_nvlinks_are_separate_and_the_rest_shares_pcie(derived):
     wired = rates(topology_named("dgx1"))
     survey = machine(8, links="pcie")
@@ -83,6 +84,7 @@ def test_the_surveys_nvlinks_are_separate_and_the_rest_shares_pcie(derived):
     assert rates(found) == wired | ports("switch", *[10] * 8)
 
 
+@pytest.mark.long
 def test_gpus_share_the_surveys_pcie_uplinks(derived):
     survey = machine(4, links="pcie")
     for number, gpu in enumerate(survey.gpus):
@@ -93,6 +95,7 @@ def test_gpus_share_the_surveys_pcie_uplinks(derived):
     assert rates(found) == own | {("root", "pcie0"): 15.8, ("root", "pcie1"): 15.8}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("total", "expected"), [(None, None), (140, None), (55, 55)])
 def test_without_a_survey_only_copies_at_once_show_a_shared_port(derived, total, expected):
     rows = copies(4, lambda a, b: 50)
@@ -111,6 +114,7 @@ def test_the_smallest_size_gives_the_latency(derived):
         assert (link.gb_s, link.latency_us) == pytest.approx((2, 1500), rel=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_slow_ports_give_a_star_and_a_slow_pair_gives_a_mesh(derived, seed):
     chance = random.Random(seed)
@@ -125,6 +129,7 @@ def test_slow_ports_give_a_star_and_a_slow_pair_gives_a_mesh(derived, seed):
     assert found == pytest.approx(each | {(0, 2): 3}, rel=0.05)
 
 
+@pytest.mark.long
 def test_gloos_all_to_all_counts_both_directions_unless_another_row_tells(derived):
     in_turns = node_pairs(2, lambda a, b: 4, operation="all_to_all")
     assert rates(derived(in_turns)) == {(0, 1): 4}
@@ -133,12 +138,14 @@ def test_gloos_all_to_all_counts_both_directions_unless_another_row_tells(derive
     assert rates(derived(at_once)) == {(0, 1): 2}
 
 
+@pytest.mark.long
 def test_a_retest_replaces_a_pairs_first_rate(derived):
     rows = node_pairs(3, lambda a, b: 1 if a == 0 and b == 1 else 4)
     rows += node_pairs(2, lambda a, b: 4, alone=True)
     assert rates(derived(rows)) == ports("network", 4, 4, 4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("times_the_star", "switches"), [(1.1, ("network",)), (2.9, ()), (5, ())])
 def test_no_collective_of_the_folder_beats_the_bound(derived, times_the_star, switches):
     seconds = SIZE * 3 / 4 / 1e9 / times_the_star
@@ -172,6 +179,7 @@ def test_a_cluster_run_shows_a_slow_node_and_a_slow_gpu(tmp_path):
     assert gb_s[8, "node2"] == pytest.approx(gb_s["node2", "network"] / 4, rel=0.001)
 
 
+@pytest.mark.long
 def test_nodes_without_pairs_of_ranks_are_switches(derived):
     rows = node_pairs(2, lambda a, b: 8, operation="all_to_all", ranks=4, placement="dedicated")
     with pytest.raises(UsageError, match="lacks the pair of ranks 0 and 1 of n0"):
@@ -190,6 +198,7 @@ GOOD = copies(3, lambda a, b: 50)
 NODES = node_pairs(4, lambda a, b: 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [

@@ -149,7 +149,7 @@ def test_the_name_tells_any_two_files_apart(read):
         ("12.5", "1e999", 4, "gb_s is inf"),
         ("12.5", "yes", 4, "gb_s is True"),
         ("12.5", "100 Gb/s", 4, "a plain number of GB/s"),
-        ("12.5", "12,5", 4, "unknown key '5'"),
+        ("12.5", "12,5", 4, "A decimal is written with a point"),
         ("latency_us: 2", "latency_us: -2", 4, "latency_us is -2"),
         ("[2, leaf]", "[3, leaf]", 5, "no rank 3"),
         ("[2, leaf]", '["2", leaf]', 5, "'2' is text"),

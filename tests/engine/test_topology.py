@@ -33,6 +33,7 @@ def points(*arguments, gpus=8, processes=None):
     return list(plan(*arguments, machine=machine(gpus), processes=processes).points.values())
 
 
+@pytest.mark.long
 def test_rows_have_the_topology_and_its_bound(run, call, write, tmp_path):
     write("mine/line.yaml", LINE)
     write("mine/preset.yaml", "topology: line.yaml\nsweeper: {params: {strategy: [ring, search]}}")
@@ -55,6 +56,7 @@ def test_rows_have_the_topology_and_its_bound(run, call, write, tmp_path):
     assert column(read_rows(tmp_path / "again"), "point") == column(rows, "point")
 
 
+@pytest.mark.long
 def test_a_folder_is_kept_as_the_links_that_it_gave(run, call, tmp_path):
     ends = [("0", "1"), ("1", "0")]
     copy = {"operation": "device_to_device", "strategy": None, "ranks": 2}
@@ -67,6 +69,7 @@ def test_a_folder_is_kept_as_the_links_that_it_gave(run, call, tmp_path):
     assert (again["topology"], again["bound_s"]) == (row["topology"], row["bound_s"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("preset", "typed", "names"),
     [
@@ -94,6 +97,11 @@ def test_the_ways_to_name_a_topology(write, tmp_path, monkeypatch, preset, typed
     found = [job.wiring.name if job.wiring else "" for job in jobs]
     assert len(set(found)) == len(names)
     assert [name[:-6] if "-" in name else name for name in found] == names
+
+
+def test_hydra_takes_the_key_when_it_composes_a_whole_job(call):
+    result = call("topology=ring_4", "--cfg", "all")
+    assert result.code == 0 and "topology: ring_4" in result.out, result.err
 
 
 def test_a_config_dir_adds_options(write, tmp_path):
@@ -167,7 +175,8 @@ def test_the_python_api_takes_a_path_or_a_mapping(tmp_path, write):
 
 def test_the_backend_says_why_it_cannot_search(tmp_path, capsys):
     times = {"search": 1e-3, "ring": 2e-3}
-    rows = [made_up(seconds=each, strategy=name, topology="dgx1") for name, each in times.items()]
+    same = {"topology": "dgx1", "dtype": "float32"}
+    rows = [made_up(seconds=each, strategy=name, **same) for name, each in times.items()]
     (rule,) = winners.of_folder(save(tmp_path / "both", rows)).rules
     assert rule.way.source.name == "ring" and "rows of search" in capsys.readouterr().err
     with pytest.raises(UsageError, match="the backend knows none"):

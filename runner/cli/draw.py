@@ -1,4 +1,4 @@
-"""Draw the steps of a strategy's schedule, or a topology with its links' load. Nothing is measured."""
+"""Draw a schedule's steps, or a topology with its links' load. Nothing is measured."""
 
 from pathlib import Path
 
@@ -13,10 +13,15 @@ _FIGURE_KEYS = ("style", "size", "title", "name")
 
 def main(arguments: list[str]) -> int:
     parser = Parser("draw", __doc__)
-    parser.add_argument("strategy", nargs="?", metavar="STRATEGY", help="a name, or your own FILE.py")
-    parser.add_argument("settings", nargs="*", metavar="NAME=VALUE", help="its arguments, and topology.NAME=VALUE")
     parser.add_argument(
-        "--topology", help="a name, a file or a result folder. Without a strategy, its rates are drawn"
+        "strategy", nargs="?", metavar="STRATEGY", help="a name, or your own FILE.py"
+    )
+    parser.add_argument(
+        "settings", nargs="*", metavar="NAME=VALUE", help="its arguments, and topology.NAME=VALUE"
+    )
+    parser.add_argument(
+        "--topology",
+        help="a name, a file or a result folder. Without a strategy, its rates are drawn",
     )
     parser.add_argument("--operation", help="default: all_reduce")
     parser.add_argument("--ranks", type=int, help="default: 4, or those of the topology")
@@ -27,7 +32,9 @@ def main(arguments: list[str]) -> int:
         "--root", type=int, help="the root rank, if the collective has one (default: 0)"
     )
     parser.add_argument(
-        "--size-bytes", metavar="SIZE", help="the message's size, on a topology (default: 1GiB) or if the strategy asks for it"
+        "--size-bytes",
+        metavar="SIZE",
+        help="the message's size, on a topology (default: 1GiB) or if the strategy asks for it",
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder")
     for key in _FIGURE_KEYS:

@@ -37,7 +37,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--trace", type=Path, help="a training job's traces; also predict its step time and scaling"
     )
-    parser.add_argument("--sizes", help="default: those of the largest run, or 1KiB to 1GiB on a topology")
+    parser.add_argument(
+        "--sizes", help="default: those of the largest run, or 1KiB to 1GiB on a topology"
+    )
     parser.add_argument(
         "--operation",
         metavar="NAME,...",
@@ -63,7 +65,9 @@ def main(arguments: list[str]) -> int:
     settings = [text for text in options.inputs if text.startswith("strategy.") and "=" in text]
     of_the_topology = [t for t in options.inputs if t.startswith(OF_THE_TOPOLOGY) and "=" in t]
     of_code = [text for text in options.inputs if text.startswith("code=")]
-    paths = [Path(text) for text in options.inputs if text not in (*settings, *of_the_topology, *of_code)]
+    paths = [
+        Path(text) for text in options.inputs if text not in (*settings, *of_the_topology, *of_code)
+    ]
     code = [*options.code, *(text.removeprefix("code=") for text in of_code)]
     if len(code) > 1:
         raise UsageError("predict takes one folder of code")

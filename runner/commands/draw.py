@@ -152,9 +152,10 @@ def _function(options: DrawOptions) -> tuple[Strategy, str, dict[str, Any]]:
         raise UsageError("draw needs a strategy, --topology, or both. See `busbench draw --help`")
     strategy = strategy_named(options.strategy)
     operation = choose("collective", options.operation or _USUAL_OPERATION, COLLECTIVES)
-    if operation not in (offered := strategy.functions()):
+    if operation not in strategy.functions():
+        offered = ", ".join(strategy.functions())
         raise UsageError(
-            f"{strategy.source.name} has no {operation}. Give --operation one of {', '.join(offered)}"
+            f"{strategy.source.name} has no {operation}. Give --operation one of {offered}"
         )
     known = strategy.keywords(operation).keys() - {"nodes"}
     given, *others = swept_arguments(options.settings, known, "draw")

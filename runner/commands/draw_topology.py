@@ -27,7 +27,9 @@ _NAME = "topology"
 
 def of_the_rates(topology: Topology, spec: FigureSpec) -> list[Drawing]:
     shades = Shades.of_rates(graph_of(topology))
-    return _first_that_fits(sheets(topology, shades, spec.name or _NAME, description(topology)), spec)
+    return _first_that_fits(
+        sheets(topology, shades, spec.name or _NAME, description(topology)), spec
+    )
 
 
 @dataclass(frozen=True)

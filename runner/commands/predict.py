@@ -15,8 +15,8 @@ from runner.analysis.training import costs
 from runner.commands import inputs, lacking_runs, predict_topology
 from runner.commands.inputs import Results
 from runner.commands.new_folder import NewFolder
-from runner.commands.predict_options import PredictOptions, listed
 from runner.commands.predict_code import UsersCode
+from runner.commands.predict_options import PredictOptions, listed
 from runner.commands.strategies import swept_arguments
 from runner.model import axes, limits
 from runner.model.columns import COLUMNS, PREDICTED, Row
@@ -180,7 +180,7 @@ def _without_what_needs_a_topology(
     for name in names:
         messages.add(
             "left out",
-            f"{name} is not predicted on more nodes, since it builds its schedule for one topology. "
+            f"{name} is not predicted on more nodes, since its schedule is for one topology. "
             f"Describe the larger machine, and use predict --topology FILE --strategy {name}",
         )
     others = [each for each in wanted.contenders if each.name not in names]

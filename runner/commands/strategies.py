@@ -29,7 +29,9 @@ def swept_arguments(texts: Sequence[str], known: set[str], command: str) -> list
     return _swept(_by_name(texts, known, command), "strategy", command)
 
 
-def topologies_named(names: Sequence[str], texts: Sequence[str], command: str, gpus: int | None = None) -> list[Topology]:
+def topologies_named(
+    names: Sequence[str], texts: Sequence[str], command: str, gpus: int | None = None
+) -> list[Topology]:
     """Return each topology with each combination of settings such as `topology.gb_s=25,50`.
 
     `gpus` is the size of a family that names none.

@@ -27,11 +27,9 @@ def overrides(keys: Mapping[str, object], prefix: str = "") -> Iterator[str]:
     """Yield an override for each key. Text is read as it would be on the command line."""
     for name, value in plain(keys).items():
         key = f"{prefix}{name}"
-        if key in ("figures", "tables", "labels", "order", "expect") and isinstance(
+        if (key in ("figures", "tables", "labels", "order", "expect") and isinstance(
             value, list | dict
-        ):
-            yield f"{key}={spelled(value)}"
-        elif key == "topology" and isinstance(value, dict) and "name" not in value:
+        )) or (key == "topology" and isinstance(value, dict) and "name" not in value):
             yield f"{key}={spelled(value)}"
         elif isinstance(value, dict):
             yield from overrides(value, f"{key}.")

@@ -115,10 +115,11 @@ class BoundBeaten(Finding):
 
     @property
     def text(self) -> str:
+        took, bound = format_time(self.measured or 0), format_time(self.expected or 0)
         return (
             f"{brief(self.topology, 60)} does not describe this machine, or its switches copy or "
             f"reduce: its bound is beaten at {counted(self.points, 'point')}. {self.farthest} took "
-            f"{format_time(self.measured or 0)}, and the bound is {format_time(self.expected or 0)}."
+            f"{took}, and the bound is {bound}."
         )
 
     @classmethod

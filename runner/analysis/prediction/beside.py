@@ -87,7 +87,7 @@ def on_topologies(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_predicted_times(points: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
-    """Return the measured points that have a prediction on their topology, with `PREDICTED_TIME`."""
+    """Return the measured points that are predicted on their topology, with `PREDICTED_TIME`."""
     times = predicted.drop_duplicates(_OF_A_SCHEDULE)[[*_OF_A_SCHEDULE, "time_s"]]
     times = times.rename(columns={"time_s": PREDICTED_TIME})
     return points[row_kinds.has_a_bound(points)].merge(times, on=_OF_A_SCHEDULE)

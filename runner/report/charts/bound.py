@@ -49,7 +49,9 @@ def draw_across_bars(plot: Axes, rows: pd.DataFrame, y: str, label: str) -> None
     changes = np.flatnonzero(~np.isclose(values[1:], values[:-1], atol=0)) + 1
     for places in np.split(np.arange(len(values)), changes):
         if not np.isnan(value := values[places[0]]):
-            plot.plot([value, value], [places[0] - 0.5, places[-1] + 0.5], **_look(y, label))
+            ends = [value, value], [places[0] - 0.5, places[-1] + 0.5]
+            plot.plot(*ends, color=plot.get_facecolor(), lw=2.5, marker="")  # parts it from a bar
+            plot.plot(*ends, **_look(y, label))
 
 
 def _look(y: str, label: str) -> dict[str, Any]:

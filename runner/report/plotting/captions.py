@@ -13,6 +13,7 @@ from runner.report.plotting import scheme
 _IN_FOOTER = (
     "ranks",
     "hosts",
+    "topology",
     "operation_params",
     "strategy",
     "strategy_params",
@@ -63,7 +64,7 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
         f"timing {listed('timing')}",
     ]
     if row_kinds.are_predicted_on_a_topology(rows):
-        facts = [f"predicted on {listed('topology')}"]
+        facts = []
     return [
         " · ".join([*facts, *constants, *spread]),
         *(note[0].upper() + note[1:] for note in of_the_set_up(rows)),

@@ -19,10 +19,13 @@ from runner.topologies.graph import Floats, Graph, graph_of
 
 # Lengths are in ems.
 _RADIUS = 0.75  # of a rank's circle
-_WIDEST, _THINNEST = 0.45, 0.08  # of a link
+_WIDEST, _THINNEST = 0.38, 0.08  # of a link
 _LONGEST_NAME = 8  # of a switch
 _BESIDE = 5  # the panel's room for the colour bar
-_BENDS = (0, 1, -1, 2, -2, 3, -3)  # how far a link may swing out to pass other ends, in clearances
+_WIDEST_PANEL = 130
+_LEAST_GAP, _BEST_GAP = 2.8, 3.5  # between the middles of the two nearest ends
+_MARGIN = 2.5  # around the ends, for the links that bend outwards
+_BENDS = (0, 1.5, -1.5, 2.1, -2.1)  # how far a link may swing out to pass other ends
 _ALONG = np.linspace(0, 1, 33)[:, None]
 _MOST_RATES = 4  # in the legend
 _INK, _IDLE = "#333333", "#BBBBBB"
@@ -51,8 +54,10 @@ class Network:
 
     @property
     def best_width(self) -> float:
-        across = self.topology.gpus if self._places.stretches else 1.5 * self._extent[0]
-        return float(min(2.6 * _RADIUS * across + _BESIDE + 6, 130))
+        across = _BEST_GAP * self._extent[0]
+        if self._places.in_layers:
+            across = 2.6 * _RADIUS * self.topology.gpus
+        return float(min(across + _BESIDE + 2 * _MARGIN, _WIDEST_PANEL))
 
     @property
     def _tiers(self) -> int:
@@ -61,11 +66,14 @@ class Network:
     def panel(self) -> Panel:
         def heights(width: float) -> tuple[float, float]:
             room = width - _BESIDE
-            if self._places.stretches:
+            if self._places.in_layers:
                 fits = room >= 2 * _RADIUS * self.topology.gpus
-                return (10 if fits else inf), max(16, self._tiers * max(4, room / 7))
+                return (10 if fits else inf), max(16, self._tiers * max(4, room / 6))
             across, upwards = self._extent
-            return 10, float(np.clip(room * upwards / max(across, 1), 16, max(32, 3 * upwards)))
+            fits = room >= _LEAST_GAP * across + 2 * _MARGIN
+            in_proportion = room * upwards / max(across, 1)
+            best = np.clip(in_proportion, 16, max(32, _BEST_GAP * upwards))
+            return (10 if fits else inf), float(best)
 
         return Panel("", self._paint, heights)
 
@@ -88,10 +96,10 @@ class Network:
     def _fitted(self, size: Floats) -> Floats:
         """Return the places of the ends within a panel of `size`."""
         places = self._places.points
-        margins = np.array([1.2, 1.2] if self._places.stretches else [2.5, 2.5]) * _points(1)
+        margin = _points(1.2 if self._places.in_layers else _MARGIN)
         spans = np.ptp(places, axis=0)
-        scales = (size - 2 * margins) / np.where(spans > 1e-9, spans, 1e-9)
-        if not self._places.stretches:
+        scales = (size - 2 * margin) / np.where(spans > 1e-9, spans, 1e-9)
+        if not self._places.in_layers:
             scales = np.minimum(scales, 1.25 * scales.min())
         middle = (places.max(axis=0) + places.min(axis=0)) / 2
         return np.asarray(size / 2 + (places - middle) * scales)
@@ -108,7 +116,9 @@ class Network:
         lanes: list[tuple[int, Floats, float]] = []  # each has its arc, its path and its width
         heads: list[tuple[int, Floats]] = []
         for arc in range(0, graph.arcs, 2):
-            path = _path(points, int(graph.tails[arc]), int(graph.heads[arc]))
+            path = _path(
+                points, int(graph.tails[arc]), int(graph.heads[arc]), self._places.in_layers
+            )
             width = self._width(graph.rates[arc])
             if np.isclose(values[arc], values[arc + 1], rtol=0.01, atol=0):
                 lanes.append((arc, path, width))
@@ -152,7 +162,7 @@ class Network:
     def _add_legend_entries(self, plot: Axes) -> None:
         plot.plot([], [], ms=_points(1), label="rank", **_RANK)
         if self.topology.switches:
-            look = _RANK | {"marker": "s", "mfc": _SWITCH["fc"]}
+            look: dict[str, Any] = _RANK | {"marker": "s", "mfc": _SWITCH["fc"]}
             plot.plot([], [], ms=_points(1), label="switch", **look)
         rates = np.unique(self._graph.rates)[::-1]
         if len(rates) > _MOST_RATES:
@@ -173,7 +183,7 @@ def _points(ems: float) -> float:
     return 72 * em() * ems
 
 
-def _path(points: Floats, tail: int, head: int) -> Floats:
+def _path(points: Floats, tail: int, head: int, in_layers: bool) -> Floats:
     """Return a straight line, or else the flattest curve that passes over no other end."""
     start, end = points[tail], points[head]
     others = np.delete(points, [tail, head], axis=0)
@@ -181,15 +191,19 @@ def _path(points: Floats, tail: int, head: int) -> Floats:
     sideways = _to_the_right(straight)[0]
     if np.dot(sideways, (start + end) / 2 - points.mean(axis=0)) < 0:
         sideways = -sideways  # the first choice is away from the middle, where there is room
-    clearance = _points(_RADIUS + 0.35)
-    swing = 4 * _ALONG * (1 - _ALONG) * sideways * 1.5 * clearance
+    clearance = _points(_RADIUS + 0.6)
+    swing = (1 - np.abs(2 * _ALONG - 1) ** 3) * sideways * _points(1)
     paths = [straight + bend * swing for bend in _BENDS]
+    if in_layers and abs(end[0] - start[0]) > 2 * abs(end[1] - start[1]) > 0:
+        # A flat line would graze the ends beside its own. This curve leaves both layers steeply.
+        eased = 3 * _ALONG**2 - 2 * _ALONG**3
+        return np.asarray(start + (end - start) * np.hstack([eased, _ALONG]))
 
     def room(path: Floats) -> float:
         distances = np.linalg.norm(path[:, None] - others, axis=2)
         return float(min(distances.min(initial=inf), clearance))
 
-    return max(paths, key=room)
+    return np.asarray(max(paths, key=room))
 
 
 def _to_the_right(path: Floats) -> Floats:

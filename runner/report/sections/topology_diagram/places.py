@@ -18,7 +18,7 @@ _Places = dict[End, tuple[float, float]]
 @dataclass(frozen=True)
 class Places:
     points: Floats  # an x and a y for each vertex of the topology's `Graph`
-    stretches: bool  # whether x and y may have scales of their own
+    in_layers: bool  # x and y may then have scales of their own
 
 
 def places_of(topology: Topology) -> Places:
@@ -34,7 +34,7 @@ def places_of(topology: Topology) -> Places:
         found = {end: (np.sin(at), np.cos(at)) for end, at in zip(ends, angles, strict=True)}
     else:
         found = _free(topology)
-    return Places(np.array([found[end] for end in ends], float), stretches=not joins_ranks)
+    return Places(np.array([found[end] for end in ends], float), in_layers=not joins_ranks)
 
 
 def _is_dense(topology: Topology) -> bool:
@@ -48,7 +48,7 @@ def _in_layers(topology: Topology) -> _Places:
 
     Where ranks have several switches, each rank's fastest one stands below: an NVSwitch.
     """
-    fastest = {
+    fastest: dict[End, End] = {
         rank: max(links := topology.links_of(rank), key=lambda end: links[end].gb_s)
         for rank in range(topology.gpus)
     }
@@ -58,7 +58,9 @@ def _in_layers(topology: Topology) -> _Places:
     if any(len(topology.links_of(rank)) > 1 for rank in row):
         found |= _row_of(topology, switches, found, y=-0.6)
     height = 0
-    while neighbours := [end for own in found for end in topology.links_of(own) if end not in found]:
+    while neighbours := [
+        end for own in found for end in topology.links_of(own) if end not in found
+    ]:
         height += 1
         found |= _row_of(topology, list(dict.fromkeys(neighbours)), found, y=height)
     return found
@@ -67,7 +69,9 @@ def _in_layers(topology: Topology) -> _Places:
 def _row_of(topology: Topology, switches: list[End], placed: _Places, y: float) -> _Places:
     """Each switch stands amid its neighbours. If those places crowd, the row is spread evenly."""
     middles = {
-        switch: float(np.mean([placed[end][0] for end in topology.links_of(switch) if end in placed]))
+        switch: float(
+            np.mean([placed[end][0] for end in topology.links_of(switch) if end in placed])
+        )
         for switch in switches
     }
     in_order = sorted(switches, key=middles.__getitem__)

@@ -16,6 +16,7 @@ from runner.report.sections.topology_diagram.shades import Shades
 from runner.topologies.graph import Graph, graph_of
 
 _MOST_ENDS, _MOST_LINKS = 80, 140  # of a network
+_DENSE, _MOST_IN_A_TANGLE = 3, 45  # with so many links for each end, only so many can be followed
 _MOST_IN_A_MATRIX = 512  # ends
 
 
@@ -31,18 +32,24 @@ def sheets(topology: Topology, shades: Shades, name: str, title: str) -> list[Sh
     matrix = Sheet(
         name=name,
         title=title,
-        panels=[Panel("", partial(_paint_matrix, graph, shades), lambda w: (14, min(0.85 * w, 50)))],
+        panels=[
+            Panel("", partial(_paint_matrix, graph, shades), lambda w: (14, min(0.85 * w, 50)))
+        ],
         rows=None,
         spread=[cells],
         less="a smaller topology",
     )
-    if graph.vertices > _MOST_ENDS or len(topology.links) > _MOST_LINKS:
+    links = len(topology.links)
+    is_a_tangle = links > _MOST_IN_A_TANGLE and links >= _DENSE * graph.vertices
+    if graph.vertices > _MOST_ENDS or links > _MOST_LINKS or is_a_tangle:
         return [matrix]
     network = Network(topology, shades)
     spread = ["A link's width shows its rate in each direction"]
     if shades.is_load:
         spread = ["A link's width shows its rate. It has two lanes where its directions differ"]
-    as_a_network = replace(matrix, panels=[network.panel()], spread=spread, width=network.best_width)
+    as_a_network = replace(
+        matrix, panels=[network.panel()], spread=spread, width=network.best_width
+    )
     return [as_a_network, matrix]
 
 

@@ -11,7 +11,7 @@ from runner.commands.conclude import conclude
 from runner.commands.predict import predict
 from runner.commands.predict_options import PredictOptions
 from runner.commands.strategies import OF_THE_TOPOLOGY
-from runner.model.errors import UsageError
+from runner.model.errors import UsageError, brief
 from runner.results import traces
 
 
@@ -71,6 +71,10 @@ def main(arguments: list[str]) -> int:
     code = [*options.code, *(text.removeprefix("code=") for text in of_code)]
     if len(code) > 1:
         raise UsageError("predict takes one folder of code")
+    if options.topology and (keys := [str(path) for path in paths if "=" in str(path)]):
+        raise UsageError(
+            f"'{brief(keys[0])}' is a key of a run. predict takes options, as in --strategy ring"
+        )
     trace_files = [path for path in paths if path.is_file() and traces.is_trace(path)]
     runs = [path for path in paths if path not in trace_files]
     if options.trace:

@@ -45,7 +45,8 @@ def topologies_named(
             raise UsageError(f"'{brief(text)}' is no setting such as {OF_THE_TOPOLOGY}gb_s=50")
         given[name] = value
     combinations = _swept(given, "topology", command)
-    return list(dict.fromkeys(topology_named(*each, gpus) for each in product(names, combinations)))
+    found = (topology_named(name, each, gpus) for name, each in product(names, combinations))
+    return list(dict.fromkeys(found))
 
 
 def _swept(given: dict[str, str], group: str, command: str) -> list[dict[str, Any]]:

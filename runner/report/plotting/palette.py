@@ -30,6 +30,7 @@ _STRATEGIES = {
     "bidirectional_ring": ("#003F66", "p"),
     "double_tree": ("#7B3294", "d"),
     "bruck": ("#66A61E", "8"),
+    "search": ("#8B0000", ">"),
     "library": ("#000000", "X"),
     "nccl": ("#999999", "H"),
 }
@@ -61,7 +62,7 @@ DASHES: list[Any] = ["-", "--", "-.", (0, (8, 3)), (0, (5, 1, 1, 1, 1, 1))]
 GREY = "#777777"
 _DOTTED = (0, (1, 1.5))
 PREDICTED_LEGEND: dict[str, Any] = {"color": GREY, "marker": "o", "ls": _DOTTED, "mfc": "none"}
-_SPARE_MARKERS = "<>h"  # no shipped strategy has these
+_SPARE_MARKERS = "<h"  # no shipped strategy has these
 _DISTINCT = 0.35  # the distance in RGB from which two thin lines can be told apart
 
 

@@ -47,7 +47,8 @@ def tables(
 
 
 def table_of(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Table:
-    return _PaperTable(rows, spec, name).table()
+    """Return a table that nobody asked for. Only its caption says what it leaves out."""
+    return _PaperTable(rows, spec, name).table(warns=False)
 
 
 def _declared(rows: pd.DataFrame, declared: Sequence[object]) -> Iterator[tuple[str, Table]]:
@@ -115,7 +116,7 @@ class _PaperTable:
         across = [*named, *grouping.fewest(rows, [*methods, *axes], [*named, *of_a_line])]
         return grouping.varying(rows, across), [*down, self._x]
 
-    def table(self) -> Table:
+    def table(self, warns: bool = True) -> Table:
         rows, spec = self._rows, self._spec
         series = self._naming.groups(rows, self._across, short=True)
         if len(series) > _MOST_SERIES:
@@ -145,7 +146,7 @@ class _PaperTable:
         self._naming.check()
         if caveats.has_unlike_set_ups(rows) and not spec.baseline:  # else the speed-ups say so
             setting.append(caveats.UNLIKE_SET_UPS)
-        for note in self._notes:
+        for note in self._notes if warns else ():
             warnings.warn(f"table {self._name}: {note}", InputWarning, stacklevel=1)
         in_the_title = ["topology"] if spec.title is None else []
         headings = np.empty(len(rows), object)

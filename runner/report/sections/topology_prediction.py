@@ -14,7 +14,7 @@ from runner.analysis.table.pooling import PooledResults
 from runner.model.figure.names import Names
 from runner.model.figure.spec import TABLE, FigureSpec
 from runner.model.units import format_number, format_share, format_size, format_time
-from runner.report.charts import chart
+from runner.report.charts import chart, left_out
 from runner.report.plotting.sheet import Sheet
 from runner.report.tables.grids import MOST_GRIDS
 from runner.report.tables.table import Column, Table, axis_columns, naming, not_empty, numbers
@@ -83,7 +83,8 @@ def pivots(saved: Saved) -> Iterator[tuple[pd.DataFrame, FigureSpec]]:
         ways, sizes = grouping.count(rows, [*_WAY, "run"]), rows["requested_bytes"].nunique()
         if min(ways, sizes) > _MOST_ACROSS:
             continue
-        spec = FigureSpec(kind=TABLE)
+        own = {axis: [rows[axis].iloc[0]] for axis in ("operation", "topology", "source")}
+        spec = FigureSpec(kind=TABLE, filter=own)  # so that no other table's gaps are noted
         if ways > sizes:
             spec = replace(spec, x="strategy", series=("requested_bytes",))
         stem = "_".join(re.findall("[a-z0-9]+", name.lower()))[:80]
@@ -99,7 +100,8 @@ def sheets(results: PooledResults) -> Iterator[Sheet]:
     measured = row_kinds.measured(results.rows)
     measured = measured[row_kinds.has_a_bound(measured)]
     shown = _of_the_best_ways(predicted)
-    notes = []
+    declined = results.saved.predictions.dropna(subset="topology").query("status != 'ok'")
+    notes = left_out.of_unmeasured(predicted, declined)
     if len(shown) < len(predicted):
         notes.append(f"Shows the {_MOST_WAYS} best strategies of each; the tables have all")
     rows = pd.concat([measured, shown], ignore_index=True)

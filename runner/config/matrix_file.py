@@ -19,6 +19,11 @@ from runner.results.delimited import Record
 _DELIMITERS = ";\t, "
 _COMMENT = re.compile(r"^ *#.*| # .*")  # a spreadsheet's #N/A in a cell is not a comment
 _TOTAL = re.compile(r"(?i)(?:grand |row |column )?(?:totals?|sums?|all|Σ):?")
+# What stands where a number should: 4KB, 512 200, a spreadsheet's #REF!, or a mark for no value.
+_FAILED_NUMBER = re.compile(
+    r"(?i)[-+]?\d[\d ,]*(?:\.\d+)? ?(?:[kmgt]i?b?|b|bytes?|%)?"
+    r"|#\S+|[-–—?]+|-?inf|nan|n/?a|null|none"
+)
 _NO_TOTALS = "Remove the totals: the matrix needs one row and one column for each rank"
 
 
@@ -41,6 +46,7 @@ def read(path: Path) -> Matrix:
     return Matrix(brief(path.stem, 50), tuple(map(tuple, counts)))
 
 
+@delimited.long_cells()
 def _rows(text: str) -> list[Record]:
     """Return the rows that have cells, without comments. All rows share one delimiter."""
     lines = [_COMMENT.sub("", line) for line in text.splitlines()]
@@ -58,7 +64,7 @@ def _rows(text: str) -> list[Record]:
 
 def _without_labels(path: Path, rows: list[Record]) -> list[Record]:
     """Drop the titles, and the heading and the first column if they name the ranks."""
-    body = list(dropwhile(lambda record: not any(map(_is_number, record[1])), rows))
+    body = list(dropwhile(lambda record: not _holds_values(record[1]), rows))
     if not body:
         return []
     titles = rows[: len(rows) - len(body)]
@@ -67,13 +73,34 @@ def _without_labels(path: Path, rows: list[Record]) -> list[Record]:
     if not _is_number(corner) and column_names == _first_column(body[1:]):
         _, heading = body.pop(0)  # a heading of the ranks' numbers, as pandas writes it
     row_names = _first_column(body)
-    has_index = bool(heading) and all(len(row) == len(body) + 1 for _, row in body)
+    has_a_spare_column = all(len(row) == len(body) + 1 for _, row in body)
+    has_index = has_a_spare_column and _numbers_the_ranks(row_names, heading)
     if not has_index and any(map(_is_number, row_names)):
         return body
     column_names = heading[-len(body) :]
     if column_names != row_names and sorted(column_names) == sorted(row_names):
         raise UsageError(f"{path} names its rows and its columns in different orders")
     return [(line, row[1:]) for line, row in body]
+
+
+def _holds_values(row: list[str]) -> bool:
+    """Return whether a row is meant as traffic, even if none of its cells can be read."""
+    if any(map(_is_number, row)):
+        return True
+    after_a_label = row[1:]
+    return bool(after_a_label) and all(map(_FAILED_NUMBER.fullmatch, after_a_label))
+
+
+def _numbers_the_ranks(column: list[str], heading: list[str]) -> bool:
+    """Return whether a first column of numbers is an index. Otherwise it may be traffic.
+
+    An index stands under an empty corner, counts from 0 or 1, or has the numbers in the heading.
+    """
+    if not heading:
+        return False
+    counting = [[str(first + at) for at in range(len(column))] for first in (0, 1)]
+    in_the_heading = [re.sub(r"\D", "", name) for name in heading[-len(column) :]]
+    return not heading[0] or column in (*counting, in_the_heading)
 
 
 def _first_column(rows: list[Record]) -> list[str]:

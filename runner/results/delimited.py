@@ -4,7 +4,9 @@
 """
 
 import csv
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -15,9 +17,21 @@ from runner.model.text import open_text
 Record = tuple[int, list[str]]  # the number of the line on which a row starts, and the row's cells
 
 _SNIFFED_CHARACTERS = 20_000
+_CHANGING_THE_LIMIT = threading.RLock()
 
-# The csv module's default would refuse a long cell in a line that is within our limit.
-csv.field_size_limit(max(csv.field_size_limit(), limits.MATRIX_BYTES))
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Split lines within this block. The csv module would refuse a cell that our limits allow.
+
+    Its limit holds for the whole process, which may be a user's, so the block sets it back.
+    """
+    with _CHANGING_THE_LIMIT:
+        before = csv.field_size_limit(max(csv.field_size_limit(), limits.MATRIX_BYTES))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
 
 
 def read_lines(path: Path) -> list[str]:

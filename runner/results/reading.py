@@ -90,6 +90,7 @@ def _without_a_cut_sample(content: bytes) -> bytes:
     return content if times[0] == times[-1] else content[:start]
 
 
+@delimited.long_cells()
 def _read(path: Path, columns: Mapping[str, type], required: Sequence[str]) -> pd.DataFrame:
     """Return the file's table, indexed by line number."""
     lines = delimited.read_lines(path)

@@ -1,5 +1,6 @@
 """What results.csv and a matrix file share: one way to split lines and one way to read cells."""
 
+import csv
 import subprocess
 import sys
 
@@ -44,6 +45,8 @@ def test_rows_beyond_the_first_chunk_and_long_cells_are_read(saved):
     table = read_results(saved(f"{HEADER}{rows}1,gather,ok,25000,{'x' * 200_000}\n"))
     assert list(table["time_s"]) == list(range(1, 25_001))
     assert len(table["reason"].iloc[-1]) == 200_000
+    assert matrix_file.read(saved(f"{'x' * 200_000}\n1 2\n3 4")).rows[0] == (1, 2)
+    assert csv.field_size_limit() == 128 << 10  # the module's default, for the user's own files
 
 
 @pytest.mark.parametrize(
@@ -53,6 +56,11 @@ def test_rows_beyond_the_first_chunk_and_long_cells_are_read(saved):
         ("1.048.576;4\u00a0096\n3;4", (1 << 20, 4096)),
         ("1.000 2.500\n3.000 4.000", (1, 2.5)),
         ("4.096 .5\n3 4", (4.096, 0.5)),
+        ("Traffic - 4KB blocks\n1 2\n3 4", (1, 2)),
+        ("10.0.0.1,10.0.0.2\n1,2\n3,4", (1, 2)),
+        ("from,a,b\n0,7,8\n1,3,4", (7, 8)),
+        ("from,gpu4,gpu6\n4,7,8\n6,3,4", (7, 8)),
+        (",a,b\n4,7,8\n6,3,4", (7, 8)),
     ],
 )
 def test_a_matrix_has_the_numbers_of_a_table(saved, text, first_row):
@@ -66,6 +74,13 @@ def test_a_matrix_has_the_numbers_of_a_table(saved, text, first_row):
         ("1,512 200\n3,512 400", "line 1: '512 200' is not a number of bytes"),
         ("0,\t4.096\n160,\t0", "line 1: '4.096' may have a thousands separator"),
         ("0\t,5\n160\t,0", "line 1: ',5' is not a number of bytes"),
+        ("4KB 8KB 1MiB\n0 2 3\n1 5 6", "line 1: '4KB' is not a number of bytes"),
+        ("4KB 8KB\n1 2\n3 4", "line 1: 2 cells in a matrix of 3 rows"),
+        ("-,-,-\n0,2,3\n1,5,6", "line 1: '-' is not a number of bytes"),
+        ("nan;#REF!\n1;2", "line 1: 'nan' is not a number of bytes"),
+        ("from,a,b\na,n/a,n/a\nb,1,2", "line 2: 'n/a' is not a number of bytes"),
+        ("O l x\n1 2 3\n4 5 6", "line 2: 3 cells in a matrix of 2 rows"),
+        ("Bytes sent\n1 2 3\n4 5 6", "line 2: 3 cells in a matrix of 2 rows"),
         ("1e30 1e30 1e30\n1 2 3\n4 5 6", "line 1: '1e30' is not a number of bytes"),
     ],
 )

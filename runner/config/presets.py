@@ -206,6 +206,8 @@ class _Base(NamedTuple):
 
     names: Sequence[Any]
     is_experiment: bool  # named as `experiment: NAME`, and not as a bare NAME in a defaults list
+    # A defaults list asks for another file. The key `experiment` may only repeat the preset's name.
+    is_required: bool = False
 
 
 class _AfterSelf(NamedTuple):
@@ -287,7 +289,7 @@ def _layers_of_entry(
         or command_line.named.did_without(name, path)
     ):
         return
-    yield _Base([re.sub(r"^/?experiment/", "", str(entry))], is_experiment=False)
+    yield _Base([re.sub(r"^/?experiment/", "", str(entry))], is_experiment=False, is_required=True)
 
 
 def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Settings | _Base:
@@ -302,7 +304,8 @@ def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Se
             option not in command_line.options(group)
             or command_line.named.did_without(option, path)
         )
-        return _Base([None if missing else option], is_experiment=True)
+        is_required = "optional" not in keywords
+        return _Base([None if missing else option], is_experiment=True, is_required=is_required)
     if "optional" in keywords and option not in catalog.options(group, command_line.folders):
         return {}
     if group == "hydra" and (file := catalog.option_files(group, command_line.folders).get(option)):
@@ -339,6 +342,15 @@ def _included(
         if name is not None:
             reference = Reference(PRESET, str(name), named_in=path)
             other = command_line.named.find(reference, partial(_base_file, name, path, folders))
+            if (
+                other is None
+                and base.is_required
+                and not _may_name_itself(name, path, command_line)
+            ):
+                raise UsageError(
+                    f"defaults: {brief(name)} is this file, and a preset cannot include itself. "
+                    "Name the preset that it builds on, or remove the entry"
+                )
         if other is None:
             parts.append({})
             continue
@@ -352,6 +364,11 @@ def _included(
         )
         parts += [part | label for part in loaded]
     return parts
+
+
+def _may_name_itself(name: object, path: Path, command_line: CommandLine) -> bool:
+    """A config.yaml may name the shipped `config`, and a saved preset reruns as it first ran."""
+    return name == "config" or command_line.named.did_without(name, path)
 
 
 def _base_file(name: object, path: Path, folders: Sequence[Path]) -> Path | None:

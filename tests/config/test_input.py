@@ -150,6 +150,8 @@ def test_presets_as_people_save_them(config, tmp_path, name, content):
         ("- gpus\n", "keys and values"),
         ("", "is empty"),
         ("parts: [{experiment: other}]\n", "includes itself"),
+        ("defaults: [mine]\n", "mine.yaml: defaults: mine is this file"),
+        ("parts: [{defaults: [{experiment: mine.yaml}]}]\n", "cannot include itself"),
         pytest.param("sizes: " + "[" * 5000, "nested deeper", id="deep"),
         pytest.param("#" * 300_000, "larger than the limit", id="large"),
     ],

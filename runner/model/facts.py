@@ -31,6 +31,7 @@ FACTS = {
         int, "The number of calls in one CUDA graph, with `launch=once` or a library."
     ),
     "started_at": Fact(str, "When the point began, in UTC and ISO 8601."),
+    "measured_on": Fact(str, "The node that ran the point, where `host_names` is empty."),
     "throttling": Fact(
         str,
         "Why a GPU was slowed after the last sample: any of `power_cap`, `hw_slowdown`, "

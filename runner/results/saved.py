@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ from runner.results.reading import RECORDED, read_results, read_samples
 
 # The columns that `Saved.located` adds. The colon keeps them apart from a user's own columns.
 FOLDER = "saved:folder"  # the label of the row's result folder, or an empty text
-NODES = "saved:nodes"  # `host_names`, or else the host that the row's folder was measured on
+NODES = "saved:nodes"  # `host_names`, or else the node that the row was measured on
 
 _DEPTH = 3  # of the folders below a path in which results are looked for
 
@@ -105,7 +106,8 @@ class Saved:
             for label, facts in self.environments.items()
             if "host" in facts and not _has_other_hosts(facts)
         }
-        nodes = self.table["host_names"].fillna(folders.map(hosts).astype("str"))
+        own_node = self.table["measured_on"].str.replace(" ", "_")
+        nodes = self.table["host_names"].fillna(own_node).fillna(folders.map(hosts).astype("str"))
         return self.table.assign(**{FOLDER: folders, NODES: nodes})
 
     def _folders(self) -> "pd.Series[str]":
@@ -283,10 +285,13 @@ class Saved:
 
 
 def _has_other_hosts(facts: dict[str, Any]) -> bool:
-    """A launcher's jobs may have run on several nodes, and their rows do not say on which."""
-    others = facts.get("other_nodes")
-    return isinstance(others, list) and any(
-        isinstance(other, dict) and other.get("host") != facts["host"] for other in others
+    """A launcher's jobs may have run on several nodes, or on none.
+
+    A row without `measured_on` is then of no known node.
+    """
+    lists = [each for name in ("other_nodes", "jobs") if isinstance(each := facts.get(name), list)]
+    return any(
+        isinstance(other, dict) and other.get("host") != facts["host"] for other in chain(*lists)
     )
 
 

@@ -164,4 +164,7 @@ def _error_rows(record: JobRecord, failure_if_cut_short: str | None) -> list[Row
     if not reason:
         return []
     error = {"status": "error", "reason": f"{record.label} failed: {reason}"}
-    return [row | error for row in record.planned]
+    node = record.host or None  # a job that never began has none
+    return [
+        row | error | {"measured_on": None if row["host_names"] else node} for row in record.planned
+    ]

@@ -264,6 +264,12 @@ def _record_unstarted(out: Path, jobs: Sequence[Job], composition: Composition) 
 def _record_jobs(folder: Folder, environment: dict[str, Any], records: Sequence[JobRecord]) -> None:
     """Write environment.json with the jobs' machines. This machine may be only a login node."""
     machines = {record.host: record.machine for record in records if record.machine}
+    if "host" in environment:  # a resumed sweep keeps its first node, and adds those that are new
+        others = environment.get("other_nodes", [])
+        known = {environment["host"], *(other["host"] for other in others)}
+        if added := [facts for name, facts in machines.items() if name not in known]:
+            environment = environment | {"other_nodes": [*others, *added]}
+        machines = {}
     facts = run_record.combined_node_facts(machines.values()) if machines else {}
     jobs = [
         {"number": record.number, "host": record.host, "overrides": record.overrides}

@@ -33,6 +33,8 @@ def now() -> str:
 def unmeasured(point: Point, status: str, reason: str | None) -> Outcome:
     row = point.columns() | {"point": point.id, "status": status, "started_at": now()}
     row["reason"] = brief(secrets.scrubbed(reason), 600) if reason else reason
+    if not point.host_names:  # a launcher's next job, or a resumed run, may get another node
+        row["measured_on"] = point.rank_map.node_of(0)
     return Outcome(row, [])
 
 

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import tempfile
+from contextlib import closing
+from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,17 +14,25 @@ import psutil
 import pytest
 import yaml
 
+from runner.analysis.table.machines import machines_of
 from runner.engine.folder import merging
+from runner.engine.hydra_sweep import sweep as hydra_sweep
 from runner.engine.hydra_sweep.kept_pool import KEPT_POOL
+from runner.harness.supervisor import rows as outcomes
 from runner.harness.supervisor.pool import Pool
+from runner.results import saved
+from runner.results.folder import Folder
 from tests.helpers import slurm
+from tests.helpers.machines import machine
 from tests.helpers.support import (
     BRIEFLY,
     COMMAND,
     EXAMPLES,
     column,
     environment,
+    plan,
     read_rows,
+    save,
     wait_until,
 )
 
@@ -107,6 +117,7 @@ def test_a_sweep_ends_in_the_same_table_and_report_though_a_job_fails(
         job["host"] for job in json.loads((result.folder / "environment.json").read_text())["jobs"]
     }
     assert (len(hosts) > 1 and hosts <= {*slurm.NODES}) == (launcher == "submitit_slurm")
+    assert set(column(result.rows, "measured_on")) == hosts
     # The same points as without a launcher: resuming here finds nothing left to measure.
     again = run(sweep[0], f"strategy=ring,{EXAMPLES}/two_level.py", "device=cpu", "resume=true")
     assert again.ok_rows() == measured
@@ -226,3 +237,25 @@ def test_a_job_that_began_as_another_died_is_launched_again(tmp_path):
         merging.JobRecord(0, [name], name, "host", ended=name == "ended").save(path)
         os.utime(path / "job.json", (moment, moment))
     assert merging.finished_or_crashed(tmp_path, jobs) == [["ended"], ["died"]]
+
+
+def test_each_row_keeps_the_node_of_its_job_and_a_job_that_never_began_has_none(tmp_path):
+    def launch(number, node, failure=None):
+        path = merging.job_folder(tmp_path, [str(number)])
+        (point,) = plan(f"sizes={number}KiB", machine=machine(2, host=node)).points.values()
+        record = merging.JobRecord(number, [], "job", node, failure=failure, ended=True)
+        record.planned = [point.columns() | {"point": point.id}]
+        record.machine = asdict(machine(2, host=node)) if node else {}
+        save(path, [] if failure else [outcomes.unmeasured(point, "wrong", "").row])
+        record.save(path)
+
+    save(tmp_path, [])
+    for jobs in ([(1, "a")], [(2, "b"), (3, "c", "killed"), (4, "", "never began")]):
+        for job in jobs:
+            launch(*job)
+        with closing(Folder(tmp_path)) as folder:
+            earlier = saved.companion(tmp_path / "environment.json")
+            hydra_sweep._record_jobs(folder, earlier, merging.merge(folder))
+    results = saved.load([tmp_path])
+    assert list(results.located[saved.NODES].fillna("")) == ["a", "b", "c", ""]
+    assert [list(nodes) for nodes in machines_of(results).values()] == [["a", "b", "c"]]

@@ -11,6 +11,7 @@ from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.environment_diff import changes_between
 from runner.analysis.comparison.judging import judged
 from runner.analysis.comparison.locations import named_by_nodes
+from runner.analysis.comparison.owners import named_by_owner
 from runner.analysis.comparison.populations import Sides, populations
 from runner.analysis.comparison.result import Comparison
 from runner.analysis.health.completeness import unfinished_runs
@@ -86,7 +87,7 @@ def _matched_rows(
     The rows gain the numbers `key` (of their point), `curve` and `run_number`. `common_key`
     and `common_curve` are the same on all nodes.
     """
-    old, now = (_with_columns(named_by_nodes(side.located), axes) for side in (base, new))
+    old, now = (_with_columns(named_by_nodes(rows), axes) for rows in named_by_owner([base, new]))
     old, now = _without_trials(old), _without_trials(now)
     old, now = _without_implied_values(old), _without_implied_values(now)
     if "strategy" not in ignored:

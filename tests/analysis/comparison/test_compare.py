@@ -8,7 +8,7 @@ from scipy import stats
 import runner
 from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.matching import compare
-from runner.results.saved import from_table
+from runner.results.saved import from_table, load
 from tests.helpers.simulated_runs import runs
 from tests.helpers.support import SAMPLES, column, made_up, read_rows, save
 
@@ -288,3 +288,17 @@ def test_nccl_tests_stands_against_direct_calls_where_a_run_has_them(call, tmp_p
     save(tmp_path / "run", rows)
     (row,) = read_rows(call("compare", *sides, "--out", "out").folder, "comparison.csv")
     assert (row["strategy"], row["ratio"]) == ("nccl", "1")
+
+
+@pytest.mark.parametrize("key, name", [("strategy", "ring"), ("operation", "all_reduce")])
+def test_a_users_code_does_not_match_the_shipped_code_that_it_hides(tmp_path, key, name):
+    shipped = save(tmp_path / "shipped", run_of(), started="then")
+    own, edited = (
+        save(tmp_path / digest, run_of(), **{f"{key}_{name}_sha256": digest}) for digest in "ab"
+    )
+    result = compare(load([shipped]), load([own]), Criteria())
+    assert result.regressed and result.points.empty and result.axes_in_the_way() == ([key], 5)
+    assert set(result.only_new[key]) == {f"{name} (user's)"}
+    assert len(compare(load([shipped]), load([own]), Criteria(), ignore=[key]).points) == 5
+    points = compare(load([shipped, own]), load([edited]), Criteria()).points
+    assert list(points["base_runs"]) == [1] * 5

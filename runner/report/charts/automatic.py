@@ -172,7 +172,8 @@ def _copies(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
     rows = rows.assign(has_one_size=np.bincount(curves)[curves] == 1)
     between_gpus = pairs.device_pairs(rows)
     if len(between_gpus):
-        yield heat_maps.sheet_of_rates(pooling.over_repeats(between_gpus), "pairs", of_nodes=False)
+        latest = pairs.after_retests(pooling.over_repeats(between_gpus))
+        yield heat_maps.sheet_of_rates(latest, "pairs", of_nodes=False)
         if grouping.count(between_gpus, ["a", "b"]) > _PAIRS_AS_BARS:
             rows = rows.drop(between_gpus.index[between_gpus["has_one_size"]])
     swept = rows[~rows["has_one_size"]]

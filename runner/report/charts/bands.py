@@ -28,6 +28,7 @@ LEAST_NODES = 5  # in a band; fewer get a line each
 _LEAST_PATHS = 9  # so that one node's eight GPUs get a line each
 _MOST_NAMED = 4  # outliers in the legend
 _MOST_LISTED = 6  # further outliers in the footer
+_LIKE_SIZES = 16  # sizes within this factor show the same fault
 _MODIFIED_Z = 3.5 / QUARTILE  # Iglewicz and Hoaglin's limit, in median absolute deviations
 
 
@@ -168,8 +169,8 @@ def _outliers(
     """Return each row's name as an outlier, which is mostly empty, and the names, worst first.
 
     A curve's points are cut into thirds by their typical time, and a member is judged by its median
-    distance from the others in each. So on a long curve one slow point is noise, and a fall at the
-    large sizes is not.
+    distance from the others in each. So a fall at the large sizes counts. One slow point is noise,
+    also where it is all of a third, unless no other size could have shown the same.
     """
     numbers, _ = _numbered(each_member)
     frame = pd.DataFrame({"curve": curves, "member": numbers})
@@ -181,8 +182,20 @@ def _outliers(
     parts = ["curve", "third", "member"]
     distance = frame.groupby(parts)["distance"].median().abs()
     limit = limits_of_distance(distance.groupby(["curve", "third"]).transform("median"))
-    far = distance.where(distance > limit).reindex(pd.MultiIndex.from_frame(frame[parts]))
-    return named_outliers(each_member, curves, far.to_numpy())
+    of_each_row = pd.MultiIndex.from_frame(frame[parts])
+    far = distance.where(distance > limit).reindex(of_each_row).to_numpy()
+    is_far_itself = frame["distance"].abs() > limit.reindex(of_each_row).to_numpy()
+    is_confirmed = is_far_itself.groupby([curves, numbers]).transform("sum") > 1
+    counts = is_confirmed | (is_far_itself & _has_no_like_size(rows, curves))
+    return named_outliers(each_member, curves, np.where(counts, far, np.nan))
+
+
+def _has_no_like_size(rows: pd.DataFrame, curves: Positions) -> "pd.Series[bool]":
+    """Mark a curve's only size, or its largest where that alone shows a rate: 1 GiB after 4 KiB."""
+    sizes = pd.Series(rows["n"].fillna(rows["requested_bytes"]).to_numpy(float)).fillna(0)
+    is_largest = sizes == sizes.groupby(curves).transform("max")
+    next_largest = sizes.mask(is_largest).groupby(curves).transform("max")
+    return is_largest & ~(sizes <= _LIKE_SIZES * next_largest)
 
 
 def limits_of_distance(median_distances: "pd.Series[float]") -> "pd.Series[float]":

@@ -1,11 +1,12 @@
 """Choose and pool the rows of a chart, and find the axes that stay the same along its lines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
+from runner.model import groups
 from runner.model.axes import ARGUMENTS, ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
@@ -74,6 +75,8 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
         banded = over_time.banded(rows, spec, measures.measure_of(y), placed, name)
     else:
         banded = predicted.banded(rows, axes, x, measures.measure_of(y), placed)
+    if x in SCALES and "group" not in placed:
+        banded = replace(banded, rows=_with_whole_nodes_as_jobs(banded.rows, axes))
 
     line_axes = [axis for axis in (axes if x in SIZES else [*axes, *SIZE_AXES]) if axis != x]
     line_axes = predicted.shared_axes(banded.usual, line_axes, x, placed)
@@ -141,6 +144,21 @@ def _without_the_source_of(x: str, rows: pd.DataFrame, axes: list[str]) -> list[
         if could_be_the_source and grouping.count(rows, others) < with_x == len(rows):
             return others
     return axes
+
+
+def _with_whole_nodes_as_jobs(rows: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+    """One node, a pair and the whole cluster are a line's points, as jobs of those sizes would be.
+
+    Groups stay apart if two kinds of them have the same point, as on a cluster of two nodes.
+    """
+    is_a_job = rows["group"].isin(groups.OF_NODES) | rows["group"].isna()
+    same_point = [axis for axis in (*axes, *SIZE_AXES) if axis not in ("group", *LOCATION)]
+    jobs = rows[is_a_job]
+    if not grouping.varying(jobs, ["group"]) or grouping.distinguishing(
+        jobs, ["group"], same_point
+    ):
+        return rows
+    return rows.assign(group=rows["group"].mask(is_a_job))
 
 
 def _without_what_follows_the_scale(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from runner.analysis.diagnosis.result import Matrix
 from runner.analysis.diagnosis.tiers import Rates
 from runner.analysis.table import grouping, nodes, pairs, pooling, row_kinds
+from runner.model.axes import LOCATION, PROVENANCE
 from runner.model.errors import brief
 from runner.model.measures import MEASURES
 from runner.model.units import format_number
@@ -28,16 +29,22 @@ def sheet_of_rates(rows: pd.DataFrame, name: str, of_nodes: bool) -> Sheet:
     like = (
         pairs.axes_of_like_node_pairs(rows) if of_nodes else pairs.axes_of_like_device_pairs(rows)
     )
-    kinds = grouping.groups(rows, like)
-    parts = [_at_the_largest_common_size(rows.iloc[at]) for at in kinds[:_MOST_PANELS]]
+    measure = MEASURES[row_kinds.rate_column(rows)]
+    rows = _at_the_largest_common_size(rows, like)
+    # A pair that is in several runs has several rows, which pool as repeats do.
+    of_a_cell = grouping.codes(rows, [*like, "a", "b"])
+    cells = pooling.merged(rows, of_a_cell)
+    cells = cells.assign(
+        top=_tops_of_the_scales(cells, measure.column),
+        is_pooled=(np.bincount(of_a_cell) > 1) | (cells["runs"] > 1),
+    )
+    kinds = grouping.groups(cells, like)
+    parts = [cells.iloc[kinds[at]] for at in _worth_a_panel(cells, kinds, like, measure.column)]
     shown = pd.concat(parts)
     named = [*grouping.distinguishing(shown, like), "requested_bytes"]
-    measure = MEASURES[row_kinds.rate_column(rows)]
     panels = []
     for part in parts:
-        # A pair that is in several runs has several rows, which pool as repeats do.
-        of_each_pair = pooling.merged(part, grouping.codes(part, ["a", "b"]))
-        rates = of_each_pair.set_index(["a", "b"])[measure.column]
+        rates = part.set_index(["a", "b"])[measure.column]
         names = sorted({*part["a"], *part["b"]}, key=nodes.natural)
         totals = bool(row_kinds.is_total(part).any())
         drawn = _Map(
@@ -46,27 +53,52 @@ def sheet_of_rates(rows: pd.DataFrame, name: str, of_nodes: bool) -> Sheet:
             of_nodes=of_nodes,
             totals=totals,
             unit="Both directions (GB/s)" if totals else measure.label,
-            top=rates.max(),
+            top=part["top"].max(),
             numbered=_has_numbers(shown, len(parts)),
         )
         title = grouping.labels(part[:1], named)[0]
-        if len(of_each_pair) < len(part) or (part["runs"] > 1).any():
+        if part["is_pooled"].any():
             title += " (each pair's median run)"
         panels.append(drawn.panel(title))
-    hidden = len(kinds) - len(parts)
+    left_out = None
+    if len(parts) < len(kinds):
+        left_out = f"Shows {len(parts)} of {len(kinds):,} matrices"
+        if grouping.varying(cells, [axis for axis in like if axis in LOCATION]):
+            left_out += ", of the nodes with the slowest pairs"
     return _sheet(
         name,
         f"Bandwidth between each pair of {'nodes' if of_nodes else 'ranks'}",
         panels,
         shown,
-        f"{hidden} more matrices are not shown" if hidden else None,
+        left_out,
     )
 
 
-def _at_the_largest_common_size(rows: pd.DataFrame) -> pd.DataFrame:
-    counts = rows["requested_bytes"].value_counts()
-    largest = int(counts[counts == counts.max()].index.max())
-    return rows[rows["requested_bytes"] == largest]
+def _at_the_largest_common_size(rows: pd.DataFrame, like: list[str]) -> pd.DataFrame:
+    """Keep each kind's rows of the largest size that the most of its pairs ran."""
+    kinds, sizes = grouping.codes(rows, like), rows["requested_bytes"]
+    counts = sizes.groupby(grouping.codes(rows, [*like, "requested_bytes"])).transform("size")
+    common = sizes.where(counts == counts.groupby(kinds).transform("max"))
+    return rows[sizes == common.groupby(kinds).transform("max")]
+
+
+def _tops_of_the_scales(cells: pd.DataFrame, rate: str) -> "pd.Series[float]":
+    """Matrices of one size share a scale, so a node that is slow throughout has a darker panel."""
+    cells = cells.assign(is_total=row_kinds.is_total(cells))
+    scales = grouping.codes(cells, ["requested_bytes", "is_total"])
+    return cells[rate].groupby(scales).transform("max")
+
+
+def _worth_a_panel(
+    cells: pd.DataFrame, kinds: Sequence[grouping.Positions], like: list[str], rate: str
+) -> list[int]:
+    """Choose the kinds whose slowest pair is farthest below that of the same copy elsewhere."""
+    firsts = cells.iloc[[at[0] for at in kinds]]
+    on_any_node = grouping.codes(firsts, [a for a in like if a not in (*LOCATION, *PROVENANCE)])
+    rates = cells[rate].to_numpy(float)
+    slowest = pd.Series([rates[at].min() for at in kinds])
+    shares = slowest / slowest.groupby(on_any_node).transform("median")
+    return sorted(shares.sort_values(kind="stable").index[:_MOST_PANELS])
 
 
 def sheet_of_shares(matrix: Matrix, name: str) -> Sheet:

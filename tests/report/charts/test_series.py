@@ -1,6 +1,7 @@
 """Which rows share a line or a band, and how lines are told apart."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -138,6 +139,56 @@ def test_nodes_are_a_band_and_the_slow_one_is_named():
     assert lines(figure)[1].get_ydata() == pytest.approx(3 * TIMES)
     two = sheet(rows, series="host_names", filter={"host_names": ["n0", "sick"]})
     assert two.legend_order == ["n0", "sick"]
+
+
+@pytest.mark.parametrize(
+    "powers, slow, is_named",
+    [
+        *(([24, 26, 28, 30][:count], [at], False) for count in (2, 3, 4) for at in (0, count - 1)),
+        (range(16, 32, 2), [0], False),
+        ([12, 30], [0], False),
+        ([12, 30], [1], True),
+        ([30], [0], True),
+        ([12, 30, 33], [1, 2], True),
+        (range(16, 32, 2), [6, 7], True),
+    ],
+)
+def test_one_slow_point_makes_no_outlier_if_a_like_size_is_healthy(powers, slow, is_named):
+    rows = [
+        made_up(
+            1 << power, 2**power / 1e11 * (3 if n == 2 and at in slow else 1), host_names=f"n{n}"
+        )
+        for n in range(6)
+        for at, power in enumerate(powers)
+    ]
+    assert set(sheet(rows).rows["outlier"]) == ({"", "n2"} if is_named else {""})
+
+
+def test_a_line_joins_one_node_a_pair_and_the_cluster_but_no_rail():
+    rows = [made_up(group="node", host_names=name) for name in "abcd"]
+    rows += [
+        made_up(group="node_pairs", host_names=two, hosts=2, ranks=16) for two in ("a b", "c d")
+    ]
+    rows += [made_up(host_names="a b c d", hosts=4, ranks=32)]
+    rows += [made_up(group="rail", host_names="a b c d", hosts=4, ranks=4)]
+    drawn = lines(painted(sheet(rows, x="ranks", ideal=False)))
+    assert sorted(list(line.get_xdata()) for line in drawn) == [[4], [8, 16, 32]]
+
+
+def test_a_node_that_is_slow_throughout_has_a_panel_on_the_scale_of_the_others():
+    copy = {"operation": "device_to_device", "strategy": None, "variant": "alone"}
+    rows = [
+        made_up(10**9, 0.02 if n == 7 else 0.01, src=a, dst=b, host_names=f"n{n}", **copy)
+        for n in range(9)
+        for a, b in ("01", "10")
+    ]
+    rows += [row | {"alone": True} for row in rows if row["host_names"] == "n7"]
+    found = next(automatic.sheets(saved.from_table(from_rows(rows)).located))
+    assert found.left_out == "Shows 6 of 9 matrices, of the nodes with the slowest pairs"
+    last = found.panels[-1]
+    (image,) = painted(replace(found, panels=[last])).axes[0].images
+    assert last.title.startswith("n7")
+    assert (image.get_array().max(), image.get_clim()) == (50, (0, 100))
 
 
 def test_rows_that_come_pooled_say_over_what():

@@ -25,6 +25,7 @@ from runner.model.wording import joined
 Law = Callable[[Sequence[ScaleRun], int, Values], Values]
 LEAST_RUNS = 2  # on several nodes: a back-test predicts the larger run from the smaller
 _NO_WAITS = 0.5  # a formula may give nearly 0 for no messages
+_APPROXIMATED = "; the steps follow no simple formula, so they are approximated"
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,15 @@ class FromRuns:
         basis = f"from runs on {joined([f'{run.hosts:,}' for run in runs], 8)} nodes"
         if not last.shows_its_latency:
             basis += ", whose sizes are too large to show their latency"
+        least = most = seconds
+        if isinstance(self.law, ScheduleLaw):
+            least, most = self.law.bounds(last, hosts, sizes)
+            if not (self.law.steps.is_exact(hosts) and self.law.steps.is_exact(last.hosts)):
+                basis += _APPROXIMATED
         return Estimate(
             seconds=seconds,
-            low=seconds / factors,
-            high=seconds * factors,
+            low=least / factors,
+            high=most * factors,
             basis=basis,
             covered_sizes=common_range(run.size_range for run in runs[-2:]),
             tested_hosts=last.hosts,
@@ -104,8 +110,19 @@ class ScheduleLaw:
                 "with operation=sendrecv group=all,node,rail, and name it with --strategy"
             )
         last = runs[-1]
-        measured = self.steps.demand(last.hosts)
-        wanted = self.steps.demand(hosts)
+        return self._scaled(last, self.steps.demand(last.hosts), self.steps.demand(hosts), sizes)
+
+    def bounds(self, last: ScaleRun, hosts: int, sizes: Values) -> tuple[Values, Values]:
+        """Return the least and the most time. They differ if the steps are approximated."""
+        times = [
+            self._scaled(last, measured, wanted, sizes)
+            for measured in (self.steps.demand(last.hosts), *self.steps.other_demands(last.hosts))
+            for wanted in (self.steps.demand(hosts), *self.steps.other_demands(hosts))
+        ]
+        return np.min(times, axis=0), np.max(times, axis=0)
+
+    @staticmethod
+    def _scaled(last: ScaleRun, measured: Demand, wanted: Demand, sizes: Values) -> Values:
         growth_of_bytes = wanted.between.nbytes / measured.between.nbytes
 
         def times(in_turn: bool) -> Values:
@@ -134,7 +151,8 @@ class FromSteps:
     def __call__(self, hosts: int, sizes: Values) -> Estimate:
         if self.steps.lacks_a_size:
             return _joined([each(hosts, size) for each, size in self._by_size(sizes)], sizes)
-        least, most = self._bounds(hosts, sizes)
+        demand = self.steps.demand(hosts)
+        least, most = self._bounds([demand, *self.steps.other_demands(hosts)], sizes)
         factors = interval_factors(0, math.log2(hosts / self.links.between.hosts))
         tested_hosts, errors = None, None
         if runs := self.series.below():
@@ -143,7 +161,7 @@ class FromSteps:
             tested_hosts = runs[-1].hosts
             errors = np.expm1(log_errors)
         return Estimate(
-            seconds=np.sqrt(least * most),
+            seconds=self._seconds(demand, sizes),
             low=least / factors,
             high=most * factors,
             basis=self._basis(hosts),
@@ -159,10 +177,10 @@ class FromSteps:
 
     def _basis(self, hosts: int) -> str:
         basis = "from the schedule's steps and the links' times"
-        if self.steps.size_bytes and not self.steps.is_small(hosts):
+        if self.steps.size_bytes and not self.steps.is_built(hosts):
             basis += "; at each size the strategy is taken to choose as it does on fewer ranks"
         if not self.steps.is_exact(hosts):
-            basis += "; the steps follow no simple formula, so they are approximated"
+            basis += _APPROXIMATED
         if self.steps.per_node > 1 and not self.links.all_at_once:
             basis += "; each rank is taken to have a network link of its own"
         return basis
@@ -199,16 +217,17 @@ class FromSteps:
 
     def _backtest(self, run: ScaleRun, sizes: Values) -> Values:
         """Return the logarithm of predicted / measured for `run`, interpolated to `sizes`."""
-        least, most = self._bounds(run.hosts, run.sizes)
-        log_errors = np.log(np.sqrt(least * most) / run.seconds)
+        log_errors = np.log(self._seconds(self.steps.demand(run.hosts), run.sizes) / run.seconds)
         return np.asarray(np.interp(np.log(sizes), np.log(run.sizes), log_errors))
 
-    def _bounds(self, hosts: int, sizes: Values) -> tuple[Values, Values]:
+    def _seconds(self, demand: Demand, sizes: Values) -> Values:
+        least, most = self._bounds([demand], sizes)
+        return np.asarray(np.sqrt(least * most))
+
+    def _bounds(self, demands: Sequence[Demand], sizes: Values) -> tuple[Values, Values]:
         """Return the least and the most time: a step's messages may travel at once or in turn."""
-        demand = self.steps.demand(hosts)
-        at_once = self._times(demand, sizes, in_turn=False)
-        in_turn = self._times(demand, sizes, in_turn=True)
-        return np.minimum(at_once, in_turn), np.maximum(at_once, in_turn)
+        times = [self._times(each, sizes, in_turn) for each in demands for in_turn in (False, True)]
+        return np.min(times, axis=0), np.max(times, axis=0)
 
     def _times(self, demand: Demand, sizes: Values, in_turn: bool) -> Values:
         def on_link(link: ScaleRun | None, load: Load) -> Values:

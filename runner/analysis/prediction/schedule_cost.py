@@ -3,12 +3,14 @@
 A ring of 4,096 ranks has 33 million operations, which is too many to build. So a schedule is built
 only on a few small counts of nodes. Its totals there follow formulas of a few terms, such as
 2N - 2 steps on N nodes. This module finds those formulas and evaluates them at the larger count,
-as Extra-P does with a program's run times.
+as Extra-P does with a program's run times. Where the formulas miss on a count that was built, the
+schedule is built after all if it can be, and otherwise the misses widen the interval.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -28,6 +30,7 @@ _SAMPLES = 4  # counts of nodes: up to three fix a formula, and one more tests i
 _LEAST_RANKS = 64  # in the largest sample, since small schedules often have a special form
 _ROUNDING = 1e-6
 _NOT_POWERS_OF_TWO = (12, 6, 24)  # counts of nodes, of which one tests the formulas
+_JUST_PAST_A_POWER = 9  # tests them too, since a tree's last level is then emptiest
 
 _Hops = Mapping[tuple[int, int], int]  # the count of slots for each (sender, receiver)
 
@@ -59,6 +62,7 @@ class Demand(NamedTuple):
 class _Formula(NamedTuple):
     coefficients: Values  # one for each of `_terms`; a column of them for each of several totals
     is_exact: bool  # at the counts of nodes that were built
+    counts: Sequence[int] = ()  # of nodes, those that all of several formulas were fitted on
 
 
 @dataclass
@@ -90,26 +94,69 @@ class Steps:
 
         Raises `Unsupported` if the strategy declines these nodes, or too many smaller counts.
         """
-        if self.is_small(hosts):
-            totals = self._totals(hosts)
-        elif hosts.bit_count() == 1:
-            totals = self._by_formula(hosts)
-        else:
-            totals = self._between_powers_of_two(hosts)
-        loads = totals.reshape(-1, len(Load._fields)).tolist()
-        return Demand(*(Load(*load) for load in loads))
+        return _as_demand(self._totals(hosts) if self.is_built(hosts) else self._derived(hosts))
+
+    def other_demands(self, hosts: int) -> list[Demand]:
+        """Return what the demand would be if the formulas missed as they do on built counts.
+
+        There are none if the demand is exact. A miss grows with the levels of a tree, since each
+        further level is one more that an uneven count can leave part empty.
+        """
+        if self.is_built(hosts):
+            return []
+        others = []
+        for tried in self._missed_counts(hosts):
+            derived, built = self._derived(tried), self._totals(tried)
+            growth = _levels(hosts) / _levels(tried)
+            # A total that the formulas lack has no ratio, and is taken as it was built.
+            is_lacking = derived < _ROUNDING
+            ratios = np.where(is_lacking, 1, built / np.maximum(derived, _ROUNDING))
+            more = 1 + (ratios - 1) * growth
+            less = ratios / (ratios + (1 - ratios).clip(min=0) * growth)
+            scaled = self._derived(hosts) * np.where(ratios > 1, more, less)
+            others.append(_as_demand(np.where(is_lacking, built * growth, scaled)))
+        return others
 
     def is_exact(self, hosts: int) -> bool:
-        if self.is_small(hosts):
-            return True
-        if hosts.bit_count() > 1 and (tried := self._uneven_count):
-            holds = np.allclose(self._between_powers_of_two(tried), self._totals(tried))
-            return holds and self._formulas.is_exact
-        return self._formulas.is_exact
+        return self.is_built(hosts) or self._formulas_hold(hosts)
 
-    def is_small(self, hosts: int) -> bool:
-        """Return whether the schedule is simply built, so that it needs no formulas."""
-        return hosts * self.per_node <= _LEAST_RANKS
+    def is_built(self, hosts: int) -> bool:
+        """Return whether the schedule itself is built, which takes seconds on many ranks.
+
+        Within the limit on ranks, only formulas that are exact can take its place.
+        """
+        ranks = hosts * self.per_node
+        if ranks <= _LEAST_RANKS:
+            return True
+        if ranks > limits.RANKS_IN_A_SCHEDULE:
+            return False
+        try:
+            return not self._formulas_hold(hosts)
+        except Unsupported:  # there are no formulas for this count
+            return True
+
+    def _formulas_hold(self, hosts: int) -> bool:
+        return self._formulas.is_exact and not self._missed_counts(hosts)
+
+    def _missed_counts(self, hosts: int) -> list[int]:
+        """Return the built counts, of those that test a count like `hosts`, that formulas miss."""
+        tried = list(self._formulas.counts)
+        if hosts.bit_count() > 1 and self._uneven_count:
+            tried.append(self._uneven_count)
+            with suppress(Unsupported):
+                if _JUST_PAST_A_POWER * self.per_node <= limits.RANKS_IN_A_SCHEDULE:
+                    self._totals(_JUST_PAST_A_POWER)
+                    tried.append(_JUST_PAST_A_POWER)
+        return [
+            count
+            for count in tried
+            if not np.allclose(self._derived(count), self._totals(count), atol=_ROUNDING)
+        ]
+
+    def _derived(self, hosts: int) -> Values:
+        if hosts.bit_count() == 1:
+            return self._by_formula(hosts)
+        return self._between_powers_of_two(hosts)
 
     def _by_formula(self, hosts: int, whole_levels: bool = True) -> Values:
         return np.asarray(np.maximum(_terms(hosts, whole_levels) @ self._formulas.coefficients, 0))
@@ -185,6 +232,15 @@ class Steps:
         return self._built[hosts]
 
 
+def _as_demand(totals: Values) -> Demand:
+    loads = totals.reshape(-1, len(Load._fields)).tolist()
+    return Demand(*(Load(*load) for load in loads))
+
+
+def _levels(hosts: int) -> int:
+    return math.ceil(math.log2(hosts))
+
+
 def _count_totals(schedule: Verified, per_node: int) -> Values:
     """Return the numbers of the schedule's `Demand`, as one flat array."""
     between, of_a_node, beside, within = (np.zeros(len(Load._fields)) for _ in Demand._fields)
@@ -228,7 +284,7 @@ def _busiest(hops: _Hops, ranks_per_end: int) -> Load:
 
 def _terms(hosts: int, whole_levels: bool = True) -> Values:
     """Return the terms that a formula may have, the simplest first."""
-    levels = math.ceil(math.log2(hosts)) if whole_levels else math.log2(hosts)
+    levels = _levels(hosts) if whole_levels else math.log2(hosts)
     return np.array([1, levels, hosts, 1 / hosts, hosts * levels, levels / hosts, hosts**2], float)
 
 
@@ -241,6 +297,7 @@ def _fit_last_samples(samples: Mapping[int, Values]) -> _Formula:
     return _Formula(
         coefficients=np.array([formula.coefficients for formula in formulas]).T,
         is_exact=all(formula.is_exact for formula in formulas),
+        counts=counts[1:],
     )
 
 

@@ -260,10 +260,10 @@ def test_a_strategy_for_powers_of_two_is_not_predicted_elsewhere(predict, write)
 @pytest.mark.long
 def test_formulas_that_miss_between_powers_of_two_say_so():
     bruck = Steps(Strategy(shipped()["bruck"]), "all_to_all", {}, per_node=1)
-    hops_of_a_slice = sum(distance.bit_count() for distance in range(100)) / 100
-    assert bruck.demand(100).between.nbytes == pytest.approx(hops_of_a_slice, rel=0.06)
-    assert bruck.demand(100).between.steps == pytest.approx(7)
-    assert bruck.is_exact(128) and not bruck.is_exact(100)
+    hops_of_a_slice = sum(distance.bit_count() for distance in range(300)) / 300
+    assert bruck.demand(300).between.nbytes == pytest.approx(hops_of_a_slice, rel=0.06)
+    assert bruck.demand(300).between.steps == pytest.approx(9)
+    assert bruck.is_exact(512) and not bruck.is_exact(300)
     assert Steps(Strategy(shipped()["tree"]), "all_reduce", {}, per_node=1).is_exact(100)
 
 

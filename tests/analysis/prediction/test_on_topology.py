@@ -132,7 +132,9 @@ def test_what_needs_a_topology_is_refused_without_one(call, arguments, cause):
 @pytest.mark.long
 def test_a_searched_schedule_is_not_scaled_to_more_nodes(call):
     searched = runs(ring, (2, 4), strategy="search")
-    rings = [row | {"topology": f"of_{row['hosts']}"} for row in runs(ring, (2, 4), strategy="ring")]
+    rings = [
+        row | {"topology": f"of_{row['hosts']}"} for row in runs(ring, (2, 4), strategy="ring")
+    ]
     save("both", links() + searched + rings)
     save("alone", searched)
     cause = "search is not predicted on more nodes, since its schedule is for one topology"

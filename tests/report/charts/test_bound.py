@@ -2,17 +2,16 @@
 
 import pytest
 
-import runner
-from runner.model.errors import InputWarning
 from runner.analysis.findings.finding import Level
 from runner.analysis.overview import overview_of
 from runner.model.bound import share_of_the_bound
 from runner.model.columns import PREDICTED
+from runner.model.errors import InputWarning
 from runner.report import results_page
 from runner.report.tables import latex, markdown
 from runner.results import saved
-from tests.helpers.drawn import lines, painted, sheet
-from tests.helpers.support import made_up
+from tests.helpers.drawn import lines, painted, saved_preset, sheet
+from tests.helpers.support import made_up, read_rows
 
 SIZES = [1 << 20, 1 << 30]
 UNKNOWN = "experiment timing placement hardware hosts time_min_s time_p25_s time_p75_s"
@@ -115,8 +114,23 @@ def test_a_measured_time_stands_beside_its_prediction():
     predictions = foreseen("ring", 2) + foreseen("naive", 3)
     both = overview(TWO + predictions)
     (table,) = results_page.document(both).leading
-    assert list(table.rows())[1] == ("ring", "1 GiB", "42.9 ms", "21.5 ms", "2.00×", "10.7 ms", "25%")
+    assert list(table.rows())[1] == (
+        "ring",
+        "1 GiB",
+        "42.9 ms",
+        "21.5 ms",
+        "2.00×",
+        "10.7 ms",
+        "25%",
+    )
     figure = next(each for each in results_page.automatic_sheets(both) if "predicted" in each.name)
     names = [line.get_label() for line in lines(painted(figure))]
     assert names == ["ring", "tree", "naive", "predicted", "bound"]
     assert not texts(curve("ring", 4, placement="cpu") + predictions, "prediction_gap")
+
+
+@pytest.mark.long
+def test_a_run_on_eight_gpus_saves_its_share(tmp_path):
+    folder = saved_preset(tmp_path, "operation=all_gather", "topology=dgx1", "sizes=1KiB")
+    (row,) = read_rows(folder)
+    assert float(row["bound_share"]) == pytest.approx(float(row["bound_s"]) / float(row["time_s"]))

@@ -28,7 +28,9 @@ def test_each_direction_has_its_load(call, drawn):
     result = call("draw", "ring", *asked, "--out=out")
     rows = read_rows(result.folder, "topology.csv")
     loads = {(int(row["src"]), int(row["dst"])): int(row["bytes"]) for row in rows}
-    assert loads == {(a, (a + turn) % 4): (3 << 20) * (turn == 1) for a in range(4) for turn in (1, 3)}
+    assert loads == {
+        (a, (a + turn) % 4): (3 << 20) * (turn == 1) for a in range(4) for turn in (1, 3)
+    }
     assert list(drawn) == ["topology", "steps"]
     figure = drawn["topology"].figure
     assert names(figure) == ["rank", "50 GB/s", "idle"] and not faults(figure)

@@ -11,7 +11,7 @@ from runner.commands.conclude import conclude
 from runner.commands.predict import predict
 from runner.commands.predict_options import PredictOptions
 from runner.commands.strategies import OF_THE_TOPOLOGY
-from runner.model.errors import UsageError
+from runner.model.errors import UsageError, brief
 from runner.results import traces
 
 
@@ -37,7 +37,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--trace", type=Path, help="a training job's traces; also predict its step time and scaling"
     )
-    parser.add_argument("--sizes", help="default: those of the largest run, or 1KiB to 1GiB on a topology")
+    parser.add_argument(
+        "--sizes", help="default: those of the largest run, or 1KiB to 1GiB on a topology"
+    )
     parser.add_argument(
         "--operation",
         metavar="NAME,...",
@@ -63,10 +65,16 @@ def main(arguments: list[str]) -> int:
     settings = [text for text in options.inputs if text.startswith("strategy.") and "=" in text]
     of_the_topology = [t for t in options.inputs if t.startswith(OF_THE_TOPOLOGY) and "=" in t]
     of_code = [text for text in options.inputs if text.startswith("code=")]
-    paths = [Path(text) for text in options.inputs if text not in (*settings, *of_the_topology, *of_code)]
+    paths = [
+        Path(text) for text in options.inputs if text not in (*settings, *of_the_topology, *of_code)
+    ]
     code = [*options.code, *(text.removeprefix("code=") for text in of_code)]
     if len(code) > 1:
         raise UsageError("predict takes one folder of code")
+    if options.topology and (keys := [str(path) for path in paths if "=" in str(path)]):
+        raise UsageError(
+            f"'{brief(keys[0])}' is a key of a run. predict takes options, as in --strategy ring"
+        )
     trace_files = [path for path in paths if path.is_file() and traces.is_trace(path)]
     runs = [path for path in paths if path not in trace_files]
     if options.trace:

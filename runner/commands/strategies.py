@@ -29,7 +29,9 @@ def swept_arguments(texts: Sequence[str], known: set[str], command: str) -> list
     return _swept(_by_name(texts, known, command), "strategy", command)
 
 
-def topologies_named(names: Sequence[str], texts: Sequence[str], command: str, gpus: int | None = None) -> list[Topology]:
+def topologies_named(
+    names: Sequence[str], texts: Sequence[str], command: str, gpus: int | None = None
+) -> list[Topology]:
     """Return each topology with each combination of settings such as `topology.gb_s=25,50`.
 
     `gpus` is the size of a family that names none.
@@ -43,7 +45,8 @@ def topologies_named(names: Sequence[str], texts: Sequence[str], command: str, g
             raise UsageError(f"'{brief(text)}' is no setting such as {OF_THE_TOPOLOGY}gb_s=50")
         given[name] = value
     combinations = _swept(given, "topology", command)
-    return list(dict.fromkeys(topology_named(*each, gpus) for each in product(names, combinations)))
+    found = (topology_named(name, each, gpus) for name, each in product(names, combinations))
+    return list(dict.fromkeys(found))
 
 
 def _swept(given: dict[str, str], group: str, command: str) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from omegaconf import MISSING
 
-from runner.config import catalog, documents, names
+from runner.config import catalog, documents, names, topology_key
 from runner.config.grammar import Text
 from runner.config.named_files import PRESET, Reference
 from runner.config.overrides import (
@@ -24,13 +24,13 @@ from runner.config.overrides import (
 )
 from runner.model import limits
 from runner.model.errors import UsageError, brief, choose, named_option
-from runner.model.job import GROUPS
+from runner.model.job import GROUPS, LISTED_GROUPS
 from runner.model.job import keys as declared_keys
 from runner.model.paths import with_home
 
 _NESTED = (
     *GROUPS,
-    *("operation", "operation_params"),
+    *("operation", "operation_params", "topology_params"),
     *("straggler", "predict", "env", "tags", "figure", "figure.filter", "sweeper"),
 )
 _SWEEPS = ("sweeper.params", "hydra.sweeper.params")
@@ -110,12 +110,14 @@ def without(settings: Settings, keys: Sequence[str]) -> Settings:
         dropped |= {"sizes", "sweep.cpu_sizes", "sweep.shared_sizes"}
     if "function" in keys:
         dropped |= {"operation"}
-    # A launcher or sweeper that is replaced takes its settings with it.
+    # A launcher, a sweeper or a topology that is replaced takes its settings with it.
     dropped_prefixes = tuple(
         f"{group.replace('/', '.')}."
         for group in catalog.HYDRA_GROUPS
         if group in keys and group in settings
     )
+    if "topology" in keys and "topology" in settings:
+        dropped_prefixes += ("topology_params.",)
     return {
         key: value
         for key, value in settings.items()
@@ -206,6 +208,8 @@ class _Base(NamedTuple):
 
     names: Sequence[Any]
     is_experiment: bool  # named as `experiment: NAME`, and not as a bare NAME in a defaults list
+    # A defaults list asks for another file. The key `experiment` may only repeat the preset's name.
+    is_required: bool = False
 
 
 class _AfterSelf(NamedTuple):
@@ -262,7 +266,10 @@ def _layers(
     if base := settings.pop("experiment", None):
         base_names = command_line.values("experiment", base) if isinstance(base, Text) else [base]
         below.append(_Base(base_names, is_experiment=True))
-    return [*below, choices | settings, *above]
+    own = choices | settings
+    if "topology" in own:
+        own["topology"] = topology_key.beside_the_preset(own["topology"], path, command_line)
+    return [*below, own, *above]
 
 
 def _layers_of_entry(
@@ -287,7 +294,7 @@ def _layers_of_entry(
         or command_line.named.did_without(name, path)
     ):
         return
-    yield _Base([re.sub(r"^/?experiment/", "", str(entry))], is_experiment=False)
+    yield _Base([re.sub(r"^/?experiment/", "", str(entry))], is_experiment=False, is_required=True)
 
 
 def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Settings | _Base:
@@ -302,7 +309,8 @@ def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Se
             option not in command_line.options(group)
             or command_line.named.did_without(option, path)
         )
-        return _Base([None if missing else option], is_experiment=True)
+        is_required = "optional" not in keywords
+        return _Base([None if missing else option], is_experiment=True, is_required=is_required)
     if "optional" in keywords and option not in catalog.options(group, command_line.folders):
         return {}
     if group == "hydra" and (file := catalog.option_files(group, command_line.folders).get(option)):
@@ -310,8 +318,10 @@ def _choice(name: str, option: Any, path: Path, command_line: CommandLine) -> Se
         return plain_settings(
             {"hydra": documents.read(file, may_be_empty=True).content}, command_line
         )
+    if group == "topology":
+        return {group: option}
     if not catalog.is_group(group, command_line.folders):
-        group = choose("config group", group, (*GROUPS, "experiment", *catalog.HYDRA_GROUPS))
+        group = choose("config group", group, (*LISTED_GROUPS, "experiment", *catalog.HYDRA_GROUPS))
         return _choice(group, option, path, command_line)
     return {group: command_line.option(group, option)}
 
@@ -339,6 +349,15 @@ def _included(
         if name is not None:
             reference = Reference(PRESET, str(name), named_in=path)
             other = command_line.named.find(reference, partial(_base_file, name, path, folders))
+            if (
+                other is None
+                and base.is_required
+                and not _may_name_itself(name, path, command_line)
+            ):
+                raise UsageError(
+                    f"defaults: {brief(name)} is this file, and a preset cannot include itself. "
+                    "Name the preset that it builds on, or remove the entry"
+                )
         if other is None:
             parts.append({})
             continue
@@ -352,6 +371,11 @@ def _included(
         )
         parts += [part | label for part in loaded]
     return parts
+
+
+def _may_name_itself(name: object, path: Path, command_line: CommandLine) -> bool:
+    """A config.yaml may name the shipped `config`, and a saved preset reruns as it first ran."""
+    return name == "config" or command_line.named.did_without(name, path)
 
 
 def _base_file(name: object, path: Path, folders: Sequence[Path]) -> Path | None:
@@ -369,6 +393,8 @@ def _flatten(content: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in content.items():
         name = f"{prefix}{key}"
         nested = name.lstrip("+") in _NESTED or name.startswith("hydra")
+        if name == "topology" and isinstance(value, dict):
+            nested = "name" in value  # with settings; any other mapping is a whole topology
         if isinstance(value, dict) and nested and name not in _SWEEPS:
             yield from _flatten(value, f"{name}.")
         else:

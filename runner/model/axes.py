@@ -235,6 +235,12 @@ _DECLARED = (
         key=Key(None, "all_to_all_v: a file of the bytes that each rank sends each"),
     ),
     Axis(
+        "topology",
+        str,
+        "The topology's name, with a family's changed settings or a digest of a file's links.",
+        label="on {}",
+    ),
+    Axis(
         "overlap",
         str,
         "The computation that ran beside the operation.",

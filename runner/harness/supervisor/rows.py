@@ -10,6 +10,7 @@ from runner.harness.protocol.messages import Measured, Refused
 from runner.harness.protocol.quartiles import quartiles
 from runner.machine import link_errors
 from runner.model import secrets
+from runner.model.bound import share_of_the_bound
 from runner.model.columns import Row, hidden_share, rates, without_a_rate_on_one_rank
 from runner.model.errors import brief
 from runner.model.nccl_log import reader
@@ -33,6 +34,8 @@ def now() -> str:
 def unmeasured(point: Point, status: str, reason: str | None) -> Outcome:
     row = point.columns() | {"point": point.id, "status": status, "started_at": now()}
     row["reason"] = brief(secrets.scrubbed(reason), 600) if reason else reason
+    if not point.host_names:  # a launcher's next job, or a resumed run, may get another node
+        row["measured_on"] = point.rank_map.node_of(0)
     return Outcome(row, [])
 
 
@@ -108,6 +111,7 @@ def _ok_row(point: Point, measured: Sequence[Measured]) -> Row:
         # of, such as a coherent bus or a cache.
         if share < 1.05:
             row["link_share"] = share
+    row["bound_share"] = share_of_the_bound(row)
     return without_a_rate_on_one_rank(row)
 
 

@@ -120,9 +120,10 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
     # In one panel, the bands of nodes and of pairs would hide each other's outliers.
     has_bands = rows["host_names"].nunique() > rows["ranks"].nunique()
     rows, contests = _with_contests(rows)
-    spec = _BY_OPERATION
+    work = ("operation", "topology")
+    spec = FigureSpec(facets=work)
     if has_strategies or (has_bands and rows["operation"].nunique() < 3):
-        spec = FigureSpec(facets=("operation", "ranks", *contests))
+        spec = FigureSpec(facets=(*work, "ranks", *contests))
     yield from _time_and_bandwidth(rows, spec, prefix)
 
     fair = rows[~row_kinds.is_over_sockets(rows)]
@@ -131,7 +132,7 @@ def _collectives(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
         speedup = replace(spec, baseline=_baseline(fair))
         yield chart.sheet(fair, speedup, f"{prefix}speedup").noting(unfair)
 
-    scales = grouping.distinguishing(rows, ["ranks"], given=["operation", "source", "hardware"])
+    scales = grouping.distinguishing(rows, ["ranks"], given=[*work, "source", "hardware"])
     if scales:
         facets = ("operation", "requested_bytes") if has_strategies else ("operation",)
         yield chart.sheet(
@@ -172,7 +173,8 @@ def _copies(rows: pd.DataFrame, prefix: str) -> Iterator[Sheet]:
     rows = rows.assign(has_one_size=np.bincount(curves)[curves] == 1)
     between_gpus = pairs.device_pairs(rows)
     if len(between_gpus):
-        yield heat_maps.sheet_of_rates(pooling.over_repeats(between_gpus), "pairs", of_nodes=False)
+        latest = pairs.after_retests(pooling.over_repeats(between_gpus))
+        yield heat_maps.sheet_of_rates(latest, "pairs", of_nodes=False)
         if grouping.count(between_gpus, ["a", "b"]) > _PAIRS_AS_BARS:
             rows = rows.drop(between_gpus.index[between_gpus["has_one_size"]])
     swept = rows[~rows["has_one_size"]]

@@ -26,6 +26,7 @@ from runner.report.tables.table import PREDICTED_KEY, Column, Table, as_predicte
 ASKED = "custom"
 _MOST_SERIES = 40
 _SPEEDUP = "Speed-up"
+_IN_A_TITLE = ("operation", "variant", "strategy", "strategy_params")
 
 
 def tables(
@@ -46,7 +47,8 @@ def tables(
 
 
 def table_of(rows: pd.DataFrame, spec: FigureSpec, name: str) -> Table:
-    return _PaperTable(rows, spec, name).table()
+    """Return a table that nobody asked for. Only its caption says what it leaves out."""
+    return _PaperTable(rows, spec, name).table(warns=False)
 
 
 def _declared(rows: pd.DataFrame, declared: Sequence[object]) -> Iterator[tuple[str, Table]]:
@@ -114,7 +116,7 @@ class _PaperTable:
         across = [*named, *grouping.fewest(rows, [*methods, *axes], [*named, *of_a_line])]
         return grouping.varying(rows, across), [*down, self._x]
 
-    def table(self) -> Table:
+    def table(self, warns: bool = True) -> Table:
         rows, spec = self._rows, self._spec
         series = self._naming.groups(rows, self._across, short=True)
         if len(series) > _MOST_SERIES:
@@ -144,13 +146,14 @@ class _PaperTable:
         self._naming.check()
         if caveats.has_unlike_set_ups(rows) and not spec.baseline:  # else the speed-ups say so
             setting.append(caveats.UNLIKE_SET_UPS)
-        for note in self._notes:
+        for note in self._notes if warns else ():
             warnings.warn(f"table {self._name}: {note}", InputWarning, stacklevel=1)
+        in_the_title = ["topology"] if spec.title is None else []
         headings = np.empty(len(rows), object)
         for name, at in series:
             headings[at] = name
         setting += [
-            pivots.setting_of(rows, said=[*self._across, *self._down]),
+            pivots.setting_of(rows, said=[*self._across, *self._down, *in_the_title]),
             captions.sentences(_capital(text.replace(" and range", "s")) for text in self._spread),
             pivots.unsaid_set_ups(rows.assign(heading=headings), self._across, self._naming.names),
             captions.sentences(self._notes),
@@ -260,7 +263,7 @@ class _PaperTable:
         moved = filter(ARGUMENT.fullmatch, rows.columns)
         fixed = [
             axis
-            for axis in ("operation", "variant", "strategy", "strategy_params", *moved, *SIZE_AXES)
+            for axis in (*_IN_A_TITLE, *moved, "topology", *SIZE_AXES)
             if axis not in said and rows[axis].notna().all() and rows[axis].nunique() == 1
         ]
         subject = self._naming.renamed(grouping.label({axis: rows[axis][0] for axis in fixed}))

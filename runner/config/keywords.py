@@ -27,9 +27,10 @@ def overrides(keys: Mapping[str, object], prefix: str = "") -> Iterator[str]:
     """Yield an override for each key. Text is read as it would be on the command line."""
     for name, value in plain(keys).items():
         key = f"{prefix}{name}"
-        if (key in ("figures", "tables", "labels", "order", "expect") and isinstance(
-            value, list | dict
-        )) or (key == "topology" and isinstance(value, dict) and "name" not in value):
+        if (
+            key in ("figures", "tables", "labels", "order", "expect")
+            and isinstance(value, list | dict)
+        ) or (key == "topology" and isinstance(value, dict) and "name" not in value):
             yield f"{key}={spelled(value)}"
         elif isinstance(value, dict):
             yield from overrides(value, f"{key}.")

@@ -6,6 +6,7 @@ that are known, and its dual puts a price on each link that is in the way. The c
 those prices then join the known ones for the next round.
 """
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,7 +19,6 @@ from runner.schedules.search.problem import Problem
 from runner.schedules.search.trees import Tree
 from runner.topologies.graph import Floats
 
-import os
 # Shallow trees fill a pipeline sooner. One more level in all trees counts as this part of the time.
 _DEPTH = float(os.environ.get("DEPTH", 0.03))
 # Whole chunks cannot fill a link exactly, so a link that need not be full is better left with room.

@@ -25,6 +25,7 @@ Look
   busbench list                              experiments, operations, options and keys
   busbench info                              devices, links, versions, what can run here
   busbench draw STRATEGY [--ranks N]         a drawing of a schedule's steps
+  busbench draw [STRATEGY] --topology dgx1   a topology, with each link's load
   busbench topology SOURCE [--out FILE]      a machine's links as a file, and its bounds
 
 Use saved results (each has a --help)
@@ -35,6 +36,7 @@ Use saved results (each has a --help)
   busbench diagnose DIR... [--json]          name the slow GPU, node or link
   busbench check DIR... [--expect FILE]      pass or fail, by your limits or the hardware's
   busbench predict DIR... --nodes 16,64      times on more nodes, with intervals
+  busbench predict --topology dgx1           every schedule's time there, and the bound
 
 Experiments
   {experiments}

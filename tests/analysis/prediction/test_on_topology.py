@@ -147,11 +147,11 @@ def test_a_searched_schedule_is_not_scaled_to_more_nodes(call):
 
 
 @pytest.mark.long
-def test_a_users_ring_does_not_grow_by_the_shipped_rings_steps():
+def test_a_users_tree_does_not_grow_by_the_shipped_trees_steps():
     def times(name, folder, **facts):
         save(folder, runs(ring, (2, 4), strategy=name), **facts)
         return column(runner.predict(folder, nodes=64, report=False).to_dict("records"), "time_s")
 
-    with pytest.warns(InputWarning, match="ring is taken to grow as a library does"):
-        hiding = times("ring", "hiding", strategy_ring_sha256="0" * 64)
-    assert hiding == times("library", "library") != times("ring", "shipped")
+    with pytest.warns(InputWarning, match="tree is taken to grow as a library does"):
+        hiding = times("tree", "hiding", strategy_tree_sha256="0" * 64)
+    assert hiding == times("library", "library") != times("tree", "shipped")

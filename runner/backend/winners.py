@@ -77,7 +77,7 @@ def _without_the_faulty(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame
 
 
 def _without_the_wired(rows: pd.DataFrame, source_of: _SourceOf, origin: str) -> pd.DataFrame:
-    """Leave out the strategies that take a topology, since a job's groups may lie on other links."""
+    """Leave out strategies that take a topology, since a job's groups may lie on other links."""
 
     def takes_topology(label: str, name: str, collective: str) -> bool:
         strategy = Strategy(source_of(label, name))

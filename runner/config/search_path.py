@@ -1,6 +1,7 @@
 """Where Hydra finds configs: in memory, in users' folders, and in the shipped conf/."""
 
 import copy
+import re
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +123,12 @@ class _UsersFolder(_DocumentSource):
         listed = content.get("defaults", [])
         if not isinstance(listed, list):
             raise UsageError("defaults must be a list")
+        for entry in list(listed):  # to Hydra, `topology` is a plain key
+            if isinstance(entry, dict) and re.fullmatch(
+                r"(override +)?/?topology", " ".join(map(str, entry))
+            ):
+                listed.remove(entry)
+                config.setdefault("topology", *entry.values())
         added = [entry for entry in config["defaults"] if entry != "_self_"]
         # Hydra wants the entries that override at the end of the list.
         config["defaults"] = sorted([*listed, *added], key=lambda entry: "override " in str(entry))

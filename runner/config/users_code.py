@@ -65,7 +65,8 @@ def chosen(key: str, name: object, known: Collection[str]) -> str:
             f"unknown {key} '{brief(name)}'. To use your file, give "
             f"{key}={brief(name, 200)}.py on the command line, or code=. for all such files"
         )
-    if named_option(name, known, aliases) is None and not get_close_matches(str(name)[:100], known):
+    is_a_slip = get_close_matches(str(name)[:100], known, cutoff=0.7)
+    if named_option(name, known, aliases) is None and not is_a_slip:
         raise UsageError(
             f"unknown {key} '{brief(name)}'. If it is your own, give code=DIR, where "
             f"{brief(name)}.py defines {_DEFINES[key]}. {hint(str(name), known)}"

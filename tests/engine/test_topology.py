@@ -24,8 +24,8 @@ from runner.schedule import Link, Schedule, Topology, given, pull, result
 def broadcast(n, root, topology: Topology):
     assert isinstance(topology.links[0], Link)
     first = [root, *topology.links_of(root)]
-    steps = [[pull(result(r), given(root)) for r in ranks] for ranks in (first, set(range(n)) - {*first})]
-    return Schedule(steps)
+    later = set(range(n)) - set(first)
+    return Schedule([[pull(result(r), given(root)) for r in ranks] for ranks in (first, later)])
 """
 
 
@@ -106,8 +106,10 @@ def test_hydra_takes_the_key_when_it_composes_a_whole_job(call):
 
 def test_a_config_dir_adds_options(write, tmp_path):
     write("conf/topology/lab.yaml", LINE)
-    (job,) = Composition(["topology=lab"], [tmp_path / "conf"]).jobs
-    assert job.wiring.gpus == 3
+    write("conf/site/here.yaml", "defaults: [{override /topology: lab}]")
+    for choice in ("topology=lab", "+site=here"):
+        (job,) = Composition([choice], [tmp_path / "conf"]).jobs
+        assert job.wiring.gpus == 3
 
 
 @pytest.mark.parametrize(

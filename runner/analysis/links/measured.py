@@ -14,6 +14,7 @@ from runner.analysis.links.between_nodes import Node
 from runner.analysis.links.layouts import NOMINAL_LATENCY_US, SLOW, Pairs
 from runner.analysis.table import nodes, pairs, pooling, row_kinds
 from runner.model import limits
+from runner.model.collectives import COLLECTIVES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.machine import Gpu, Machine
 from runner.model.rank_map import CAVEATS
@@ -107,29 +108,39 @@ class _Reader:
             for host, node in by_host.items():
                 within += _moved(self._node(host, each), node)
         collectives = self._collectives(hosts, gpus)
+        whole = self._joined(within, list(by_host.values()), found, collectives, on_cpu)
+        return self._held_to(collectives, whole)
 
-        def with_network(links: list[Link]) -> Topology:
-            return Topology("", gpus, (*within, *links))
-
-        members = list(by_host.values())
-        shared = None
+    def _joined(
+        self, within: list[Link], every: list[Node], found: Pairs, rows: pd.DataFrame, on_cpu: bool
+    ) -> Topology:
+        """Return the nodes with the network that explains their pairs and the collectives' rows."""
+        gpus = every[-1].ranks.stop
+        network, sentence = [], "Each pair of nodes has a link of its own."
         if between_nodes.is_a_star(found):
-            shared = with_network(between_nodes.star(members, found))
+            network = between_nodes.star(every, found)
             sentence = (
-                "Each node has one port on a switch, since a pair is as fast as its slower node."
+                "Each node has one port on a switch, since a pair runs at its slower node's rate."
             )
-        elif not on_cpu and len(hosts) > 2:
-            shared = with_network(between_nodes.mesh_behind_ports(members, found))
+        elif not on_cpu and len(every) > 2:
+            network = between_nodes.mesh_behind_ports(every, found)
             sentence = (
                 "Each node has one port. Some pairs are slower than both of their ports, so the "
                 "ports are joined by a link for each pair."
             )
-        if shared and SLOW * holding.excess_rate(shared, collectives) <= 1:
-            self.notes.append(sentence)
-            return self._held_to(collectives, shared)
-        cause = ", since a collective was too fast for shared ports" if shared else ""
-        self.notes.append(f"Each pair of nodes has a link of its own{cause}.")
-        return self._held_to(collectives, with_network(between_nodes.mesh(members, found)))
+        if not on_cpu:  # a GPU cluster's switches may reduce, which says nothing of its ports
+            rows = rows.loc[[not COLLECTIVES[name].reduces for name in rows["operation"]]]
+        if (
+            network
+            and SLOW * holding.excess_rate(Topology("", gpus, (*within, *network)), rows) > 1
+        ):
+            network = []
+            sentence = (
+                "Each pair of nodes has a link of its own, since a collective was too fast for "
+                "shared ports."
+            )
+        self.notes.append(sentence)
+        return Topology("", gpus, (*within, *(network or between_nodes.mesh(every, found))))
 
     def _node(self, host: str, ranks: int) -> Topology:
         """Return the links of one node. Its ranks count from 0."""

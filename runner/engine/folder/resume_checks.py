@@ -89,7 +89,8 @@ def require_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str])
     ):
         raise UsageError(
             f"{out} holds another run: its rows have topology={brief(min(lost))}, where this "
-            f"command has topology={min(planned)}. Undo the file's edit, or name another out"
+            f"command has topology={','.join(sorted(planned))}. Repeat the first command with "
+            "the first files, or name another out"
         )
 
 

@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 import pytest
 
 from runner.analysis.links.measured import topology_of
-from runner.config.topologies import topology_named
+from runner.config.topologies import notes_on, topology_named
 from runner.model.errors import InputWarning, UsageError
 from runner.model.pcie import PcieLink
 from runner.results import saved
@@ -173,6 +173,7 @@ def test_a_cluster_run_shows_a_slow_node_and_a_slow_gpu(tmp_path):
     folder = made_up_cluster.run(tmp_path / "run", nodes, *few, share=share)
     found = topology_named(str(folder))
     assert found.nodes == ((0, 1, 2, 3), (4, 5, 6, 7), (8, 9, 10, 11))
+    assert any("a collective on 12 ranks was that fast" in note for note in notes_on(str(folder)))
     gb_s = rates(found)
     assert gb_s[1, "node0.switch"] / gb_s[0, "node0.switch"] == pytest.approx(0.5, rel=0.03)
     assert gb_s["node1", "network"] / gb_s["node0", "network"] == pytest.approx(0.5, rel=0.03)

@@ -16,23 +16,12 @@ def excess_rate(topology: Topology, rows: pd.DataFrame) -> float:
     return max(_bounds_over_times(topology, rows[is_large(rows)]), default=0)
 
 
-def held_to(rows: pd.DataFrame, topology: Topology) -> tuple[Topology, list[str]]:
-    """Return the topology with rates and latencies that the rows do not beat, and what changed."""
+def held_to(rows: pd.DataFrame, topology: Topology) -> Topology:
+    """Return the topology with rates and latencies that the rows do not beat."""
     faster = max(excess_rate(topology, rows), 1)
     without_bytes = rows.assign(size_bytes=ALIGNMENT * topology.gpus)
     sooner = max([1, *_bounds_over_times(topology, without_bytes)])
-    notes = []
-    if faster > 1.005:
-        notes.append(f"Rates are raised by {faster - 1:.0%}, since a collective was that fast.")
-    if sooner > 1.005:
-        notes.append(
-            f"Latencies are cut by {1 - 1 / sooner:.0%}, since a collective was that fast."
-        )
-    return scaled(topology, faster, 1 / sooner), notes
-
-
-def scaled(topology: Topology, rates: float, latencies: float = 1) -> Topology:
-    links = (Link(ends, gb_s * rates, us * latencies) for ends, gb_s, us in topology.links)
+    links = (Link(ends, gb_s * faster, us / sooner) for ends, gb_s, us in topology.links)
     return replace(topology, links=tuple(links))
 
 

@@ -38,6 +38,10 @@ def topology_of(saved: Saved, name: str) -> Explained:
     reader = _Reader(pooling.over_repeats(row_kinds.measured(rows)), survey)
     of_nodes = pair_rates.node_pairs(reader.points)
     found = reader.one_node(name) if of_nodes.empty else reader.cluster(of_nodes)
+    reader.notes += [
+        f"Rates are raised by up to {factor - 1:.0%}, since a collective on {ranks} was that fast."
+        for ranks, factor in reader.raised.items()
+    ]
     rounded = (
         Link(
             ends, _rounded(gb_s, _UP, limits.LINK_GB_S), _rounded(us, _DOWN, limits.LINK_LATENCY_US)
@@ -58,6 +62,7 @@ class _Reader:
     points: pd.DataFrame  # the measured rows, pooled over their repeats
     survey: Mapping[str, Machine]  # by node, in the order of their ranks
     notes: list[str] = field(default_factory=list)
+    raised: dict[str, float] = field(default_factory=dict)  # the largest factor, by `8 ranks`
 
     def one_node(self, name: str) -> Topology:
         copies = pairs.device_pairs(self.points)
@@ -177,8 +182,15 @@ class _Reader:
         return self._held_to(rows, Topology("", ranks, tuple(links)))
 
     def _held_to(self, rows: pd.DataFrame, topology: Topology) -> Topology:
-        held, notes = holding.held_to(rows, topology)
-        self.notes += notes
+        held = holding.held_to(rows, topology)
+        ranks = counted(topology.gpus, "rank")
+        faster = held.links[0].gb_s / topology.links[0].gb_s
+        if faster > max(self.raised.get(ranks, 0), 1.005):
+            self.raised[ranks] = faster
+        if any(
+            a.latency_us < b.latency_us for a, b in zip(held.links, topology.links, strict=True)
+        ):
+            self.notes.append(f"Latencies are cut, since a collective on {ranks} took less time.")
         return held
 
     def _collectives(self, hosts: Sequence[str], ranks: int) -> pd.DataFrame:

@@ -6,7 +6,6 @@ that are known, and its dual puts a price on each link that is in the way. The c
 those prices then join the known ones for the next round.
 """
 
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple

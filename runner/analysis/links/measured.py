@@ -14,6 +14,7 @@ from runner.analysis.links.between_nodes import Node
 from runner.analysis.links.layouts import NOMINAL_LATENCY_US, SLOW, Pairs
 from runner.analysis.table import nodes, pairs, pooling, row_kinds
 from runner.model import limits
+from runner.model.collectives import COLLECTIVES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.machine import Gpu, Machine
 from runner.model.rank_map import CAVEATS
@@ -37,6 +38,10 @@ def topology_of(saved: Saved, name: str) -> Explained:
     reader = _Reader(pooling.over_repeats(row_kinds.measured(rows)), survey)
     of_nodes = pair_rates.node_pairs(reader.points)
     found = reader.one_node(name) if of_nodes.empty else reader.cluster(of_nodes)
+    reader.notes += [
+        f"Rates are raised by up to {factor - 1:.0%}, since a collective on {ranks} was that fast."
+        for ranks, factor in reader.raised.items()
+    ]
     rounded = (
         Link(
             ends, _rounded(gb_s, _UP, limits.LINK_GB_S), _rounded(us, _DOWN, limits.LINK_LATENCY_US)
@@ -57,6 +62,7 @@ class _Reader:
     points: pd.DataFrame  # the measured rows, pooled over their repeats
     survey: Mapping[str, Machine]  # by node, in the order of their ranks
     notes: list[str] = field(default_factory=list)
+    raised: dict[str, float] = field(default_factory=dict)  # the largest factor, by `8 ranks`
 
     def one_node(self, name: str) -> Topology:
         copies = pairs.device_pairs(self.points)
@@ -107,29 +113,39 @@ class _Reader:
             for host, node in by_host.items():
                 within += _moved(self._node(host, each), node)
         collectives = self._collectives(hosts, gpus)
+        whole = self._joined(within, list(by_host.values()), found, collectives, on_cpu)
+        return self._held_to(collectives, whole)
 
-        def with_network(links: list[Link]) -> Topology:
-            return Topology("", gpus, (*within, *links))
-
-        members = list(by_host.values())
-        shared = None
+    def _joined(
+        self, within: list[Link], every: list[Node], found: Pairs, rows: pd.DataFrame, on_cpu: bool
+    ) -> Topology:
+        """Return the nodes with the network that explains their pairs and the collectives' rows."""
+        gpus = every[-1].ranks.stop
+        network, sentence = [], "Each pair of nodes has a link of its own."
         if between_nodes.is_a_star(found):
-            shared = with_network(between_nodes.star(members, found))
+            network = between_nodes.star(every, found)
             sentence = (
-                "Each node has one port on a switch, since a pair is as fast as its slower node."
+                "Each node has one port on a switch, since a pair runs at its slower node's rate."
             )
-        elif not on_cpu and len(hosts) > 2:
-            shared = with_network(between_nodes.mesh_behind_ports(members, found))
+        elif not on_cpu and len(every) > 2:
+            network = between_nodes.mesh_behind_ports(every, found)
             sentence = (
                 "Each node has one port. Some pairs are slower than both of their ports, so the "
                 "ports are joined by a link for each pair."
             )
-        if shared and SLOW * holding.excess_rate(shared, collectives) <= 1:
-            self.notes.append(sentence)
-            return self._held_to(collectives, shared)
-        cause = ", since a collective was too fast for shared ports" if shared else ""
-        self.notes.append(f"Each pair of nodes has a link of its own{cause}.")
-        return self._held_to(collectives, with_network(between_nodes.mesh(members, found)))
+        if not on_cpu:  # a GPU cluster's switches may reduce, which says nothing of its ports
+            rows = rows.loc[[not COLLECTIVES[name].reduces for name in rows["operation"]]]
+        if (
+            network
+            and SLOW * holding.excess_rate(Topology("", gpus, (*within, *network)), rows) > 1
+        ):
+            network = []
+            sentence = (
+                "Each pair of nodes has a link of its own, since a collective was too fast for "
+                "shared ports."
+            )
+        self.notes.append(sentence)
+        return Topology("", gpus, (*within, *(network or between_nodes.mesh(every, found))))
 
     def _node(self, host: str, ranks: int) -> Topology:
         """Return the links of one node. Its ranks count from 0."""
@@ -166,8 +182,15 @@ class _Reader:
         return self._held_to(rows, Topology("", ranks, tuple(links)))
 
     def _held_to(self, rows: pd.DataFrame, topology: Topology) -> Topology:
-        held, notes = holding.held_to(rows, topology)
-        self.notes += notes
+        held = holding.held_to(rows, topology)
+        ranks = counted(topology.gpus, "rank")
+        faster = held.links[0].gb_s / topology.links[0].gb_s
+        if faster > max(self.raised.get(ranks, 0), 1.005):
+            self.raised[ranks] = faster
+        if any(
+            a.latency_us < b.latency_us for a, b in zip(held.links, topology.links, strict=True)
+        ):
+            self.notes.append(f"Latencies are cut, since a collective on {ranks} took less time.")
         return held
 
     def _collectives(self, hosts: Sequence[str], ranks: int) -> pd.DataFrame:

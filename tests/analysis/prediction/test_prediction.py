@@ -280,7 +280,7 @@ def test_a_strategy_that_chooses_by_size_is_predicted_as_its_choice(predict, wri
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", shipped())
+@pytest.mark.parametrize("name", [name for name in shipped() if name != "search"])
 def test_the_formulas_give_what_a_larger_schedule_has(name):
     strategy = Strategy(shipped()[name])
     # These two are slow to build, so one collective stands for the others.

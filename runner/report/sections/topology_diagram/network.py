@@ -27,6 +27,7 @@ _LEAST_GAP, _BEST_GAP = 2.8, 3.5  # between the middles of the two nearest ends
 _MARGIN = 2.5  # around the ends, for the links that bend outwards
 _BENDS = (0, 1.5, -1.5, 2.1, -2.1)  # how far a link may swing out to pass other ends
 _ALONG = np.linspace(0, 1, 33)[:, None]
+_ALIKE = 0.05  # two directions within this share of each other have one lane
 _MOST_RATES = 4  # in the legend
 _INK, _IDLE = "#333333", "#BBBBBB"
 _IDLE_DASH = (0, (2, 1.5))
@@ -120,7 +121,7 @@ class Network:
                 points, int(graph.tails[arc]), int(graph.heads[arc]), self._places.in_layers
             )
             width = self._width(graph.rates[arc])
-            if np.isclose(values[arc], values[arc + 1], rtol=0.01, atol=0):
+            if np.isclose(values[arc], values[arc + 1], rtol=_ALIKE, atol=0):
                 lanes.append((arc, path, width))
                 continue
             for own, way in ((arc, path), (arc + 1, path[::-1])):

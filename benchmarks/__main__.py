@@ -32,6 +32,7 @@ _SECTIONS = {  # and whether each needs a GPU
     "scaling": False,
     "schedule_prediction": False,
     "step_prediction": False,
+    "bounds": False,
 }
 
 if __name__ == "__main__":

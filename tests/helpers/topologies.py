@@ -5,6 +5,7 @@ import random
 from runner.model.topology import Link, Topology
 
 RATES = (5, 12.5, 25, 50, 100, 300)
+WIDE_RATES = (0.01, 0.1, 1, 10, 100, 1000)
 LATENCIES = (0.5, 1, 2, 5)
 
 

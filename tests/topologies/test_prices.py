@@ -24,11 +24,16 @@ def test_the_rounds_enclose_the_exact_time_closely(seed, collective):
     assert exact * (1 - 1e-9) <= reached < 1.03 * exact
 
 
+def test_the_rounds_end_on_the_cut_that_halves_a_mesh():
+    bound, _ = prices.adjust_prices(*exchange_on(topology_named("mesh_3x6")))
+    assert bound == pytest.approx(9 * 9 / (3 * 50e9), rel=1e-9, abs=0)
+
+
 def test_the_rounds_take_over_where_the_program_is_too_large(monkeypatch):
     exchange = exchange_on(topology_of((0, 1, 10), (1, 2, 20)))
     monkeypatch.setattr(best_prices, "_MOST_CONSTRAINTS", 5)
     assert best_prices.best_prices(*exchange) is None
-    assert prices.exchange(*exchange) == pytest.approx(2 / 10e9, rel=1e-3)
+    assert prices.exchange(*exchange) == pytest.approx(2 / 10e9, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,14 +11,15 @@ Every partition gives a bound, and the search for the best one cannot make the b
 
 import numpy as np
 
-from runner.topologies.bounds.cuts import PRECISION, Inside, best_cut, rate_out_of
+from runner.topologies.bounds.cuts import PRECISION, Inside, best_cut, broadcast, rate_out_of
 from runner.topologies.graph import Graph
 
 
 def all_reduce(graph: Graph) -> float:
     """Return the seconds for each byte."""
     each_alone = [np.arange(graph.vertices) == gpu for gpu in range(graph.gpus)]
-    rate = _rate(graph, each_alone)
+    # A good start saves rounds. The best partition in two is the narrowest cut, as in a broadcast.
+    rate = min(_rate(graph, each_alone), 1 / broadcast(graph, root=0))
     while True:
         # A partition beats this rate exactly if, with twice the rate as the reward for each part,
         # it costs less than all GPUs in one part.

@@ -16,13 +16,15 @@ import numpy as np
 
 from runner.topologies.bounds import paths
 from runner.topologies.bounds.best_prices import best_prices
+from runner.topologies.bounds.cuts import rate_out_of
 from runner.topologies.bounds.paths import Pairs
-from runner.topologies.graph import Floats, Graph
+from runner.topologies.graph import Floats, Graph, Ints
 
 # Work is limited by counts, so that a bound does not depend on how fast the machine is.
 _MOST_ROUNDS = 400
 _MOST_VISITS = 2_000_000_000  # of arcs, by the searches for paths in all rounds
 _VISITS_FOR_A_VERTEX = 40  # a vertex takes a search as long as this many arcs
+_CUT_CENTRES = 64  # about how many GPUs the cuts are drawn around
 _CLOSE_ENOUGH = 1e-3  # the rounds end when some routes come this close to the bound
 
 
@@ -72,4 +74,29 @@ def adjust_prices(graph: Graph, pairs: Pairs) -> Range:
         shares *= np.exp(change * np.minimum(lately - 1, 3))
         shares = np.maximum(shares, 1e-6 / graph.arcs)  # so that a price can recover in time
         shares /= shares.sum()
-    return Range(bound, reached)
+    return Range(max(bound, _bound_of_a_cut(graph, pairs, shares / graph.rates)), reached)
+
+
+def _bound_of_a_cut(graph: Graph, pairs: Pairs, prices: Floats) -> float:
+    """Return the best bound from a cut around whatever some GPU reaches for less than some cost.
+
+    The best prices often charge only for one cut, and the rounds leave such a cut blurred.
+    """
+    senders, receivers = np.nonzero(pairs)
+    bound = 0.0
+    for costs in paths.distances(graph, prices)[:: max(1, graph.gpus // _CUT_CENTRES)]:
+        places = np.argsort(np.argsort(costs, kind="stable"))  # of each vertex, cheapest first
+        crossing = _leaving(places[senders], places[receivers], np.ones(len(senders)))
+        rates = _leaving(places[graph.tails], places[graph.heads], graph.rates)
+        # Rounding in these sums may affect which cut is chosen, but not the chosen cut's bound.
+        last = np.argmax(crossing / rates[: len(crossing)].clip(min=graph.rates.min()))
+        bound = max(bound, crossing[last] / rate_out_of(graph, places <= last))
+    return float(bound)
+
+
+def _leaving(starts: Ints, ends: Ints, amounts: Floats) -> Floats:
+    """Return for each place the sum of the amounts that start up to there, and end beyond it."""
+    forward = amounts * (starts < ends)
+    places = max(starts.max(), ends.max()) + 1
+    changes = np.bincount(starts, forward, places) - np.bincount(ends, forward, places)
+    return np.cumsum(changes[:-1], dtype=float)

@@ -33,6 +33,8 @@ _SECTIONS = {  # and whether each needs a GPU
     "schedule_prediction": False,
     "step_prediction": False,
     "bounds": False,
+    "search": False,
+    "search_on_links": False,
 }
 
 if __name__ == "__main__":

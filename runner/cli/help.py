@@ -26,6 +26,7 @@ Look
   busbench info                              devices, links, versions, what can run here
   busbench draw STRATEGY [--ranks N]         a drawing of a schedule's steps
   busbench draw [STRATEGY] --topology dgx1   a topology, with each link's load
+  busbench search --topology X --out F.py    the best schedules there, saved as a strategy
   busbench topology SOURCE [--out FILE]      a machine's links as a file, and its bounds
 
 Use saved results (each has a --help)

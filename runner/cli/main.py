@@ -24,6 +24,7 @@ SUBCOMMANDS = {  # each is `main(arguments) -> exit code` in a module that is im
     "check": "check",
     "draw": "draw",
     "topology": "topology",
+    "search": "search",
     "predict": "predict",
 }
 # At Python's default of 700, the garbage collector takes a fifth of a short command's time.

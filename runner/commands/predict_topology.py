@@ -20,7 +20,7 @@ from runner.model.units import counted
 from runner.model.wording import joined
 from runner.schedules.strategy import Strategy, shipped
 
-_USUAL_SIZES = "1KiB,16KiB,256KiB,4MiB,64MiB,1GiB"
+USUAL_SIZES = "1KiB,16KiB,256KiB,4MiB,64MiB,1GiB"
 _MOST_CAUSES = 3  # in the message of a command that predicts nothing
 
 
@@ -28,7 +28,7 @@ def predict(out: Path | None, options: PredictOptions, warn: Callable[[str], Non
     """Write the predictions, and return their folder."""
     _refuse_the_options_for_runs(options)
     folder = NewFolder(out, PREDICTED)
-    sizes = parse_sizes(_USUAL_SIZES if options.sizes is None else options.sizes, key="--sizes")
+    sizes = parse_sizes(USUAL_SIZES if options.sizes is None else options.sizes, key="--sizes")
     topologies = topologies_named(listed(options.topology), options.topology_settings, "predict")
     strategies = _strategies(options)
     operations = _operations(options, strategies, warn)

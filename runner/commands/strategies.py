@@ -49,6 +49,15 @@ def topologies_named(
     return list(dict.fromkeys(found))
 
 
+def one_topology(
+    name: str, texts: Sequence[str], command: str, gpus: int | None = None
+) -> Topology:
+    found, *others = topologies_named([name], texts, command, gpus)
+    if others:
+        raise UsageError(f"{command} takes one topology, so give each setting one value")
+    return found
+
+
 def _swept(given: dict[str, str], group: str, command: str) -> list[dict[str, Any]]:
     if not given:
         return [{}]

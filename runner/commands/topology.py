@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from runner.commands.strategies import topologies_named
+from runner.commands.new_file import NewFile
+from runner.commands.strategies import one_topology
 from runner.config import topologies
 from runner.model.collectives import COLLECTIVES
-from runner.model.errors import UsageError, brief
 from runner.model.topology import Topology
 from runner.model.units import counted, format_number, format_size, format_time
 from runner.topologies.bounds import bound_s
@@ -19,11 +19,8 @@ _SIZE_BYTES = 1 << 30
 
 def topology(source: str, settings: Sequence[str], out: Path | None = None) -> tuple[str, str]:
     """Return the file's opening comments and the rest of its text. Write both to `out`."""
-    if out and out.exists():
-        raise UsageError(f"{brief(out, 200)} exists already. Delete it, or name another --out")
-    found, *others = topologies_named([source], settings, "topology")
-    if others:
-        raise UsageError("this command writes one topology, so give each setting one value")
+    file = NewFile(out) if out else None
+    found = one_topology(source, settings, "topology")
     parts = [counted(found.gpus, "GPU"), counted(len(found.links), "link")]
     if found.switches:
         parts.append(f"{len(found.switches):,} {'switches' if found.switches[1:] else 'switch'}")
@@ -32,12 +29,8 @@ def topology(source: str, settings: Sequence[str], out: Path | None = None) -> t
         lines += textwrap.wrap(note, 98, break_on_hyphens=False)
     comments = "".join(f"# {line}\n" for line in (*lines, *_bounds(found)))
     links = as_yaml(found)
-    if out:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(comments + links, encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"cannot write {brief(out, 200)}: {error.strerror}") from None
+    if file:
+        file.write(comments + links)
     return comments, links
 
 

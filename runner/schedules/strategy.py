@@ -31,6 +31,7 @@ from runner.schedules.verifier import ScheduleError, Verified, verify
 
 # The strategies that are no schedules.
 LIBRARY, NCCL, SYMM_MEM, AUTO = LIBRARIES = "library", "nccl", "symm_mem", "auto"
+SEARCH = "search"
 Nodes = Sequence[Sequence[int]]
 
 

@@ -21,10 +21,29 @@ def prefix(name):
 
 
 def slow_down(name, rate):
-    """Both ways. The queue is long, since a dropped packet stalls TCP."""
-    for place, link in ((name, "eth0"), ("switch", name)):
-        limit = f"qdisc add dev {link} root tbf rate {rate} burst 128kb latency 2s"
-        subprocess.run(["tc", "-n", _namespace(place), *limit.split()], check=True)
+    """Both ways."""
+    _hold(name, "eth0", rate)
+    _hold("switch", name, rate)
+
+
+def wire(one, other, rate):
+    """Give two nodes a link of their own, which their packets then take instead of the bridge."""
+    pair = f"link add {other} type veth peer name {one} netns {_namespace(other)}"
+    subprocess.run(["ip", "-n", _namespace(one), *pair.split()], check=True)
+    for name, peer in ((one, other), (other, one)):
+        for step in (f"link set {peer} up", f"route add {_address(peer)}/32 dev {peer}"):
+            subprocess.run(["ip", "-n", _namespace(name), *step.split()], check=True)
+        _hold(name, peer, rate)
+
+
+def _hold(name, link, rate):
+    """The queue is long, since a dropped packet stalls TCP."""
+    limit = f"qdisc add dev {link} root tbf rate {rate} burst 128kb latency 2s"
+    subprocess.run(["tc", "-n", _namespace(name), *limit.split()], check=True)
+
+
+def _address(name):
+    return f"10.77.0.{int(name.removeprefix('node')) + 1}"
 
 
 @contextmanager
@@ -32,12 +51,12 @@ def nodes(count):
     """Gives their names."""
     names, switch = [f"node{number}" for number in range(count)], _namespace("switch")
     steps = [f"-n {switch} link add bridge0 up type bridge"]
-    for number, name in enumerate(names):
+    for name in names:
         own = _namespace(name)
         steps += [
             f"-n {switch} link add {name} type veth peer name eth0 netns {own}",
             f"-n {switch} link set {name} master bridge0 up",
-            f"-n {own} addr add 10.77.0.{number + 1}/24 dev eth0",
+            f"-n {own} addr add {_address(name)}/24 dev eth0",
             *(f"-n {own} link set {link} up" for link in ("eth0", "lo")),
         ]
 

@@ -8,7 +8,7 @@ from runner.model.errors import Unsupported
 from runner.model.topology import Topology
 from runner.schedules.cost import Traffic
 from runner.schedules.language import Schedule
-from runner.schedules.strategy import Strategy, shipped
+from runner.schedules.strategy import SEARCH, Strategy, shipped
 
 
 def fastest(name: str, topology: Topology, size_bytes: int, root: int) -> tuple[float, Schedule]:
@@ -24,8 +24,8 @@ def fastest(name: str, topology: Topology, size_bytes: int, root: int) -> tuple[
 def _shipped_schedules(name: str, topology: Topology, root: int) -> list[tuple[Traffic, Schedule]]:
     found = []
     for strategy in map(Strategy, shipped().values()):
-        if name not in strategy.functions() or strategy.takes_size(name, {}):
-            continue  # only the search itself takes the size
+        if strategy.source.name == SEARCH or name not in strategy.functions():
+            continue
         for arguments in _arguments(strategy, name, topology.gpus):
             try:
                 schedule = strategy.verified(name, topology.nodes, root, arguments)

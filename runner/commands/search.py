@@ -1,0 +1,96 @@
+"""The `search` command: search once, and save the schedules as a strategy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.commands.new_file import NewFile
+from runner.commands.predict_options import listed
+from runner.commands.predict_topology import USUAL_SIZES, root_of
+from runner.commands.strategies import one_topology
+from runner.model import limits
+from runner.model.collectives import ALIGNMENT, COLLECTIVES
+from runner.model.errors import Unsupported, UsageError, brief, choose
+from runner.model.sizes import parse_sizes
+from runner.model.topology import Topology
+from runner.model.units import counted, format_size, format_time
+from runner.schedules import saving
+from runner.schedules.cost import Traffic
+from runner.schedules.strategy import LIBRARIES, SEARCH, Strategy, shipped
+from runner.schedules.verifier import Verified
+from runner.topologies.bounds import bound_s
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """The options as the user gave them. A list is written with commas."""
+
+    topology: str
+    topology_settings: Sequence[str] = ()
+    operation: str = "all_reduce"
+    sizes: str | None = None
+    root: int | None = None
+
+
+def search(options: SearchOptions, out: Path, say: Callable[[str], None]) -> None:
+    """Write the strategy to `out`, and say what each schedule is predicted to take."""
+    _refuse_a_bad_name(out)
+    file = NewFile(out)
+    strategy = Strategy(shipped()[SEARCH])
+    topology = one_topology(options.topology, options.topology_settings, "search")
+    names = listed(options.operation)
+    operations = list(dict.fromkeys(choose("collective", n, strategy.functions()) for n in names))
+    root = root_of(options.root, operations, [topology])
+    requested = parse_sizes(USUAL_SIZES if options.sizes is None else options.sizes, key="--sizes")
+    sizes = {operation: _as_in_a_run(requested, operation, topology) for operation in operations}
+
+    about = [f"Predicted on {topology.name}:"]
+    say(about[0])
+    schedules: dict[str, dict[int, Verified]] = {operation: {} for operation in operations}
+    for operation in operations:
+        for size in sizes[operation]:
+            try:
+                schedule = strategy.verified(operation, topology.nodes, root, {}, size, topology)
+            except Unsupported as reason:
+                raise UsageError(str(reason)) from None
+            schedules[operation][size] = schedule
+            about.append(_summary(schedule, topology, size))
+            say(about[-1])
+    text = saving.as_python(schedules, about)
+    if len(text) > limits.CODE_BYTES:
+        raise UsageError(
+            f"these schedules take {len(text) / 2**20:.1f} MiB, and a strategy's file may have "
+            f"{limits.CODE_BYTES >> 20}. Save fewer sizes or collectives in one file"
+        )
+    file.write(text)
+
+
+def _refuse_a_bad_name(out: Path) -> None:
+    if out.suffix != ".py":
+        raise UsageError(f"--out {brief(out, 200)} must end in .py, as a strategy's file does")
+    if out.stem in (*shipped(), *LIBRARIES):
+        raise UsageError(f"busbench has a strategy named {out.stem}. Name another --out")
+
+
+def _as_in_a_run(requested: Sequence[int], operation: str, topology: Topology) -> list[int]:
+    collective = COLLECTIVES[operation]
+    blocks = collective.blocks(topology.gpus)
+    sizes = [collective.block_length(size, topology.gpus, 1) * blocks for size in requested]
+    if 0 in sizes:
+        raise UsageError(
+            f"{format_size(requested[sizes.index(0)])} leaves less than {ALIGNMENT} bytes of "
+            f"{operation} for each of {topology.gpus} ranks"
+        )
+    return list(dict.fromkeys(sizes))
+
+
+def _summary(schedule: Verified, topology: Topology, size: int) -> str:
+    name = schedule.collective.name
+    cost = Traffic.of(schedule, topology).cost(size)
+    least = bound_s(topology, name, size, schedule.root)
+    assert least is not None
+    return (
+        f"  {name} at {format_size(size)}: {format_time(cost.seconds)}, "
+        f"{least / cost.seconds:.0%} of the bound, in {counted(cost.steps, 'step')} "
+        f"with {counted(schedule.chunks, 'chunk')}"
+    )

@@ -17,7 +17,8 @@ import runner
 from benchmarks.common import show
 from tests.helpers import namespaces
 
-MBIT_S = {(0, 1): 100, (0, 2): 400, (0, 3): 300, (1, 2): 400, (1, 3): 200, (2, 3): 300}
+# The ring gets the four fastest links.
+MBIT_S = {(0, 1): 400, (1, 2): 400, (2, 3): 300, (0, 3): 300, (0, 2): 100, (1, 3): 200}
 OPERATIONS = "all_gather,reduce_scatter,all_reduce,broadcast,reduce,all_to_all"
 SIZE = "16MiB"
 
@@ -31,11 +32,15 @@ def on_all_nodes(names, *overrides):
             [*namespaces.prefix(name), *launcher, f"--node-rank={number}", *command],
             env=os.environ | {"GLOO_SOCKET_IFNAME": "eth0", "OMP_NUM_THREADS": "1"},
             stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE if number == 0 else subprocess.DEVNULL,
+            text=True,
         )
         for number, name in enumerate(names)
     ]
-    if any([process.wait() for process in processes]):
-        raise SystemExit(f"{' '.join(overrides)} failed")
+    _, errors = processes[0].communicate()
+    exit_codes = [process.wait() for process in processes]
+    if any(exit_codes):
+        raise SystemExit(f"{' '.join(overrides)} failed:\n{errors}")
 
 
 def measure(links, run):

@@ -85,10 +85,6 @@ class Forest:
         return np.asarray(in_stages.reshape(self.problem.stages, -1).sum(0) * self.problem.unit_s)
 
     @property
-    def depth(self) -> int:
-        return max(hop.height for hop in self._hops) + 1
-
-    @property
     def latency(self) -> float:
         """The seconds of its longest route, which nearly every step of a pipeline pays."""
         return float(self.problem.routes.latencies[[hop.pair for hop in self._hops]].max())
@@ -164,7 +160,7 @@ class Forest:
     def _hops(self) -> list[_Hop]:
         hops: list[_Hop] = []
         dealt: Counter[int] = Counter()  # the chunks of each delivery that earlier trees have
-        for index in np.flatnonzero(self.counts):
+        for index in np.flatnonzero(self.counts).tolist():
             tree = self.packing.trees[index]
             delivery = self.packing.deliveries[index]
             chunks = range(dealt[delivery], dealt[delivery] + self.counts[index])

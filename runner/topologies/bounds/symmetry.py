@@ -29,7 +29,8 @@ def kinds_of(graph: Graph, pairs: Pairs) -> Kinds:
 
     def weights(kinds: Ints) -> Floats:
         # They are whole and small enough that no sum is rounded.
-        return rng.integers(1, 2**20, kinds.max() + 1).astype(float)[kinds]
+        of_kinds: Floats = rng.integers(1, 2**20, kinds.max() + 1).astype(float)
+        return of_kinds[kinds]
 
     is_needed = np.zeros((graph.gpus, graph.vertices), np.int64)
     is_needed[:, : graph.gpus] = pairs

@@ -3,7 +3,7 @@ BIN := .venv/bin
 SEVERAL := tests/gpu/test_several_devices.py
 ARGS ?= +experiment=ring gpus=8
 
-.PHONY: run compiled test test-long test-gpu test-gpu-quick bench fuzz docs
+.PHONY: run compiled lint test-quick test test-long test-gpu test-gpu-quick bench fuzz docs
 
 run: .venv/installed
 	$(BIN)/python -m runner $(ARGS)
@@ -12,11 +12,17 @@ run: .venv/installed
 compiled: .venv/installed
 	$(BIN)/python -m compileall -q runner
 
+# The linters use one core, so they run beside the tests.
 test: compiled
+	$(MAKE) --no-print-directory -j2 lint test-quick
+
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+test-quick: compiled
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m 'not long'
 
 # These tests spend much time waiting for other processes, so three of them fill two cores.

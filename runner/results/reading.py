@@ -63,7 +63,8 @@ def read_results(path: Path) -> pd.DataFrame:
             value = "" if pd.isna(cell := table.at[line, column]) else f" '{brief(cell)}'"
             raise UsageError(f"{path}, line {line}: {column}{value} {problem}")
     table = upgrade.with_rates(table)
-    table.loc[~ok, list(RATES)] = float("nan")
+    if not ok.all():
+        table.loc[~ok, list(RATES)] = float("nan")
     table = upgrade.with_derived_cells(table).reset_index(drop=True)
     table.attrs[RECORDED] = recorded
     return table

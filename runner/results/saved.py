@@ -316,9 +316,9 @@ def numbered(table: pd.DataFrame, more: Sequence[str] = ()) -> pd.DataFrame:
     """Give rows that agree in every axis different `repeat`s, so nothing takes them for one."""
     table = table.assign(repeat=table["repeat"].fillna(0))
     keys = [*axes.with_tags(table.columns), *axes.SIZE_AXES, *more]
-    # Most axes are empty, and pandas is slow to group by each. `repeat` always has values.
-    filled = [key for key in keys if key == "repeat" or table[key].count()]
-    again = table.groupby(filled, dropna=False, sort=False).cumcount()
+    # Most axes have one value or none, and pandas is slow to group by each. It needs at least one.
+    varying = [key for key in keys if key == "repeat" or len(table[key].unique()) > 1]
+    again = table.groupby(varying, dropna=False, sort=False).cumcount()
     if again.any():
         table["repeat"] += again * (table["repeat"].max() + 1)
     return table

@@ -48,9 +48,22 @@ def with_every_column(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with each column of today's format, in its type."""
     wanted = {name: DTYPES[kind] for name, kind in COLUMNS.items()}
     wanted |= dict.fromkeys(tags(table.columns), DTYPES[str])
-    table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table.columns])))
     present = table.dtypes.to_dict()
-    return table.astype({name: kind for name, kind in wanted.items() if present[name] != kind})
+    lacking = {
+        name: _empty(kind, len(table)) for name, kind in wanted.items() if name not in present
+    }
+    if mistyped := {name: kind for name, kind in wanted.items() if present.get(name, kind) != kind}:
+        table = table.astype(mistyped)
+    if lacking:
+        attrs = table.attrs
+        table = pd.concat([table, pd.DataFrame(lacking, table.index, copy=False)], axis=1)
+        table.attrs = attrs
+    in_order = list(dict.fromkeys([*COLUMNS, *present]))
+    return table.copy(deep=False) if list(table.columns) == in_order else table[in_order]
+
+
+def _empty(dtype: Any, length: int) -> Any:
+    return pd.array([None], dtype).repeat(length)
 
 
 def with_derived_cells(table: pd.DataFrame) -> pd.DataFrame:
@@ -69,6 +82,8 @@ def with_derived_cells(table: pd.DataFrame) -> pd.DataFrame:
     )
     # Earlier releases gave rates to a collective on one rank, which sends nothing.
     is_alone = is_of_one_rank(table)
+    if not is_alone.any():
+        return table
     return table.assign(**{name: table[name].mask(is_alone) for name in RATES})
 
 
@@ -79,8 +94,10 @@ def is_of_one_rank(table: pd.DataFrame) -> "pd.Series[bool]":
 
 def _sharing_of(table: pd.DataFrame) -> "pd.Series[str]":
     """Before rows said how their ranks shared a GPU, processes always took turns."""
-    in_processes = table["executor"].isin(["mapped", "distributed"]) | (table["backend"] == "nccl")
     lacks_it = table["sharing"].isna() & (table["placement"] == "shared")
+    if not lacks_it.any():
+        return table["sharing"]
+    in_processes = table["executor"].isin(["mapped", "distributed"]) | (table["backend"] == "nccl")
     sharing = table["sharing"].mask(lacks_it & (table["executor"] == "local"), STREAMS)
     return sharing.mask(lacks_it & in_processes, TURNS)
 

@@ -21,6 +21,7 @@ from runner.analysis.findings.finding import Level
 from runner.analysis.health import completeness, soak, telemetry
 from runner.analysis.history.result import History
 from runner.analysis.table import grouping, nodes, pairs
+from runner.analysis.table.selection import rows_where
 from runner.model import families
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.model.columns import FAILED
@@ -66,6 +67,8 @@ def evaluate(history: History, rules: Rules) -> CheckResult:
 
 def _misses(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[Miss]:
     missed = limits[limits["missed"]]
+    if missed.empty:
+        return
     rows = table.loc[missed["row"]]
     places = to_rows(rows[[NODES, "point", "operation", "ranks", *ENDS]])
     for line, name, place in zip(to_rows(missed), _names(rows, table), places, strict=True):
@@ -91,10 +94,14 @@ def _misses(table: pd.DataFrame, limits: pd.DataFrame) -> Iterator[Miss]:
 
 def _failed_rows(table: pd.DataFrame, checked: Collection[Any]) -> Iterator[FailedRow]:
     """An unsupported row has failed too, if the same row was held to a limit on other nodes."""
+    if (table["status"] == "ok").all():
+        return
     like = grouping.axes_but(table, [*LOCATION, *PROVENANCE, "alone", "numa_node"])
     has_a_limit = pd.Series(table.index.isin(checked), table.index)
     elsewhere = has_a_limit.groupby(grouping.codes(table, [*like, *SIZE_AXES])).transform("any")
-    rows = table[table["status"].isin(FAILED) | ((table["status"] == "unsupported") & elsewhere)]
+    rows = rows_where(
+        table, table["status"].isin(FAILED) | ((table["status"] == "unsupported") & elsewhere)
+    )
     records = to_rows(rows[[NODES, "status", "reason", "point", "started_at"]])
     for name, row in zip(_names(rows, table), records, strict=True):
         yield FailedRow(

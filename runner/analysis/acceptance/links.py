@@ -43,6 +43,8 @@ def links_of(table: pd.DataFrame, limits: pd.DataFrame) -> list[Link]:
 
     `limits` are those of `limits_of`. Without any limit on a rate, there are no lines.
     """
+    if limits.empty:
+        return []
     rows = _on_links(table)
     on_rates = limits[limits["column"].isin(_RATES) & (limits["bound"] == "min")]
     on_rates = on_rates[on_rates["row"].isin(rows.index) & (on_rates["limit"] > 0)]

@@ -39,6 +39,8 @@ class Range(NamedTuple):
 
 def ranges_of(table: pd.DataFrame, references: References) -> list[Range]:
     held = {row: found for row, found in references.items() if isinstance(found, Reference)}
+    if not held:
+        return []
     rows = table.loc[list(held)]
     curves = grouping.codes(rows, [FOLDER, *grouping.axes_of(rows)])
     values = to_rows(rows[["size_bytes", *{found.column for found in held.values()}]])

@@ -13,6 +13,7 @@ from runner.analysis.acceptance import collectives, copies, fabric, network
 from runner.analysis.acceptance.reference import Missing, Reference
 from runner.analysis.table import grouping
 from runner.analysis.table.nodes import split
+from runner.analysis.table.selection import rows_where
 from runner.model import families
 from runner.model.axes import ENDS, SIZE_AXES
 from runner.model.columns import TRACED, Row
@@ -34,9 +35,11 @@ _COLUMNS = [
 
 
 def references_of(rows: pd.DataFrame, machines: Mapping[str, Mapping[str, Machine]]) -> References:
-    cards = rows[rows["source"] == PERFTEST]
+    cards = rows_where(rows, rows["source"] == PERFTEST)
     of_cards = dict(zip(cards.index, map(network.of_one_card, to_rows(cards)), strict=True))
     rows = _undisturbed(rows)
+    if rows.empty:
+        return of_cards
     found = {}
     for chosen, find in _finders(rows):
         for label, row in zip(chosen.index, to_rows(chosen), strict=True):
@@ -49,22 +52,23 @@ def references_of(rows: pd.DataFrame, machines: Mapping[str, Mapping[str, Machin
 
 
 def _undisturbed(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows[(rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)]
-    rows = rows[rows["overlap"].isna() & (rows["source"] != TRACED)]
-    rows = rows[rows["block_bytes"].isna() & rows["sms"].isna() & rows["tuner"].isna()]
-    return rows[(rows["size_bytes"].fillna(0) > 0) & (rows["algbw_gb_s"].fillna(0) > 0)]
+    is_kept = (rows["placement"] == "dedicated") & (rows["straggler_delay_s"].fillna(0) == 0)
+    is_kept &= rows["overlap"].isna() & (rows["source"] != TRACED)
+    is_kept &= rows["block_bytes"].isna() & rows["sms"].isna() & rows["tuner"].isna()
+    is_kept &= (rows["size_bytes"].fillna(0) > 0) & (rows["algbw_gb_s"].fillna(0) > 0)
+    return rows_where(rows, is_kept)
 
 
 def _finders(rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, _Finder]]:
     """Yield the rows of each kind, with the function that finds their references."""
     hosts = rows["hosts"].fillna(0)
     is_collective = rows["operation_family"] == families.COLLECTIVES
-    yield rows[is_collective & (hosts > 1)], network.reference_of
+    yield rows_where(rows, is_collective & (hosts > 1)), network.reference_of
 
     runs = grouping.codes(rows, [FOLDER, *grouping.axes_but(rows, ENDS)])
     rates = rows["busbw_gb_s"].fillna(rows["algbw_gb_s"])
     rows = rows.assign(best_gb_s=rates.groupby(runs).transform("max"))
-    to_the_host = _from_the_best_memory(rows[rows["operation"].isin(HOST_COPIES)])
+    to_the_host = _from_the_best_memory(rows_where(rows, rows["operation"].isin(HOST_COPIES)))
     yield to_the_host[_COLUMNS], copies.of_a_host_copy
     # nvbandwidth copies between nodes only where NVLink joins them.
     is_direct = (hosts <= 1) | (rows["source"] == "nvbandwidth")

@@ -16,6 +16,7 @@ from runner.analysis.table import grouping, nodes, pairs, pooling, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.analysis.table.rank_times import RankTimes, Straggler
 from runner.analysis.table.scatter import SLOW
+from runner.analysis.table.selection import rows_where
 from runner.model import families, groups
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.model.columns import Row
@@ -31,7 +32,7 @@ def diagnose(results: PooledResults, blame_ranks: bool = True) -> Diagnosis:
     table = _points_after_retests(results)
     _search_single_nodes(diagnosis, table)  # first, since the pairs ask which nodes are slow alone
     slow_pairs.search_node_pairs(diagnosis, table)
-    _search_machines(diagnosis, table[table["src"].notna()], results.saved.rank_names())
+    _search_machines(diagnosis, rows_where(table, table["src"].notna()), results.saved.rank_names())
     _search_groups(diagnosis, table)
     if blame_ranks:
         _search_ranks(diagnosis, results.rank_times)
@@ -49,7 +50,10 @@ def _points_after_retests(results: PooledResults) -> pd.DataFrame:
         points = pooling.over_repeats(row_kinds.measured(rows))
     else:
         points = results.all_points
-    return pd.concat([points, rows[rows["status"] != "ok"]]).sort_index()
+    has_no_time = rows["status"] != "ok"
+    if has_no_time.any():
+        points = pd.concat([points, rows[has_no_time]])
+    return points.sort_index()
 
 
 def _with_levelled_retests(rows: pd.DataFrame) -> pd.DataFrame:
@@ -139,7 +143,7 @@ def _search_single_nodes(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
 
 def _search_groups(diagnosis: Diagnosis, table: pd.DataFrame) -> None:
     """Compare the rails, blocks or strides that ran side by side."""
-    rows = table[table["group"].isin([groups.RAIL, *groups.SIZED])]
+    rows = rows_where(table, table["group"].isin([groups.RAIL, *groups.SIZED]))
     rows = rows.assign(name=rows["group"] + " " + rows["group_index"].astype("str"))
     for cohort in cohorts(rows, grouping.axes_but(rows, LOCATION), ["name"]):
         _judge_one_by_one(diagnosis, cohort, lambda name: Part(name, "group"))

@@ -70,9 +70,11 @@ class Run:
 
 def runs_of(results: PooledResults) -> Iterator[Run]:
     rows = results.rows
-    rows = rows[rows["nccl_setup"].notna() & rows["sharing"].isna()]
+    has_a_setup = rows["nccl_setup"].notna() & rows["sharing"].isna()
+    if not has_a_setup.any():
+        return
     keys = ["nccl_setup", FOLDER, "hardware", "ranks", "hosts", "host_names"]
-    for row in to_rows(rows[[*keys, "operation"]].drop_duplicates()):
+    for row in to_rows(rows.loc[has_a_setup, [*keys, "operation"]].drop_duplicates()):
         if setup := results.saved.nccl_setups.get(row["nccl_setup"]):
             yield Run(
                 setup=setup,

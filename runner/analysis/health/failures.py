@@ -11,6 +11,7 @@ import pandas as pd
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.table import grouping, nodes
 from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.selection import rows_where
 from runner.model.columns import TRACED
 from runner.model.errors import brief
 from runner.model.units import counted
@@ -23,7 +24,7 @@ _WORST_FIRST = ("wrong", "error", "timeout", "unsupported")
 def detect(results: PooledResults) -> Iterator[Finding]:
     """Yield failures first, and among those the most frequent cause first."""
     table = results.rows[results.rows["source"] != TRACED]
-    rows = table[table["status"] != "ok"]
+    rows = rows_where(table, table["status"] != "ok")
     if rows.empty:
         return
     hosts = nodes.rows_by_node(rows)

@@ -7,6 +7,7 @@ from typing import Self
 from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.table import nodes
 from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.selection import rows_where
 from runner.model.columns import RAN_ALONE
 from runner.model.wording import joined, listed
 from runner.results.upgrade import is_of_one_rank
@@ -14,11 +15,11 @@ from runner.results.upgrade import is_of_one_rank
 
 def detect(results: PooledResults) -> Iterator[Finding]:
     rows = results.rows
-    unjoined = rows[rows["reason"].fillna("").str.endswith(RAN_ALONE)]
+    unjoined = rows_where(rows, rows["reason"].fillna("").str.endswith(RAN_ALONE))
     if len(unjoined):
         yield RanAlone(nodes=tuple(nodes.names(unjoined)))
     points = results.points
-    alone = points[is_of_one_rank(points)]
+    alone = rows_where(points, is_of_one_rank(points))
     if alone.empty:
         return
     is_imported = alone["source"] != "busbench"

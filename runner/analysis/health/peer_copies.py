@@ -10,6 +10,7 @@ from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.health.causes import SlowPath, is_a_board
 from runner.analysis.table import grouping, nodes
 from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.selection import rows_where
 from runner.model.columns import NO_PEER_ACCESS
 from runner.model.machine import Machine, Path
 from runner.model.units import counted, format_number
@@ -76,7 +77,7 @@ class NoPeerAccess(SlowPath):
 
 
 def _without_peer_access(rows: pd.DataFrame) -> Iterator[NoPeerAccess]:
-    rows = rows[rows["reason"].fillna("").str.startswith(NO_PEER_ACCESS)]
+    rows = rows_where(rows, rows["reason"].fillna("").str.startswith(NO_PEER_ACCESS))
     for positions in grouping.groups(rows, [FOLDER, NODES, "hardware"]):
         of_a_node = to_rows(rows.iloc[positions])
         ends = [(str(row["src"]), str(row["dst"])) for row in of_a_node]

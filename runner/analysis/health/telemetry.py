@@ -9,6 +9,7 @@ import pandas as pd
 from runner.analysis.findings.finding import Finding, Level, texts
 from runner.analysis.table import nodes
 from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.selection import rows_where
 from runner.model import differences
 from runner.model.units import counted
 from runner.model.wording import joined
@@ -27,7 +28,7 @@ def detect(results: PooledResults) -> Iterator[Finding]:
             measured=None if pd.isna(hottest) else int(hottest),
             unit="°C",
         )
-    with_errors = rows[rows["link_errors"].fillna(0) > 0]
+    with_errors = rows_where(rows, rows["link_errors"].fillna(0) > 0)
     if len(with_errors):
         yield LinkErrors(
             row_count=len(with_errors),

@@ -11,6 +11,7 @@ from runner.analysis.performance import ceilings, rankings
 from runner.analysis.performance.ceilings import Ceiling
 from runner.analysis.table import grouping
 from runner.analysis.table.pooling import PooledResults
+from runner.analysis.table.selection import rows_where
 from runner.model import families
 from runner.model.axes import METHOD
 from runner.model.columns import Row
@@ -41,7 +42,7 @@ class TableIsNotTimed(Finding):
 
 def swept_over(rows: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Return the copies that were measured at several values of `axis`, at their largest size."""
-    rows = rows[(rows["operation_family"] == families.COPIES) & rows[axis].notna()]
+    rows = rows_where(rows, (rows["operation_family"] == families.COPIES) & rows[axis].notna())
     if rows.empty:
         return rows
     curves = grouping.codes(rows, grouping.axes_but(rows, [axis]))

@@ -59,6 +59,8 @@ def varying(table: pd.DataFrame, axes: Iterable[str]) -> list[str]:
 def codes(table: pd.DataFrame, axes: Iterable[str]) -> Positions:
     """Return a group number for each row. Groups are numbered in order of first appearance."""
     numbers = np.zeros(len(table), np.intp)
+    if len(table) < 2:
+        return numbers
     for axis in axes:
         numbers = _refined(numbers, _numbered(table[axis]))
     return numbers
@@ -67,6 +69,8 @@ def codes(table: pd.DataFrame, axes: Iterable[str]) -> Positions:
 def _numbered(column: "pd.Series[Any]") -> Positions:
     """Number the column's values in order of first appearance."""
     values: Any = column.values  # a Series would take several times as long
+    if len(values) and pd.isna(values[0]) and pd.isna(values).all():  # most axes are empty
+        return np.zeros(len(values), np.intp)
     numbers, _ = pd.factorize(values, use_na_sentinel=False)
     return np.asarray(numbers, np.intp)
 

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from runner.analysis.table import grouping, row_kinds
+from runner.analysis.table.selection import rows_where
 from runner.model.axes import ENDS, LOCATION, PROVENANCE, SIZE_AXES
 
 _LIBRARY_AXES = ["library_version", "library_env"]
@@ -28,7 +29,7 @@ def device_pairs(table: pd.DataFrame) -> pd.DataFrame:
 
 def node_pairs(table: pd.DataFrame) -> pd.DataFrame:
     """Return the collectives over exactly two nodes, with the columns `a` and `b`."""
-    rows = table[table["host_names"].str.fullmatch(r"\S+ \S+") & table["src"].isna()]
+    rows = rows_where(table, table["host_names"].str.fullmatch(r"\S+ \S+") & table["src"].isna())
     ends = [sorted(names.split()) for names in rows["host_names"]]
     rows = rows.assign(a=[end[0] for end in ends], b=[end[1] for end in ends])
     return rows[rows["a"] != rows["b"]]

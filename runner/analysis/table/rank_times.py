@@ -8,6 +8,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from runner.analysis.table import grouping, naming, row_kinds
+from runner.analysis.table.selection import rows_where
 from runner.results.saved import Saved
 
 # No rank can leave these before all have entered, so all do the same work and the same waiting.
@@ -87,7 +88,7 @@ def rank_times_of(saved: Saved) -> list[RankTimes]:
     table = row_kinds.measured(saved.located)
     has_samples_by_rank = table["executor"].notna() & table["point"].notna()
     could_show_a_gap = (table["ranks"].fillna(0) > 1) & (table["time_s"] > _LEAST_GAP)
-    table = table[has_samples_by_rank & could_show_a_gap]
+    table = rows_where(table, has_samples_by_rank & could_show_a_gap)
     if table.empty:
         return []
     samples = saved.samples.dropna(subset=["rank"]).sort_values(["rank", "sample"], kind="stable")

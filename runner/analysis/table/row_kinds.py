@@ -3,6 +3,7 @@
 import pandas as pd
 
 from runner.analysis.table import grouping
+from runner.analysis.table.selection import rows_where
 from runner.model import families
 from runner.model.axes import SIZE_AXES
 from runner.model.columns import FAILED, PREDICTED
@@ -24,7 +25,7 @@ def is_predicted(table: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def failed(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["status"].isin(FAILED)]
+    return rows_where(table, table["status"].isin(FAILED))
 
 
 def by_family(table: pd.DataFrame) -> dict[str, pd.DataFrame]:

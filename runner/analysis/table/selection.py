@@ -1,4 +1,4 @@
-"""The rows that a figure's `filter` or a rule's `where` selects."""
+"""Select rows: by a mask, or by a figure's `filter` or a rule's `where`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,6 +13,14 @@ from runner.model.figure.selectors import ARGUMENT
 _SIZES = ["size_bytes", "requested_bytes"]
 
 Conditions = Mapping[str, Sequence[Any]]
+
+
+def rows_where(table: pd.DataFrame, mask: "pd.Series[bool]") -> pd.DataFrame:
+    """Return `table[mask]`, for a mask that mostly selects nothing, as one for faults does.
+
+    pandas takes a millisecond to gather no rows from a hundred columns. A slice is much faster.
+    """
+    return table[mask] if mask.any() else table.iloc[:0]
 
 
 def matching(rows: pd.DataFrame, conditions: Conditions) -> "pd.Series[bool]":

@@ -5,7 +5,7 @@ import pandas as pd
 from runner.analysis.table import grouping, nodes, pairs
 from runner.model import groups
 from runner.model.axes import LOCATION
-from runner.results.saved import NODES
+from runner.results.saved import FOLDER, NODES
 
 
 def named_by_nodes(rows: pd.DataFrame) -> pd.DataFrame:
@@ -14,11 +14,16 @@ def named_by_nodes(rows: pd.DataFrame) -> pd.DataFrame:
     A retest takes the place of its first measurement.
     """
     rows = pairs.after_retests(rows)
-    in_order = {
-        names: " ".join(sorted(nodes.split(names))) for names in rows[NODES].dropna().unique()
-    }
-    rows = rows.assign(host_names=rows[NODES].map(in_order).astype("str"))
+    places = rows[NODES].mask(_ran_on_any_node(rows))
+    in_order = {names: " ".join(sorted(nodes.split(names))) for names in places.dropna().unique()}
+    rows = rows.assign(host_names=places.map(in_order).astype("str"))
     return rows.assign(group_index=_index_within_its_nodes(rows))
+
+
+def _ran_on_any_node(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark a run's rows if a scheduler spread them over nodes. The next run's get other nodes."""
+    node_counts = rows["measured_on"].groupby(rows[FOLDER]).transform("nunique")
+    return rows["host_names"].isna() & (node_counts > 1)
 
 
 def _index_within_its_nodes(rows: pd.DataFrame) -> "pd.Series[int]":

@@ -8,7 +8,7 @@ from scipy import stats
 import runner
 from runner.analysis.comparison.criteria import Criteria
 from runner.analysis.comparison.matching import compare
-from runner.results.saved import from_table, load
+from runner.results.saved import NODES, from_table, load
 from tests.helpers.simulated_runs import runs
 from tests.helpers.support import SAMPLES, column, made_up, read_rows, save
 
@@ -302,3 +302,14 @@ def test_a_users_code_does_not_match_the_shipped_code_that_it_hides(tmp_path, ke
     assert len(compare(load([shipped]), load([own]), Criteria(), ignore=[key]).points) == 5
     points = compare(load([shipped, own]), load([edited]), Criteria()).points
     assert list(points["base_runs"]) == [1] * 5
+
+
+def test_a_launchers_sweep_matches_whichever_nodes_its_jobs_got(tmp_path):
+    def swept(name, nodes, factors):
+        rows = [row | {"measured_on": at} for row, at in zip(run_of(factors), nodes, strict=True)]
+        return save(tmp_path / name, rows, host=nodes[0], other_nodes=[{"host": nodes[1]}])
+
+    base, new = swept("base", "abcde", [1] * 5), swept("new", "bcdea", [1, 1, 1, 3, 3])
+    result = compare(load([base]), load([new]), Criteria())
+    assert len(result.points) == 5 and list(result.regressions[NODES]) == ["e", "a"]
+    assert runner.check(base)["drain"] == []

@@ -160,7 +160,7 @@ class Forest:
     def _hops(self) -> list[_Hop]:
         hops: list[_Hop] = []
         dealt: Counter[int] = Counter()  # the chunks of each delivery that earlier trees have
-        for index in np.flatnonzero(self.counts):
+        for index in np.flatnonzero(self.counts).tolist():
             tree = self.packing.trees[index]
             delivery = self.packing.deliveries[index]
             chunks = range(dealt[delivery], dealt[delivery] + self.counts[index])

@@ -4,7 +4,7 @@ import textwrap
 from importlib import metadata
 
 from runner.config import catalog
-from runner.model.job import GROUPS, keys
+from runner.model.job import LISTED_GROUPS, keys
 
 _TEXT = """\
 busbench measures GPU data movement: collectives, copies and offload, checked and timed.
@@ -25,6 +25,8 @@ Look
   busbench list                              experiments, operations, options and keys
   busbench info                              devices, links, versions, what can run here
   busbench draw STRATEGY [--ranks N]         a drawing of a schedule's steps
+  busbench draw [STRATEGY] --topology dgx1   a topology, with each link's load
+  busbench topology SOURCE [--out FILE]      a machine's links as a file, and its bounds
 
 Use saved results (each has a --help)
   busbench rerun DIR [KEY=VALUE...]          run it again, and compare
@@ -34,6 +36,7 @@ Use saved results (each has a --help)
   busbench diagnose DIR... [--json]          name the slow GPU, node or link
   busbench check DIR... [--expect FILE]      pass or fail, by your limits or the hardware's
   busbench predict DIR... --nodes 16,64      times on more nodes, with intervals
+  busbench predict --topology dgx1           every schedule's time there, and the bound
 
 Experiments
   {experiments}
@@ -84,7 +87,7 @@ def main(arguments: list[str]) -> int:
         print(f"busbench {version()}")
         return 0
     groups = "\n".join(
-        f"  {group + '=':<11}{', '.join(catalog.options(group))}" for group in GROUPS
+        f"  {group + '=':<11}{', '.join(catalog.options(group))}" for group in LISTED_GROUPS
     )
     common = "\n".join(f"  {key + '=':<11}{keys()[key].help}" for key in _COMMON)
     names = textwrap.fill(", ".join(sorted(catalog.presets())), 96, subsequent_indent="  ")

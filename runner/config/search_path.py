@@ -1,6 +1,7 @@
 """Where Hydra finds configs: in memory, in users' folders, and in the shipped conf/."""
 
 import copy
+import re
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,7 @@ class _UsersFolder(_DocumentSource):
 
     def _validated(self, document: Document, group: str, option: str) -> Document:
         """Return an option's file as Hydra is to see it. Refuse keys that it may not set."""
-        content, package = document
+        content, package = document.content, document.package
         group_package = group.replace("/", ".")
         moves_itself = package not in (None, GLOBAL, "_group_", group_package)
         moves_another = "@" in str(content.get("defaults"))
@@ -122,6 +123,12 @@ class _UsersFolder(_DocumentSource):
         listed = content.get("defaults", [])
         if not isinstance(listed, list):
             raise UsageError("defaults must be a list")
+        for entry in list(listed):  # to Hydra, `topology` is a plain key
+            if isinstance(entry, dict) and re.fullmatch(
+                r"(override +)?/?topology", " ".join(map(str, entry))
+            ):
+                listed.remove(entry)
+                config.setdefault("topology", *entry.values())
         added = [entry for entry in config["defaults"] if entry != "_self_"]
         # Hydra wants the entries that override at the end of the list.
         config["defaults"] = sorted([*listed, *added], key=lambda entry: "override " in str(entry))

@@ -85,7 +85,7 @@ class Problem:
                     yield number, trees.path(predecessors, delivery.target)
 
     def _costs_from(self, source: int, by_stage: Floats) -> Floats:
-        """Return each hop's cost in a tree from `source`, which is infinite if it is not allowed."""
+        """Return each hop's cost in a tree from `source`. A forbidden hop's is infinite."""
         if self.shape is not Shape.BREADTH_FIRST:
             return np.asarray(by_stage[0])
         distance = self._distances[source]

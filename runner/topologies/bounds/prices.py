@@ -13,19 +13,18 @@ are high on the bottlenecks and zero elsewhere. Their bound equals the time of t
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linprog
 
 from runner.topologies.bounds import paths
+from runner.topologies.bounds.best_prices import best_prices
+from runner.topologies.bounds.cuts import rate_out_of
 from runner.topologies.bounds.paths import Pairs
-from runner.topologies.bounds.symmetry import Symmetry, symmetry_of
-from runner.topologies.graph import Floats, Graph
+from runner.topologies.graph import Floats, Graph, Ints
 
-# Work is limited by counts, so that a bound is the same on every machine.
-_MOST_CONSTRAINTS = 40_000  # of the linear program
+# Work is limited by counts, so that a bound does not depend on how fast the machine is.
 _MOST_ROUNDS = 400
 _MOST_VISITS = 2_000_000_000  # of arcs, by the searches for paths in all rounds
 _VISITS_FOR_A_VERTEX = 40  # a vertex takes a search as long as this many arcs
+_CUT_CENTRES = 64  # about how many GPUs the cuts are drawn around
 _CLOSE_ENOUGH = 1e-3  # the rounds end when some routes come this close to the bound
 
 
@@ -38,52 +37,15 @@ class Range(NamedTuple):
 
 def exchange(graph: Graph, pairs: Pairs) -> float:
     """Return the seconds for each byte of a pair."""
-    symmetry = symmetry_of(graph, pairs)
-    if is_solved_exactly(graph, symmetry):
-        return bound_at(graph, pairs, best_prices(graph, pairs, symmetry))
-    return adjust_prices(graph, pairs).bound
-
-
-def is_solved_exactly(graph: Graph, symmetry: Symmetry) -> bool:
-    return len(symmetry.senders) * graph.arcs <= _MOST_CONSTRAINTS
+    prices = best_prices(graph, pairs)
+    if prices is None:
+        return adjust_prices(graph, pairs).bound
+    return bound_at(graph, pairs, prices)
 
 
 def bound_at(graph: Graph, pairs: Pairs, prices: Floats) -> float:
-    paid = paths.distances(graph, prices)[pairs].sum()
+    paid = paths.distances(graph, prices)[:, : graph.gpus][pairs].sum()
     return float(paid / (prices @ graph.rates))
-
-
-def best_prices(graph: Graph, pairs: Pairs, symmetry: Symmetry) -> Floats:
-    """Return the prices at which the pairs pay most, while the arcs' earnings are held fixed.
-
-    The linear program has a price for each kind of arc, and for each sender a cost of reaching each
-    vertex. Along an arc, that cost rises by at most the arc's price.
-    """
-    senders, kinds = symmetry.senders, symmetry.arc_kinds
-    each_vertex = sparse.eye_array(graph.vertices, format="csr")
-    rise = each_vertex[graph.heads] - each_vertex[graph.tails]
-    price = sparse.eye_array(kinds.max() + 1, format="csr")[kinds]
-    rise_less_price = sparse.hstack(
-        [sparse.block_diag([rise] * len(senders)), sparse.vstack([-price] * len(senders))]
-    )
-
-    # A pair pays the cost at its receiver less the cost at its sender.
-    paid = np.zeros((len(senders), graph.vertices))
-    paid[:, : graph.gpus] = pairs[senders]
-    paid[np.arange(len(senders)), senders] = -pairs[senders].sum(axis=1)
-    paid *= symmetry.counts[:, np.newaxis]
-    earned = np.bincount(kinds, weights=graph.rates / graph.rates.min())
-
-    solution = linprog(
-        c=-np.append(paid, np.zeros_like(earned)),
-        A_ub=rise_less_price,
-        b_ub=np.zeros(rise_less_price.shape[0]),
-        A_eq=[np.append(np.zeros_like(paid), earned)],
-        b_eq=[earned.sum()],
-        method="highs-ipm",
-    )
-    prices: Floats = solution.x[paid.size :].clip(min=0)
-    return prices[kinds]
 
 
 def adjust_prices(graph: Graph, pairs: Pairs) -> Range:
@@ -112,4 +74,29 @@ def adjust_prices(graph: Graph, pairs: Pairs) -> Range:
         shares *= np.exp(change * np.minimum(lately - 1, 3))
         shares = np.maximum(shares, 1e-6 / graph.arcs)  # so that a price can recover in time
         shares /= shares.sum()
-    return Range(bound, reached)
+    return Range(max(bound, _bound_of_a_cut(graph, pairs, shares / graph.rates)), reached)
+
+
+def _bound_of_a_cut(graph: Graph, pairs: Pairs, prices: Floats) -> float:
+    """Return the best bound from a cut around whatever some GPU reaches for less than some cost.
+
+    The best prices often charge only for one cut, and the rounds leave such a cut blurred.
+    """
+    senders, receivers = np.nonzero(pairs)
+    bound = 0.0
+    for costs in paths.distances(graph, prices)[:: max(1, graph.gpus // _CUT_CENTRES)]:
+        places = np.argsort(np.argsort(costs, kind="stable"))  # of each vertex, cheapest first
+        crossing = _leaving(places[senders], places[receivers], np.ones(len(senders)))
+        rates = _leaving(places[graph.tails], places[graph.heads], graph.rates)
+        # Rounding in these sums may affect which cut is chosen, but not the chosen cut's bound.
+        last = np.argmax(crossing / rates[: len(crossing)].clip(min=graph.rates.min()))
+        bound = max(bound, crossing[last] / rate_out_of(graph, places <= last))
+    return float(bound)
+
+
+def _leaving(starts: Ints, ends: Ints, amounts: Floats) -> Floats:
+    """Return for each place the sum of the amounts that start up to there, and end beyond it."""
+    forward = amounts * (starts < ends)
+    places = max(starts.max(), ends.max()) + 1
+    changes = np.bincount(starts, forward, places) - np.bincount(ends, forward, places)
+    return np.cumsum(changes[:-1], dtype=float)

@@ -288,7 +288,7 @@ def test_the_formulas_give_what_a_larger_schedule_has(name):
     for operation in only.get(name) or strategy.functions().keys() - {"all_to_all_v"}:
         steps = Steps(strategy, operation, strategy.arguments(operation, {}), per_node=2)
         derived = np.ravel(steps.demand(64))
-        assert steps.is_exact(64), operation
+        assert not steps.is_built(64), operation  # which it would be if the formulas missed
         assert derived == pytest.approx(steps._totals(64), abs=1e-6), operation
 
 

@@ -39,7 +39,10 @@ def search(options: SearchOptions, out: Path, say: Callable[[str], None]) -> Non
     strategy = Strategy(shipped()[SEARCH])
     topology = one_topology(options.topology, options.topology_settings, "search")
     names = listed(options.operation)
-    operations = list(dict.fromkeys(choose("collective", n, strategy.functions()) for n in names))
+    operations = list(dict.fromkeys(choose("collective", name, COLLECTIVES) for name in names))
+    offered = [name for name in strategy.functions() if not COLLECTIVES[name].uneven]
+    if lacking := [name for name in operations if name not in offered]:
+        raise UsageError(f"the search has no {lacking[0]}; it has {', '.join(offered)}")
     root = root_of(options.root, operations, [topology])
     requested = parse_sizes(USUAL_SIZES if options.sizes is None else options.sizes, key="--sizes")
     sizes = {operation: _as_in_a_run(requested, operation, topology) for operation in operations}
@@ -89,8 +92,11 @@ def _summary(schedule: Verified, topology: Topology, size: int) -> str:
     cost = Traffic.of(schedule, topology).cost(size)
     least = bound_s(topology, name, size, schedule.root)
     assert least is not None
-    return (
+    text = (
         f"  {name} at {format_size(size)}: {format_time(cost.seconds)}, "
         f"{least / cost.seconds:.0%} of the bound, in {counted(cost.steps, 'step')} "
         f"with {counted(schedule.chunks, 'chunk')}"
     )
+    if cost.is_relayed:
+        text += ". It is a shipped schedule, whose messages other ranks must relay"
+    return text

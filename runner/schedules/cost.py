@@ -77,14 +77,16 @@ class Traffic:
         by_pair = sparse.csr_array(
             (lengths[chunks], (steps, pairs)), shape=(len(used), routes.shares.shape[0])
         )
-        by_arc = (by_pair @ routes.shares).toarray()
+        by_arc = by_pair @ routes.shares
+        busiest = (by_arc / rates).max(axis=1).sum() if len(used) else 0
         waits = np.zeros(len(used))
         np.maximum.at(waits, steps, routes.latencies[earlier] + routes.latencies[pairs])
         hops = np.zeros(len(used), np.int64)
         np.maximum.at(hops, steps, routes.hops[earlier] + routes.hops[pairs])
         arc_bytes = by_arc.sum(axis=0)
         return Cost(
-            seconds=float(waits.sum() + (by_arc / rates).max(axis=1).sum()),
+            # Rounded, so that the order of the sums does not decide between equally fast schedules.
+            seconds=float(f"{waits.sum() + busiest:.13g}"),
             steps=len(used),
             hops=int(hops.sum()),
             arc_bytes=arc_bytes,

@@ -2,8 +2,8 @@
 
 A function is named after its collective. It takes the rank count (2 or more), the root if the
 collective has one, and then keyword arguments. An argument named `nodes` gets the ranks of
-each node. If they have no default, `size_bytes` gets the message's size and `topology` the
-topology.
+each node. If they have no default, `size_bytes` gets the message's size, `topology` the topology,
+and `in_place` whether input and output share a buffer.
 """
 
 import pkgutil
@@ -90,10 +90,9 @@ class Strategy:
         """Return the function's keyword arguments, each from `chosen` or with its default."""
         defaults = self.keywords(collective)
         defaults.pop("nodes", None)
-        if self.takes_size(collective, chosen):
-            del defaults["size_bytes"]
-        if self.takes_topology(collective, chosen):
-            del defaults["topology"]
+        for name in ("size_bytes", "topology", "in_place"):
+            if self._asks_for(name, collective, chosen):
+                del defaults[name]
         return values(defaults, chosen, "strategy", f"{self.source.name}'s {collective}")
 
     def verified(
@@ -104,6 +103,7 @@ class Strategy:
         arguments: Mapping[str, Any] | None = None,
         size_bytes: int | None = None,
         topology: Topology | None = None,
+        in_place: bool = False,
     ) -> Verified:
         """Call the collective's function, and return its schedule once that is verified.
 
@@ -122,6 +122,8 @@ class Strategy:
                 raise Unsupported(f"{self.source.name}'s {collective} needs a topology")
             passed["topology"] = topology
             case += f" of {topology.name}"
+        if self._asks_for("in_place", collective, passed):
+            passed["in_place"] = in_place
         if self.takes_size(collective, passed):
             if size_bytes is None:
                 raise Unsupported(f"{self.source.name}'s {collective} depends on the size")

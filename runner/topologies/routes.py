@@ -1,14 +1,16 @@
 """Which links a message between two ranks takes.
 
 A schedule names only a message's two ends, so the route is the network's choice. The message goes
-over the fewest links, and only through switches. Only where no such route exists do other ranks
-relay it. Where routes of equal length part, they share the message in proportion to their rates.
+through switches, and only where no such route exists do other ranks relay it. It takes the fewest
+links, but passes over routes that are far slower than the fastest. Where routes of equal length
+part, they share the message in proportion to their rates.
 """
 
+import heapq
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import ceil, inf, log2
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from runner.model.topology import Topology
 from runner.topologies.graph import Floats, Graph, Ints, graph_of
 
 # A route with less than this part of the fastest one's rate is not used. Two GPUs on an NVSwitch
-# do not also talk through their network cards.
+# do not also talk through their network cards, or over a short but slow link.
 _TOO_SLOW = 0.25
 
 
@@ -53,9 +55,9 @@ def routes_of(topology: Topology) -> Routes:
     ways: dict[int, _Way] = {}
     relayed = np.zeros(gpus * gpus, bool)
     for receiver in range(gpus):
-        found = _ways_to(receiver, graph, entering, through_ranks=False)
+        found = _Search(graph, entering, receiver, through_ranks=False).ways()
         if cut_off := [sender for sender in range(gpus) if sender not in found]:
-            found = _ways_to(receiver, graph, entering, through_ranks=True) | found
+            found = _Search(graph, entering, receiver, through_ranks=True).ways() | found
             relayed[np.array(cut_off) * gpus + receiver] = True
         ways |= {sender * gpus + receiver: found[sender] for sender in range(gpus)}
     by_pair = [ways[pair] for pair in range(gpus * gpus)]
@@ -71,21 +73,60 @@ def routes_of(topology: Topology) -> Routes:
     )
 
 
-def _ways_to(
-    receiver: int, graph: Graph, entering: dict[int, list[int]], through_ranks: bool
-) -> dict[int, _Way]:
-    """Search backwards from the receiver, one link further in each round."""
-    ways = {receiver: _Way({}, hops=0, latency=0, rate=inf)}
-    frontier = [receiver]
-    while frontier:
-        first_arcs = defaultdict(list)  # by the vertex that they leave
-        for vertex in frontier:
-            for arc in entering[vertex]:
-                if (tail := int(graph.tails[arc])) not in ways:
-                    first_arcs[tail].append((arc, ways[vertex]))
-        ways |= {tail: _joined(choices, graph) for tail, choices in first_arcs.items()}
-        frontier = [tail for tail in first_arcs if through_ranks or tail >= graph.gpus]
-    return ways
+@dataclass(frozen=True)
+class _Search:
+    """Finds the ways to one receiver, by going backwards from it."""
+
+    graph: Graph
+    entering: dict[int, list[int]]  # the arcs, by the vertex that they enter
+    receiver: int
+    through_ranks: bool
+
+    def ways(self) -> dict[int, _Way]:
+        """Return the way from each vertex that has one."""
+        ways = self._shortest(least_rate=0)
+        too_slow = defaultdict(list)  # the senders, by the least rate that their way must have
+        for sender, best_rate in self._best_rates().items():
+            if sender < self.graph.gpus and ways[sender].rate < _TOO_SLOW * best_rate:
+                # Rounding up to a power of two lets senders of similar rates share a search.
+                too_slow[2.0 ** ceil(log2(_TOO_SLOW * best_rate))].append(sender)
+        for least_rate, senders in too_slow.items():
+            faster = self._shortest(least_rate)
+            ways |= {sender: faster[sender] for sender in senders}
+        return ways
+
+    def _shortest(self, least_rate: float) -> dict[int, _Way]:
+        """Go one link further in each round, over the links of at least this rate."""
+        graph = self.graph
+        ways = {self.receiver: _Way({}, hops=0, latency=0, rate=inf)}
+        frontier = [self.receiver]
+        while frontier:
+            first_arcs = defaultdict(list)  # by the vertex that they leave
+            for vertex in frontier:
+                for arc in self.entering[vertex]:
+                    tail = int(graph.tails[arc])
+                    if tail not in ways and graph.rates[arc] >= least_rate:
+                        first_arcs[tail].append((arc, ways[vertex]))
+            ways |= {tail: _joined(choices, graph) for tail, choices in first_arcs.items()}
+            frontier = list(filter(self._forwards, first_arcs))
+        return ways
+
+    def _best_rates(self) -> dict[int, float]:
+        """Return the rate of each vertex's fastest path, by Dijkstra's method."""
+        best: dict[int, float] = {}
+        queue = [(-inf, self.receiver)]  # rates are negated, since the heap gives its least first
+        while queue:
+            negated, vertex = heapq.heappop(queue)
+            if vertex in best:
+                continue
+            best[vertex] = -negated
+            for arc in self.entering[vertex] if self._forwards(vertex) else ():
+                rate = min(best[vertex], float(self.graph.rates[arc]))
+                heapq.heappush(queue, (-rate, int(self.graph.tails[arc])))
+        return best
+
+    def _forwards(self, vertex: int) -> bool:
+        return self.through_ranks or vertex >= self.graph.gpus or vertex == self.receiver
 
 
 def _joined(choices: list[tuple[int, _Way]], graph: Graph) -> _Way:

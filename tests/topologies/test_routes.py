@@ -29,9 +29,11 @@ def test_a_message_takes_one_direction_of_each_link():
     assert route(topology, 1, 1) == ({}, 0, 0, False)
 
 
-def test_the_fewest_links_win_even_if_they_are_slow():
-    topology = topology_of((0, 1, 5), (0, "s", 300), (1, "s", 300))
-    assert route(topology, 0, 1) == ({(0, 1): 1}, 1, 1, False)
+def test_the_fewest_links_win_unless_they_are_far_slower():
+    switch = (0, "s", 300), (1, "s", 300)
+    assert route(topology_of((0, 1, 75), *switch), 0, 1) == ({(0, 1): 1}, 1, 1, False)
+    through = {(0, "s"): 1, ("s", 1): 1}
+    assert route(topology_of((0, 1, 70), *switch), 0, 1) == (through, 2, 2, False)
 
 
 def test_a_longer_way_through_switches_wins_over_a_relay():

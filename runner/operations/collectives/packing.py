@@ -86,7 +86,9 @@ def _packed(
     is_in_place: bool,
 ) -> Packed:
     """The arguments are pickled, since a cache cannot take lists."""
-    schedule = strategy.verified(name, nodes, root, pickle.loads(arguments), size_bytes, topology)
+    schedule = strategy.verified(
+        name, nodes, root, pickle.loads(arguments), size_bytes, topology, is_in_place
+    )
     if is_in_place:
         try:
             schedule = in_place.rewritten(schedule)

@@ -18,97 +18,130 @@ from runner.schedules.search.deliveries import Delivery
 from runner.schedules.search.packing import pack
 from runner.schedules.search.problem import Problem, Shape
 from runner.schedules.search.timetable import Forest, Pace, Timetable
+from runner.topologies.bounds import bound_s
 from runner.topologies.routes import routes_of
 
 # Each further chunk is a message, which costs a real executor something and the model nothing. So a
 # finer schedule must be predicted faster by this factor.
 _WORTHWHILE = 1.01
-_CHUNKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+_CHUNKS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 _STEPS = (2, 3, 4, 6, 9, 14, 21, 32, 48, 72, 108, 162, 243, 365)  # the ends of the ranges tried
+_FEWER_STEPS = 0.6  # more chunks seldom want under this part of the steps of the fastest so far
 _MOST_HOPS = 1 << 18  # of all chunks. Planning and verifying take about 10 s for this many
-
-
-@dataclass
-class _Leader:
-    """The best timetable so far, and the time of the best shipped schedule."""
-
-    to_beat: float
-    seconds: float = inf
-    timetable: Timetable | None = None
-
-    def would_yield_to(self, seconds: float) -> bool:
-        return seconds <= self.to_beat and seconds * _WORTHWHILE < self.seconds
-
-
-def schedule(name: str, topology: Topology, size_bytes: int, root: int = 0) -> Schedule:
-    collective = COLLECTIVES[name]
-    ranks = topology.gpus
-    rival_s, rival = rivals.fastest(name, topology, size_bytes, root)
-    leader = _Leader(to_beat=rival_s)
-    for problem in _problems(collective, topology, root):
-        # No packing is needed to see that this many steps cannot win.
-        if leader.would_yield_to(_least_latency(problem)):
-            _try(problem, collective, size_bytes, leader)
-    if leader.timetable is None:
-        return rival
-    listed = _ONE_BUFFER if name == "all_reduce" else deliveries.of(collective, ranks, root)
-    return writing.schedule_of(leader.timetable, listed, collective, ranks, root)
 
 
 _ONE_BUFFER = (Delivery(source=0, target=None, block=0),)
 
 
-def _problems(collective: Collective, topology: Topology, root: int) -> Iterator[Problem]:
-    """An all-reduce is an all-gather run there and back, or goes up and down spanning trees."""
+@dataclass
+class _Contest:
+    """The best timetable so far, between the bound and the best shipped schedule."""
+
+    bound_s: float
+    rival_s: float
+    leader_s: float = inf
+    leader: Timetable | None = None
+
+    def would_take(self, seconds: float) -> bool:
+        return seconds <= self.rival_s and seconds * _WORTHWHILE < self.leader_s
+
+    def enter(self, timetable: Timetable, seconds: float) -> None:
+        if self.would_take(seconds):
+            self.leader = timetable
+            self.leader_s = seconds
+
+    @property
+    def is_decided(self) -> bool:
+        return not self.would_take(min(self.bound_s, self.rival_s))
+
+
+@dataclass(frozen=True)
+class _Form:
+    """A collective, and the problem whose timetables carry it out."""
+
+    collective: Collective
+    problem: Problem
+
+    @property
+    def goes_there_and_back(self) -> bool:
+        """Whether this is an all-reduce that is made of an all-gather's timetable."""
+        return self.collective.name == "all_reduce" and self.problem.shape is not Shape.UP_AND_DOWN
+
+    @property
+    def passes(self) -> int:
+        return 2 if self.goes_there_and_back else 1
+
+    @property
+    def blocks(self) -> int:
+        """Into how many blocks the size is cut, before each is cut into chunks."""
+        ranks = self.problem.ranks
+        return ranks if self.goes_there_and_back else self.collective.blocks(ranks)
+
+    def chunk_counts(self, size_bytes: int) -> list[int]:
+        packing = pack(self.problem)
+        hops_a_chunk = self.passes * float(packing.weights @ [len(tree) for tree in packing.trees])
+        most = min(size_bytes / self.blocks / ALIGNMENT, _MOST_HOPS / hops_a_chunk)
+        if self.goes_there_and_back:  # the chunks of all blocks are numbered in one buffer
+            most = min(most, limits.CHUNKS / self.blocks)
+        return [count for count in _CHUNKS if count <= max(most, 1)]
+
+    def timetable(self, forest: Forest, pace: Pace) -> Timetable:
+        timetable = _timetable(forest, pace)
+        if self.goes_there_and_back:
+            return timetable.there_and_back()
+        if self.collective.name in ("reduce_scatter", "reduce"):
+            return timetable.backwards()
+        return timetable
+
+
+def schedule(name: str, topology: Topology, size_bytes: int, root: int, in_place: bool) -> Schedule:
+    collective = COLLECTIVES[name]
+    ranks = topology.gpus
+    rival_s, rival = rivals.fastest(name, topology, size_bytes, root, in_place)
+    contest = _Contest(bound_s(topology, name, size_bytes, root) or 0, rival_s)
+    for form in _forms(collective, topology, root):
+        if not contest.is_decided:
+            _enter(form, size_bytes, contest)
+    if contest.leader is None:
+        return rival
+    listed = _ONE_BUFFER if name == "all_reduce" else deliveries.of(collective, ranks, root)
+    return writing.schedule_of(contest.leader, listed, collective, ranks, root)
+
+
+def _forms(collective: Collective, topology: Topology, root: int) -> Iterator[_Form]:
     routes = routes_of(topology)
     is_all_reduce = collective.name == "all_reduce"
     one_way = COLLECTIVES["all_gather"] if is_all_reduce else collective
     listed = deliveries.of(one_way, topology.gpus, root)
-    yield Problem(routes, listed, Shape.BREADTH_FIRST)
-    yield Problem(routes, listed, Shape.PIPELINED)
+    yield _Form(collective, Problem(routes, listed, Shape.BREADTH_FIRST))
+    yield _Form(collective, Problem(routes, listed, Shape.PIPELINED))
     if is_all_reduce:
-        yield Problem(routes, _ONE_BUFFER, Shape.UP_AND_DOWN)
+        yield _Form(collective, Problem(routes, _ONE_BUFFER, Shape.UP_AND_DOWN))
 
 
-def _least_latency(problem: Problem) -> float:
-    by_pair = problem.routes.latencies.reshape(problem.ranks, -1)
-    ends = [(d.source, slice(None) if d.target is None else d.target) for d in problem.deliveries]
-    return max(float(by_pair[source, targets].max()) for source, targets in ends)
-
-
-def _try(problem: Problem, collective: Collective, size_bytes: int, leader: _Leader) -> None:
-    """Offer the leader's place to each timetable of this problem that might win it."""
-    goes_back = collective.name == "all_reduce" and problem.shape is not Shape.UP_AND_DOWN
-    passes = 2 if goes_back else 1
-    blocks = problem.ranks if goes_back else collective.blocks(problem.ranks)
-    packing = pack(problem)
-    hops = passes * packing.weights @ [len(tree) for tree in packing.trees]
-    fastest = inf  # among this problem's timetables, whether or not one leads
-    fewest_steps = 0.0  # finer chunks seldom want fewer steps than the fastest has
-    for chunks in _CHUNKS:
-        chunk_bytes = size_bytes / blocks / chunks
-        is_too_fine = chunk_bytes < ALIGNMENT or hops * chunks > _MOST_HOPS
-        if chunks > 1 and (is_too_fine or (goes_back and blocks * chunks > limits.CHUNKS)):
-            return
-        forest = _forest(problem, chunks)
+def _enter(form: _Form, size_bytes: int, contest: _Contest) -> None:
+    """Enter each timetable of this form that might take the lead."""
+    fastest_s = inf  # among this form's timetables, whether or not one leads
+    fewest_steps = 0.0
+    for chunks in form.chunk_counts(size_bytes):
+        forest = _forest(form.problem, chunks)
+        chunk_bytes = size_bytes / form.blocks / chunks
+        times = []  # with these chunks, from few steps to many
         for pace in _paces(forest):
-            if pace.steps < fewest_steps:
+            estimate = form.passes * forest.estimate_s(pace, chunk_bytes)
+            if pace.steps < fewest_steps or not contest.would_take(estimate):
                 continue
-            waits = max(pace.steps * forest.latency, _least_latency(problem))
-            if not leader.would_yield_to(passes * (pace.total * chunk_bytes + waits)):
-                continue
-            timetable = _timetable(forest, pace)
-            if goes_back:
-                timetable = timetable.there_and_back()
-            elif collective.reduces and problem.shape is not Shape.UP_AND_DOWN:
-                timetable = timetable.backwards()
-            seconds = _traffic(timetable, problem, collective).cost(size_bytes).seconds
-            if seconds < fastest:
-                fastest = seconds
-                fewest_steps = pace.steps * 0.6
-            if leader.would_yield_to(seconds):
-                leader.seconds = seconds
-                leader.timetable = timetable
+            timetable = form.timetable(forest, pace)
+            seconds = _traffic(timetable, form).cost(size_bytes).seconds
+            contest.enter(timetable, seconds)
+            if contest.is_decided:
+                return
+            if seconds < fastest_s:
+                fastest_s = seconds
+                fewest_steps = pace.steps * _FEWER_STEPS
+            times.append(seconds)
+            if min(times[-2:]) > min(times):  # twice now, more steps have not helped
+                break
 
 
 def _paces(forest: Forest) -> Iterator[Pace]:
@@ -117,10 +150,11 @@ def _paces(forest: Forest) -> Iterator[Pace]:
         yield from filter(None, (forest.pace(*ends) for ends in pairwise(_STEPS)))
 
 
-def _traffic(timetable: Timetable, problem: Problem, collective: Collective) -> Traffic:
-    pairs = timetable.senders * problem.ranks + timetable.receivers
+def _traffic(timetable: Timetable, form: _Form) -> Traffic:
+    ranks = form.problem.ranks
+    pairs = timetable.senders * ranks + timetable.receivers
     messages = Messages(timetable.steps, pairs, timetable.numbers, np.zeros_like(pairs))
-    return Traffic(problem.routes, messages, timetable.chunks, collective.blocks(problem.ranks))
+    return Traffic(form.problem.routes, messages, timetable.chunks, form.collective.blocks(ranks))
 
 
 # A sweep searches at many sizes, and neither forests nor timetables depend on the size.

@@ -10,7 +10,7 @@ class Delivery(NamedTuple):
     """One block's journey. A reduction makes the same journey backwards, towards `source`."""
 
     source: int
-    target: int | None  # None stands for all other ranks
+    target: int | None  # None where there are several, which are then all other ranks
     block: int  # its number in the input
 
 

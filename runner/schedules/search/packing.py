@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
+from runner.model.errors import Unsupported
 from runner.schedules.search import trees
 from runner.schedules.search.problem import Problem
 from runner.schedules.search.trees import Tree
@@ -27,6 +28,7 @@ _CROWDING = 0.05
 _INERTIA = 0.7  # the part of a price that stays from round to round, since prices otherwise swing
 _LEAST_NEW_TREES = 16  # in a round
 _MOST_ROUNDS = 80
+_MOST_WORK = 3e8  # the known trees' hops times the arcs, summed over the rounds: about 25 s
 _PATIENCE = 6  # the search ends after this many rounds that together gain less than `_LEAST_GAIN`
 _LEAST_GAIN = 0.002
 _UNUSED = 1e-9
@@ -51,9 +53,10 @@ class _Solution(NamedTuple):
 def pack(problem: Problem) -> Packing:
     arcs = problem.routes.graph.arcs
     prices = np.full(problem.stages * arcs, 1 / arcs)
-    cost_of_depth = _UNUSED  # until a first round has shown how long the collective takes
+    cost_of_depth = 1e-9  # until a first round has shown how long the collective takes
     last_used: dict[tuple[int, Tree], int] = {}  # the round, by delivery and tree
     objectives = []
+    work = 0
     for number in range(_MOST_ROUNDS):
         last_used |= dict.fromkeys(_new_trees(problem, prices, cost_of_depth), number)
         deliveries, known = zip(*last_used, strict=True)
@@ -65,13 +68,19 @@ def pack(problem: Problem) -> Packing:
         hops = float(solution.weights @ [len(tree) for tree in known])
         cost_of_depth = _DEPTH * solution.time / hops
         objectives.append(solution.objective)
-        if number > _PATIENCE and objectives[-1 - _PATIENCE] < objectives[-1] * (1 + _LEAST_GAIN):
+        work += sum(map(len, known)) * arcs
+        if work > _MOST_WORK or _has_settled(objectives):
             break
     return Packing(
         trees=[known[each] for each in used],
         deliveries=[deliveries[each] for each in used],
         weights=solution.weights[used],
     )
+
+
+def _has_settled(objectives: Sequence[float]) -> bool:
+    later = objectives[1:]  # the first round has no cost of depth
+    return len(later) > _PATIENCE and later[-1 - _PATIENCE] < later[-1] * (1 + _LEAST_GAIN)
 
 
 def _new_trees(problem: Problem, prices: Floats, cost_of_depth: float) -> list[tuple[int, Tree]]:
@@ -81,7 +90,8 @@ def _new_trees(problem: Problem, prices: Floats, cost_of_depth: float) -> list[t
         cheapest = list(problem.cheapest_trees(prices, cost_of_depth))
         found += cheapest
         loads = problem.loads([tree for _, tree in cheapest]).sum(axis=0)
-        prices = prices + (prices + prices.mean() / 10) * loads / loads.max() / 4
+        # The price of the busiest link rises by a quarter. A free link rises from a small price.
+        prices = prices + 0.25 * (loads / loads.max()) * (prices + 0.1 * prices.mean())
     return found
 
 
@@ -113,7 +123,10 @@ def _weigh(
         b_ub=np.zeros(2 * stages * arcs),
         A_eq=of_a_delivery,
         b_eq=np.ones(len(problem.deliveries)),
+        method="highs-ipm",  # four times as fast as the simplex method on 64 GPUs
     )
+    if not result.success:
+        raise Unsupported(f"the search's solver fails on these links' rates: {result.message}")
     weights, times, _ = np.split(result.x, [len(known), len(known) + stages])
     prices = np.maximum(-result.ineqlin.marginals[: stages * arcs], 0)
     return _Solution(weights, time=times.sum(), objective=result.fun, prices=prices)

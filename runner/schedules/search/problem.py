@@ -49,8 +49,13 @@ class Problem:
 
     @cached_property
     def unit_s(self) -> float:
-        """The seconds for each byte that a load of 1 stands for. Solvers want numbers near 1."""
-        return float(1 / np.median(self.routes.graph.rates))
+        """The seconds for each byte that a load of 1 stands for, since solvers want numbers near 1.
+
+        It is a byte's time on the slowest link that a tree over all ranks cannot avoid.
+        """
+        slowest_links = (self.routes.shares / self.routes.graph.rates).max(axis=1).toarray()
+        seconds = np.where(self._has_hop, slowest_links.reshape(self.ranks, -1), 0)
+        return float(csgraph.minimum_spanning_tree(sparse.csr_array(seconds)).max())
 
     def loads(self, listed: Sequence[Tree]) -> sparse.csr_array:
         """Return a row for each tree, with how long it keeps each arc busy in each stage."""
@@ -75,9 +80,8 @@ class Problem:
             return
         for source, own in groupby(enumerate(self.deliveries), lambda each: each[1].source):
             costs = self._costs_from(source, by_stage)
-            _, predecessors = csgraph.dijkstra(
-                costs + cost_of_depth, indices=source, return_predecessors=True
-            )
+            hops = csgraph.csgraph_from_dense(costs + cost_of_depth, null_value=np.inf)
+            _, predecessors = csgraph.dijkstra(hops, indices=source, return_predecessors=True)
             for number, delivery in own:
                 if delivery.target is None:
                     yield number, trees.spanning(costs, source, cost_of_depth)

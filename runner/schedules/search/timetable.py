@@ -49,7 +49,7 @@ class Timetable:
 
 
 class Pace(NamedTuple):
-    """Times are in seconds for each byte of a chunk."""
+    """How long the steps are. Times are in seconds, as if a chunk had one byte."""
 
     step: float  # the most that one step may put on a link
     total: float  # the busiest link's time if it is full in each step, as far as chunks can fill it
@@ -84,10 +84,15 @@ class Forest:
         in_stages = self.counts @ self.problem.loads(self.packing.trees)
         return np.asarray(in_stages.reshape(self.problem.stages, -1).sum(0) * self.problem.unit_s)
 
-    @property
-    def latency(self) -> float:
-        """The seconds of its longest route, which nearly every step of a pipeline pays."""
-        return float(self.problem.routes.latencies[[hop.pair for hop in self._hops]].max())
+    def estimate_s(self, pace: Pace, chunk_bytes: float) -> float:
+        """Return about the least that the timetable can take, without making it.
+
+        Nearly every step of a pipeline pays the longest latency, and none less than the shortest.
+        """
+        latencies = self.problem.routes.latencies[[hop.pair for hop in self._hops]]
+        depth = max(hop.height for hop in self._hops) + 1
+        waits = max(pace.steps * latencies.max(), depth * latencies.min())
+        return float(pace.total * chunk_bytes + waits) / _SLACK
 
     def unhindered(self) -> Pace:
         """Return the pace at which every chunk makes each hop as soon as it can."""
@@ -105,6 +110,7 @@ class Forest:
         lengths = np.unique(lengths[(lengths >= shortest) & (lengths <= longest * _SLACK)])[::-1]
         if not len(lengths):
             return None
+        # A link with room for 2.5 chunks in a step carries 2, and so needs 2.5 / 2 times as long.
         room = lengths[:, None] * rates * _SLACK
         totals = (self.loads[is_used] * room / np.maximum(np.floor(room), 1)).max(axis=1)
         return Pace(step=float(lengths[totals.argmin()]), total=float(totals.min()))
@@ -133,7 +139,10 @@ class Forest:
         """Yield one step's hops with their chunks' numbers, and add them to `made` and `busy`."""
 
         def due(index: int) -> float:
-            """Return the step by which the hop's next chunk must pass, if all are to be on time."""
+            """Return the step by which the hop's next chunk must pass, if all are to be on time.
+
+            A tree's chunks should arrive evenly over the steps. Each later hop takes one step.
+            """
             hop = self._hops[index]
             return (made[index] + 1) / len(hop.chunks) * steps - hop.height
 

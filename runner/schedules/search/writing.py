@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -36,10 +38,10 @@ def schedule_of(
         origins = everyone if collective.reduces else 1 << delivery.source
         chunk = Content(delivery.block * chunks + within, origins)
         operands = [holding(sender, chunk) for sender in senders]
-        if sum(mask for _, mask in operands) != origins:
+        if _origins_in(operands) != origins:
             operands.append(holding(receiver, chunk))
         place = outputs.get((receiver, chunk)) or scratch(receiver, number * chunks + within)
-        held[receiver, chunk] = place, sum(mask for _, mask in operands)
+        held[receiver, chunk] = place, _origins_in(operands)
         steps[step].append(pull(place, *(slot for slot, _ in operands)))
     steps[0] += [
         pull(slot, given(slot.rank, content.chunk))
@@ -47,6 +49,10 @@ def schedule_of(
         if content.origins == 1 << slot.rank
     ]
     return Schedule(steps, chunks)
+
+
+def _origins_in(operands: Sequence[tuple[Slot, int]]) -> int:
+    return reduce(or_, (origins for _, origins in operands))
 
 
 def _arrivals(timetable: Timetable) -> dict[tuple[int, int, int, int], list[int]]:

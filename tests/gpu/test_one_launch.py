@@ -13,6 +13,7 @@ from tests.helpers.support import (
     COLLECTIVES,
     EXAMPLES,
     SCHEDULES,
+    SEARCHED,
     column,
     measure_here,
     offered,
@@ -50,6 +51,13 @@ def test_schedules_with_chunks_in_slices_or_with_phases(protocol, transfer):
     way = f"transfer={transfer}", SEPARATE
     rows = offered(measure_here(*ONCE, *CHUNKED, *way, "sizes=[300,1000012,9000004]"))
     assert right(rows) and len(rows) == 11 * 3
+
+
+@pytest.mark.parametrize("transfer", ["kernel", "push"])
+def test_searched_schedules(protocol, transfer):
+    way = "strategy=search", "topology=dgx1", f"transfer={transfer}", SEPARATE
+    rows = measure_here(*ONCE, *way, SEARCHED, "root=3", "sizes=[1000,1000012,9000004]")
+    assert right(rows) and len(rows) == 6 * 3
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ COLLECTIVES = (
 )
 DTYPES = "float32,float64,float16,bfloat16,int32,int64,int8,uint8,float8_e4m3,float8_e5m2"
 SCHEDULES = "naive,ring,all2all,fused,tree,halving_doubling"
+SEARCHED = "operation=all_reduce,all_gather,reduce_scatter,broadcast,reduce,all_to_all"
 # The other shipped schedules, on six ranks. Each lacks some of these collectives.
 CHUNKED = (
     "strategy=double_tree,bruck,bidirectional_ring,hierarchical",

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 End = int | str  # a rank, or a switch's name
 
+_LEAST_FALL = 1.25  # of the rate between nodes; measured links of one kind differ by less
+
 
 class Link(NamedTuple):
     between: tuple[End, End]
@@ -50,7 +52,7 @@ class Topology:
 
         The links are added from the fastest to the slowest. The groups are those that exist when
         no rank is alone any more, and the rate then has to fall furthest to join two of them. If
-        some rank is alone until the end, all ranks form one node.
+        some rank is alone until the end, or the rate hardly falls, all ranks form one node.
         """
         stages: list[tuple[float, list[tuple[int, ...]]]] = []  # each rate that joins some groups
         for rate in sorted({link.gb_s for link in self.links}, reverse=True):
@@ -59,7 +61,7 @@ class Topology:
                 stages.append((rate, groups))
             if len(groups) == 1:
                 break
-        nodes, furthest = [tuple(range(self.gpus))], 1.0
+        nodes, furthest = [tuple(range(self.gpus))], _LEAST_FALL
         for (rate, groups), (next_rate, _) in pairwise(stages):
             if min(map(len, groups)) > 1 and rate / next_rate >= furthest:
                 nodes, furthest = groups, rate / next_rate

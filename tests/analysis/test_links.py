@@ -190,6 +190,45 @@ def test_nodes_without_pairs_of_ranks_are_switches(derived):
     assert (found["node0", "node1"], found[3, "node1"], found[3, "node1.switch"]) == (8, 4, 100)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["cpu", "total"])
+def test_a_faster_row_of_another_kind_hides_no_slow_link(derived, kind):
+    rows = copies(3, lambda a, b: 5 if (a, b) == (0, 1) else 50)
+    if kind == "cpu":
+        rows += copies(3, lambda a, b: 20, placement="cpu")
+    else:
+        rows.append(copy("0+1", "0+1", 55, 3, variant="bidirectional"))
+    assert rates(derived(rows)) == {(0, 1): 5, (0, 2): 50, (1, 2): 50}
+
+
+def test_the_scatter_of_measured_rates_makes_no_nodes(derived):
+    assert len(derived(copies(4, lambda a, b: 51 if a // 2 == b // 2 else 50)).nodes) == 1
+
+
+ON_GPUS = {"ranks": 6, "placement": "dedicated", "backend": "nccl"}
+TWO_NODES = [
+    *(
+        row
+        for name in ("n0", "n1")
+        for row in copies(3, lambda a, b: 100, host_names=name, group="node")
+    ),
+    *node_pairs(2, lambda a, b: 60, operation="all_reduce", **ON_GPUS),
+]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("gb_s", "raises_the_nodes"), [(45, False), (120, True)])
+def test_a_fast_collective_on_a_cluster_raises_the_network_first(derived, gb_s, raises_the_nodes):
+    on_gpus = ON_GPUS | {"ranks": 4}
+    rows = node_pairs(3, lambda a, b: 20, operation="all_reduce", **on_gpus)
+    for name in ("n0", "n1", "n2"):
+        rows += copies(2, lambda a, b: 100, host_names=name, group="node")
+    seconds = SIZE / gb_s / 1e9
+    found = derived([*rows, on_all_nodes(3, "all_reduce", seconds) | ON_GPUS])
+    assert 0.95 * seconds < bound_s(found, "all_reduce", SIZE) <= seconds
+    assert rates(found)[0, 1] == pytest.approx(122 if raises_the_nodes else 100, rel=0.02)
+
+
 def test_copies_between_cpu_ranks_are_no_links(derived):
     with pytest.warns(InputWarning, match="not an interconnect"):
         derived(copies(2, lambda a, b: 5, placement="cpu"))
@@ -215,6 +254,12 @@ NODES = node_pairs(4, lambda a, b: 1)
             "n0 and n1 has the status",
         ),
         ([*NODES[1:], *node_pairs(2, lambda a, b: 1, ranks=4)], "different numbers of ranks"),
+        ([*TWO_NODES[:-1], *node_pairs(2, lambda a, b: 20, **ON_GPUS)], "crosses at one GPU"),
+        (
+            [row for row in TWO_NODES if {row.get("src"), row.get("dst")} != {"0", "1"}]
+            + [made_up(SIZE, ranks=3, host_names=name) for name in ("n0", "n1")],
+            "lacks the pair of ranks 0 and 1 of n0",
+        ),
     ],
 )
 def test_too_little_or_bad_data_is_refused(derived, rows, cause):

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from runner.analysis.links import layouts
+import pandas as pd
+
+from runner.analysis.links import holding, layouts
 from runner.analysis.links.layouts import Pairs
 from runner.analysis.links.pair_rates import Pair
-from runner.model.topology import End, Link
+from runner.model.collectives import COLLECTIVES
+from runner.model.topology import End, Link, Topology
 
 
 class Node(NamedTuple):
@@ -22,23 +25,54 @@ class Node(NamedTuple):
         return f"node{self.ranks[0] // len(self.ranks)}"
 
 
-def is_a_star(pairs: Pairs) -> bool:
+def links_of(
+    nodes: Sequence[Node], pairs: Pairs, within: Sequence[Link], rows: pd.DataFrame, on_cpu: bool
+) -> tuple[list[Link], str]:
+    """Return the network that explains the pairs, and a sentence on it.
+
+    `within` are the links within the nodes, and `rows` are the collectives over all ranks.
+    """
+    own_links = "Each pair of nodes has a link of its own"
+    if _is_a_star(pairs):
+        ports = _star(nodes, pairs)
+        sentence = (
+            "Each node has one port on a switch, since a pair runs at its slower node's rate."
+        )
+    elif not on_cpu and len(nodes) > 2:
+        ports = _mesh_behind_ports(nodes, pairs)
+        sentence = (
+            "Each node has one port. Some pairs are slower than both of their ports, so the "
+            "ports are joined by a link for each pair."
+        )
+    else:
+        return _mesh(nodes, pairs), f"{own_links}."
+    if not on_cpu:  # a GPU cluster's switches may reduce, which says nothing of its ports
+        rows = rows.loc[[not COLLECTIVES[name].reduces for name in rows["operation"]]]
+    with_ports = Topology("", nodes[-1].ranks.stop, (*within, *ports))
+    if layouts.SLOW * holding.excess_rate(with_ports, rows) > 1:
+        return _mesh(
+            nodes, pairs
+        ), f"{own_links}, since a collective was too fast for shared ports."
+    return ports, sentence
+
+
+def _is_a_star(pairs: Pairs) -> bool:
     """Return whether every pair runs at about the rate of the slower of its two nodes."""
     star = layouts.star("network")
     return len(pairs) > 1 and layouts.explains(layouts.links_of(star, pairs), star, pairs)
 
 
-def star(nodes: Sequence[Node], pairs: Pairs) -> list[Link]:
+def _star(nodes: Sequence[Node], pairs: Pairs) -> list[Link]:
     links = layouts.links_of(layouts.star("network"), pairs)
     return links + _to_the_ranks(nodes, layouts.best_rates(pairs))
 
 
-def mesh_behind_ports(nodes: Sequence[Node], pairs: Pairs) -> list[Link]:
+def _mesh_behind_ports(nodes: Sequence[Node], pairs: Pairs) -> list[Link]:
     links = layouts.links_of(layouts.mesh_behind_ports(""), _completed(nodes, pairs))
     return links + _to_the_ranks(nodes, layouts.best_rates(pairs))
 
 
-def mesh(nodes: Sequence[Node], pairs: Pairs) -> list[Link]:
+def _mesh(nodes: Sequence[Node], pairs: Pairs) -> list[Link]:
     links = layouts.links_of(layouts.mesh, _completed(nodes, pairs))
     totals = {
         node.end: sum(link.gb_s for link in links if node.end in link.between) for node in nodes

@@ -1,7 +1,7 @@
 """Make a topology of the pairs in a result folder."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from itertools import combinations
@@ -11,10 +11,9 @@ import pandas as pd
 from runner.analysis.history.result import History
 from runner.analysis.links import between_nodes, holding, pair_rates, within_a_node
 from runner.analysis.links.between_nodes import Node
-from runner.analysis.links.layouts import NOMINAL_LATENCY_US, SLOW, Pairs
+from runner.analysis.links.layouts import NOMINAL_LATENCY_US, Pairs
 from runner.analysis.table import nodes, pairs, pooling, row_kinds
 from runner.model import limits
-from runner.model.collectives import COLLECTIVES
 from runner.model.errors import InputWarning, UsageError, brief
 from runner.model.machine import Gpu, Machine
 from runner.model.rank_map import CAVEATS
@@ -32,6 +31,7 @@ def topology_of(saved: Saved, name: str) -> Explained:
     present = History(saved.only_measured("topology=")).present
     rows = pairs.after_retests(present.rows)
     rows = rows[rows["trace"].isna()].fillna({NODES: ""})
+    rows = _on_gpus_if_any(rows)
     pair_rates.refuse_failed(pairs.device_pairs(rows), "ranks")
     pair_rates.refuse_failed(pair_rates.node_pairs(rows), "nodes")
     survey = {host: each for found in present.machines.values() for host, each in found.items()}
@@ -49,6 +49,13 @@ def topology_of(saved: Saved, name: str) -> Explained:
         for ends, gb_s, us in found.links
     )
     return Explained(in_order(name, found.gpus, rounded), tuple(dict.fromkeys(reader.notes)))
+
+
+def _on_gpus_if_any(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leave out CPU ranks where pairs also ran on GPUs. Their rate could hide a slow link."""
+    on_gpus = rows[rows["placement"] != "cpu"]
+    has_pairs = len(pairs.device_pairs(on_gpus)) or len(pair_rates.node_pairs(on_gpus))
+    return on_gpus if has_pairs else rows
 
 
 def _rounded(value: float, context: Context, valid: tuple[float, float]) -> float:
@@ -113,39 +120,12 @@ class _Reader:
             for host, node in by_host.items():
                 within += _moved(self._node(host, each), node)
         collectives = self._collectives(hosts, gpus)
-        whole = self._joined(within, list(by_host.values()), found, collectives, on_cpu)
-        return self._held_to(collectives, whole)
-
-    def _joined(
-        self, within: list[Link], every: list[Node], found: Pairs, rows: pd.DataFrame, on_cpu: bool
-    ) -> Topology:
-        """Return the nodes with the network that explains their pairs and the collectives' rows."""
-        gpus = every[-1].ranks.stop
-        network, sentence = [], "Each pair of nodes has a link of its own."
-        if between_nodes.is_a_star(found):
-            network = between_nodes.star(every, found)
-            sentence = (
-                "Each node has one port on a switch, since a pair runs at its slower node's rate."
-            )
-        elif not on_cpu and len(every) > 2:
-            network = between_nodes.mesh_behind_ports(every, found)
-            sentence = (
-                "Each node has one port. Some pairs are slower than both of their ports, so the "
-                "ports are joined by a link for each pair."
-            )
-        if not on_cpu:  # a GPU cluster's switches may reduce, which says nothing of its ports
-            rows = rows.loc[[not COLLECTIVES[name].reduces for name in rows["operation"]]]
-        if (
-            network
-            and SLOW * holding.excess_rate(Topology("", gpus, (*within, *network)), rows) > 1
-        ):
-            network = []
-            sentence = (
-                "Each pair of nodes has a link of its own, since a collective was too fast for "
-                "shared ports."
-            )
+        network, sentence = between_nodes.links_of(
+            list(by_host.values()), found, within, collectives, on_cpu
+        )
         self.notes.append(sentence)
-        return Topology("", gpus, (*within, *(network or between_nodes.mesh(every, found))))
+        # A node's own links are held to its own collectives already.
+        return self._held_to(collectives, Topology("", gpus, (*within, *network)), set(within))
 
     def _node(self, host: str, ranks: int) -> Topology:
         """Return the links of one node. Its ranks count from 0."""
@@ -154,7 +134,10 @@ class _Reader:
         measured = pair_rates.of_devices(points)
         collectives = self._collectives(nodes.split(host), ranks)
         if lacking := [ends for ends in wanted if ends not in measured]:
-            if measured and points["group"].isna().all():
+            # On the CPU, a cluster's copies may run on fewer ranks than its collectives.
+            copies = pairs.device_pairs(points)
+            is_by_design = (copies["group"].notna() & (copies["ranks"] < ranks)).all()
+            if not is_by_design:
                 raise _lacking_pairs(lacking, host)
             return self._switch_from_collectives(collectives, ranks, _lacking_pairs(lacking, host))
         found: Pairs = {ends: measured[ends] for ends in wanted}
@@ -181,15 +164,16 @@ class _Reader:
         )
         return self._held_to(rows, Topology("", ranks, tuple(links)))
 
-    def _held_to(self, rows: pd.DataFrame, topology: Topology) -> Topology:
-        held = holding.held_to(rows, topology)
+    def _held_to(
+        self, rows: pd.DataFrame, topology: Topology, spared: Collection[Link] = ()
+    ) -> Topology:
+        held = holding.held_to(rows, topology, spared)
+        changes = list(zip(held.links, topology.links, strict=True))
         ranks = counted(topology.gpus, "rank")
-        faster = held.links[0].gb_s / topology.links[0].gb_s
+        faster = max(new.gb_s / old.gb_s for new, old in changes)
         if faster > max(self.raised.get(ranks, 0), 1.005):
             self.raised[ranks] = faster
-        if any(
-            a.latency_us < b.latency_us for a, b in zip(held.links, topology.links, strict=True)
-        ):
+        if any(new.latency_us < old.latency_us for new, old in changes):
             self.notes.append(f"Latencies are cut, since a collective on {ranks} took less time.")
         return held
 
@@ -250,7 +234,8 @@ def _lacking_pairs(lacking: Sequence[tuple[int, int]], host: str) -> UsageError:
     more = f", and {counted(len(lacking) - 1, 'more pair')}" if lacking[1:] else ""
     return UsageError(
         f"it lacks the pair of ranks {lacking[0][0]} and {lacking[0][1]}{where}{more}. Measure all "
-        "pairs with +experiment=p2p, or on several nodes with +experiment=cluster"
+        "pairs with +experiment=p2p, or on several nodes with +experiment=cluster. A collective on "
+        "the node alone can stand in for all of its pairs"
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from runner.analysis.table import pairs
+from runner.analysis.table import pairs, row_kinds
 from runner.model import groups
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import FAILED
@@ -52,20 +52,39 @@ def refuse_failed(rows: pd.DataFrame, ends: str) -> None:
 def of_devices(points: pd.DataFrame) -> dict[tuple[int, int], Pair]:
     """Return the pairs of one node's ranks."""
     rows = pairs.device_pairs(points)
-    directions = rows["src"].str.count(r"\+") + 1  # a total counts both
     rows = rows.assign(a=rows["a"].astype(int), b=rows["b"].astype(int))
+    # Half of a total is the mean of two directions, and so would hide a slow one.
+    rows = _unless_others_tell(rows, row_kinds.is_total(rows))
+    directions = row_kinds.is_total(rows).map({False: 1, True: 2})
     return dict(_pairs(rows, rows["size_bytes"] / directions, "ranks"))
 
 
 def of_nodes(rows: pd.DataFrame) -> dict[tuple[str, str], Pair]:
     """Return the pairs in rows of `node_pairs`. A rate counts all ranks of a node."""
-    in_turns = _sends_in_turns(rows)
-    has_a_better_row = (is_large(rows) & ~in_turns).groupby([rows["a"], rows["b"]]).transform("any")
-    rows = rows[~(in_turns & is_large(rows) & has_a_better_row)]
+    rows = _unless_others_tell(rows, _sends_in_turns(rows))
+    rows = _unless_others_tell(rows, _uses_one_card(rows))
+    for row in rows[_uses_one_card(rows) & is_large(rows)].itertuples():
+        raise UsageError(
+            f"{row.operation} between {brief(row.a)} and {brief(row.b)} crosses at one GPU, and so "
+            "does not show the rate of a whole node. Measure the pairs with operation=all_to_all"
+        )
     cases = zip(rows["operation"], rows["ranks"], strict=True)
     shares = [_share_that_crosses(operation, int(ranks)) for operation, ranks in cases]
     directions = _sends_in_turns(rows).map({False: 1, True: 2})
     return dict(_pairs(rows, rows["size_bytes"] * shares * directions, "nodes"))
+
+
+def _unless_others_tell(rows: pd.DataFrame, is_poor: "pd.Series[bool]") -> pd.DataFrame:
+    """Leave out the large rows that tell a rate poorly, if their pair has another large row."""
+    ends = pd.Series(map(frozenset, zip(rows["a"], rows["b"], strict=True)), rows.index, object)
+    has_a_better_row = ends.isin(ends[is_large(rows) & ~is_poor])
+    return rows[~(is_poor & is_large(rows) & has_a_better_row)]
+
+
+def _uses_one_card(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the collectives in which only one of a node's several GPUs sends or receives."""
+    has_several_gpus = (rows["placement"] != "cpu") & (rows["ranks"] > 2)
+    return has_several_gpus & rows["operation"].isin(["sendrecv", "gather", "scatter"])
 
 
 def _sends_in_turns(rows: pd.DataFrame) -> "pd.Series[bool]":

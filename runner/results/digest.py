@@ -1,12 +1,14 @@
 """history.json: a run in brief, so that a year of runs can be judged without reading every row."""
 
 import warnings
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from runner.model.axes import ARGUMENTS
 from runner.model.errors import InputWarning, brief
 from runner.results import folder as files
 
@@ -35,6 +37,13 @@ class Digest(msgspec.Struct, frozen=True, kw_only=True):
     bad_pairs: dict[str, str | None]  # each with its weaker end, if it has one
     tests: list[Rates]
     results_bytes: int = 0  # the size of the table that it was made from
+    # A user's `ring` may hide the shipped one. These are the user's, as in `strategy=ring`. A bare
+    # table does not tell, and neither does the digest of an earlier release.
+    users_code: list[str] | None = None
+
+    def ran_users_code(self, axes: Mapping[str, Any]) -> bool:
+        """Return whether the strategy or the operation in a test's axes was the user's."""
+        return any(f"{key}={axes.get(key)}" in (self.users_code or ()) for key in ARGUMENTS)
 
 
 def write(digest: Digest, table: Path) -> None:

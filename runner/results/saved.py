@@ -106,8 +106,14 @@ class Saved:
             for label, facts in self.environments.items()
             if "host" in facts and not _has_other_hosts(facts)
         }
+        named, of_the_folder = self.table["host_names"], folders.map(hosts).astype("str")
         own_node = self.table["measured_on"].str.replace(" ", "_")
-        nodes = self.table["host_names"].fillna(own_node).fillna(folders.map(hosts).astype("str"))
+        # A joined table may begin with rows from before `measured_on`. All its rows then go without
+        # that column, or else the later ones would seem to be of another machine.
+        is_measured = (self.table["source"] == "busbench") & (self.table["status"] == "ok")
+        has_no_node = is_measured & named.isna() & own_node.isna() & of_the_folder.isna()
+        own_node = own_node.mask(folders.isin(folders[has_no_node]))
+        nodes = named.fillna(own_node).fillna(of_the_folder)
         return self.table.assign(**{FOLDER: folders, NODES: nodes})
 
     def _folders(self) -> "pd.Series[str]":

@@ -31,7 +31,7 @@ _NOTICEABLE = 0.05  # as a change in a traced job's times
 
 def compare(base: Saved, new: Saved, criteria: Criteria, ignore: Sequence[str] = ()) -> Comparison:
     axes = with_tags(dict.fromkeys([*base.table.columns, *new.table.columns]))
-    ignored = _ignored_axes(ignore, axes)
+    ignored = _ignored_axes(ignore, axes, [base, new])
     old, now, keys = _matched_rows(base, new, axes, ignored)
     before, after = row_kinds.measured(old), row_kinds.measured(now)
     changes = _changed_methods(before, after) + changes_between(base, new)
@@ -70,12 +70,17 @@ def compare(base: Saved, new: Saved, criteria: Criteria, ignore: Sequence[str] =
     )
 
 
-def _ignored_axes(typed: Sequence[str], axes: list[str]) -> list[str]:
+def _ignored_axes(typed: Sequence[str], axes: list[str], sides: Sequence[Saved]) -> list[str]:
+    def is_empty(column: str) -> bool:
+        return not any(column in side.table and side.table[column].count() for side in sides)
+
     aliases = {"gpus": "ranks"}
     for tag in tags(axes):
         name = tag.removeprefix("tag_")
         aliases |= {f"tags.{name}": tag, name: tag}
     ignored = [choose("column", name, axes, aliases) for name in typed]
+    # A name such as `topology` means the tag, if the column of that name is empty.
+    ignored = [aliases[name] if name in aliases and is_empty(name) else name for name in ignored]
     return ignored + [column for owner, column in ARGUMENTS.items() if owner in ignored]
 
 

@@ -12,11 +12,12 @@ from runner.analysis.table import blame, grouping, nodes, pairs, row_kinds
 from runner.analysis.table.machines import machines_of
 from runner.analysis.table.scatter import SLOW
 from runner.model import differences
-from runner.model.axes import SIZE_AXES
+from runner.model.axes import ARGUMENTS, SIZE_AXES
 from runner.model.columns import FAILED
 from runner.model.job import flattened, keys
 from runner.model.machine import Machine
 from runner.results.digest import Digest
+from runner.results.environment import ran_users_code
 from runner.results.saved import FOLDER, NODES, Saved, jobs_in
 
 _NOT_OF_THE_COMMAND = {
@@ -34,7 +35,8 @@ def digests_of(rows: pd.DataFrame, saved: Saved) -> list[Digest]:
     unfinished = {run.folder for run in saved.unfinished()}
     machines = machines_of(saved)
     digests = []
-    for number, run in rows[[RUN, TIME, FOLDER, NODES, "placement", "hosts"]].groupby(RUN):
+    columns = [RUN, TIME, FOLDER, NODES, "placement", "hosts", *ARGUMENTS]
+    for number, run in rows[columns].groupby(RUN):
         folder = run[FOLDER].iloc[0]
         described = list(machines.get(folder, {}).values())
         jobs = _hash_of_the_command(saved.configs.get(folder, {}))
@@ -56,6 +58,7 @@ def digests_of(rows: pd.DataFrame, saved: Saved) -> list[Digest]:
                 failed_nodes=sorted(failed_nodes),
                 bad_pairs=_bad_pairs(rows.loc[run.index]) if jobs and has_pairs else {},
                 tests=rates.get(number, []),
+                users_code=_users_code(run, saved.environments.get(folder)),
             )
         )
     return digests
@@ -74,6 +77,17 @@ def _hash_of_the_command(config: dict[str, Any]) -> str | None:
         )
     text = json.dumps(jobs, default=str, skipkeys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _users_code(run: pd.DataFrame, environment: dict[str, Any] | None) -> list[str] | None:
+    if not environment:
+        return None
+    return [
+        f"{key}={name}"
+        for key in ARGUMENTS
+        for name in sorted(run[key].dropna().unique())
+        if ran_users_code(environment, key, name)
+    ]
 
 
 def _fell_back_to_the_cpu(run: pd.DataFrame, machines: list[Machine]) -> bool:

@@ -6,17 +6,19 @@ from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from runner.analysis.history.readings import RUN, TIME
 from runner.analysis.history.runs import PAUSE
 from runner.analysis.table import grouping, nodes
-from runner.model.axes import LOCATION, PROVENANCE, SIZE_AXES
+from runner.model.axes import ARGUMENTS, LOCATION, PROVENANCE, SIZE_AXES
 from runner.results.digest import Digest
-from runner.results.saved import NODES
+from runner.results.saved import NODES, to_rows
 
 # Runs of one command on one day may be a campaign over many sets of nodes, in which all count.
 _ANOTHER_DAY = timedelta(hours=12)
+_IS_USERS = "history:is_users"
 
 
 class WholeRuns:
@@ -30,8 +32,17 @@ class WholeRuns:
 
     def after(self, run: Digest) -> "Reruns":
         later = run.ended_at + _ANOTHER_DAY
-        same_command = self._by_command[run.jobs]
-        return Reruns(run, [names for each, names in same_command if each.started_at >= later])
+        reruns = [
+            names
+            for each, names in self._by_command[run.jobs]
+            if each.started_at >= later and _may_have_the_same_code(run, each)
+        ]
+        return Reruns(run, reruns)
+
+
+def _may_have_the_same_code(one: Digest, other: Digest) -> bool:
+    """A command's config is the same whether `ring` is the user's or the shipped one."""
+    return None in (one.users_code, other.users_code) or one.users_code == other.users_code
 
 
 class Reruns:
@@ -82,7 +93,7 @@ def is_replaced(
 ) -> "pd.Series[bool]":
     """Mark the `dated_rows` that are history. `digests` are their runs', and `others` the rest."""
     whole_runs = WholeRuns([*digests, *others])
-    marks = np.array(_was_measured_again(rows), bool)
+    marks = np.array(_was_measured_again(rows, digests), bool)
     for positions in grouping.groups(rows[[RUN]], [RUN]):
         number = rows[RUN].iloc[positions[0]]
         if number >= 0 and digests[number].jobs:
@@ -92,10 +103,19 @@ def is_replaced(
     return pd.Series(marks, rows.index, bool)
 
 
-def _was_measured_again(rows: pd.DataFrame) -> "pd.Series[bool]":
+def _was_measured_again(rows: pd.DataFrame, digests: Sequence[Digest]) -> "pd.Series[bool]":
     """Mark the rows whose point a later run measured on the same nodes."""
     axes = grouping.axes_but(rows, [*PROVENANCE, *LOCATION, "alone", "library_version"])
-    points = grouping.codes(rows, [*axes, NODES, *SIZE_AXES])
+    rows = rows.assign(**{_IS_USERS: _ran_users_code(rows, digests)})
+    points = grouping.codes(rows, [*axes, _IS_USERS, NODES, *SIZE_AXES])
     by_run = rows[TIME].groupby(rows[RUN])
     starts = by_run.transform("min").where(rows["status"] != "unsupported")
     return starts.groupby(points).transform("max") - by_run.transform("max") >= PAUSE
+
+
+def _ran_users_code(rows: pd.DataFrame, digests: Sequence[Digest]) -> npt.NDArray[np.bool_]:
+    columns = [RUN, *ARGUMENTS]
+    cases = grouping.codes(rows, columns)
+    firsts = to_rows(rows[columns].iloc[grouping.first_rows(cases)])
+    of_cases = [row[RUN] >= 0 and digests[row[RUN]].ran_users_code(row) for row in firsts]
+    return np.array(of_cases, bool)[cases]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from runner.model.rank_map import CAVEATS
 from runner.model.units import size_in_a_key
 from runner.results import saved
 from runner.results.digest import Digest
+from runner.results.digest import Rates as RatesOfATest
 
 _ALPHA = 0.005  # the chance of a false alarm, for all nodes and tests together
 _LEAST_NOISE = 0.01
@@ -112,17 +113,45 @@ def _deviations(rates: Rates) -> Rates:
     return distances if _FLAPPING * np.median(distances) < np.median(steps) else steps
 
 
+class _Key(NamedTuple):
+    """A user's `ring` and the shipped one are different tests."""
+
+    axes: str
+    is_users: bool
+
+
+def _tests_in(digests: Sequence[Digest]) -> Iterator[tuple[int, _Key, RatesOfATest]]:
+    """Yield each run's number with each of its tests.
+
+    A run that does not tell whose code it ran is taken to be like the first one that does.
+    """
+    tests = [
+        (number, digest, repr(sorted(rates.axes.items())), rates)
+        for number, digest in enumerate(digests)
+        for rates in digest.tests
+    ]
+    at_first: dict[str, bool] = {}
+    for _, digest, axes, rates in tests:
+        if digest.users_code is not None:
+            at_first.setdefault(axes, digest.ran_users_code(rates.axes))
+    for number, digest, axes, rates in tests:
+        if digest.users_code is None:
+            yield number, _Key(axes, at_first.get(axes, False)), rates
+        else:
+            yield number, _Key(axes, digest.ran_users_code(rates.axes)), rates
+
+
 def over_runs(digests: Sequence[Digest]) -> list[Timeline]:
     """Return a timeline for each test in these runs, which come oldest first."""
-    columns: dict[str, dict[int, dict[str, float]]] = defaultdict(dict)
+    columns: dict[_Key, dict[int, dict[str, float]]] = defaultdict(dict)
     axes = {}
-    for number, digest in enumerate(digests):
-        for rates in digest.tests:
-            key = repr(sorted(rates.axes.items()))
-            axes[key] = rates.axes
-            columns[key][number] = rates.gb_s
+    for number, key, rates in _tests_in(digests):
+        axes[key] = rates.axes
+        columns[key][number] = rates.gb_s
     timelines = []
     for key, test in zip(axes, _named(list(axes.values())), strict=True):
+        if key.is_users and key._replace(is_users=False) in axes:
+            test = replace(test, name=f"{test.name} (user's)")
         grid = pd.DataFrame(list(columns[key].values())).T
         times = pd.DatetimeIndex([digests[number].started_at for number in columns[key]])
         timelines.append(_timeline(test, axes[key], grid, times, of_passes=False))

@@ -313,3 +313,8 @@ def test_a_launchers_sweep_matches_whichever_nodes_its_jobs_got(tmp_path):
     result = compare(load([base]), load([new]), Criteria())
     assert len(result.points) == 5 and list(result.regressions[NODES]) == ["e", "a"]
     assert runner.check(base)["drain"] == []
+
+
+def test_a_name_to_ignore_means_the_tag_if_its_column_is_empty():
+    base, new = (from_table(pd.DataFrame(run_of(tag_topology=name))) for name in ("fat", "thin"))
+    assert len(compare(base, new, Criteria(), ignore=["topology"]).points) == 5

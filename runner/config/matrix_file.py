@@ -20,9 +20,10 @@ _DELIMITERS = ";\t, "
 _COMMENT = re.compile(r"^ *#.*| # .*")  # a spreadsheet's #N/A in a cell is not a comment
 _TOTAL = re.compile(r"(?i)(?:grand |row |column )?(?:totals?|sums?|all|Σ):?")
 # What stands where a number should: 4KB, 512 200, a spreadsheet's #REF!, or a mark for no value.
+# Three dashes or more underline a heading.
 _FAILED_NUMBER = re.compile(
     r"(?i)[-+]?\d[\d ,]*(?:\.\d+)? ?(?:[kmgt]i?b?|b|bytes?|%)?"
-    r"|#\S+|[-–—?]+|-?inf|nan|n/?a|null|none"
+    r"|#\S+|[-–—]{1,2}|\?+|-?inf|nan|n/?a|null|none"
 )
 _NO_TOTALS = "Remove the totals: the matrix needs one row and one column for each rank"
 
@@ -64,7 +65,8 @@ def _rows(text: str) -> list[Record]:
 
 def _without_labels(path: Path, rows: list[Record]) -> list[Record]:
     """Drop the titles, and the heading and the first column if they name the ranks."""
-    body = list(dropwhile(lambda record: not _holds_values(record[1]), rows))
+    has_labels = bool(rows) and not _is_number(rows[-1][1][0])
+    body = list(dropwhile(lambda record: not _holds_values(record[1], has_labels), rows))
     if not body:
         return []
     titles = rows[: len(rows) - len(body)]
@@ -83,12 +85,12 @@ def _without_labels(path: Path, rows: list[Record]) -> list[Record]:
     return [(line, row[1:]) for line, row in body]
 
 
-def _holds_values(row: list[str]) -> bool:
+def _holds_values(row: list[str], has_labels: bool) -> bool:
     """Return whether a row is meant as traffic, even if none of its cells can be read."""
     if any(map(_is_number, row)):
         return True
-    after_a_label = row[1:]
-    return bool(after_a_label) and all(map(_FAILED_NUMBER.fullmatch, after_a_label))
+    values = row[1:] if has_labels else row
+    return len(row) > 1 and all(map(_FAILED_NUMBER.fullmatch, values))
 
 
 def _numbers_the_ranks(column: list[str], heading: list[str]) -> bool:

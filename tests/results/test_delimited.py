@@ -57,6 +57,8 @@ def test_rows_beyond_the_first_chunk_and_long_cells_are_read(saved):
         ("1.000 2.500\n3.000 4.000", (1, 2.5)),
         ("4.096 .5\n3 4", (4.096, 0.5)),
         ("Traffic - 4KB blocks\n1 2\n3 4", (1, 2)),
+        ("Llama 70B\n1 2\n3 4", (1, 2)),
+        ("a b\n--- ---\n1 2\n3 4", (1, 2)),
         ("10.0.0.1,10.0.0.2\n1,2\n3,4", (1, 2)),
         ("from,a,b\n0,7,8\n1,3,4", (7, 8)),
         ("from,gpu4,gpu6\n4,7,8\n6,3,4", (7, 8)),

@@ -47,7 +47,7 @@ def of_folder(path: Path) -> Choices:
             "predicted and failed rows choose nothing"
         )
     source_of = cache(lambda label, name: _source(results, label, name))
-    rows = _without_the_wired(rows, source_of, origin)
+    rows = _without_schedules_for_a_topology(rows, source_of, origin)
     sites = sorted({Site(*pair) for pair in zip(rows["placement"], rows["hardware"], strict=True)})
     return Choices(origin, list(_rules(rows, results, source_of)), sites)
 
@@ -76,7 +76,9 @@ def _without_the_faulty(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame
     return rows[~pd.MultiIndex.from_frame(rows[keys]).isin([*faulty[keys].itertuples(False, None)])]
 
 
-def _without_the_wired(rows: pd.DataFrame, source_of: _SourceOf, origin: str) -> pd.DataFrame:
+def _without_schedules_for_a_topology(
+    rows: pd.DataFrame, source_of: _SourceOf, origin: str
+) -> pd.DataFrame:
     """Leave out strategies that take a topology, since a job's groups may lie on other links."""
 
     def takes_topology(label: str, name: str, collective: str) -> bool:
@@ -85,18 +87,19 @@ def _without_the_wired(rows: pd.DataFrame, source_of: _SourceOf, origin: str) ->
 
     ours = rows[rows["topology"].notna() & ~rows["strategy"].isin(LIBRARIES)]
     cases = ours[[FOLDER, "strategy", "operation"]].itertuples(index=False)
-    wired = ours.loc[[takes_topology(*case) for case in cases]]
-    if wired.empty:
+    left_out = ours.loc[[takes_topology(*case) for case in cases]]
+    if left_out.empty:
         return rows
+    names = joined(sorted(set(left_out["strategy"])))
     problem = (
-        f"{origin} has rows of {joined(sorted(set(wired['strategy'])))}, whose schedules are built "
-        "for a topology, and the backend knows none. Save a schedule with `python -m runner "
-        "search`, and measure that file or give it to `register`"
+        f"{origin} has rows of {names}, whose schedules are built for a topology, and the backend "
+        "knows none. Save a schedule with `python -m runner search`, and measure that file or "
+        "give it to `register`"
     )
-    if len(wired) == len(rows):
+    if len(left_out) == len(rows):
         raise UsageError(problem)
     print(f"busbench: {problem}. The other rows choose for now", file=sys.stderr)
-    return rows.drop(wired.index)
+    return rows.drop(left_out.index)
 
 
 def _rules(rows: pd.DataFrame, results: Saved, source_of: _SourceOf) -> Iterator[Rule]:

@@ -14,7 +14,8 @@ from runner.model.paths import with_home
 from runner.model.text import decoded
 from runner.model.topology import Topology
 from runner.topologies import described
-from runner.topologies.described import Explained, Place
+from runner.topologies.described import Explained
+from runner.topologies.written_values import Place
 
 KEY = "topology"
 Settings = Mapping[str, Any]

@@ -69,7 +69,13 @@ class Strategy:
 
     def all_keywords(self) -> set[str]:
         """Return the names that `strategy.NAME=` can have."""
-        return {name for each in self.functions() for name in self.keywords(each)} - {"nodes"}
+        names = {name for each in self.functions() for name in self.keywords(each)}
+        return names - ({"nodes", "topology"} if self._is_the_search else {"nodes"})
+
+    @property
+    def _is_the_search(self) -> bool:
+        """In a sweep, `strategy.topology=` is for a user's strategy, and never for this one."""
+        return self.source == shipped()[SEARCH]
 
     def takes_nodes(self, collective: str) -> bool:
         return "nodes" in self.keywords(collective)
@@ -79,7 +85,7 @@ class Strategy:
         return self._asks_for("size_bytes", collective, arguments)
 
     def takes_topology(self, collective: str, arguments: Mapping[str, Any]) -> bool:
-        return self._asks_for("topology", collective, arguments)
+        return self._is_the_search or self._asks_for("topology", collective, arguments)
 
     def _asks_for(self, name: str, collective: str, arguments: Mapping[str, Any]) -> bool:
         """With a default, or with a value among `arguments`, it is an ordinary argument."""

@@ -104,12 +104,13 @@ def test_without_a_survey_only_copies_at_once_show_a_shared_port(derived, total,
     assert rates(derived(rows)) == (ports("switch", *[expected] * 4) if expected else mesh)
 
 
-def test_the_smallest_size_gives_the_latency(derived):
+def test_the_fastest_sample_of_the_smallest_size_gives_the_latency(derived):
     rows = [
         row
         for size in (1000, 50_000, SIZE)
-        for row in node_pairs(3, lambda a, b: 2, size=size, latency_s=3e-3)
+        for row in node_pairs(3, lambda a, b: 2, size=size, latency_s=3e-3, spread=0)
     ]
+    rows = [row | {"time_s": 0.02} if row["size_bytes"] == 1000 else row for row in rows]
     for link in derived(rows).links:
         assert (link.gb_s, link.latency_us) == pytest.approx((2, 1500), rel=1e-3)
 

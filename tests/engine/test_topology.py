@@ -120,6 +120,7 @@ def test_a_config_dir_adds_options(write, tmp_path):
         (["topology=dgx1", "operation=host_to_device"], "applies to collectives"),
         (["topology=dgx1", "operation=barrier"], "and not to barrier"),
         (["topology.gb_s=5"], "needs a family"),
+        (["strategy=search", "strategy.topology=dgx1"], "not a keyword argument of search"),
         (["topology=ring"], "needs a size"),
         ([f"topology={LINE.replace('gb_s: 4', 'gb_s: 0')}"], "topology, link 2: gb_s is 0"),
     ],
@@ -157,6 +158,14 @@ def test_a_strategy_gets_the_topology(write, tmp_path):
     assert {op.rank for op in unpack(point.schedule.data).operations[0]} == {5, 1, 4, 6, 7}
     (point,) = points("strategy=search", *GATHER)
     assert point.refused and "add topology=" in point.reason
+
+
+def test_a_users_argument_named_topology_does_not_reach_the_search(write, tmp_path):
+    own = "from runner.schedules.strategies import ring\ndef all_gather(n, topology):\n"
+    path = tmp_path / write("own.py", own + "    return ring.all_gather(n)")
+    mine, search = points(f"strategy={path},search", "strategy.topology=flat", *GATHER)
+    assert (mine.strategy_params, mine.refused) == ("topology=flat", False)
+    assert search.refused and "add topology=" in search.reason
 
 
 def test_a_strategy_gets_the_topologys_nodes_unless_nodes_is_given():

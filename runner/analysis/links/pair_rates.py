@@ -123,9 +123,11 @@ def _share_that_crosses(operation: str, ranks: int) -> float:
 def _pairs(rows: pd.DataFrame, crossing: "pd.Series[Any]", ends: str) -> Iterator[tuple[Any, Pair]]:
     """Each direction gets the best rate of any size and any way to copy. The slower one counts."""
     rows = rows.assign(crossing=crossing.astype(float), is_large=is_large(rows))
+    # A bound needs the least latency, and the median of a small size may be mostly noise.
+    rows = rows.assign(least_s=rows["time_min_s"].fillna(rows["time_s"]))
     rows = rows[rows["crossing"] > 0]
     by_pair: dict[Any, list[Any]] = {}
-    columns = ["a", "b", "crossing", "time_s", "size_bytes", "is_large"]
+    columns = ["a", "b", "crossing", "time_s", "least_s", "size_bytes", "is_large"]
     for row in rows[columns].itertuples():
         by_pair.setdefault(tuple(sorted([row.a, row.b])), []).append(row)
     for (one, other), measured in by_pair.items():
@@ -135,12 +137,12 @@ def _pairs(rows: pd.DataFrame, crossing: "pd.Series[Any]", ends: str) -> Iterato
                 f"{ends} {brief(one)} and {brief(other)} were measured only at small sizes. A rate "
                 f"needs {format_size(_LARGE_BYTES)}, or {format_size(_LARGE_ON_THE_CPU)} on the CPU"
             )
-        smallest = min(measured, key=lambda row: (row.size_bytes, row.time_s))
+        smallest = min(measured, key=lambda row: (row.size_bytes, row.least_s))
         if smallest.size_bytes > _SMALL_BYTES:
             yield (one, other), Pair(_slower_direction(large, latency_s=0) / 1e9, None)
             continue
         on_the_link = smallest.crossing / _slower_direction(large, latency_s=0)
-        latency_s = max(smallest.time_s - on_the_link, 0)
+        latency_s = max(smallest.least_s - on_the_link, 0)
         yield (one, other), Pair(_slower_direction(large, latency_s) / 1e9, latency_s * 1e6)
 
 

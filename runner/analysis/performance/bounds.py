@@ -38,9 +38,10 @@ def detect(results: PooledResults) -> Iterator[Finding]:
 def shares_in(points: pd.DataFrame, names: Names) -> Iterator["ShareOfTheBound"]:
     """Yield each workload's shares at its largest size, where the links matter the most."""
     workload_axes, way_axes = rankings.workload_and_method_axes(points, families.COLLECTIVES)
+    way_axes = ["strategy", *(axis for axis in way_axes if axis != "strategy")]
     points = points.assign(
         workload=workload_names(points, workload_axes, names),
-        way=series_names.of_rows(points, ["strategy", *_but_strategy(way_axes)], names),
+        way=series_names.of_rows(points, way_axes, names),
     )
     for positions in grouping.groups(points, workload_axes):
         rows = points.iloc[positions]
@@ -59,10 +60,6 @@ def shares_in(points: pd.DataFrame, names: Names) -> Iterator["ShareOfTheBound"]
             )
 
 
-def _but_strategy(axes: Sequence[str]) -> list[str]:
-    return [axis for axis in axes if axis != "strategy"]
-
-
 def workload_names(rows: pd.DataFrame, axes: Sequence[str], names: Names) -> list[str]:
     """Return a name such as `all_gather, on dgx1` for each row."""
     always = ["operation", "topology"]
@@ -71,15 +68,22 @@ def workload_names(rows: pd.DataFrame, axes: Sequence[str], names: Names) -> lis
     return [renamed[label] for label in labels]
 
 
+class ResultOnATopology(Finding):
+    level = Level.RESULT
+
+    @classmethod
+    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
+        return texts(findings[:_LEADING])
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ShareOfTheBound(Finding):
+class ShareOfTheBound(ResultOnATopology):
     workload: str
     size: int
     shares: list[tuple[str, float]]  # of each way, the fastest first
     is_predicted: bool
 
     code = "share_of_the_bound"
-    level = Level.RESULT
 
     @property
     def heading(self) -> str:
@@ -97,10 +101,6 @@ class ShareOfTheBound(Finding):
             f"{format_time(self.expected or 0)}. {joined(parts[:_MOST_WAYS], _MOST_WAYS)}."
         )
 
-    @classmethod
-    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
-        return texts(findings[:_LEADING])
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BoundBeaten(Finding):
@@ -115,11 +115,12 @@ class BoundBeaten(Finding):
 
     @property
     def text(self) -> str:
+        points = counted(self.points, "point")
         took, bound = format_time(self.measured or 0), format_time(self.expected or 0)
         return (
-            f"{brief(self.topology, 60)} does not describe this machine, or its switches copy or "
-            f"reduce: its bound is beaten at {counted(self.points, 'point')}. {self.farthest} took "
-            f"{took}, and the bound is {bound}."
+            f"The bound of {brief(self.topology, 60)} is beaten at {points}: "
+            f"{self.farthest} took {took}, and the bound is {bound}. The machine has faster links "
+            "or shorter latencies than the topology, or its switches copy or reduce."
         )
 
     @classmethod

@@ -1,32 +1,28 @@
-"""Say what predictions on a topology come to, and how measured times lie beside them."""
+"""Say what predictions on a topology come to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Self
 
 import pandas as pd
 
-from runner.analysis.findings.finding import Finding, Level, texts
+from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.performance import bounds, rankings
 from runner.analysis.performance.rankings import Ranking, tie_text, way_text
 from runner.analysis.prediction import beside
-from runner.analysis.table import grouping
 from runner.analysis.table.pooling import PooledResults
 from runner.model import families
 from runner.model.figure.names import Names
-from runner.model.units import format_number, format_size, format_time
-from runner.model.wording import at_span, joined, span
+from runner.model.units import format_size
+from runner.model.wording import at_span, joined
 
 FIGURE = "predicted_bandwidth"
-_LEADING = 3
 
 
 def detect(results: PooledResults) -> Iterator[Finding]:
     predicted, names = beside.on_topologies(results.saved.predictions), results.saved.names
     if predicted.empty:
         return
-    yield from _gaps(beside.with_predicted_times(results.typical, predicted), names)
     yield from _winners(predicted, names)
     yield from bounds.shares_in(predicted, names)
     yield LinksAlone()
@@ -35,22 +31,14 @@ def detect(results: PooledResults) -> Iterator[Finding]:
         yield Relayed(topology=str(topology), strategies=strategies)
 
 
-class _OnATopology(Finding):
-    level = Level.RESULT
-    figure = FIGURE
-
-    @classmethod
-    def leading_lines(cls, findings: Sequence[Self]) -> list[str]:
-        return texts(findings[:_LEADING])
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
-class FastestOnATopology(_OnATopology):
+class FastestOnATopology(bounds.ResultOnATopology):
     workload: str
     by_size: list[Ranking]
 
     code = "predicted_fastest"
     heading = "Predicted to be the fastest on the topology"
+    figure = FIGURE
 
     @property
     def text(self) -> str:
@@ -59,7 +47,7 @@ class FastestOnATopology(_OnATopology):
             sizes = at_span(format_size(ranking.size) for ranking in stretch)
             who = tie_text(winners) if len(winners) > 1 else f"{way_text(winners[0])} is fastest"
             parts.append(f"{who} {sizes}")
-        return f"{self.workload}, as predicted: {'; '.join(parts)}."
+        return f"{self.workload}: the prediction is that {'; '.join(parts)}."
 
 
 def _winners(predicted: pd.DataFrame, names: Names) -> Iterator[FastestOnATopology]:
@@ -70,47 +58,6 @@ def _winners(predicted: pd.DataFrame, names: Names) -> Iterator[FastestOnATopolo
         by_workload.setdefault(workloads[ranking.rows[0]], []).append(ranking)
     for workload, by_size in by_workload.items():
         yield FastestOnATopology(workload=workload, by_size=by_size)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Gap(_OnATopology):
-    """One measured curve beside its prediction. The two times are those of the largest size."""
-
-    name: str
-    size: int
-    least_ratio: float
-    greatest_ratio: float
-
-    code = "prediction_gap"
-    heading = "Measured beside predicted"
-
-    @property
-    def text(self) -> str:
-        ratios = span(map(format_number, (self.least_ratio, self.greatest_ratio)))
-        return (
-            f"{self.name}: {format_time(self.measured or 0)} measured and "
-            f"{format_time(self.expected or 0)} predicted at {format_size(self.size)}. "
-            f"The measured times are {ratios}× the predicted ones."
-        )
-
-
-def _gaps(pairs: pd.DataFrame, names: Names) -> Iterator[Gap]:
-    axes = grouping.axes_of(pairs)
-    always = ["operation", "topology", "strategy"]
-    labels = grouping.labels(pairs, [*always, *grouping.fewest(pairs, axes, given=always)])
-    for positions in grouping.groups(pairs, axes):
-        curve = pairs.iloc[positions].sort_values("size_bytes")
-        ratios = curve["time_s"] / curve[beside.PREDICTED_TIME]
-        largest = curve.iloc[-1]
-        yield Gap(
-            name=names.renamed(labels[positions[0]]),
-            size=int(largest["size_bytes"]),
-            least_ratio=ratios.min(),
-            greatest_ratio=ratios.max(),
-            measured=largest["time_s"],
-            expected=largest[beside.PREDICTED_TIME],
-            unit="s",
-        )
 
 
 class LinksAlone(Finding):

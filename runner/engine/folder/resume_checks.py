@@ -80,13 +80,17 @@ def require_same_jobs(out: Path, jobs: Sequence[Job], searched: Collection[str])
                 f"command has {_settings(nearest, names[:1])}. Repeat the first command, or name "
                 "another out"
             )
+    if not any(key.startswith("topology") for key in loose):
+        _require_same_topologies(out, jobs)
+
+
+def _require_same_topologies(out: Path, jobs: Sequence[Job]) -> None:
+    """A topology's file may have been edited, which the config does not show."""
     planned = {job.wiring.name for job in jobs if job.wiring}
-    measured = (
-        {row["topology"] for row in Table.read(out, samples=False).rows} if planned else set()
-    )
-    if not any(key.startswith("topology") for key in loose) and (
-        lost := measured - {None, *planned}
-    ):
+    if not planned:
+        return
+    measured = {row["topology"] for row in Table.read(out, samples=False).rows}
+    if lost := measured - {None, *planned}:
         raise UsageError(
             f"{out} holds another run: its rows have topology={brief(min(lost))}, where this "
             f"command has topology={','.join(sorted(planned))}. Repeat the first command with "

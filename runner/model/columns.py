@@ -31,7 +31,7 @@ _TYPES = {
 }
 
 # These two lists are format 1's and never change: later columns follow them.
-_FIRST_COLUMNS = """
+FIRST_COLUMNS = """
     schema_version experiment source operation variant strategy transfer executor backend timing
     graph dtype in_place placement ranks hosts src dst streams threads requested_bytes size_bytes n
     time_s time_min_s time_p25_s time_p75_s samples algbw_gb_s busbw_gb_s gflop_s wrong status
@@ -45,7 +45,7 @@ _FIRST_ID_AXES = """
 """.split()  # noqa: SIM905
 _LATER_AXES = [name for name in axes.DECLARED if name not in _FIRST_ID_AXES]
 
-COLUMNS: dict[str, type] = {name: _TYPES[name] for name in (*_FIRST_COLUMNS, *_TYPES)}
+COLUMNS: dict[str, type] = {name: _TYPES[name] for name in (*FIRST_COLUMNS, *_TYPES)}
 
 SAMPLE_COLUMNS: dict[str, type] = {
     "point": str,

@@ -128,6 +128,11 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> _Head
         names = [_column_name(heading) for heading in headings]
         if required[0] not in names:
             continue
+        renamed = upgrade.users_columns(names)
+        for name, new in renamed.items():
+            problem = f"{path}: your column {name} is read as {new}, since busbench now has {name}"
+            warnings.warn(problem, InputWarning, stacklevel=1)
+        names = [renamed.get(name, name) for name in names]
         if twice := [name for name, times in Counter(names).items() if name and times > 1]:
             raise UsageError(f"{path}, line {number}: two columns are named {brief(twice[0])}")
         if missing := [name for name in required if name not in names]:

@@ -4,7 +4,7 @@ Releases only add columns. An older table gets each new column empty, or derived
 that the table does have.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import pandas as pd
 from runner.model import families, secrets
 from runner.model.axes import tags
 from runner.model.collectives import BARRIER, COLLECTIVES
-from runner.model.columns import COLUMNS, PREDICTED, RATES
+from runner.model.columns import COLUMNS, FIRST_COLUMNS, PREDICTED, RATES
 from runner.model.rank_map import STREAMS, TURNS
 
 # Instances and not names, since pandas is slow to look a type up by its name.
@@ -37,6 +37,17 @@ _FAMILY_OF_OPERATION = {
 }
 # A table without these columns is from before their keys, so its rows ran without those keys.
 _KNOWN_IF_LACKING = ("block_bytes", "sms", "sharing", "virtual_nodes", "topology")
+# One release added all of these. Users may have given the first four to columns of their own.
+_EVERYDAY_NAMES = ("topology", "steps", "hops", "measured_on")
+_ADDED_WITH_THEM = ("bound_s", "bound_share", "busiest_link", "busiest_link_bytes")
+
+
+def users_columns(names: Collection[str]) -> dict[str, str]:
+    """Return new names for the columns that a user added to a file before the format had them."""
+    is_whole = set(FIRST_COLUMNS) <= set(names)
+    if not is_whole or any(name in names for name in _ADDED_WITH_THEM):
+        return {}
+    return {name: f"own_{name}" for name in _EVERYDAY_NAMES if name in names}
 
 
 def upgraded(table: pd.DataFrame) -> pd.DataFrame:

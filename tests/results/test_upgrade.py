@@ -9,7 +9,9 @@ import pytest
 import runner
 from runner import operations
 from runner.machine import host
+from runner.model.errors import InputWarning
 from runner.results import upgrade
+from runner.results.reading import read_results
 from runner.results.saved import from_rows
 from tests.helpers.support import EXAMPLES, SAMPLES, column, made_up, read_rows, save
 
@@ -91,3 +93,13 @@ def test_a_row_from_before_blocks_stands_only_for_a_copy_in_one_piece(axis, tmp_
     new = save(tmp_path / "new", [made_up(**copy), made_up(seconds=1, **copy, **{axis: 16})])
     assert list(runner.compare(old, new)["ratio"].dropna()) == [1]
     assert upgrade.with_planned_axes({}, {axis: 16}, [axis]).get(axis) is None
+
+
+@pytest.mark.parametrize("name", ["topology", "steps", "hops", "measured_on"])
+def test_a_users_column_in_an_older_file_stays_the_users(tmp_path, name):
+    heading, *lines = (SAMPLES / "format_1" / "results.csv").read_text().splitlines()
+    path = tmp_path / "results.csv"
+    path.write_text(f"{heading},{name}\n" + "".join(f"{line},mine\n" for line in lines))
+    with pytest.warns(InputWarning, match=f"read as own_{name}"):
+        table = read_results(path)
+    assert table[name].isna().all() and set(table[f"own_{name}"]) == {"mine"}

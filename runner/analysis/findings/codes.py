@@ -136,6 +136,7 @@ CODES: dict[str, dict[str, str]] = {
         "extrapolated": "A prediction goes beyond the measured sizes.",
         "predicted_despite_wrong_results": "The measured runs have rows with wrong results.",
         "prediction_gap": "This is a measured time beside the one predicted on its topology.",
+        "unmatched_prediction": "No measured point has a prediction on its topology.",
         "relayed": "A schedule sends between ranks that no link or switch joins.",
         "prediction_basis": "The prediction rests on these runs.",
         "prediction_scope": "This is what a prediction cannot foresee.",

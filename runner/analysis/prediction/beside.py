@@ -15,7 +15,7 @@ ADDED = "prediction:added"
 UNRECORDED = ("source", *LOCATION, "alone", "threads", *BY_SIZE, *PROVENANCE)
 PREDICTED_TIME = "prediction:time_s"  # of a measured point
 # These columns decide a time on a topology.
-_OF_A_SCHEDULE = ["topology", "operation", "strategy", "strategy_params", "root", "size_bytes"]
+OF_A_SCHEDULE = ["topology", "operation", "strategy", "strategy_params", "root", "size_bytes"]
 
 
 def rows_to_show(saved: Saved) -> pd.DataFrame:
@@ -88,6 +88,6 @@ def on_topologies(predictions: pd.DataFrame) -> pd.DataFrame:
 
 def with_predicted_times(points: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
     """Return the measured points that are predicted on their topology, with `PREDICTED_TIME`."""
-    times = predicted.drop_duplicates(_OF_A_SCHEDULE)[[*_OF_A_SCHEDULE, "time_s"]]
+    times = predicted.drop_duplicates(OF_A_SCHEDULE)[[*OF_A_SCHEDULE, "time_s"]]
     times = times.rename(columns={"time_s": PREDICTED_TIME})
-    return points[row_kinds.has_a_bound(points)].merge(times, on=_OF_A_SCHEDULE)
+    return points[row_kinds.has_a_bound(points)].merge(times, on=OF_A_SCHEDULE)

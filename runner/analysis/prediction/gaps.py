@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from runner.analysis.findings.finding import Finding
+from runner.analysis.findings.finding import Finding, Level
 from runner.analysis.performance import bounds
 from runner.analysis.prediction import beside
 from runner.analysis.prediction.topology_findings import FIGURE
-from runner.analysis.table import grouping
+from runner.analysis.table import grouping, row_kinds
 from runner.analysis.table.pooling import PooledResults
 from runner.model.figure.names import Names
 from runner.model.units import format_number, format_size, format_time
@@ -18,10 +18,37 @@ from runner.model.wording import span
 
 def detect(results: PooledResults) -> Iterator[Finding]:
     predicted = beside.on_topologies(results.saved.predictions)
-    if len(predicted):
-        yield from _gaps(
-            beside.with_predicted_times(results.typical, predicted), results.saved.names
-        )
+    if predicted.empty:
+        return
+    measured = results.typical[row_kinds.has_a_bound(results.typical)]
+    pairs = beside.with_predicted_times(measured, predicted)
+    if len(pairs):
+        yield from _gaps(pairs, results.saved.names)
+    elif len(measured):
+        yield NoCommonPoint(column=_first_difference(measured, predicted))
+
+
+def _first_difference(measured: pd.DataFrame, predicted: pd.DataFrame) -> str:
+    """Return the first column by which no measured point matches a prediction any more."""
+    *earlier, last = beside.OF_A_SCHEDULE
+    for count, column in enumerate(earlier, 1):
+        keys = earlier[:count]
+        if measured[keys].drop_duplicates().merge(predicted[keys].drop_duplicates()).empty:
+            return column
+    return last
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NoCommonPoint(Finding):
+    column: str
+
+    code = "unmatched_prediction"
+    level = Level.NOTE
+    heading = "No prediction for the measured points"
+
+    @property
+    def text(self) -> str:
+        return f"No measured point has a prediction, since the two differ in {self.column}."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

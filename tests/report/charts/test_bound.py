@@ -110,6 +110,14 @@ def test_topologies_are_never_ranked_together():
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("column", ["topology", "strategy"])
+def test_a_prediction_of_other_points_says_what_differs(column):
+    predictions = [row | {column: "other"} for row in foreseen("ring", 2)]
+    (text,) = texts(TWO + predictions, "unmatched_prediction")
+    assert text.endswith(f"differ in {column}.")
+
+
+@pytest.mark.long
 def test_a_measured_time_stands_beside_its_prediction():
     predictions = foreseen("ring", 2) + foreseen("naive", 3)
     both = overview(TWO + predictions)

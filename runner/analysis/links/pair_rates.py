@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from runner.analysis.table import pairs
+from runner.analysis.table import pairs, row_kinds
 from runner.model import groups
 from runner.model.collectives import COLLECTIVES
 from runner.model.columns import FAILED
@@ -52,20 +52,39 @@ def refuse_failed(rows: pd.DataFrame, ends: str) -> None:
 def of_devices(points: pd.DataFrame) -> dict[tuple[int, int], Pair]:
     """Return the pairs of one node's ranks."""
     rows = pairs.device_pairs(points)
-    directions = rows["src"].str.count(r"\+") + 1  # a total counts both
     rows = rows.assign(a=rows["a"].astype(int), b=rows["b"].astype(int))
+    # Half of a total is the mean of two directions, and so would hide a slow one.
+    rows = _unless_others_tell(rows, row_kinds.is_total(rows))
+    directions = row_kinds.is_total(rows).map({False: 1, True: 2})
     return dict(_pairs(rows, rows["size_bytes"] / directions, "ranks"))
 
 
 def of_nodes(rows: pd.DataFrame) -> dict[tuple[str, str], Pair]:
     """Return the pairs in rows of `node_pairs`. A rate counts all ranks of a node."""
-    in_turns = _sends_in_turns(rows)
-    has_a_better_row = (is_large(rows) & ~in_turns).groupby([rows["a"], rows["b"]]).transform("any")
-    rows = rows[~(in_turns & is_large(rows) & has_a_better_row)]
+    rows = _unless_others_tell(rows, _sends_in_turns(rows))
+    rows = _unless_others_tell(rows, _uses_one_card(rows))
+    for row in rows[_uses_one_card(rows) & is_large(rows)].itertuples():
+        raise UsageError(
+            f"{row.operation} between {brief(row.a)} and {brief(row.b)} crosses at one GPU, and so "
+            "does not show the rate of a whole node. Measure the pairs with operation=all_to_all"
+        )
     cases = zip(rows["operation"], rows["ranks"], strict=True)
     shares = [_share_that_crosses(operation, int(ranks)) for operation, ranks in cases]
     directions = _sends_in_turns(rows).map({False: 1, True: 2})
     return dict(_pairs(rows, rows["size_bytes"] * shares * directions, "nodes"))
+
+
+def _unless_others_tell(rows: pd.DataFrame, is_poor: "pd.Series[bool]") -> pd.DataFrame:
+    """Leave out the large rows that tell a rate poorly, if their pair has another large row."""
+    ends = pd.Series(map(frozenset, zip(rows["a"], rows["b"], strict=True)), rows.index, object)
+    has_a_better_row = ends.isin(ends[is_large(rows) & ~is_poor])
+    return rows[~(is_poor & is_large(rows) & has_a_better_row)]
+
+
+def _uses_one_card(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the collectives in which only one of a node's several GPUs sends or receives."""
+    has_several_gpus = (rows["placement"] != "cpu") & (rows["ranks"] > 2)
+    return has_several_gpus & rows["operation"].isin(["sendrecv", "gather", "scatter"])
 
 
 def _sends_in_turns(rows: pd.DataFrame) -> "pd.Series[bool]":
@@ -104,9 +123,11 @@ def _share_that_crosses(operation: str, ranks: int) -> float:
 def _pairs(rows: pd.DataFrame, crossing: "pd.Series[Any]", ends: str) -> Iterator[tuple[Any, Pair]]:
     """Each direction gets the best rate of any size and any way to copy. The slower one counts."""
     rows = rows.assign(crossing=crossing.astype(float), is_large=is_large(rows))
+    # A bound needs the least latency, and the median of a small size may be mostly noise.
+    rows = rows.assign(least_s=rows["time_min_s"].fillna(rows["time_s"]))
     rows = rows[rows["crossing"] > 0]
     by_pair: dict[Any, list[Any]] = {}
-    columns = ["a", "b", "crossing", "time_s", "size_bytes", "is_large"]
+    columns = ["a", "b", "crossing", "time_s", "least_s", "size_bytes", "is_large"]
     for row in rows[columns].itertuples():
         by_pair.setdefault(tuple(sorted([row.a, row.b])), []).append(row)
     for (one, other), measured in by_pair.items():
@@ -116,12 +137,12 @@ def _pairs(rows: pd.DataFrame, crossing: "pd.Series[Any]", ends: str) -> Iterato
                 f"{ends} {brief(one)} and {brief(other)} were measured only at small sizes. A rate "
                 f"needs {format_size(_LARGE_BYTES)}, or {format_size(_LARGE_ON_THE_CPU)} on the CPU"
             )
-        smallest = min(measured, key=lambda row: (row.size_bytes, row.time_s))
+        smallest = min(measured, key=lambda row: (row.size_bytes, row.least_s))
         if smallest.size_bytes > _SMALL_BYTES:
             yield (one, other), Pair(_slower_direction(large, latency_s=0) / 1e9, None)
             continue
         on_the_link = smallest.crossing / _slower_direction(large, latency_s=0)
-        latency_s = max(smallest.time_s - on_the_link, 0)
+        latency_s = max(smallest.least_s - on_the_link, 0)
         yield (one, other), Pair(_slower_direction(large, latency_s) / 1e9, latency_s * 1e6)
 
 

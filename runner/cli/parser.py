@@ -6,6 +6,16 @@ from typing import NoReturn
 from runner.model.errors import UsageError, brief, hint
 
 
+class Listed(argparse.Action):
+    """An option that takes a list with commas. `--sizes 1MiB --sizes 1GiB` names both sizes."""
+
+    def __call__(
+        self, parser: object, namespace: object, values: object, option_string: str | None = None
+    ) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, values if earlier is self.default else f"{earlier},{values}")
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(prog=f"busbench {command}", description=description)

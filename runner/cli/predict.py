@@ -6,11 +6,11 @@ from pathlib import Path
 
 from runner.cli import terminal
 from runner.cli.audience import Printing
-from runner.cli.parser import Parser
+from runner.cli.parser import Listed, Parser
 from runner.commands.conclude import conclude
 from runner.commands.predict import predict
 from runner.commands.predict_options import PredictOptions
-from runner.commands.strategies import OF_THE_TOPOLOGY
+from runner.commands.strategies import OF_THE_TOPOLOGY, refuse_a_topology
 from runner.model.errors import UsageError, brief
 from runner.results import traces
 
@@ -26,11 +26,13 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument(
         "--nodes",
+        action=Listed,
         metavar="N,...",
         help="the node counts to predict, such as 16,64,512",
     )
     parser.add_argument(
         "--topology",
+        action=Listed,
         metavar="NAME,...",
         help="time schedules on these topologies, without runs: a name, a file or a result folder",
     )
@@ -38,15 +40,19 @@ def main(arguments: list[str]) -> int:
         "--trace", type=Path, help="a training job's traces; also predict its step time and scaling"
     )
     parser.add_argument(
-        "--sizes", help="default: those of the largest run, or 1KiB to 1GiB on a topology"
+        "--sizes",
+        action=Listed,
+        help="default: those of the largest run, or 1KiB to 1GiB on a topology",
     )
     parser.add_argument(
         "--operation",
+        action=Listed,
         metavar="NAME,...",
         help="the collectives to predict (default: all that were measured, or all_reduce)",
     )
     parser.add_argument(
         "--strategy",
+        action=Listed,
         metavar="NAME,...",
         help="predict these strategies, or your own FILE.py. Runs of sendrecv are enough for that. "
         "On a topology, the default is every strategy",
@@ -75,6 +81,8 @@ def main(arguments: list[str]) -> int:
         raise UsageError(
             f"'{brief(keys[0])}' is a key of a run. predict takes options, as in --strategy ring"
         )
+    for path in paths:
+        refuse_a_topology(str(path))
     trace_files = [path for path in paths if path.is_file() and traces.is_trace(path)]
     runs = [path for path in paths if path not in trace_files]
     if options.trace:

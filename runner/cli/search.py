@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from runner.cli.parser import Parser
+from runner.cli.parser import Listed, Parser
 from runner.cli.terminal import print_line
 from runner.commands.predict_topology import USUAL_SIZES
 from runner.commands.search import SearchOptions, search
@@ -15,9 +15,13 @@ def main(arguments: list[str]) -> int:
         "settings", nargs="*", metavar="topology.NAME=VALUE", help="a family's settings"
     )
     parser.add_argument(
-        "--operation", default="all_reduce", metavar="NAME,...", help="default: all_reduce"
+        "--operation",
+        action=Listed,
+        default="all_reduce",
+        metavar="NAME,...",
+        help="default: all_reduce",
     )
-    parser.add_argument("--sizes", help=f"default: {USUAL_SIZES}")
+    parser.add_argument("--sizes", action=Listed, help=f"default: {USUAL_SIZES}")
     parser.add_argument("--root", type=int, help="of a broadcast or a reduce (default: 0)")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="FILE.py", help="the strategy's new file"

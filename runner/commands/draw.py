@@ -50,6 +50,8 @@ def draw(
     options: DrawOptions, spec: FigureSpec, out: Path | None, say: Callable[[str], None]
 ) -> list[Path]:
     """Write the figures, in several parts if they need those. Return each path without a suffix."""
+    if spec.filter:  # which is how a figure reads `--size 1MiB`
+        raise UsageError("--size is the figure's size in inches. The message's is --size-bytes")
     of_the_topology = [text for text in options.settings if text.startswith(OF_THE_TOPOLOGY)]
     options = replace(options, settings=[t for t in options.settings if t not in of_the_topology])
     table = None
@@ -76,7 +78,7 @@ def _steps(options: DrawOptions, spec: FigureSpec) -> list[Drawing]:
     strategy, operation, arguments = _function(options)
     name = strategy.source.name
     if strategy.takes_topology(operation, arguments):
-        raise UsageError(f"{name}'s {operation} depends on the topology. Add --topology dgx1")
+        raise UsageError(f"{name}'s {operation} depends on the topology. Add --topology NAME")
     if options.nodes is not None and not strategy.takes_nodes(operation):
         raise UsageError(f"--nodes has no effect: {name}'s {operation} does not take `nodes`")
     if options.root is not None and not COLLECTIVES[operation].rooted:
@@ -132,7 +134,7 @@ def _on_a_topology(
         ) from None
     load = draw_topology.Load(case, size, Traffic.of(schedule, topology).cost(size))
     drawings = load.drawings(spec)
-    say(f"{load.summary}.")
+    say(f"{load.subject}. {load.summary}.")
 
     if reason_not_to := schedule_diagram.why_too_large(schedule):
         say(f"The steps are not drawn: the schedule has {reason_not_to}.")

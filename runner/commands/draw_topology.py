@@ -16,11 +16,12 @@ from runner.report.plotting import layout
 from runner.report.plotting.sheet import Sheet
 from runner.report.plotting.style import Drawing
 from runner.report.sections.topology_diagram.shades import Shades
-from runner.report.sections.topology_diagram.sheet import description, sheets
+from runner.report.sections.topology_diagram.sheet import sheets
 from runner.results import folder as files
 from runner.schedules.cost import Cost
 from runner.schedules.strategy import describe
 from runner.topologies.graph import Floats, graph_of
+from runner.topologies.writing import description
 
 _NAME = "topology"
 

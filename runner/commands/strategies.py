@@ -18,10 +18,17 @@ OF_THE_TOPOLOGY = "topology."  # starts a setting of a family of topologies
 def strategy_named(name: str) -> Strategy:
     if name.endswith(".py"):
         return Strategy(Source.of_file("strategy", name))
+    refuse_a_topology(name)
     known = shipped() | code.installed("strategies")
     if name in LIBRARIES and name not in known:
         raise UsageError(f"{name} is no schedule: its steps are the library's own")
     return Strategy(known[choose("strategy", name, known)])
+
+
+def refuse_a_topology(text: str) -> None:
+    """A user has put a topology's file where a strategy or a run belongs."""
+    if text.endswith((".yaml", ".yml")):
+        raise UsageError(f"if {brief(text, 200)} describes a topology, give it with --topology")
 
 
 def swept_arguments(texts: Sequence[str], known: set[str], command: str) -> list[dict[str, Any]]:

@@ -9,9 +9,9 @@ from runner.commands.strategies import one_topology
 from runner.config import topologies
 from runner.model.collectives import COLLECTIVES
 from runner.model.topology import Topology
-from runner.model.units import counted, format_number, format_size, format_time
+from runner.model.units import format_number, format_size, format_time
 from runner.topologies.bounds import bound_s
-from runner.topologies.writing import as_yaml
+from runner.topologies.writing import as_yaml, description
 
 _BOUNDED = ("all_gather", "reduce_scatter", "all_reduce", "broadcast", "reduce", "all_to_all")
 _SIZE_BYTES = 1 << 30
@@ -21,10 +21,7 @@ def topology(source: str, settings: Sequence[str], out: Path | None = None) -> t
     """Return the file's opening comments and the rest of its text. Write both to `out`."""
     file = NewFile(out) if out else None
     found = one_topology(source, settings, "topology")
-    parts = [counted(found.gpus, "GPU"), counted(len(found.links), "link")]
-    if found.switches:
-        parts.append(f"{len(found.switches):,} {'switches' if found.switches[1:] else 'switch'}")
-    lines = [f"{found.name}: {', '.join(parts)}"]
+    lines = [description(found)]
     for note in topologies.notes_on(source):
         lines += textwrap.wrap(note, 98, break_on_hyphens=False)
     comments = "".join(f"# {line}\n" for line in (*lines, *_bounds(found)))

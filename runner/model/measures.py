@@ -36,7 +36,7 @@ class Measure:
     aliases: tuple[str, ...] = ()
     pooled: Pooled = Pooled.MEDIAN
     type: type = float
-    in_percent: bool = False  # in a table that has one unit for all its cells
+    in_percent: bool = False  # on an axis, and in a table that has one unit for all its cells
     from_the_driver: bool = False  # every row that ran on a GPU here should have a value
 
     @property

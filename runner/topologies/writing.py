@@ -4,6 +4,8 @@ import json
 import re
 
 from runner.model.topology import End, Topology
+from runner.model.units import counted
+from runner.model.wording import joined
 
 _NEEDS_NO_QUOTES = re.compile(r"(?!(yes|no|on|off|true|false|null)$)[a-z][\w.-]*", re.A | re.I)
 
@@ -17,6 +19,14 @@ def as_yaml(topology: Topology) -> str:
             f"latency_us: {number(latency_us)}}}"
         )
     return "\n".join(lines) + "\n"
+
+
+def description(topology: Topology) -> str:
+    """Return a text such as `a100_x2: 16 ranks, 4 switches and 32 links`."""
+    parts = [counted(topology.gpus, "rank"), counted(len(topology.links), "link")]
+    if switches := len(topology.switches):
+        parts.insert(1, "1 switch" if switches == 1 else f"{switches:,} switches")
+    return f"{topology.name}: {joined(parts)}"
 
 
 def number(value: float) -> str:

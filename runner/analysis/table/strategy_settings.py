@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from runner.analysis.table import grouping
+from runner.analysis.table import grouping, row_kinds
 from runner.model.axes import find
 from runner.model.figure.names import Names, shared_parts
 from runner.model.wording import joined
@@ -43,7 +43,11 @@ def of_a_legend(
     rows: pd.DataFrame, series: Sequence[str], asked: Sequence[str]
 ) -> StrategySettings:
     """The axes `series` make up the legend's names. Those that the user `asked` for stay there."""
-    varying = grouping.varying(rows, ["strategy_params", "executor"])
+    varying = [
+        axis
+        for axis in ("strategy_params", "executor")
+        if grouping.varying(_that_tell(rows, axis), [axis])
+    ]
     axes = [axis for axis in varying if axis not in asked]
     return StrategySettings(rows, axes if "strategy" in series else [])
 
@@ -53,7 +57,15 @@ def of_a_table(rows: pd.DataFrame) -> StrategySettings:
     return StrategySettings(rows, [*grouping.varying(rows, ["strategy_params"]), "virtual_nodes"])
 
 
+def _that_tell(rows: pd.DataFrame, axis: str) -> pd.DataFrame:
+    """A prediction on a topology holds for any executor, and so says nothing of it."""
+    if axis != "executor":
+        return rows
+    return rows[~(row_kinds.is_predicted(rows) & rows["topology"].notna())]
+
+
 def _shared(rows: pd.DataFrame, axis: str) -> list[str]:
-    if rows[axis].hasnans:
+    rows = _that_tell(rows, axis)
+    if rows.empty or rows[axis].hasnans:
         return []
     return shared_parts(find(axis).text(value) for value in rows[axis].unique())

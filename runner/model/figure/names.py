@@ -116,10 +116,10 @@ def _words_for(part: str) -> tuple[str, ...]:
 
 
 def _bare_value(part: str) -> str:
-    """Return `580` for `driver=580`, `1024` for `1,024 ranks`, and `ring` for `ring`."""
+    """Return `580` for `driver=580`, `1024` for `1,024 ranks`, and `dgx1` for `on dgx1`."""
     _, _, value = part.partition("=")
     if value:
         return value
     if part[0].isdigit():
         return part.split(" ")[0].replace(",", "")
-    return part
+    return part.removeprefix("on ")

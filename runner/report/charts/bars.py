@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from runner.analysis.table import row_kinds
 from runner.model import families
 from runner.model.figure.spec import FigureSpec
-from runner.model.units import format_number, format_time
+from runner.model.units import format_number, format_share, format_time
 from runner.report.charts import bound, scales
 from runner.report.charts.measures import RATIOS, measure_of
 from runner.report.plotting import palette, text_metrics
@@ -67,7 +67,7 @@ class Bars:
 
         # Each value stands after its bar's whisker, so the axis needs room for the widest text.
         face = text_metrics.small()
-        texts = list(map(format_time if measure_of(self.y).is_time else format_number, values))
+        texts = self._texts(rows)
         widest = max(text_metrics.width(text, face) for text in texts) / em() + 1
         share_for_axes = 1 - _BESIDE if names_beside else 1
         room = min(0.5, widest / width / share_for_axes)
@@ -91,6 +91,19 @@ class Bars:
             bound.draw_across_bars(plot, rows, self.y, self.bound)
         if self.y in RATIOS:
             plot.axvline(1, color=palette.GREY, lw=0.8, zorder=0.9)
+
+    def _texts(self, rows: pd.DataFrame) -> list[str]:
+        """A value beside the bound's line has its share, and so is not taken for the bound's."""
+        measure = measure_of(self.y)
+        if measure.in_percent:
+            return list(map(format_share, rows["y"]))
+        texts = list(map(format_time if measure.is_time else format_number, rows["y"]))
+        if not self.bound:
+            return texts
+        return [
+            text if pd.isna(share) else f"{text} ({format_share(share)})"
+            for text, share in zip(texts, rows["bound_share"], strict=True)
+        ]
 
     def _scale(self, plot: Axes, rows: pd.DataFrame, room: float) -> None:
         """Set the scale and limits of the values' axis. The share `room` stays free for texts."""

@@ -8,11 +8,11 @@ from matplotlib import patheffects
 from matplotlib.axes import Axes
 
 from runner.analysis.table import grouping, row_kinds
+from runner.model.bound import beats_the_bound
 from runner.report.plotting import legends
 from runner.report.plotting.style import em
 
 NAME = "bound"
-MEANING = "no algorithm can pass the topology's bound"
 COLUMN = "bound:y"  # where the bound lies on the chart's y axis, for a row that has one
 _OF_A_BOUND = ("operation", "topology", "root", "requested_bytes")
 _TIMES = ("time_s", "time_min_s", "time_p25_s", "time_p75_s", "time_p99_s", "time_max_s")
@@ -29,6 +29,13 @@ def with_the_bound(rows: pd.DataFrame, y: str) -> pd.DataFrame:
     if values.notna().any():
         values = values.where(row_kinds.has_a_bound(rows))
     return rows.assign(**{COLUMN: values})
+
+
+def meaning(rows: pd.DataFrame) -> str:
+    """Return what a footer says of the line. It must not deny what the figure shows."""
+    if beats_the_bound(rows.dropna(subset=COLUMN)).any():
+        return "times pass the bound where the topology does not describe the machine"
+    return "no algorithm can pass the topology's bound"
 
 
 def draw_lines(plot: Axes, rows: pd.DataFrame, x: str, y: str, label: str) -> None:

@@ -109,7 +109,7 @@ class _Chart:
             spread.append(published_lines.credit(published))
         rows, bound_name = self._with_the_bound(rows)
         if bound_name:
-            spread.append(bound.MEANING)
+            spread.append(bound.meaning(rows))
         outliers = {name: self._naming.renamed(name) for name in data.bands.outliers}
         # A lone line needs a name only where something else is in the legend.
         has_predictions = row_kinds.is_predicted(rows).any()
@@ -143,7 +143,7 @@ class _Chart:
             spread=spread,
             warning=self._warning(rows, predicted.LINES),
             left_out=". ".join(self._left_out) or None,
-            settings=self._settings(rows, unsaid),
+            settings=[*self._settings(rows, unsaid), *predicted.notes_on_ties(rows, x, names)],
             legend_order=[*names, *outliers.values()],
         )
 
@@ -233,12 +233,15 @@ class _Chart:
         if len(shown) < len(rows):
             self._note_a_part(f"Shows {len(shown):,} of {len(rows):,} bars")
         bars = Bars(spec, data.y, self._y_label(), bound_name)
+        spread = list(data.bands.spread)
+        if bound_name:
+            spread += [bound.meaning(shown), "a percentage is the share of the bound"]
         return Sheet(
             name=self._name,
             title=self._title(shown, ""),
             panels=[bars.panel(title, part) for title, part in zip(titles, parts, strict=True)],
             rows=shown,
-            spread=[*data.bands.spread, bound.MEANING] if bound_name else data.bands.spread,
+            spread=spread,
             warning=self._warning(shown, predicted.BARS),
             left_out=". ".join(self._left_out) or None,
             settings=self._settings(shown, unsaid),
@@ -312,6 +315,8 @@ class _Chart:
             fixed.pop("variant", None)
         subject = self._naming.renamed(grouping.label(fixed))
         text = self._what_is_shown() + against
+        if row_kinds.is_predicted(rows).all():
+            text = f"{predicted.NAME} {text}"
         return f"{subject}: {text}" if subject else text[0].upper() + text[1:]
 
 

@@ -65,6 +65,12 @@ class Lines:
         usual = (rows["outlier"] == "").to_numpy()
         is_predicted = row_kinds.is_predicted(rows).to_numpy()
         shade = 0.6 / max(3, rows["series"].nunique())  # many bands together must not hide lines
+        # Series that share a line take turns with its markers, or the last would hide the others.
+        turns = {
+            series: {"markevery": (turn, len(tie))}
+            for tie in predicted.ties(rows, self.x)
+            for turn, series in enumerate(tie)
+        }
         for number, look in enumerate(looks):
             in_series = (rows["series"] == number).to_numpy()
             measured = in_series & usual & ~is_predicted
@@ -76,7 +82,7 @@ class Lines:
             if (in_series & is_predicted).any():
                 own_label = "_predicted" if measured.any() else label
                 part = columns[in_series & is_predicted]
-                _predicted_line(plot, part, look, own_label, shade)
+                _predicted_line(plot, part, look | turns.get(number, {}), own_label, shade)
             if (in_series & ~usual).any():
                 self._outliers(plot, rows[in_series & ~usual], look["ls"])
         if is_predicted.any():
@@ -153,7 +159,8 @@ class Lines:
 def _line(plot: Axes, points: np.ndarray, look: dict[str, Any], label: str, shade: float) -> None:
     """Draw a line with its band. Each of `points` is an x, a y, and the ends of the band."""
     x, y, low, high = points[np.argsort(points[:, 0], kind="stable")].T
-    plot.plot(x, y, label=label, markevery=math.ceil(len(x) / _MOST_MARKERS), **look)
+    look = {"markevery": math.ceil(len(x) / _MOST_MARKERS)} | look
+    plot.plot(x, y, label=label, **look)
     plot.fill_between(x, low, high, color=look["color"], alpha=shade, lw=0)
     if len(x) == 1 and low < high:
         plot.vlines(x, low, high, color=look["color"], alpha=0.4)

@@ -3,7 +3,7 @@
 They share a series with the measured rows that they continue, but no measured value rests on them.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -71,6 +71,24 @@ def banded(
     measured = bands.banded(rows[~is_predicted], axes, x, measure, placed)
     both = pd.concat([measured.rows, predicted], ignore_index=True)
     return Bands(both, [*measured.spread, *spread], measured.outliers)
+
+
+def ties(rows: pd.DataFrame, x: str) -> list[list[int]]:
+    """Return each set of a panel's series whose predicted lines lie on one another."""
+    by_line: dict[tuple[str, ...], list[int]] = {}
+    for _, line in rows[row_kinds.is_predicted(rows)].sort_values(x).groupby("series"):
+        points = tuple(f"{at} {y:.3g}" for at, y in zip(line[x], line["y"], strict=True))
+        by_line.setdefault(points, []).append(line["series"].iloc[0])
+    return [series for series in by_line.values() if len(series) > 1]
+
+
+def notes_on_ties(rows: pd.DataFrame, x: str, names: Sequence[str]) -> list[str]:
+    found = dict.fromkeys(
+        " = ".join(names[series] for series in tie)
+        for _, panel in rows.groupby("panel")
+        for tie in ties(panel, x)
+    )
+    return [f"Equal predictions share a line: {'; '.join(found)}"] if found else []
 
 
 def shared_axes(rows: pd.DataFrame, axes: list[str], x: str, placed: Collection[str]) -> list[str]:

@@ -92,6 +92,8 @@ def measure_ticks(axis: Any, y: str, scale: str) -> None:
         logarithmic, text = ticks.ratios, ticks.ratio_text
     elif measure_of(y).is_time:
         logarithmic, text = ticks.logarithmic, ticks.time_text
+    elif measure_of(y).in_percent:
+        logarithmic, text = ticks.logarithmic, ticks.percent_text
     else:
         logarithmic, text = ticks.logarithmic, ticks.count_text
     ticks.place(axis, logarithmic if scale == "log" else ticks.linear, text)

@@ -100,6 +100,7 @@
   function traces({ points, look: [color, marker, dash] }) {
     const x = points.map(point => view.sizes[point.place]);
     const y = key => points.map(point => height(point, point[key]));
+    if (!marker && dash !== "solid") return [{ x, y: y("time"), mode: "lines", line: { color, dash, width: 1.5 } }];
     if (!marker) return [{ x, y: y("time"), mode: "lines", line: { color, width: 8 }, opacity: 0.3 }];
     const band = {
       x: [...x, ...[...x].reverse()], y: [...y("low"), ...y("high").reverse()],
@@ -140,8 +141,9 @@
 
   function legendEntry(series) {
     const entry = byId("legend-entry").content.cloneNode(true);
-    const [color, marker] = series.look;
-    entry.querySelector(".marker").textContent = marker ? `${MARKERS[marker][1]}\ufe0e` : "▬"; // FE0E: no emoji
+    const [color, marker, dash] = series.look;
+    const stroke = dash === "solid" ? "▬" : "╌";
+    entry.querySelector(".marker").textContent = marker ? `${MARKERS[marker][1]}\ufe0e` : stroke; // FE0E: no emoji
     entry.querySelector(".marker").style.color = color;
     entry.querySelector(".name").textContent = series.name;
     entry.querySelector("input").addEventListener("change", event => {

@@ -22,7 +22,7 @@ from runner.report.tables.grids import Grid
 View = dict[str, Any]
 _RateText = Callable[[float], str] | None  # None where the rows have no rate
 
-_NO_MARKER = ""  # explorer.js draws such a series wide and pale, behind the others
+_NO_MARKER = ""  # explorer.js draws such a series wide and pale, or thin if it is dashed
 _LINE_WIDTH = 2  # pixels, as plotly.js draws a line
 _TIMES = ("time_s", "time_p25_s", "time_p75_s", "fastest_s", "slowest_s")
 _OF_A_BOUND = ("topology", "root")
@@ -119,7 +119,7 @@ def _bound(
         }
         for size, time, gb_s in zip(rows["requested_bytes"], rows["bound_s"], rates, strict=True)
     ]
-    return [{"name": "bound", "look": (palette.GREY, _NO_MARKER, _dashes("-")), "points": points}]
+    return [{"name": "bound", "look": (palette.GREY, _NO_MARKER, _dashes("--")), "points": points}]
 
 
 def _point(row: Row, place: int, rate_text: _RateText) -> dict[str, Any]:

@@ -197,5 +197,9 @@ def ratio_text(ratio: float) -> str:
     return f"{ratio:g}×"
 
 
+def percent_text(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def number_text(number: float) -> str:
     return f"{number + 0:g}"  # adding 0 turns -0.0 into 0.0

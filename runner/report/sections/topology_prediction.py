@@ -11,12 +11,14 @@ from runner.analysis.prediction import beside
 from runner.analysis.prediction.topology_findings import FIGURE
 from runner.analysis.table import grouping, row_kinds
 from runner.analysis.table.pooling import PooledResults
+from runner.model.errors import brief
 from runner.model.figure.names import Names
 from runner.model.figure.spec import TABLE, FigureSpec
-from runner.model.units import format_number, format_share, format_size, format_time
+from runner.model.units import format_number, format_size, format_time
 from runner.report.charts import chart, left_out
 from runner.report.plotting.sheet import Sheet
 from runner.report.tables.grids import MOST_GRIDS
+from runner.report.tables.results import bound_columns
 from runner.report.tables.table import Column, Table, axis_columns, naming, not_empty, numbers
 from runner.results.saved import Saved
 
@@ -31,23 +33,20 @@ def tables(saved: Saved) -> Iterator[Table]:
     """Yield a table with every column for each collective and topology."""
     for name, rows in _by_work(beside.on_topologies(saved.predictions)):
         rows = rows.sort_values(["requested_bytes", "time_s"], kind="stable")
-        axes = ["strategy", *grouping.fewest(rows, grouping.axes_of(rows), given=["strategy"])]
         is_relayed = rows["reason"].notna()
         columns = [
             naming(numbers("size", rows["size_bytes"], format_size)),
-            *_named_by(rows, axes, saved.names),
+            *_named_by(rows, saved.names),
             numbers("predicted time", rows["time_s"], format_time),
-            numbers("bound", rows["bound_s"], format_time),
-            numbers("of bound", rows["bound_share"], format_share),
+            *bound_columns(rows),
             numbers("algbw GB/s", rows["algbw_gb_s"], format_number),
             numbers("busbw GB/s", rows["busbw_gb_s"], format_number),
             numbers("steps", rows["steps"], "{:,}".format),
             numbers("hops", rows["hops"], "{:,}".format),
-            *axis_columns(rows.rename(columns={"busiest_link": "busiest link"}), ["busiest link"]),
+            Column("busiest link", [brief(link, 100) for link in rows["busiest_link"].fillna("")]),
             numbers("carries", rows["busiest_link_bytes"], format_size),
-            Column("", ["relayed" if each else "" for each in is_relayed]),
+            Column("route", ["relayed" if each else "" for each in is_relayed]),
         ]
-        columns = [replace(each, names_the_row=at <= len(axes)) for at, each in enumerate(columns)]
         yield Table(
             f"Predicted, not measured: {saved.names.renamed(name)}",
             not_empty(columns),
@@ -61,16 +60,14 @@ def tables_beside_measured(results: PooledResults) -> Iterator[Table]:
         return
     names = results.saved.names
     for name, rows in _by_work(beside.with_predicted_times(results.typical, predicted)):
-        axes = ["strategy", *grouping.fewest(rows, grouping.axes_of(rows), given=["strategy"])]
         ratios = rows["time_s"] / rows[beside.PREDICTED_TIME]
         columns = [
-            *_named_by(rows, axes, names),
+            *_named_by(rows, names),
             naming(numbers("size", rows["size_bytes"], format_size)),
             numbers("measured", rows["time_s"], format_time),
             numbers("predicted", rows[beside.PREDICTED_TIME], format_time),
             numbers("measured / predicted", ratios, lambda ratio: f"{format_number(ratio)}×"),
-            numbers("bound", rows["bound_s"], format_time),
-            numbers("measured, of bound", rows["bound_share"], format_share),
+            *bound_columns(rows, "measured, of bound"),
         ]
         placements = ", ".join(rows["placement"].dropna().unique())
         title = f"Measured beside predicted: {names.renamed(name)} (placement {placements})"
@@ -125,7 +122,9 @@ def _by_work(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     return [(labels[at[0]], rows.iloc[at]) for at in grouping.groups(rows, _WORK)]
 
 
-def _named_by(rows: pd.DataFrame, axes: list[str], names: Names) -> list[Column]:
+def _named_by(rows: pd.DataFrame, names: Names) -> list[Column]:
+    """Return the strategy's column, and any others that tell two of its rows at a size apart."""
+    axes = ["strategy", *grouping.fewest(rows, grouping.axes_of(rows), given=["strategy"])]
     return [
         replace(column, cells=[names.renamed(cell) for cell in column.cells])
         for column in axis_columns(rows, axes)

@@ -42,6 +42,8 @@ _FLOATS = 12  # LaTeX holds back no more than 18 floats in old releases
 _COLUMN = 25.0  # ems of \footnotesize in a column of 3.2 inches, up to an 11 pt document
 _WIDEST_COLUMN = 3.6  # inches
 _GAP, _WIDEST_GAP = 0.8, 1.6  # ems between columns
+_PAGE = 47.0  # ems of 10 pt type in a line of 6.5 inches
+_PLAIN_GAP = 1.2  # ems between columns, by LaTeX's default
 _BOLD = 1.15  # bold type is this many times as wide
 _WIDTHS = {  # in ems of Computer Modern, at most
     "[.,il]": 0.28,
@@ -60,15 +62,36 @@ def plain(tables: Sequence[Table], notes: Sequence[str]) -> str:
     """Return the tables as `tabular`s that need no package. The notes become comments."""
     floats = []
     for table in tables:
-        head = _row([_escaped(column.heading) for column in table.columns])
-        rows = _rows(table.columns)
-        for start in range(0, len(rows), _ROWS):
-            caption = _escaped(brief(table.title, 300))
-            if start > 0:
-                caption += " (continued)"
-            body = [r"\hline", head, r"\hline", *rows[start : start + _ROWS], r"\hline"]
-            floats.append([rf"\caption{{{caption}}}", *_tabular(_layout(table.columns), body)])
+        title = _escaped(brief(table.title, 300))
+        for number, tabular in enumerate(_plain_tabulars(table)):
+            caption = f"{title} (continued)" if number > 0 else title
+            floats.append([rf"\caption{{{caption}}}", *tabular])
     return _document([_escaped(brief(note, 1000)) for note in notes], floats)
+
+
+def _plain_tabulars(table: Table) -> Iterator[list[str]]:
+    """The columns that do not fit a page follow in a further `tabular`, with the rows' names."""
+    widths = [
+        _PLAIN_GAP + max(map(_text_width, {column.heading, *column.cells}))
+        for column in table.columns
+    ]
+    named = table.naming_columns
+    room = max(_PAGE - sum(widths[:named]), _PAGE / 3)  # very long names overflow in any case
+    sets: list[list[Column]] = [[]]
+    used = 0.0
+    for column, width in zip(table.columns[named:], widths[named:], strict=True):
+        if sets[-1] and used + width > room:
+            sets.append([])
+            used = 0
+        sets[-1].append(column)
+        used += width
+    for others in sets:
+        columns = [*table.columns[:named], *others]
+        head = _row([_escaped(column.heading) for column in columns])
+        rows = _rows(columns)
+        for start in range(0, len(rows), _ROWS):
+            body = [r"\hline", head, r"\hline", *rows[start : start + _ROWS], r"\hline"]
+            yield _tabular(_layout(columns), body)
 
 
 class _Fit(NamedTuple):

@@ -8,6 +8,7 @@ import pandas as pd
 from runner.analysis.performance import rankings
 from runner.analysis.table import caveats, members, row_kinds, strategy_settings
 from runner.model.axes import find
+from runner.model.bound import beats_the_bound
 from runner.model.columns import PREDICTED, Row
 from runner.model.errors import brief
 from runner.model.figure.names import Names
@@ -44,11 +45,14 @@ def pivots_of(grids: Sequence[Grid]) -> dict[str, Table]:
             if name in found:
                 name += f"_{len(found)}"
             unit, _ = unit_of(measure, rows[measure.column])
+            key = key_of(set(marks))
+            if word == "bound" and beats_the_bound(rows).any():
+                key += " A time that beats the bound has no share."
             found[name] = Table(
                 title=f"{grid.name}: {measure.title}",
                 columns=_columns(grid, series, measure, word),
                 setting=setting,
-                key=key_of(set(marks)),
+                key=key.strip(),
                 measure=measure,
                 unit=unit,
                 width=COLUMN,

@@ -9,11 +9,12 @@ from runner.analysis.performance import crossovers
 from runner.analysis.table import grouping, members, row_kinds
 from runner.model import families
 from runner.model.axes import ARGUMENTS, AXES
+from runner.model.bound import beats_the_bound
 from runner.model.errors import brief
 from runner.model.figure.names import Names
 from runner.model.measures import MEASURES
-from runner.model.units import format_number, format_size, format_time
-from runner.report.tables.table import Column, Table, axis_columns, naming, numbers
+from runner.model.units import format_number, format_share, format_size, format_time
+from runner.report.tables.table import Column, Table, axis_columns, naming, not_empty, numbers
 
 _IN_A_TITLE = (*AXES[: AXES.index("src")], "topology", "group")
 
@@ -62,13 +63,24 @@ def _columns(rows: pd.DataFrame, places: Mapping[int, str], names: Names) -> lis
     for name, measure in MEASURES.items():
         if measure.heading and rows[name].notna().any() and _worth_showing(name, rows):
             columns.append(numbers(measure.heading, rows[name], measure.text))
-    if (bounds := rows["bound_s"].where(row_kinds.has_a_bound(rows))).notna().any():
-        columns.append(numbers("bound", bounds, format_time))
+    columns += bound_columns(rows)
     columns += _pooled_columns(rows)
     marks = [places.get(label, "") for label in rows.index]
     if any(marks):
         columns.append(Column("winner", marks))
     return columns
+
+
+def bound_columns(rows: pd.DataFrame, of_the_share: str = "of bound") -> list[Column]:
+    """Return the topology's bound and each row's share of it, if any row has a bound."""
+    has_a_bound = row_kinds.has_a_bound(rows)
+    shares = numbers(of_the_share, rows["bound_share"], format_share)
+    is_beaten = has_a_bound & beats_the_bound(rows)
+    cells = [
+        "beaten" if beaten else cell for cell, beaten in zip(shares.cells, is_beaten, strict=True)
+    ]
+    bounds = numbers("bound", rows["bound_s"].where(has_a_bound), format_time)
+    return not_empty([bounds, replace(shares, cells=cells)])
 
 
 def _renamed(column: Column, rows: pd.DataFrame, names: Names) -> Column:
@@ -89,7 +101,7 @@ def _worth_showing(name: str, rows: pd.DataFrame) -> bool:
         return has_single_calls and bool(rows["time_p99_s"].notna().any())
     if name == "time_min_s":
         return has_single_calls
-    return True
+    return name != "bound_share"  # which stands after the bound
 
 
 def _pooled_columns(rows: pd.DataFrame) -> list[Column]:

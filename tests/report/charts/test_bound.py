@@ -7,6 +7,7 @@ from runner.analysis.overview import overview_of
 from runner.model.bound import share_of_the_bound
 from runner.model.columns import PREDICTED
 from runner.model.errors import InputWarning
+from runner.model.figure.names import Names
 from runner.report import results_page
 from runner.report.tables import latex, markdown
 from runner.results import saved
@@ -58,6 +59,19 @@ def test_all_series_share_one_line(y, values):
 def test_bars_have_the_bound_within_their_axis():
     (line,) = bounds(TWO, y="algbw", filter="size=1GiB")
     assert list(line.get_xdata()) == pytest.approx([100, 100]) and line.axes.get_xlim()[1] > 100
+    assert [text.get_text() for text in line.axes.texts] == ["25.0 (25%)", "50.0 (50%)"]
+
+
+@pytest.mark.long
+def test_equal_predictions_take_turns_with_the_markers():
+    figure = sheet(foreseen("naive", 3) + foreseen("fused", 3) + foreseen("ring", 2))
+    assert "predicted time" in figure.title and figure.settings[-1].endswith("naive = fused")
+    markers = {line.get_label(): line.get_markevery() for line in lines(painted(figure))}
+    assert [markers[name] for name in ("naive", "fused", "ring")] == [(0, 2), (1, 2), 1]
+
+
+def test_a_label_replaces_the_name_of_a_topology():
+    assert Names({"box": "ours"}).renamed("all_reduce, on box") == "all_reduce, ours"
 
 
 def test_the_line_can_be_left_out_and_is_refused_where_there_is_none():
@@ -99,6 +113,10 @@ def test_beating_the_bound_is_a_warning_and_no_share():
     (found,) = [each for each in overview(rows).summary.findings if each.code == "bound_beaten"]
     assert found.level is Level.WARNING and "beaten at 2 points" in found.text
     assert not texts(curve("ring", 0.1, placement="shared"), "bound_beaten")
+    (results,) = results_page.document(overview(rows)).tables
+    shares = next(each for each in results.columns if each.heading == "of bound")
+    assert shares.cells == ["beaten", "beaten", "102%", "102%"]
+    assert "no algorithm" in sheet(TWO).spread[-1] and "no algorithm" not in sheet(rows).spread[-1]
 
 
 @pytest.mark.long
@@ -126,6 +144,7 @@ def test_a_measured_time_stands_beside_its_prediction():
     figure = next(each for each in results_page.automatic_sheets(both) if "predicted" in each.name)
     names = [line.get_label() for line in lines(painted(figure))]
     assert names == ["ring", "tree", "naive", "predicted", "bound"]
+    assert not figure.settings  # the executor of tree is that of ring, which is also predicted
     assert not texts(curve("ring", 4, placement="cpu") + predictions, "prediction_gap")
 
 

@@ -1,5 +1,7 @@
 """`draw --topology`: the links' rates, or their load under a schedule."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,16 @@ def test_a_torus_is_a_grid_and_boxes_lie_between_their_switches():
     assert heights["nvswitch0"] == heights["nvswitch1"] < 0 < heights["rail0"] == heights["rail1"]
 
 
+def test_a_small_machine_leaves_the_circle_only_if_links_would_cross_there():
+    def is_a_circle(topology):
+        return np.allclose(np.linalg.norm(places_of(topology).points, axis=1), 1)
+
+    order = 0, 3, 1, 5, 2, 4, 0
+    shuffled_ring = Topology("t", 6, tuple(Link(pair, 10, 1) for pair in pairwise(order)))
+    assert not is_a_circle(shuffled_ring)
+    assert is_a_circle(topology_named("dgx1")) and is_a_circle(topology_named("ring_5"))
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.long
 def test_a_layout_is_always_the_same_and_keeps_its_ends_apart(seed):
@@ -87,6 +99,8 @@ def test_machines_fit_a_paper(name, is_a_matrix):
     [
         ("", "needs a strategy, --topology, or both"),
         ("search", "depends on the topology. Add --topology"),
+        ("lab.yaml", "give it with --topology"),
+        ("ring --topology=dgx1 --size=1MiB", "The message's is --size-bytes"),
         ("ring topology.gb_s=1", "needs --topology"),
         ("ring --topology=dgx1 --ranks=4", "dgx1 has 8 ranks, not 4"),
         ("hierarchical --topology=dgx1 --nodes=2", "--nodes has no effect"),

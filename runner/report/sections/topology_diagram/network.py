@@ -28,7 +28,7 @@ _MARGIN = 2.5  # around the ends, for the links that bend outwards
 _BENDS = (0, 1.5, -1.5, 2.1, -2.1)  # how far a link may swing out to pass other ends
 _ALONG = np.linspace(0, 1, 33)[:, None]
 _ALIKE = 0.05  # two directions within this share of each other have one lane
-_MOST_RATES = 4  # in the legend
+_MOST_RATES = 6  # in the legend
 _INK, _IDLE = "#333333", "#BBBBBB"
 _IDLE_DASH = (0, (2, 1.5))
 

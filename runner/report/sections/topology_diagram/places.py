@@ -1,12 +1,14 @@
 """Where a topology's ranks and switches stand in its figure. No layout has a random part."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
+from itertools import combinations
+from math import dist, inf
 
 import networkx as nx
 import numpy as np
 
-from runner.model.topology import End, Topology
+from runner.model.topology import End, Link, Topology
 from runner.topologies.graph import Floats, graph_of
 
 _MOST_ON_A_CIRCLE = 12
@@ -29,12 +31,37 @@ def places_of(topology: Topology) -> Places:
         found = _in_layers(topology)
     elif columns := _columns_of_a_grid(topology):
         found = {rank: (rank % columns, -(rank // columns)) for rank in range(topology.gpus)}
-    elif len(ends) <= _MOST_ON_A_CIRCLE or _is_dense(topology):
-        angles = 2 * np.pi * (np.arange(len(ends)) + 0.5) / len(ends)
-        found = {end: (np.sin(at), np.cos(at)) for end, at in zip(ends, angles, strict=True)}
+    elif len(ends) <= _MOST_ON_A_CIRCLE:
+        found, free = _on_a_circle(ends), _free(topology)
+        if _is_roomy(free) and _crossings(topology, free) < _crossings(topology, found) / 2:
+            found = free
+    elif _is_dense(topology):
+        found = _on_a_circle(ends)
     else:
         found = _free(topology)
     return Places(np.array([found[end] for end in ends], float), in_layers=not joins_ranks)
+
+
+def _on_a_circle(ends: Sequence[End]) -> _Places:
+    angles = 2 * np.pi * (np.arange(len(ends)) + 0.5) / len(ends)
+    return {end: (np.sin(at), np.cos(at)) for end, at in zip(ends, angles, strict=True)}
+
+
+def _crossings(topology: Topology, places: _Places) -> int:
+    """Count the pairs of links that cross if they are drawn straight."""
+
+    def parts(link: Link, other: Link) -> bool:
+        """Whether the ends of `other` lie on different sides of the line through `link`."""
+        start, end, one, two = (complex(*places[at]) for at in (*link.between, *other.between))
+        return ((one - start) / (end - start)).imag * ((two - start) / (end - start)).imag < -1e-9
+
+    return sum(parts(a, b) and parts(b, a) for a, b in combinations(topology.links, 2))
+
+
+def _is_roomy(places: _Places) -> bool:
+    """Whether the ends are far enough apart for a paper's column."""
+    distances = [dist(one, other) for one, other in combinations(places.values(), 2)]
+    return min(distances) >= max(distances) / 5
 
 
 def _is_dense(topology: Topology) -> bool:

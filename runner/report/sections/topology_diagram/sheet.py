@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from runner.model.errors import UsageError, brief
 from runner.model.topology import Topology
-from runner.model.units import counted
 from runner.report.plotting import ticks
 from runner.report.plotting.sheet import Panel, Sheet
 from runner.report.sections.topology_diagram.network import Network
@@ -51,14 +50,6 @@ def sheets(topology: Topology, shades: Shades, name: str, title: str) -> list[Sh
         matrix, panels=[network.panel()], spread=spread, width=network.best_width
     )
     return [as_a_network, matrix]
-
-
-def description(topology: Topology) -> str:
-    switches = {0: "", 1: ", 1 switch"}.get(
-        len(topology.switches), f", {len(topology.switches):,} switches"
-    )
-    links = counted(len(topology.links), "link")
-    return f"{topology.name}: {counted(topology.gpus, 'rank')}{switches} and {links}"
 
 
 def _paint_matrix(graph: Graph, shades: Shades, plot: Axes, width: float) -> None:

@@ -10,7 +10,7 @@ from runner.model import groups
 from runner.model.axes import ARGUMENTS, ENDS, LOCATION, OWN, SIZE_AXES, STARTED_AT, find, tags
 from runner.model.errors import UsageError
 from runner.model.figure.spec import FigureSpec
-from runner.report.charts import left_out, measures, over_time, predicted, speedups
+from runner.report.charts import bound, left_out, measures, over_time, predicted, speedups
 from runner.report.charts.bands import SCALES, Bands
 from runner.report.charts.user_columns import with_own_columns
 
@@ -43,7 +43,7 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     rows = predicted.joinable(rows, placed)
     chosen, rows = rows, measures.with_values(rows, spec.y).dropna(subset="y")
     dropped = left_out.notes(chosen, rows, f"for lack of {spec.y.removeprefix(OWN)}")
-    warning = few_sizes = None
+    warning, few_sizes = bound.warning_of_missing_shares(chosen, spec.y), None
     if spec.baseline and len(rows):
         chosen, (rows, warning) = rows, predicted.with_speedups(rows, spec)
         dropped += speedups.notes_of_the_unmatched(chosen, rows)

@@ -38,11 +38,11 @@ def meaning(rows: pd.DataFrame) -> str:
     return "no algorithm can pass the topology's bound"
 
 
-def warning_of_missing_shares(rows: pd.DataFrame, y: str) -> str | None:
+def notes_of_missing_shares(rows: pd.DataFrame, y: str) -> list[str]:
     """A line of shares passes over such a row's size, and would else seem to have a value there."""
     if y == "bound_share" and (row_kinds.has_a_bound(rows) & beats_the_bound(rows)).any():
-        return "Times that beat the bound have no share, and are left out"
-    return None
+        return ["Times that beat the bound have no share, and are left out"]
+    return []
 
 
 def draw_lines(plot: Axes, rows: pd.DataFrame, x: str, y: str, label: str) -> None:

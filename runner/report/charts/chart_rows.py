@@ -43,7 +43,8 @@ def chart_rows(table: pd.DataFrame, spec: FigureSpec, name: str) -> ChartRows:
     rows = predicted.joinable(rows, placed)
     chosen, rows = rows, measures.with_values(rows, spec.y).dropna(subset="y")
     dropped = left_out.notes(chosen, rows, f"for lack of {spec.y.removeprefix(OWN)}")
-    warning, few_sizes = bound.warning_of_missing_shares(chosen, spec.y), None
+    dropped += bound.notes_of_missing_shares(chosen, spec.y)
+    warning = few_sizes = None
     if spec.baseline and len(rows):
         chosen, (rows, warning) = rows, predicted.with_speedups(rows, spec)
         dropped += speedups.notes_of_the_unmatched(chosen, rows)

@@ -116,7 +116,7 @@ def test_beating_the_bound_is_a_warning_and_no_share():
     (results,) = results_page.document(overview(rows)).tables
     shares = next(each for each in results.columns if each.heading == "of bound")
     assert shares.cells == ["beaten", "beaten", "102%", "102%"]
-    assert "beat the bound" in sheet(rows, y="bound_share").warning
+    assert "beat the bound" in sheet(rows, y="bound_share").left_out
     assert "no algorithm" in sheet(TWO).spread[-1] and "no algorithm" not in sheet(rows).spread[-1]
 
 

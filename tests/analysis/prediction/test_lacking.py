@@ -79,7 +79,9 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_after_the_named_runs_nothing_is_lacking(call, tmp_path, case):
     rows, arguments = CASES[case]
-    first = call("predict", save(tmp_path / "runs", rows), "--nodes=8,16", *arguments.split())
+    if "--nodes" not in arguments:
+        arguments += " --nodes=8,16"
+    first = call("predict", save(tmp_path / "runs", rows), *arguments.split())
     *commands, again = [line for line in first.err.splitlines() if "python -m runner" in line]
     assert commands
     for command in commands:

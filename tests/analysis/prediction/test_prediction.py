@@ -151,7 +151,9 @@ def test_settings_stay_apart_and_repeats_are_pooled(predict):
     ],
 )
 def test_too_little_is_refused_with_the_runs_to_make(predict, rows, arguments, cause):
-    result = predict(rows, "--nodes=64", *arguments)
+    if not any(text.startswith("--nodes") for text in arguments):
+        arguments = ["--nodes=64", *arguments]
+    result = predict(rows, *arguments)
     assert result.code == 2 and cause in result.err, result.err
     assert not result.folder.exists()
 

@@ -48,6 +48,13 @@ def show_search(what, result, most=None):
     )
 
 
+def show_ratios(what, results):
+    ratios = sorted(cost.seconds / bound for cost, bound, _, _ in results)
+    print(f"  all_gather, 1 GiB, {what}:")
+    show_share("within 10% of the bound", [ratio <= 1.1 for ratio in ratios], least=1)
+    print(f"      median {ratios[len(ratios) // 2]:.3f} of the bound, at worst {ratios[-1]:.3f}")
+
+
 def main(machine):
     machines = [topology_named(name) for name in MACHINES]
     results = []
@@ -62,20 +69,19 @@ def main(machine):
     for switches in (0, 1, 2):
         irregular = [random_topology(seed, 6 + 2 * seed, switches) for seed in range(14)]
         found = afresh([(topology, "all_gather", GIB) for topology in irregular])
-        ratios = sorted(cost.seconds / bound for cost, bound, _, _ in found)
-        print(f"  all_gather, 1 GiB, 6 to 32 GPUs with random links and {switches} switches:")
-        show_share("within 10% of the bound", [ratio <= 1.1 for ratio in ratios], least=1)
-        print(
-            f"      median {ratios[len(ratios) // 2]:.3f} of the bound, at worst {ratios[-1]:.3f}"
-        )
+        show_ratios(f"6 to 32 GPUs with random links and {switches} switches", found)
         results += found
+    tangles = [random_topology(seed, 2 + seed % 3, switches=3) for seed in range(30)]
+    found = afresh([(topology, "all_gather", GIB) for topology in tangles])
+    show_ratios("2 to 4 GPUs with random links and 3 switches", found)
+    results += found
     slowest = max(seconds for *_, seconds in results)
     show(
         "the slowest of these searches / a minute", f"{slowest:.0f} s", "60 s", slowest / 60, most=1
     )
 
     cases = [(topology, name, GIB) for name in OTHER_COLLECTIVES for topology in machines]
-    cases += [(topology_named(name), "all_gather", GIB) for name in ("rails_8x8", "torus_8x8")]
+    cases += [(topology_named(name), "all_gather", GIB) for name in ("rails_8x8", "torus_8x8", "mi250_4x16")]
     found = afresh(cases)
     for (topology, name, _), result in zip(cases, found, strict=True):
         show_search(f"{name}, 1 GiB, {topology.name}", result)

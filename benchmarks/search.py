@@ -81,7 +81,10 @@ def main(machine):
     )
 
     cases = [(topology, name, GIB) for name in OTHER_COLLECTIVES for topology in machines]
-    cases += [(topology_named(name), "all_gather", GIB) for name in ("rails_8x8", "torus_8x8", "mi250_4x16")]
+    cases += [
+        (topology_named(name), "all_gather", GIB)
+        for name in ("rails_8x8", "torus_8x8", "mi250_4x16")
+    ]
     found = afresh(cases)
     for (topology, name, _), result in zip(cases, found, strict=True):
         show_search(f"{name}, 1 GiB, {topology.name}", result)

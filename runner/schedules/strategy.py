@@ -32,6 +32,7 @@ from runner.schedules.verifier import ScheduleError, Verified, verify
 # The strategies that are no schedules.
 LIBRARY, NCCL, SYMM_MEM, AUTO = LIBRARIES = "library", "nccl", "symm_mem", "auto"
 SEARCH = "search"
+_OF_THE_RUN = ("size_bytes", "topology", "in_place")  # arguments that a function can ask for
 Nodes = Sequence[Sequence[int]]
 
 
@@ -69,13 +70,12 @@ class Strategy:
 
     def all_keywords(self) -> set[str]:
         """Return the names that `strategy.NAME=` can have."""
-        names = {name for each in self.functions() for name in self.keywords(each)}
-        return names - ({"nodes", "topology"} if self._is_the_search else {"nodes"})
+        names = {name for each in self.functions() for name in self.keywords(each)} - {"nodes"}
+        return names - set(_OF_THE_RUN) if self._is_shipped else names
 
     @property
-    def _is_the_search(self) -> bool:
-        """In a sweep, `strategy.topology=` is for a user's strategy, and never for this one."""
-        return self.source == shipped()[SEARCH]
+    def _is_shipped(self) -> bool:
+        return self.source in shipped().values()
 
     def takes_nodes(self, collective: str) -> bool:
         return "nodes" in self.keywords(collective)
@@ -85,18 +85,18 @@ class Strategy:
         return self._asks_for("size_bytes", collective, arguments)
 
     def takes_topology(self, collective: str, arguments: Mapping[str, Any]) -> bool:
-        return self._is_the_search or self._asks_for("topology", collective, arguments)
+        return self._asks_for("topology", collective, arguments)
 
     def _asks_for(self, name: str, collective: str, arguments: Mapping[str, Any]) -> bool:
-        """With a default, or with a value among `arguments`, it is an ordinary argument."""
+        """It is an ordinary argument if it has a default, or if users' code is given a value."""
         has_no_default = self.keywords(collective).get(name) is NO_DEFAULT
-        return has_no_default and name not in arguments
+        return has_no_default and (self._is_shipped or name not in arguments)
 
     def arguments(self, collective: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Return the function's keyword arguments, each from `chosen` or with its default."""
         defaults = self.keywords(collective)
         defaults.pop("nodes", None)
-        for name in ("size_bytes", "topology", "in_place"):
+        for name in _OF_THE_RUN:
             if self._asks_for(name, collective, chosen):
                 del defaults[name]
         return values(defaults, chosen, "strategy", f"{self.source.name}'s {collective}")

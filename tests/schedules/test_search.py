@@ -130,6 +130,11 @@ def test_too_large_a_topology_is_declined():
         searched(topology_named("ring_65"), "all_gather", 65 << 20)
 
 
+def test_uneven_slices_are_declined():
+    with pytest.raises(Unsupported, match="takes all slices to be equal"):
+        searched(KITE, "all_to_all_v", 1024)
+
+
 @pytest.mark.long
 def test_another_process_finds_the_same_schedule():
     script = (

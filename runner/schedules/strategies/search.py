@@ -1,7 +1,7 @@
 """The fastest schedule that a search finds for topology=, at each size."""
 
 from runner.model import limits
-from runner.model.errors import Unsupported, UsageError
+from runner.model.errors import Unsupported
 from runner.model.topology import Topology
 from runner.schedules.language import Schedule
 
@@ -37,8 +37,6 @@ def all_to_all_v(n: int) -> Schedule:
 def _best(
     collective: str, topology: Topology, size_bytes: int, in_place: bool, root: int = 0
 ) -> Schedule:
-    if not (isinstance(topology, Topology) and isinstance(size_bytes, int)):
-        raise UsageError("the search takes the run's topology= and sizes=, without `strategy.`")
     if topology.gpus > limits.SEARCHED_GPUS or len(topology.links) > limits.SEARCHED_LINKS:
         raise Unsupported(
             f"the search takes up to {limits.SEARCHED_GPUS} GPUs and {limits.SEARCHED_LINKS} "

@@ -249,6 +249,8 @@ def _function_of(phase: Phase) -> tuple[Collective, Callable[..., Any]]:
         raise ScheduleError(f"{name} has no {collective.name}; it has {', '.join(offered)}")
     if strategy.takes_nodes(collective.name):
         raise ScheduleError(f"{name} is made of phases over the nodes. List those in its place")
+    if strategy.takes_topology(collective.name, {}):
+        raise ScheduleError(f"{name} is for a whole topology, so it cannot be a phase")
     return collective, offered[collective.name]
 
 

@@ -99,7 +99,8 @@ def test_ordering_between_devices_is_what_makes_the_result_right(monkeypatch, gr
     )
     assert right(measure_here(*command))
     monkeypatch.setattr(ordering, "waits", lambda schedule: [[{}] * 6] * (len(schedule.steps) + 1))
-    assert "wrong" in column(measure_here(*command), "status")
+    # On a GPU that other tests use too, the streams can run in the right order by chance.
+    assert any("wrong" in column(measure_here(*command), "status") for _ in range(5))
 
 
 @pytest.mark.quick

@@ -48,7 +48,8 @@ def check(rows, devices, *gaps):
 @pytest.mark.long
 def test_every_preset(devices):
     rows = in_one_process(devices, *(f"+experiment={name} sizes=1MiB n=1000" for name in PRESETS))
-    rows = check(rows, devices, "no direct I/O", "cache=cold", "TMA needs", "BatchAsync needs")
+    gaps = "no direct I/O", "cache=cold", "TMA needs", "BatchAsync needs", "add topology="
+    rows = check(rows, devices, *gaps)
     assert set(column(rows, "experiment")) == set(PRESETS) - {"backend", "straggler", "tune"}
 
 

@@ -100,6 +100,7 @@ def test_a_phase_deals_slices_to_the_ranks_from_which_plain_steps_take_them_on()
         ([Phase("all_reduce", range(4))], "is no list of groups"),
         ([Phase("all_reduce", NODES, "bruck")], "bruck has no all_reduce"),
         ([Phase("all_reduce", NODES, "hierarchical")], "is made of phases"),
+        ([Phase("all_reduce", NODES, "search")], "is for a whole topology"),
         (Schedule([Phase("all_reduce", NODES)]), "a Phase is no step"),
         (
             [Phase("all_reduce", NODES), Schedule([[push(result(0), result(2))]])],

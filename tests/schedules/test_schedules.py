@@ -16,7 +16,8 @@ from runner.schedules.staging import stage
 from runner.schedules.strategy import Strategy, _verified, shipped
 from runner.schedules.verifier import ScheduleError, verify
 
-STRATEGIES = {name: Strategy(source) for name, source in shipped().items()}
+# The search needs a topology, and has tests of its own.
+STRATEGIES = {name: Strategy(source) for name, source in shipped().items() if name != "search"}
 PAIRS = [(name, collective) for name, each in STRATEGIES.items() for collective in each.functions()]
 ALL_REDUCE = COLLECTIVES["all_reduce"]
 

@@ -159,8 +159,7 @@ def _function(options: DrawOptions) -> tuple[Strategy, str, dict[str, Any]]:
         raise UsageError(
             f"{strategy.source.name} has no {operation}. Give --operation one of {offered}"
         )
-    known = strategy.keywords(operation).keys() - {"nodes"}
-    given, *others = swept_arguments(options.settings, known, "draw")
+    given, *others = swept_arguments(options.settings, strategy.settable(operation), "draw")
     if others:
         raise UsageError("draw takes one value for each argument. A list is written [2,4]")
     return strategy, operation, strategy.arguments(operation, given)

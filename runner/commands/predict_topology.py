@@ -37,9 +37,9 @@ def predict(out: Path | None, options: PredictOptions, warn: Callable[[str], Non
         name
         for strategy, operation in product(strategies, operations)
         if operation in strategy.functions()
-        for name in strategy.keywords(operation)
+        for name in strategy.settable(operation)
     }
-    combinations = swept_arguments(options.settings, keywords - {"nodes", "topology"}, "predict")
+    combinations = swept_arguments(options.settings, keywords, "predict")
     cases = {}  # a sweep repeats a strategy that lacks its argument
     for topology, operation, strategy in product(topologies, operations, strategies):
         for given in combinations if operation in strategy.functions() else ():

@@ -68,10 +68,14 @@ class Strategy:
         positional = 2 if COLLECTIVES[collective].rooted else 1  # the rank count, and the root
         return keywords(self.functions()[collective], positional)
 
-    def all_keywords(self) -> set[str]:
-        """Return the names that `strategy.NAME=` can have."""
-        names = {name for each in self.functions() for name in self.keywords(each)} - {"nodes"}
+    def settable(self, collective: str) -> set[str]:
+        """Return the names that `strategy.NAME=` can have for this collective."""
+        names = self.keywords(collective).keys() - {"nodes"}
         return names - set(_OF_THE_RUN) if self._is_shipped else names
+
+    def all_keywords(self) -> set[str]:
+        """Return the names that `strategy.NAME=` can have for any collective."""
+        return {name for collective in self.functions() for name in self.settable(collective)}
 
     @property
     def _is_shipped(self) -> bool:

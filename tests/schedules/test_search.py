@@ -188,3 +188,9 @@ def test_the_command_refuses(call, write, tmp_path, arguments, cause):
     result = call("search", "--topology=mesh_3", *arguments.split())
     assert result.code == 2 and cause in result.err
     assert [path.read_text() for path in tmp_path.glob("*.py")] == ["mine"]
+
+
+@pytest.mark.parametrize("command", ["predict --strategy=search", "draw search"])
+def test_what_the_run_gives_the_search_is_no_argument(call, command):
+    result = call(*command.split(), "strategy.in_place=true", "--topology=mesh_3")
+    assert result.code == 2 and "this strategy takes no arguments" in result.err

@@ -1,6 +1,6 @@
 """A machine as a graph: GPUs, switches, and the links between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -55,8 +55,9 @@ class Topology:
         some rank is alone until the end, or the rate hardly falls, all ranks form one node.
         """
         stages: list[tuple[float, list[tuple[int, ...]]]] = []  # each rate that joins some groups
-        for rate in sorted({link.gb_s for link in self.links}, reverse=True):
-            groups = self.groups(least_gb_s=rate)
+        tree = self._fastest_tree()
+        for rate in sorted({link.gb_s for link in tree.links}, reverse=True):
+            groups = tree.groups(least_gb_s=rate)
             if not stages or groups != stages[-1][1]:
                 stages.append((rate, groups))
             if len(groups) == 1:
@@ -66,6 +67,17 @@ class Topology:
             if min(map(len, groups)) > 1 and rate / next_rate >= furthest:
                 nodes, furthest = groups, rate / next_rate
         return tuple(nodes)
+
+    def _fastest_tree(self) -> "Topology":
+        """Leave out each link whose ends faster links have joined already. No group changes."""
+        joined_with = {end: {end} for end in self._links_by_end}
+        kept = []
+        for link in sorted(self.links, key=lambda link: -link.gb_s):
+            one, other = (joined_with[end] for end in link.between)
+            if one is not other:
+                kept.append(link)
+                joined_with |= dict.fromkeys(one | other, one | other)
+        return replace(self, links=tuple(kept))
 
     def groups(self, least_gb_s: float = 0) -> list[tuple[int, ...]]:
         """Return the sets of ranks that reach each other over links of at least this rate."""

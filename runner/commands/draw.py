@@ -10,9 +10,9 @@ from runner.commands import draw_topology
 from runner.commands.predict_topology import root_of
 from runner.commands.strategies import (
     OF_THE_TOPOLOGY,
+    one_topology,
     strategy_named,
     swept_arguments,
-    topologies_named,
 )
 from runner.model import limits
 from runner.model.collectives import COLLECTIVES
@@ -168,9 +168,7 @@ def _function(options: DrawOptions) -> tuple[Strategy, str, dict[str, Any]]:
 def _topology(options: DrawOptions, settings: Sequence[str]) -> Topology:
     if options.nodes is not None:
         raise UsageError("--nodes has no effect with --topology, whose links say what a node is")
-    topology, *others = topologies_named([str(options.topology)], settings, "draw", options.ranks)
-    if others:
-        raise UsageError("draw takes one value for each setting of the topology")
+    topology = one_topology(str(options.topology), settings, "draw", options.ranks)
     if options.ranks not in (None, topology.gpus):
         ranks = counted(topology.gpus, "rank")
         raise UsageError(f"{topology.name} has {ranks}, not {options.ranks}. Leave --ranks out")

@@ -4,21 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.analysis.prediction.on_topology import OnTopology
 from runner.commands.new_file import NewFile
 from runner.commands.predict_options import listed
 from runner.commands.predict_topology import USUAL_SIZES, root_of
 from runner.commands.strategies import one_topology
 from runner.model import limits
-from runner.model.collectives import ALIGNMENT, COLLECTIVES
+from runner.model.collectives import COLLECTIVES
 from runner.model.errors import Unsupported, UsageError, brief, choose
 from runner.model.sizes import parse_sizes
-from runner.model.topology import Topology
 from runner.model.units import counted, format_size, format_time
 from runner.schedules import saving
 from runner.schedules.cost import Traffic
 from runner.schedules.strategy import LIBRARIES, SEARCH, Strategy, shipped
 from runner.schedules.verifier import Verified
-from runner.topologies.bounds import bound_s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,20 +44,23 @@ def search(options: SearchOptions, out: Path, say: Callable[[str], None]) -> Non
         raise UsageError(f"the search has no {lacking[0]}; it has {', '.join(offered)}")
     root = root_of(options.root, operations, [topology])
     requested = parse_sizes(USUAL_SIZES if options.sizes is None else options.sizes, key="--sizes")
-    sizes = {operation: _as_in_a_run(requested, operation, topology) for operation in operations}
+    cases = [
+        OnTopology(topology=topology, strategy=strategy, operation=name, arguments={}, root=root)
+        for name in operations
+    ]
 
     about = [f"Predicted on {topology.name}:"]
-    say(about[0])
     schedules: dict[str, dict[int, Verified]] = {operation: {} for operation in operations}
-    for operation in operations:
-        for size in sizes[operation]:
-            try:
-                schedule = strategy.verified(operation, topology.nodes, root, {}, size, topology)
-            except Unsupported as reason:
-                raise UsageError(str(reason)) from None
-            schedules[operation][size] = schedule
-            about.append(_summary(schedule, topology, size))
-            say(about[-1])
+    try:
+        sizes = [dict.fromkeys(map(case.rounded, requested)) for case in cases]
+        say(about[0])
+        for case, own_sizes in zip(cases, sizes, strict=True):
+            for size in own_sizes:
+                schedules[case.operation][size] = schedule = case.schedule(size)
+                about.append(_summary(case, schedule, size))
+                say(about[-1])
+    except Unsupported as reason:
+        raise UsageError(str(reason)) from None
     text = saving.as_python(schedules, about)
     if len(text) > limits.CODE_BYTES:
         raise UsageError(
@@ -75,26 +77,12 @@ def _refuse_a_bad_name(out: Path) -> None:
         raise UsageError(f"busbench has a strategy named {out.stem}. Name another --out")
 
 
-def _as_in_a_run(requested: Sequence[int], operation: str, topology: Topology) -> list[int]:
-    collective = COLLECTIVES[operation]
-    blocks = collective.blocks(topology.gpus)
-    sizes = [collective.block_length(size, topology.gpus, 1) * blocks for size in requested]
-    if 0 in sizes:
-        raise UsageError(
-            f"{format_size(requested[sizes.index(0)])} leaves less than {ALIGNMENT} bytes of "
-            f"{operation} for each of {topology.gpus} ranks"
-        )
-    return list(dict.fromkeys(sizes))
-
-
-def _summary(schedule: Verified, topology: Topology, size: int) -> str:
-    name = schedule.collective.name
-    cost = Traffic.of(schedule, topology).cost(size)
-    least = bound_s(topology, name, size, schedule.root)
-    assert least is not None
+def _summary(case: OnTopology, schedule: Verified, size: int) -> str:
+    cost = Traffic.of(schedule, case.topology).cost(size)
+    share = case.cells(size, cost)["bound_share"]
     text = (
-        f"  {name} at {format_size(size)}: {format_time(cost.seconds)}, "
-        f"{least / cost.seconds:.0%} of the bound, in {counted(cost.steps, 'step')} "
+        f"  {case.operation} at {format_size(size)}: {format_time(cost.seconds)}, "
+        f"{share:.0%} of the bound, in {counted(cost.steps, 'step')} "
         f"with {counted(schedule.chunks, 'chunk')}"
     )
     if cost.is_relayed:

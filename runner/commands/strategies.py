@@ -61,7 +61,7 @@ def one_topology(
 ) -> Topology:
     found, *others = topologies_named([name], texts, command, gpus)
     if others:
-        raise UsageError(f"{command} takes one topology, so give each setting one value")
+        raise UsageError(f"{command} takes one value for each setting of the topology")
     return found
 
 

@@ -50,9 +50,8 @@ def links_of(
         rows = rows.loc[[not COLLECTIVES[name].reduces for name in rows["operation"]]]
     with_ports = Topology("", nodes[-1].ranks.stop, (*within, *ports))
     if layouts.SLOW * holding.excess_rate(with_ports, rows) > 1:
-        return _mesh(
-            nodes, pairs
-        ), f"{own_links}, since a collective was too fast for shared ports."
+        sentence = f"{own_links}, since a collective was too fast for shared ports."
+        return _mesh(nodes, pairs), sentence
     return ports, sentence
 
 

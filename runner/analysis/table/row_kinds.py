@@ -24,9 +24,9 @@ def is_predicted(table: pd.DataFrame) -> "pd.Series[bool]":
     return table["source"].isin([PREDICTED])
 
 
-def are_predicted_on_a_topology(table: pd.DataFrame) -> bool:
-    """Such rows have no hardware, placement or timing to speak of."""
-    return bool((is_predicted(table) & table["topology"].notna()).all())
+def is_predicted_on_a_topology(table: pd.DataFrame) -> "pd.Series[bool]":
+    """Such rows have no hardware, placement, executor or timing to speak of."""
+    return is_predicted(table) & table["topology"].notna()
 
 
 def has_a_bound(table: pd.DataFrame) -> "pd.Series[bool]":

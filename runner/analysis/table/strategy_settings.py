@@ -61,7 +61,7 @@ def _that_tell(rows: pd.DataFrame, axis: str) -> pd.DataFrame:
     """A prediction on a topology holds for any executor, and so says nothing of it."""
     if axis != "executor":
         return rows
-    return rows[~(row_kinds.is_predicted(rows) & rows["topology"].notna())]
+    return rows[~row_kinds.is_predicted_on_a_topology(rows)]
 
 
 def _shared(rows: pd.DataFrame, axis: str) -> list[str]:

@@ -63,7 +63,7 @@ def footer(rows: pd.DataFrame, spread: Sequence[str] = ()) -> list[str]:
         f"placement {listed('placement')}",
         f"timing {listed('timing')}",
     ]
-    if row_kinds.are_predicted_on_a_topology(rows):
+    if row_kinds.is_predicted_on_a_topology(rows).all():
         facts = []
     return [
         " · ".join([*facts, *constants, *spread]),
@@ -81,7 +81,7 @@ def quartiles(rows: pd.DataFrame) -> list[str]:
 
 def placement(rows: pd.DataFrame) -> str:
     """Return the least that a figure must say, where it has no room for a footer."""
-    if row_kinds.are_predicted_on_a_topology(rows):
+    if row_kinds.is_predicted_on_a_topology(rows).all():
         return "predicted on a topology"
     placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
     has_no_link = placements_without_links(rows) or row_kinds.is_over_sockets(rows).any()

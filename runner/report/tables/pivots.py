@@ -127,10 +127,9 @@ def setting_of(rows: pd.DataFrame, said: Sequence[str]) -> str:
         values = rows[axis].dropna().unique()
         if len(values) == 1 and axis not in said and (axis, values[0]) != ("hosts", 1):
             shared.append(find(axis).text(values[0]))
-    has_a_placement = not row_kinds.are_predicted_on_a_topology(rows)
-    if has_a_placement and not caveats.placements_without_links(
-        rows
-    ):  # else a caveat names the placement
+    has_a_placement = not row_kinds.is_predicted_on_a_topology(rows).all()
+    a_caveat_names_it = caveats.placements_without_links(rows)
+    if has_a_placement and not a_caveat_names_it:
         placements = ", ".join(rows["placement"].dropna().unique()) or "unknown"
         shared.append(f"placement {brief(placements)}")
     sentences = [f"Setting: {', '.join(shared)}."] if shared else []
